@@ -1,0 +1,1 @@
+"""A disposable Proxmox look-alike on one Linux machine. See docs/lab.md."""

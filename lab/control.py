@@ -1,0 +1,84 @@
+"""What a user does with the lab: up, down, reset and faults."""
+
+import re
+from pathlib import Path
+
+from lab import build, layout, machine, prerequisites
+from lab.assemble import shift_owners
+from lab.shell import LabError, run, say, step
+
+FAULTS = ("garbage", "slow", "slow-boot", "crash", "cpu-fallback", "uvm-missing")
+GUEST_CONFIG = layout.LIVE / "var/lib/pve-cluster/files/nodes/pve/lxc/1004.conf"
+ORIGIN = layout.HOME / "live.origin"  # names the build that the live machine was copied from
+
+
+def up() -> None:
+    _require_suitable_machine()
+    if machine.is_up():
+        say("already up")
+        return
+    pristine = _pristine()
+    if not (layout.LIVE.exists() and ORIGIN.exists() and ORIGIN.read_text() == pristine.name):
+        _restore(pristine)
+    _boot()
+
+
+def down() -> None:
+    _require_suitable_machine()
+    machine.halt()
+    say("down")
+
+
+def reset(*, privileged: bool = False) -> None:
+    _require_suitable_machine()
+    machine.halt()
+    _restore(_pristine())
+    if privileged:
+        ORIGIN.unlink()
+        shift_owners(layout.LIVE / layout.GUEST_ROOT, 0)
+        GUEST_CONFIG.write_text(GUEST_CONFIG.read_text().replace("unprivileged: 1\n", ""))
+    _boot()
+
+
+def fault(name: str) -> None:
+    if name not in FAULTS:
+        raise LabError(f"{name} is not a fault\n  Choose one of: {', '.join(FAULTS)}.")
+    _require_suitable_machine()
+    if not machine.is_up():
+        raise LabError("the lab is down\n  Run ./inv lab.up.")
+    on_host = name == "uvm-missing"
+    say(machine.ssh("pve" if on_host else "lxc1004", f"lab-fault {name}").strip())
+    if on_host:
+        machine.wait_for("lxc1004")
+
+
+def delay(milliseconds: str) -> None:
+    if not re.fullmatch(r"[0-9]{1,5}", milliseconds):
+        raise LabError(f"{milliseconds} is not a delay\n  Give a whole number of milliseconds.")
+    layout.HOME.mkdir(exist_ok=True)
+    layout.DELAY.write_text(milliseconds)
+
+
+def _require_suitable_machine() -> None:
+    if obstacle := prerequisites.obstacle():
+        raise LabError(f"{obstacle}\n  Run this as root on a Debian or Ubuntu machine.")
+
+
+def _pristine() -> Path:
+    prerequisites.install()
+    layout.HOME.mkdir(exist_ok=True)
+    layout.HOME.chmod(0o700)  # it holds set-user-ID programs and device nodes
+    return build.pristine()
+
+
+def _restore(pristine: Path) -> None:
+    ORIGIN.unlink(missing_ok=True)
+    layout.DELAY.unlink(missing_ok=True)
+    with step("copying the pristine machine"):
+        run("rsync", "-aHX", "--numeric-ids", "--delete", f"{pristine}/", layout.LIVE)
+    ORIGIN.write_text(pristine.name)
+
+
+def _boot() -> None:
+    with step("booting pve and lxc1004"):
+        machine.boot()

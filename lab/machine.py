@@ -1,0 +1,137 @@
+"""Booting and halting the lab's machine, from outside it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from lab import layout
+from lab.shell import LabError, run
+
+
+def is_up() -> bool:
+    return bool(_supervisors())
+
+
+def boot() -> None:
+    """Start the supervisor in namespaces of its own, and return when both hosts have booted."""
+    halt()  # a supervisor that was killed leaves its machine behind
+    _write_ssh_files()
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(_listen(port)).fileno() for port in layout.RELAYS]
+        _cgroup().mkdir()
+        supervisor = [sys.executable, "-m", "lab.supervisor", *map(str, listeners)]
+        subprocess.Popen(
+            ["unshare", "--mount", "--net", *supervisor],
+            cwd=layout.CHECKOUT,
+            stdin=subprocess.DEVNULL,
+            stdout=stack.enter_context(layout.CONSOLE_LOG.open("wb")),
+            stderr=subprocess.STDOUT,
+            pass_fds=listeners,
+            start_new_session=True,
+        )
+    for host in layout.SSH_PORTS:
+        wait_for(host)
+
+
+def wait_for(host: str) -> None:
+    def booted() -> bool:
+        with suppress(LabError):
+            return ssh(host, "systemctl is-system-running --wait || :").strip() in (
+                "running",
+                "degraded",
+            )
+        return False
+
+    if not _eventually(booted, 90):
+        raise LabError(f"{host} did not boot within 90 s\n  Read {layout.CONSOLE_LOG}.")
+
+
+def halt() -> None:
+    """Power off, then remove whatever is left. The mounts end with their namespace."""
+    cgroup = _cgroup()
+    if not cgroup.exists():
+        return
+    for pid in _supervisors():
+        os.kill(pid, signal.SIGTERM)
+    _eventually(lambda: not is_up(), 40)
+
+    def emptied() -> bool:
+        for pid in _members(*cgroup.rglob("cgroup.procs")):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        for folder, _, _ in os.walk(cgroup, topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
+        return not cgroup.exists()
+
+    if not _eventually(emptied, 20):
+        raise LabError(f"processes in {cgroup} outlived SIGKILL")
+
+
+def ssh(host: str, command: str) -> str:
+    return run("ssh", "-F", layout.SSH_CONFIG, host, command, timeout=300)
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port), backlog=128)
+    except OSError as error:
+        raise LabError(
+            f"cannot listen on 127.0.0.1:{port}: {error.strerror}\n"
+            "  If another checkout's lab is up, run ./inv lab.down there."
+        ) from None
+
+
+def _write_ssh_files() -> None:
+    roots = {"pve": layout.LIVE, "lxc1004": layout.LIVE / layout.GUEST_ROOT}
+    config, known = "", ""
+    for host, port in layout.SSH_PORTS.items():
+        kind, key, *_ = (roots[host] / "etc/ssh/ssh_host_ed25519_key.pub").read_text().split()
+        known += f"[127.0.0.1]:{port} {kind} {key}\n"
+        config += f"Host {host}\n  HostName 127.0.0.1\n  Port {port}\n"
+    layout.KNOWN_HOSTS.write_text(known)
+    layout.SSH_CONFIG.write_text(
+        f"{config}Host {' '.join(layout.SSH_PORTS)}\n"
+        "  User root\n"
+        f'  IdentityFile "{layout.SSH_KEY}"\n'
+        f'  UserKnownHostsFile "{layout.KNOWN_HOSTS}"\n'
+        "  IdentitiesOnly yes\n"
+        "  UpdateHostKeys no\n"
+        "  ConnectTimeout 10\n"
+    )
+
+
+def _cgroup() -> Path:
+    """The cgroup that holds every process of the lab, and nothing else."""
+    for mount in Path("/proc/self/mounts").read_text().splitlines():
+        _, where, kind, *_ = mount.split()
+        if kind == "cgroup2":
+            return Path(where) / layout.CGROUP
+    raise LabError("the lab needs cgroup v2, and this machine has not mounted it")
+
+
+def _supervisors() -> list[int]:
+    return _members(_cgroup() / "outside/cgroup.procs")
+
+
+def _members(*lists: Path) -> list[int]:
+    pids: list[int] = []
+    for path in lists:
+        with suppress(OSError):
+            pids += map(int, path.read_text().split())
+    return pids
+
+
+def _eventually(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.2)
+    return True

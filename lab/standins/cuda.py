@@ -1,0 +1,47 @@
+"""The CUDA side of llama-server, and the NVIDIA container hook."""
+
+import ctypes
+import os
+import signal
+import sys
+
+from . import card
+
+SERVER = "/opt/llama.cpp/bin/llama-server"
+PR_SET_PDEATHSIG = 1
+
+
+def entrypoint(argv: list[str]) -> None:
+    """Try the device nodes, then become the CPU build, behaving as a CUDA build would."""
+    if any(map(card.refusal, card.NODES)):
+        # The real server goes on without the card, unless --device names it.
+        print(
+            "ggml_cuda_init: failed to initialize CUDA: no CUDA-capable device is detected",
+            file=sys.stderr,
+            flush=True,
+        )
+    else:
+        named = [index + 1 for index, word in enumerate(argv[:-1]) if word in ("--device", "-dev")]
+        if not named or argv[named[-1]] != "none":
+            _open_context()
+        for index in named:
+            argv[index] = "none" if argv[index] == "CUDA0" else argv[index]
+    os.execv(SERVER, [SERVER, *argv])
+
+
+def _open_context() -> None:
+    """Hold the nodes in a child that dies with the server, so that a fault can take them away."""
+    if os.fork() == 0:
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        for node in card.NODES:
+            os.open(node, os.O_PATH)
+        signal.pause()
+        os._exit(0)
+
+
+def container_hook(_argv: list[str]) -> str | None:
+    """Docker runs this for a container with a GPU reservation."""
+    sys.stdin.read()
+    if card.refusal("/dev/nvidiactl"):
+        return "nvidia-container-cli: initialization error: nvml error: driver not loaded"
+    return None

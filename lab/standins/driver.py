@@ -1,0 +1,83 @@
+"""The NVIDIA kernel modules, `modprobe` and `nvidia-modprobe`.
+
+A loaded module is a folder in /sys/module and a line in /proc/devices, both mounted over. The
+device nodes are real, and lead to no driver.
+"""
+
+import os
+import re
+import stat
+import subprocess
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+VERSION = "580.95.05"
+MODULES = Path("/sys/module")
+DEVICES = Path("/run/lab/devices")
+FRONTEND_MAJOR = 195
+
+
+def boot(argv: list[str]) -> None:
+    """`lab-kernel mount` hides the real kernel's modules; `load` is systemd-modules-load."""
+    if argv == ["mount"]:
+        DEVICES.parent.mkdir(exist_ok=True)
+        DEVICES.write_text(Path("/proc/devices").read_text())
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", MODULES], check=True)
+        subprocess.run(["mount", "--bind", DEVICES, "/proc/devices"], check=True)
+        return
+    for listing in filter(Path.exists, sorted(Path("/etc/modules-load.d").glob("*.conf"))):
+        for name in re.findall(r"^\s*(\w[\w-]*)", listing.read_text(), re.MULTILINE):
+            modprobe([name])
+
+
+def modprobe(argv: list[str]) -> int:
+    for name in (word.replace("-", "_") for word in argv if not word.startswith("-")):
+        if name not in ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm"):
+            print(f"modprobe: FATAL: Module {name} not found", file=sys.stderr)
+            return 1
+        _load("nvidia")
+        _load(name)
+    return 0
+
+
+def nvidia_modprobe(argv: list[str]) -> None:
+    """With -u, `-c` names a UVM minor, so `-u -c 0` does not make /dev/nvidia0."""
+    minors = [int(value) for flag, value in pairwise(argv) if flag == "-c"]
+    modprobe(["nvidia_uvm" if "-u" in argv else "nvidia"])
+    for minor in minors:
+        if "-u" in argv:
+            _make_node("nvidia-uvm", _majors()["nvidia-uvm"], minor)
+            _make_node("nvidia-uvm-tools", _majors()["nvidia-uvm"], minor + 1)
+        else:
+            _make_node("nvidiactl" if minor == 255 else f"nvidia{minor}", FRONTEND_MAJOR, minor)
+
+
+def _load(name: str) -> None:
+    if (MODULES / name).exists():
+        return
+    (MODULES / name).mkdir()
+    (MODULES / name / "version").write_text(f"{VERSION}\n")
+    if name == "nvidia":
+        _register(FRONTEND_MAJOR, "nvidia")
+        _register(FRONTEND_MAJOR, "nvidiactl")
+    elif name == "nvidia_uvm":  # a dynamic major: never one that a real driver has
+        _register(max(set(range(400, 511)) - set(_majors().values())), "nvidia-uvm")
+
+
+def _majors() -> dict[str, int]:
+    characters = DEVICES.read_text().partition("Block devices:")[0]
+    return {name: int(major) for major, name in re.findall(r"(\d+) (\S+)", characters)}
+
+
+def _register(major: int, name: str) -> None:
+    blocks = "\nBlock devices:"
+    DEVICES.write_text(DEVICES.read_text().replace(blocks, f"{major} {name}\n{blocks}"))
+
+
+def _make_node(name: str, major: int, minor: int) -> None:
+    path, numbers = Path("/dev") / name, os.makedev(major, minor)
+    if not (path.is_char_device() and path.stat().st_rdev == numbers):
+        path.unlink(missing_ok=True)
+        os.mknod(path, stat.S_IFCHR, numbers)
+        path.chmod(0o666)

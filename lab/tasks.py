@@ -1,0 +1,102 @@
+"""The tasks of a checkout: the lab's, the demo and the tests."""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from invoke import Collection, Context, Exit, task
+
+from lab.layout import CHECKOUT
+
+
+def add_to(namespace: Collection) -> Collection:
+    namespace.add_collection(Collection("lab", up, down, reset, fault, delay))
+    for checkout_task in Collection(demo, test).tasks.values():
+        namespace.add_task(checkout_task)
+    return namespace
+
+
+@task
+def up(context: Context) -> None:
+    """Build what is missing, and boot the lab. Does nothing if it is up."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.up()
+
+
+@task
+def down(context: Context) -> None:
+    """Power the lab off. Its disks are kept."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.down()
+
+
+@task(auto_shortflags=False, help={"privileged": "Make lxc1004 a privileged container."})
+def reset(context: Context, privileged: bool = False) -> None:
+    """Return the lab to before the first deploy: driver, container and Docker, and no stack."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.reset(privileged=privileged)
+
+
+@task(auto_shortflags=False)
+def fault(context: Context, name: str) -> None:
+    """Break the lab: garbage, slow, slow-boot, crash, cpu-fallback or uvm-missing."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.fault(name)
+
+
+@task(auto_shortflags=False)
+def delay(context: Context, milliseconds: str) -> None:
+    """Add so many milliseconds of round trip to new connections; 0 for none."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.delay(milliseconds)
+
+
+@task
+def demo(context: Context) -> None:
+    """Boot the lab, deploy, switch profile, reboot, validate, and show the model's answer."""
+    with _plain_errors(context):
+        from lab.demo import perform
+
+        perform()
+
+
+@task(auto_shortflags=False, help={"quick": "Leave out the tests that need the lab."})
+def test(context: Context, quick: bool = False) -> None:
+    """Run ruff, mypy, the import contract and every test."""
+    programs = CHECKOUT / ".venv/bin"
+    checks = [
+        ["ruff", "check"],
+        ["ruff", "format", "--check"],
+        ["mypy"],
+        ["lint-imports"],
+        ["pytest", *(["tests/unit"] if quick else [])],
+    ]
+    with _plain_errors(context):
+        for name, *arguments in checks:
+            print("$", name, *arguments, flush=True)
+            if subprocess.run([programs / name, *arguments], cwd=CHECKOUT).returncode:
+                raise Exit(f"{name} failed", 1)
+
+
+@contextmanager
+def _plain_errors(context: Context) -> Iterator[None]:
+    from lab.shell import LabError
+
+    try:
+        if context.config.run.dry:
+            raise LabError("this task has no preview\n  Run it without --dry.")
+        yield
+    except LabError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise Exit(code=2) from None
