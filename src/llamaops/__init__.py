@@ -1,0 +1,1 @@
+"""Deploy and guard llama.cpp servers in Proxmox containers with an NVIDIA GPU."""

@@ -1,0 +1,44 @@
+"""What systemd runs when the node boots and shuts down."""
+
+import time
+
+from . import lock, server, settings
+from .probe.health import Health
+from .progress import report
+from .release import gate, record, recovery
+
+LOCK_WAIT = 3600
+
+
+def start_stack() -> None:
+    node = settings.installed()
+    with lock.hold("server", "the start at boot", wait=LOCK_WAIT):
+        if recovery.PENDING.exists():
+            recovery.restore(node)
+        elif record.current() and not server.STOPPED.exists():
+            server.start(node)
+
+
+def stop_stack() -> None:
+    server.stop()
+
+
+def check_speed() -> None:
+    """A server can come up ten times slower after a boot, and a restart cures that."""
+    node = settings.installed()
+    time.sleep(node.postboot_delay)
+    with lock.hold("server", "the post-boot check", wait=LOCK_WAIT):
+        health = gate.verify(node, record.baselines())
+        forced = node.postboot_always_restart and health.verdict.name != "stopped"
+        if health.verdict.name != "slow" and not (forced and server.inspect()):
+            report("left alone", _describe(health))
+            return
+        report("restarting", _describe(health))
+        server.restart()
+        report("restarted", _describe(gate.verify(node, record.baselines())))
+
+
+def _describe(health: Health) -> str:
+    if health.verdict.name == "ok":
+        return f"ok at {health.speed:.1f} tok/s"
+    return f"{health.verdict.name} ({health.verdict.reason})"

@@ -1,0 +1,65 @@
+"""Failures that an operator can act on, and the exit codes that scripts rely on."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    CHECK_FAILED = 1
+    REFUSED = 2
+    ROLLED_BACK = 3
+    UNHEALTHY = 4
+    UNREACHABLE = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    place: str
+    cause: str
+    hint: str
+    details: tuple[str, ...] = ()  # a diff, or a program's last lines
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.cause}" if self.place else self.cause
+
+
+class Failure(Exception):
+    """Ends a command with an exit code and every problem found. Never shown as a traceback."""
+
+    def __init__(self, code: Exit, *problems: Problem) -> None:
+        super().__init__("; ".join(map(str, problems)))
+        self.code = code
+        self.problems = problems
+
+
+def refusal(place: str, cause: str, hint: str, details: Iterable[str] = ()) -> Failure:
+    return Failure(Exit.REFUSED, Problem(place, cause, hint, tuple(details)))
+
+
+def refuse_if_any(problems: Iterable[Problem]) -> None:
+    if distinct := dict.fromkeys(problems):
+        raise Failure(Exit.REFUSED, *distinct)
+
+
+def as_failure(error: Exception) -> Failure:
+    """Put any error in the form that operators read."""
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, OSError):
+        place, cause = str(error.filename or ""), error.strerror or str(error)
+        return Failure(Exit.CHECK_FAILED, Problem(place, cause, "Mend that, and run this again."))
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    place = f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
+    hint = "This is a bug in llamaops. Please report it, with these lines."
+    return Failure(Exit.CHECK_FAILED, Problem(place, repr(error), hint))
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A suggestion to put before a hint, or nothing."""
+    close = difflib.get_close_matches(word, list(choices), n=1)
+    return f"Did you mean {close[0]}? " if close else ""

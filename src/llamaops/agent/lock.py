@@ -1,0 +1,63 @@
+"""The node's lock. It names its holder, and the kernel frees it when the holder dies.
+
+It has two scopes. A change holds `change` from start to end, and `server` only while it touches
+the server. A guard takes `server` alone, so it can heal the old server during a long download.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Literal
+
+from .errors import Failure, refusal
+from .progress import Reminder
+from .store import RUNTIME
+from .system import polling
+
+Scope = Literal["change", "server"]
+
+
+@contextmanager
+def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
+    """Hold the lock, or refuse after `wait` seconds. The default outlasts a look by `holder`."""
+    RUNTIME.mkdir(mode=0o700, exist_ok=True)
+    remind = Reminder("waiting", every=5)
+    with (RUNTIME / f"{scope}.lock").open("a+") as file:
+        for _ in polling(wait, 0.05):
+            if _try(file, fcntl.LOCK_EX):
+                break
+            remind(f"for {_name(file)}")
+        else:
+            raise taken(_name(file))
+        file.truncate(0)
+        file.write(f"{purpose} (pid {os.getpid()})")
+        file.flush()
+        yield
+
+
+def holder(scope: Scope) -> str | None:
+    try:
+        with (RUNTIME / f"{scope}.lock").open() as file:
+            return None if _try(file, fcntl.LOCK_SH) else _name(file)
+    except FileNotFoundError:
+        return None
+
+
+def taken(name: str, place: str = "") -> Failure:
+    return refusal(
+        place, f"the node is locked by {name}", "Wait for that to end, and run this again."
+    )
+
+
+def _try(file: IO[str], how: int) -> bool:
+    try:
+        fcntl.flock(file, how | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _name(file: IO[str]) -> str:
+    file.seek(0)
+    return file.read() or "another command"

@@ -1,0 +1,29 @@
+"""The agent's command line, for the SSH channel and for systemd."""
+
+import importlib
+import sys
+
+from .errors import as_failure
+
+COMMANDS = {
+    "serve": "serve:serve",
+    "boot": "boot:start_stack",
+    "halt": "boot:stop_stack",
+    "postboot": "boot:check_speed",
+    "watchdog": "watchdog:patrol",
+}
+
+
+def main(argv: list[str]) -> int:
+    if len(argv) != 1 or argv[0] not in COMMANDS:
+        print(f"usage: llamaops-agent {'|'.join(COMMANDS)}", file=sys.stderr)
+        return 2
+    module, function = COMMANDS[argv[0]].split(":")
+    try:
+        getattr(importlib.import_module(f".{module}", __package__), function)()
+    except Exception as error:
+        failure = as_failure(error)
+        for problem in failure.problems:
+            print(f"error: {problem}", *problem.details, sep="\n  ", file=sys.stderr)
+        return failure.code
+    return 0

@@ -1,0 +1,1 @@
+"""Gathering evidence about a server, and naming its state."""

@@ -1,0 +1,64 @@
+"""Whether the GPU works in this node, and whether the server is on it."""
+
+import re
+from dataclasses import dataclass
+
+from ..proxmox.devices import USABLE, device
+from ..system import ANY_STATUS, TIMED_OUT, Ran, run
+
+CSV = "--format=csv,noheader,nounits"
+IDLE_CARD_MIB = 64  # a card with less in use holds no CUDA context
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str = ""
+    driver: str = ""
+    used: int | None = None  # MiB, by anyone; None where nvidia-smi does not say
+    total: int | None = None
+    fault: str | None = None  # broken below Docker
+
+
+@dataclass(frozen=True)
+class Presence:
+    """The signs that a server is on the card."""
+
+    vram: int | None  # MiB that nvidia-smi lists for its processes
+    holds_nodes: bool
+    cuda_failure: str | None  # from this start's log
+
+
+def read_card(devices: tuple[str, ...]) -> Card | None:
+    """None if nvidia-smi hangs. It can work without the UVM nodes, which CUDA cannot."""
+    for path in devices:
+        if (state := device(path, None).state()) != USABLE:
+            return Card(fault=f"{path} is {state}")
+    query = "--query-gpu=name,driver_version,memory.used,memory.total"
+    ran = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS)
+    return None if ran.status == TIMED_OUT else parse_card(ran)
+
+
+def parse_card(ran: Ran) -> Card:
+    """nvidia-smi prints its errors in place of the CSV, and bracketed text in place of a number."""
+    rows = [line.rsplit(", ", 3) for line in ran.out.strip().splitlines()]
+    broken = re.search(r"\[(GPU [^]]*|Unknown Error)\]|ERR!", ran.out)
+    if ran.status or broken or not rows or any(len(row) != 4 for row in rows):
+        said = broken[0] if broken else " ".join(ran.tail(2))
+        return Card(fault=f"nvidia-smi says: {said or 'nothing'}")
+    names, drivers, used, total = zip(*rows, strict=True)
+    return Card(" and ".join(names), drivers[0], _total(used), _total(total))
+
+
+def vram_by_process() -> dict[int, int]:
+    """Empty proves nothing: older drivers list no process inside a container, or the host's IDs."""
+    query = "--query-compute-apps=pid,used_memory"
+    rows = re.findall(
+        r"^(\d+), (\d+)$",
+        run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS).out,
+        re.MULTILINE,
+    )
+    return {int(pid): sum(int(mib) for other, mib in rows if other == pid) for pid, _ in rows}
+
+
+def _total(cells: tuple[str, ...]) -> int | None:
+    return sum(map(int, cells)) if all(cell.isdigit() for cell in cells) else None

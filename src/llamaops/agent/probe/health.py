@@ -1,0 +1,48 @@
+"""A verdict as it is reported: with the figures and the answer behind it."""
+
+from dataclasses import dataclass
+
+from .api import excerpt
+from .marking import is_right
+from .questions import PREAMBLE
+from .verdict import Evidence, Verdict, judge
+
+
+@dataclass(frozen=True)
+class Health:
+    verdict: Verdict
+    profile: str = ""
+    question: str = ""
+    answer: str = ""
+    speed: float | None = None
+    baseline: float | None = None
+    vram_used: int | None = None
+    vram_total: int | None = None
+
+    @property
+    def pace(self) -> str:
+        usual = f" (baseline {self.baseline:.1f})" if self.baseline else ""
+        return f"{self.speed:.1f} tok/s{usual}" if self.speed else ""
+
+    @property
+    def vram(self) -> str:
+        return f"{self.vram_used} of {self.vram_total} MiB" if self.vram_total else ""
+
+    @property
+    def exchange(self) -> str:
+        return f"{self.question} {excerpt(self.answer.strip(), 50)}" if self.question else ""
+
+    @staticmethod
+    def of(evidence: Evidence, profile: str = "", baseline: float | None = None) -> "Health":
+        quiz = [answer for answer in evidence.answers if answer.question.expected]
+        shown = next(filter(is_right, quiz), quiz[0] if quiz else None)
+        return Health(
+            judge(evidence),
+            profile,
+            question=shown.question.prompt.removeprefix(PREAMBLE) if shown and shown.finish else "",
+            answer=shown.content if shown else "",
+            speed=evidence.speeds[-1] if evidence.speeds else None,
+            baseline=baseline,
+            vram_used=evidence.card.used if evidence.card else None,
+            vram_total=evidence.card.total if evidence.card else None,
+        )

@@ -1,0 +1,56 @@
+"""Telling a right answer from a wrong or a spoiled one. Pure."""
+
+import re
+
+from .api import excerpt
+from .questions import Answer
+
+_LONGEST_UNIT = 24
+_RULE = re.compile(r"[-=_*#~|:+ \u2500-\u257f]+")  # what rules and table borders are drawn with
+_LONGEST_RULE = 160
+
+
+def is_right(answer: Answer) -> bool:
+    question = answer.question
+    if question.exact:
+        return answer.content.strip() == question.expected and answer.finish == "stop"
+    return bool(question.expected) and question.expected.lower() in answer.content.lower()
+
+
+def is_unfinished(answer: Answer) -> bool:
+    """It ran out of tokens before it came to the point, as a thinking model does."""
+    return answer.finish == "length" and not is_right(answer) and not spoilage(answer)
+
+
+def is_wrong(answer: Answer) -> bool:
+    if not answer.question.expected or is_right(answer):
+        return False
+    if answer.reply.status == 500:  # a server can outlive a CUDA error; a full context is no fault
+        return "Context size" not in answer.reply.text
+    still_thinking = answer.finish == "length" and not answer.content.strip()
+    on_track = still_thinking and answer.question.expected.lower() in answer.reasoning.lower()
+    return bool(answer.finish) and not on_track
+
+
+def spoilage(answer: Answer) -> str | None:
+    """Why this one answer proves that the model is broken."""
+    if answer.nan:
+        said = excerpt(answer.content or answer.reasoning, 40)
+        return f"its log-probabilities are NaN, and it answers {said}"
+    for name, text in (("answer", answer.content), ("reasoning", answer.reasoning)):
+        if unit := repeating_tail(text):
+            return f"its {name} ends in {unit!r} over and over"
+    return None
+
+
+def repeating_tail(text: str) -> str | None:
+    """The short unit that a text ends by repeating, if it does so for longer than prose would."""
+    backwards = text[-2000:][::-1]
+    for length in range(1, min(_LONGEST_UNIT, len(backwards)) + 1):
+        unit, run = backwards[:length], length
+        while run < len(backwards) and backwards[run] == backwards[run - length]:
+            run += 1
+        is_rule = _RULE.fullmatch(unit) and run < min(_LONGEST_RULE, len(text.strip()))
+        if run >= max(16, 6 * length) and not is_rule:
+            return unit[::-1]
+    return None

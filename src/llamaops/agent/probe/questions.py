@@ -1,0 +1,115 @@
+"""Questions whose answers are known, and asking them."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..settings import ProbeStyle
+from .api import Api, Reply
+
+SHORT_ANSWER = 32  # tokens
+THINKING_ANSWER = 512
+
+# Even a 135M model knows these, and none is the answer to another.
+CAPITALS = {
+    "Austria": "Vienna",
+    "Finland": "Helsinki",
+    "France": "Paris",
+    "Germany": "Berlin",
+    "Greece": "Athens",
+    "Hungary": "Budapest",
+    "Ireland": "Dublin",
+    "Italy": "Rome",
+    "Japan": "Tokyo",
+    "Norway": "Oslo",
+    "Poland": "Warsaw",
+    "Portugal": "Lisbon",
+    "Russia": "Moscow",
+    "Spain": "Madrid",
+}
+# A long prompt goes through the matrix kernels that a short one never touches.
+PREAMBLE = (
+    "A river begins as rain or melting snow on high ground. Small streams join one another, and "
+    "the water cuts a valley as it runs downhill. Where the land is steep the current is fast, and "
+    "it carries stones and gravel. Lower down the river slows, widens and bends, and drops sand "
+    "along its banks. After heavy rain it may spill over the fields, and leave behind a layer of "
+    "rich soil. People have long settled beside rivers, because they give water to drink, fish to "
+    "eat, power for mills and a road for boats. Many towns grew up at a ford or a bridge, where "
+    "traders met and held their markets. Some of those towns became great cities, with harbours, "
+    "schools and palaces, and a few became the seats of governments. At last the river reaches the "
+    "coast, where it spreads into a delta or opens into an estuary, and its fresh water mixes with "
+    "the sea.\n\nNow a different question. "
+)
+ESSAY_TOPICS = ("how bread is made", "why the seasons change", "the history of the printing press")
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: str
+    expected: str = ""  # none for an essay, which is asked for its speed
+    exact: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    question: Question
+    reply: Reply
+    content: str = ""
+    reasoning: str = ""
+    finish: str = ""
+    nan: bool = False
+    tokens: int = 0
+    speed: float = 0  # tokens a second, by the server's own clock
+
+
+def questions(style: ProbeStyle, preamble: str = "") -> Iterator[Question]:
+    """Two different questions: one slip is not garbage."""
+    for country in random.sample(list(CAPITALS), 2):
+        if style == "exact-ok":
+            yield Question(f"{preamble}Reply with the single word OK.", "OK", exact=True)
+        else:
+            yield Question(f"{preamble}What is the capital of {country}?", CAPITALS[country])
+
+
+def essay() -> Question:
+    return Question(f"Write a detailed essay on {random.choice(ESSAY_TOPICS)}.")
+
+
+def ask(api: Api, question: Question, tokens: int, timeout: float, model: str = "") -> Answer:
+    body = {
+        "messages": [{"role": "user", "content": question.prompt}],
+        "max_tokens": tokens,
+        "temperature": 0,
+        "chat_template_kwargs": {"enable_thinking": False},
+        **({"model": model} if model else {}),
+        # Log-probabilities show NaN logits outright, but cost speed.
+        **({"logprobs": True, "top_logprobs": 1} if question.expected else {}),
+    }
+    return read_answer(question, api.request("/v1/chat/completions", timeout, body))
+
+
+def read_answer(question: Question, reply: Reply) -> Answer:
+    def text(*path: str) -> str:
+        part = reply.get("choices", 0, *path)
+        return part if isinstance(part, str) else ""
+
+    def timing(name: str) -> float:
+        part = reply.get("timings", name)
+        return part if isinstance(part, int | float) and 0 <= part < 1e9 else 0
+
+    scored = reply.get("choices", 0, "logprobs", "content")
+    scores = (
+        [t.get("logprob", 0) for t in scored if isinstance(t, dict)]
+        if isinstance(scored, list)
+        else []
+    )
+    return Answer(
+        question,
+        reply,
+        content=text("message", "content"),
+        reasoning=text("message", "reasoning_content") or text("message", "reasoning"),
+        finish=text("finish_reason"),
+        nan=any(score is None or score != score for score in scores),  # JSON writes NaN as null
+        tokens=int(timing("predicted_n")),
+        speed=timing("predicted_per_second"),
+    )

@@ -1,0 +1,1 @@
+"""Profiles: `.env` files that say how llama-server runs."""

@@ -1,0 +1,125 @@
+"""The types of profile values. Each returns the form that llama-server reads, or raises ValueError."""
+
+import ipaddress
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+MODELS_MOUNT = "/models"
+HUB_MODEL = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?", re.ASCII)
+
+# Flags that EXTRA_ARGS may not hold, and why.
+_RESERVED = {
+    **dict.fromkeys(
+        ("--api-key", "--api-key-file", "--hf-token", "-hft"), "the inventory's secrets"
+    ),
+    **dict.fromkeys(("-m", "--model", "-hf", "-hfr", "--hf-repo", "-hff", "--hf-file"), "MODEL"),
+    "--host": "HOST",
+    "--port": "PORT",
+}
+
+
+@dataclass(frozen=True)
+class Type:
+    description: str
+    normalise: Callable[[str], str]
+
+
+def whole(low: int, high: int = 2**31 - 1, *words: str) -> Type:
+    def normalise(value: str) -> str:
+        if value.lower() in words:
+            return value.lower()
+        if not re.fullmatch(r"[+-]?[0-9]{1,12}", value) or not low <= int(value) <= high:
+            raise ValueError
+        return str(int(value))
+
+    bounds = f"from {low}" + (f" to {high}" if high < 2**31 - 1 else "")
+    return Type(" or ".join([f"a whole number {bounds}", *words]), normalise)
+
+
+def tokens(low: int) -> Type:
+    """llama-server stops reading a number at the first letter, so it would take 160K for 160."""
+
+    def normalise(value: str) -> str:
+        thousands = re.fullmatch(r"([0-9]{1,7}) ?k", value, re.IGNORECASE)
+        return whole(low).normalise(str(int(thousands[1]) * 1024) if thousands else value)
+
+    return Type(f"a number of tokens from {low} (16K is 16384)", normalise)
+
+
+def number(high: float) -> Type:
+    def normalise(value: str) -> str:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+", value) or float(value) > high:
+            raise ValueError
+        return f"{float(value):g}"
+
+    return Type(f"a number from 0 to {high:g}", normalise)
+
+
+def choice(*words: str) -> Type:
+    synonyms = dict.fromkeys(("1", "true", "yes", "enabled"), "on")
+    synonyms |= dict.fromkeys(("0", "false", "no", "disabled"), "off")
+
+    def normalise(value: str) -> str:
+        if (word := synonyms.get(value.lower(), value.lower())) not in words:
+            raise ValueError
+        return word
+
+    return Type(f"one of {', '.join(words)}", normalise)
+
+
+def pattern(description: str, regex: str, change: Callable[[str], str] = str) -> Type:
+    def normalise(value: str) -> str:
+        if not re.fullmatch(regex, change(value)):
+            raise ValueError
+        return change(value)
+
+    return Type(description, normalise)
+
+
+def is_path(model: str) -> bool:
+    return model.startswith(("/", "./")) or model.lower().endswith(".gguf")
+
+
+def _model_file(value: str) -> str:
+    if "'" in value or ".." in value.split("/"):
+        raise ValueError
+    return value if value.startswith("/") else f"{MODELS_MOUNT}/{value.removeprefix('./')}"
+
+
+def _model(value: str) -> str:
+    if is_path(value):
+        return _model_file(value)
+    if not HUB_MODEL.fullmatch(value):
+        raise ValueError
+    return value
+
+
+def _address(value: str) -> str:
+    if value == "localhost":
+        return "127.0.0.1"
+    try:
+        return str(ipaddress.ip_address(value))
+    except ValueError:
+        raise ValueError from None
+
+
+def _arguments(value: str) -> str:
+    words = shlex.split(value)
+    for word in words:
+        if (flag := word.partition("=")[0]) in _RESERVED:
+            raise ValueError(f"{flag} comes from {_RESERVED[flag]}")
+    return shlex.join(words)
+
+
+# The Compose file puts values in single quotes, so none but EXTRA_ARGS may hold one.
+TEXT = pattern("text with no single quote", r"[^']+")
+MODEL = Type("owner/repository:quant, or the path of a .gguf file", _model)
+MODEL_FILE = Type("the path of a .gguf file", _model_file)
+ADDRESS = Type("an IP address", _address)
+ARGUMENTS = Type("llama-server flags, quoted as in a shell", _arguments)
+SWITCH = choice("on", "off", "auto")
+CACHE_TYPE = choice("f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
+TENSOR_RULES = pattern("pattern=buffer rules such as exps=CPU", r"[^'=]+=[^']+")
+WORD_LIST = pattern("a comma list of names", r"[a-z0-9-]+(,[a-z0-9-]+)*", str.lower)

@@ -1,0 +1,1 @@
+"""The Proxmox host: its NVIDIA device nodes, its containers and their configs."""

@@ -1,0 +1,27 @@
+"""A container, seen from its host. Looking uses LXC's tools, which start far faster than `pct`."""
+
+from ..system import ANY_STATUS, run
+from . import devices
+
+
+def init_pid(vmid: int) -> int | None:
+    """None unless the container runs."""
+    pid = run("lxc-info", f"--name={vmid}", "--pid", "--no-humanize", accept=(0, 1)).out.strip()
+    return int(pid) if pid.isdigit() else None
+
+
+def device_states(vmid: int, paths: tuple[str, ...]) -> dict[str, str]:
+    """For each node, `usable` or what is wrong with it inside the running container."""
+    root = f"/proc/{init_pid(vmid)}/root"
+    states = {device.path: device.state(root) for device in devices.on_this_host(paths)}
+    # access(2) consults the device cgroup without opening the card.
+    find = ("find", *paths, "-maxdepth", "0", "-readable", "-writable")
+    allowed = run("lxc-attach", f"--name={vmid}", "--", *find, accept=ANY_STATUS).out.split()
+    return {
+        path: "blocked" if state == devices.USABLE and path not in allowed else state
+        for path, state in states.items()
+    }
+
+
+def start_or_restart(vmid: int) -> None:
+    run("pct", "start" if init_pid(vmid) is None else "reboot", str(vmid), timeout=300)

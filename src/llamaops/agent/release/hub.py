@@ -1,0 +1,141 @@
+"""A Hugging Face hub: listing a repository, and downloading from it with resume and checksum."""
+
+import hashlib
+import http.client
+import json
+import os
+import re
+import time
+import urllib.error
+import urllib.request
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+from urllib.parse import quote
+
+from ..errors import refusal
+from ..progress import Reminder, report, size
+from ..system import sync_folder
+
+SILENCE = 60  # seconds without a byte that end an attempt
+ATTEMPTS = 4  # in a row that bring no new byte
+PAGES = 20
+_NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
+
+
+@dataclass(frozen=True)
+class Blob:
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Hub:
+    endpoint: str
+    token: str = field(default="", repr=False)
+
+    def listing(self, repository: str) -> tuple[str, dict[str, Blob]]:
+        """The commit that `main` is now, and its large files by path."""
+        api = f"{self.endpoint}/api/models/{repository}"
+        try:
+            branches = {
+                b["name"]: b["targetCommit"] for b in self._json(f"{api}/refs")[0]["branches"]
+            }
+            commit, entries = branches["main"], []
+            page: str | None = f"{api}/tree/{commit}?recursive=true"
+            for _ in range(PAGES):
+                if page:
+                    more, page = self._json(page)
+                    entries += more
+            blobs = [
+                Blob(e["path"], int(e["size"]), e["lfs"]["oid"]) for e in entries if "lfs" in e
+            ]
+            _require_safe_names(commit, blobs)
+        except urllib.error.HTTPError as error:
+            hint = "Check MODEL. A private or gated model needs HF_TOKEN."
+            raise refusal(
+                repository, f"{self.endpoint} has no such model (HTTP {error.code})", hint
+            ) from None
+        except (*_NETWORK_ERRORS, ValueError, LookupError, TypeError) as error:
+            cause = f"cannot list it at {self.endpoint}: {getattr(error, 'reason', error)}"
+            raise refusal(
+                repository, cause, "Check the node's network, and llama_hf_endpoint."
+            ) from None
+        return commit, {blob.path: blob for blob in blobs}
+
+    def download(self, repository: str, commit: str, blob: Blob, target: Path) -> None:
+        url = f"{self.endpoint}/{repository}/resolve/{commit}/{quote(blob.path)}"
+        partial = partial_file(target)
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("ab") as file:
+            resumed = f", from {size(file.tell())}" if file.tell() else ""
+            report("fetching", f"{blob.path} ({size(blob.size)}{resumed})")
+            self._complete(url, blob, file)
+            file.flush()
+            os.fsync(file.fileno())
+        if _sha256(partial) != blob.sha256:
+            partial.unlink()
+            raise refusal(blob.path, "the download does not match its checksum", "Run this again.")
+        partial.replace(target)
+        sync_folder(target.parent)
+
+    def _complete(self, url: str, blob: Blob, file: BinaryIO) -> None:
+        idle_attempts, furthest, trouble = 0, file.tell(), "the transfer ends early"
+        while file.tell() < blob.size:
+            if idle_attempts == ATTEMPTS:
+                hint = "Run this again; the download goes on from where it stopped."
+                raise refusal(blob.path, f"cannot be downloaded: {trouble}", hint)
+            time.sleep(idle_attempts)
+            try:
+                self._append(url, blob, file)
+            except _NETWORK_ERRORS as error:
+                trouble = str(error)
+            idle_attempts = 0 if file.tell() > furthest else idle_attempts + 1
+            furthest = max(furthest, file.tell())
+
+    def _append(self, url: str, blob: Blob, file: BinaryIO) -> None:
+        remind = Reminder("fetching", every=5)
+        with self._open(url, {"Range": f"bytes={file.tell()}-"}) as response:
+            if response.status != 206:  # a mirror that ignores ranges
+                file.seek(0)
+                file.truncate()
+            while file.tell() < blob.size and (piece := response.read1(2**20)):
+                file.write(piece)
+                remind(f"{blob.path}: {size(file.tell())} of {size(blob.size)}")
+
+    def _json(self, url: str) -> tuple[Any, str | None]:
+        """A page, and the address of the next."""
+        with self._open(url, {}) as response:
+            following = re.search(r'<([^>]+)>;\s*rel="next"', response.headers.get("Link", ""))
+            ours = following and following[1].startswith(f"{self.endpoint}/")
+            return json.loads(response.read(2**25)), following[1] if following and ours else None
+
+    def _open(self, url: str, headers: dict[str, str]) -> Any:
+        request = urllib.request.Request(url, headers={"User-Agent": "llamaops", **headers})
+        if self.token:  # for the hub alone, not for the storage that it redirects to
+            request.add_unredirected_header("Authorization", f"Bearer {self.token}")
+        return urllib.request.urlopen(request, timeout=SILENCE)
+
+
+def partial_file(target: Path) -> Path:
+    return target.with_name(f"{target.name}.downloadInProgress")  # llama-server's name for it
+
+
+def _require_safe_names(commit: str, blobs: list[Blob]) -> None:
+    """These become paths on the node."""
+    if not all(
+        re.fullmatch(r"[0-9a-f]{40,64}", name) for name in (commit, *(b.sha256 for b in blobs))
+    ):
+        raise ValueError("it names a commit or a checksum that is none")
+    if any({"", ".."} & set(blob.path.split("/")) for blob in blobs):
+        raise ValueError("it names a file outside the repository")
+
+
+def _sha256(path: Path) -> str:
+    digest, remind = hashlib.sha256(), Reminder("checking")
+    with path.open("rb") as file:
+        while piece := file.read(2**22):
+            digest.update(piece)
+            remind(f"the download: {size(file.tell())} read")
+    return digest.hexdigest()

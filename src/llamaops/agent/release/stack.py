@@ -1,0 +1,84 @@
+"""The stack's files: what a release puts on disk, and how the disk and the process differ from it."""
+
+import json
+import re
+from pathlib import Path
+
+from .. import server, store
+from ..errors import refusal
+from ..profile import dotenv
+from ..profile.command import compose_command
+from ..resources.base import diff
+from ..resources.converge import Outcome
+from ..settings import Node
+from ..system import read_text, write_text
+from . import cache
+from .record import Image, Release
+
+# The Compose template leaves these for the node, which alone learns how an image spells its flags.
+IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
+UNITS = Path("/etc/systemd/system")
+
+
+def compose_file(template: str, image: Image) -> str:
+    def command(match: re.Match[str]) -> str:
+        return "\n".join(match[1] + line for line in compose_command(image.dialect))
+
+    with_image = template.replace(IMAGE, json.dumps(image.tag))
+    return re.sub(rf"^( *){COMMAND}$", command, with_image, flags=re.MULTILINE)
+
+
+def put(node: Node, release: Release) -> None:
+    for path, text in ((node.compose_file, release.compose), (node.env_file, release.env)):
+        if read_text(path) != text:
+            write_text(path, text)
+    if release.model:
+        cache.select(Path(node.models_dir), release.model)
+
+
+def refuse_if_foreign(node: Node) -> None:
+    """Before the first deploy, nothing of the stack may be there."""
+    if store.STATE.is_dir():
+        return
+    found = [
+        str(path)
+        for path in sorted(Path(node.stack_dir).glob("*"))
+        if path != Path(node.models_dir)
+    ]
+    found += map(str, sorted(UNITS.glob("llama-*.*")))
+    found += [f"the Docker container {server.CONTAINER}"] if server.inspect() else []
+    if found:
+        cause = "there is a stack here that llamaops did not put there; it is untouched"
+        raise refusal("", cause, "Stop it and move these away, or deploy to another node.", found)
+
+
+def differences(node: Node, release: Release) -> list[Outcome]:
+    """What starting this release would change."""
+    compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
+    env_changes = [] if dotenv.values(env) == release.values else diff(env, release.env)
+    outcomes = [
+        Outcome(str(node.compose_file), tuple(diff(compose, release.compose)), new=not compose),
+        Outcome(str(node.env_file), tuple(env_changes), new=not env),
+    ]
+    container = server.inspect()
+    if container and container.running:
+        reason = not_served(node, container, release)
+    else:
+        reason = None if server.was_stopped(container) else "it is not running"
+    if reason and not any(outcome.differences for outcome in outcomes):
+        outcomes.append(Outcome(server.CONTAINER, (reason,)))
+    return outcomes
+
+
+def not_served(node: Node, container: server.Container, release: Release) -> str | None:
+    """How a container differs from a release, if it does."""
+    if container.image != release.image.id:
+        return "it runs another image"
+    if container.args != release.args:
+        changed = diff("\n".join(container.args), "\n".join(release.args))
+        return f"its arguments are not those of {release.profile}: {', '.join(changed[:6])}"
+    key = dotenv.values(read_text(node.secrets_file) or "").get("LLAMA_API_KEY", "")
+    wanted = {**release.values, "LLAMA_API_KEY": key}
+    if others := [name for name, value in wanted.items() if container.env.get(name, "") != value]:
+        return f"it was started with another {', '.join(others)}"
+    return None

@@ -1,0 +1,1 @@
+"""Resources: things on a host that can be observed and fixed."""

@@ -1,0 +1,50 @@
+"""What every kind of resource has, and how two states are compared."""
+
+import difflib
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+State = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Resource(ABC):
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @abstractmethod
+    def expected(self) -> State: ...
+
+    @abstractmethod
+    def actual(self) -> State:
+        """Look, and write nothing."""
+
+    @abstractmethod
+    def fix(self, actual: State) -> None: ...
+
+    def disruption(self, actual: State) -> str | None:
+        """What `fix` would do that needs the operator's consent."""
+        return None
+
+
+def differences(actual: State, expected: State) -> tuple[str, ...]:
+    """Lines for the operator; none if the states agree. `content` is compared line by line."""
+    lines: list[str] = []
+    for aspect, wanted in expected.items():
+        found = actual.get(aspect)
+        if found == wanted:
+            continue
+        if aspect == "content":
+            lines += diff(found or "", wanted) or ["line endings differ"]
+        else:
+            lines.append(f"{aspect}: {found or 'absent'} -> {wanted}")
+    return tuple(lines)
+
+
+def diff(before: str, after: str) -> list[str]:
+    changes = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
+    return [f"{line[0]} {line[1:]}" for line in changes if not line.startswith("@@")]

@@ -1,0 +1,102 @@
+"""Bringing a host to a plan. Check, diff and change all come from the one comparison."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import lock, store
+from ..errors import Exit, Failure, Problem, refusal
+from ..progress import report
+from ..system import write_text
+from .base import differences
+from .containers import ConfigLines, Container
+from .files import Directory, File
+from .services import Command, Package, Unit
+
+AnyResource = Directory | File | Package | Unit | Command | Container | ConfigLines
+HANDLERS = store.STATE / "handlers"
+
+
+@dataclass(frozen=True)
+class Step:
+    resource: AnyResource
+    notify: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Step, ...]
+    handlers: dict[str, Command]
+
+    def __add__(self, other: "Plan") -> "Plan":
+        return Plan(self.steps + other.steps, self.handlers | other.handlers)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    label: str
+    differences: tuple[str, ...]  # empty if nothing is to change
+    disruption: str | None = None
+    reloads: bool = False  # it makes systemd reload, or runs a program
+    new: bool = False
+
+    def announce(self) -> None:
+        if self.differences:
+            report("changed", self.label, () if self.new else self.differences)
+
+
+def check(plan: Plan) -> list[Outcome]:
+    """What `apply` would do. Writes nothing."""
+    outcomes, notified = [], set[str]()
+    for step in plan.steps:
+        outcomes.append(_compare(step.resource, step.resource.actual()))
+        if outcomes[-1].differences:
+            notified.update(step.notify)
+    due = [name for name in plan.handlers if name in notified or _marker(name).exists()]
+    return outcomes + [_handled(name, plan) for name in due]
+
+
+def apply(plan: Plan, purpose: str, may_disrupt: bool) -> list[Outcome]:
+    with lock.hold("change", purpose):
+        outcomes = [_converge(step, may_disrupt) for step in plan.steps]
+        for name, handler in plan.handlers.items():
+            if _marker(name).exists():
+                handler.fix({})
+                _marker(name).unlink()
+                outcomes.append(_handled(name, plan))
+                outcomes[-1].announce()
+        return outcomes
+
+
+def _converge(step: Step, may_disrupt: bool) -> Outcome:
+    resource = step.resource
+    actual = resource.actual()
+    outcome = _compare(resource, actual)
+    if not outcome.differences:
+        return outcome
+    if outcome.disruption and not may_disrupt:
+        raise refusal(resource.label, f"needs consent to {outcome.disruption}", "Run deploy again.")
+    for name in step.notify:  # before the fix, so that no failure can lose the handler
+        write_text(_marker(name), name)
+    resource.fix(actual)
+    if left := differences(resource.actual(), resource.expected()):
+        hint = "Find out what undoes it or keeps it from working, and run this again."
+        raise Failure(
+            Exit.CHECK_FAILED, Problem(resource.label, "differs after its fix", hint, left)
+        )
+    outcome.announce()
+    return outcome
+
+
+def _compare(resource: AnyResource, actual: dict[str, str]) -> Outcome:
+    found = differences(actual, resource.expected())
+    disruption = resource.disruption(actual) if found else None
+    is_entry = isinstance(resource, Directory | File)
+    return Outcome(resource.label, found, disruption, not is_entry, new=is_entry and not actual)
+
+
+def _handled(name: str, plan: Plan) -> Outcome:
+    return Outcome(name, (f"run {plan.handlers[name].label}",), reloads=True)
+
+
+def _marker(name: str) -> Path:
+    return HANDLERS / store.digest(name)

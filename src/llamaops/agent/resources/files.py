@@ -1,0 +1,79 @@
+"""Directories and files."""
+
+import re
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from .. import store
+from ..errors import refusal
+from ..system import read_text, write_text
+from .base import Resource, State
+
+
+@dataclass(frozen=True)
+class _Entry(Resource):
+    path: str
+    mode: str
+
+    def __post_init__(self) -> None:
+        if not self.path.startswith("/"):
+            raise ValueError(f"path must be absolute, and is {self.path}")
+        if not re.fullmatch(r"[0-7]{4}", self.mode):
+            raise ValueError(f'mode must be four octal digits such as "0644", and is {self.mode}')
+
+    @property
+    def label(self) -> str:
+        return self.path
+
+    def _mode(self) -> State:
+        """The mode on disk; nothing if absent. Something of another kind is never removed."""
+        path = Path(self.path)
+        if not path.exists():
+            return {}
+        if not (path.is_dir() if self.kind == "directory" else path.is_file()):
+            raise refusal(self.path, f"is not a {self.kind}", "Move it away, and run this again.")
+        return {"mode": f"{stat.S_IMODE(path.stat().st_mode):04o}"}
+
+
+@dataclass(frozen=True)
+class Directory(_Entry):
+    kind = "directory"
+    mode: str = "0755"
+
+    def expected(self) -> State:
+        return {"mode": self.mode}
+
+    def actual(self) -> State:
+        return self._mode()
+
+    def fix(self, actual: State) -> None:
+        Path(self.path).mkdir(parents=True, exist_ok=True)
+        Path(self.path).chmod(int(self.mode, 8))
+
+
+@dataclass(frozen=True)
+class File(_Entry):
+    kind = "file"
+    mode: str = "0644"
+    content: str = ""
+    # `checksum` is for long generated files. A `secret` is not shown at all. Neither is backed up.
+    show: Literal["diff", "checksum", "secret"] = "diff"
+
+    def expected(self) -> State:
+        return {"mode": self.mode, **self._describe(self.content)}
+
+    def actual(self) -> State:
+        mode = self._mode()
+        return mode and mode | self._describe(read_text(Path(self.path)) or "")
+
+    def fix(self, actual: State) -> None:
+        if self.show == "diff" and actual.get("content") != self.content:
+            store.back_up(Path(self.path))
+        write_text(Path(self.path), self.content, int(self.mode, 8))
+
+    def _describe(self, content: str) -> State:
+        if self.show == "secret":
+            return {"secret": "the inventory's" if content == self.content else "another"}
+        return {"content": content} if self.show == "diff" else {"checksum": store.digest(content)}

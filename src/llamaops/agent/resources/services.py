@@ -1,0 +1,102 @@
+"""Packages, units and commands."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..proxmox.devices import USABLE, on_this_host
+from ..system import run
+from ..systemd import unit_state
+from .base import Resource, State
+
+SLOW = 900  # seconds that a package, a unit or a command may take
+
+
+@dataclass(frozen=True)
+class Package(Resource):
+    kind = "package"
+    name: str
+
+    @property
+    def label(self) -> str:
+        return f"package {self.name}"
+
+    def expected(self) -> State:
+        return {"state": "installed"}
+
+    def actual(self) -> State:
+        form = "--showformat=${db:Status-Status}"
+        return {"state": run("dpkg-query", "--show", form, "--", self.name, accept=(0, 1)).out}
+
+    def fix(self, actual: State) -> None:
+        run("apt-get", "update", timeout=SLOW / 3, accept=(0, 100))  # install says what is amiss
+        options = ("--yes", "--no-install-recommends", "--no-remove")
+        run("apt-get", "install", *options, "--", self.name, timeout=SLOW)
+
+
+@dataclass(frozen=True)
+class Unit(Resource):
+    """A unit that starts at boot. With `started`, it is active now too."""
+
+    kind = "unit"
+    name: str
+    started: bool = True
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+    def expected(self) -> State:
+        now = {"state": "active"} if self.started else {}
+        return {"at boot": "enabled", "definition": "current", **now}
+
+    def actual(self) -> State:
+        unit = unit_state(self.name)
+        return {
+            "at boot": "enabled" if unit.enabled else "disabled",
+            "definition": "outdated" if unit.stale else "current",
+            "state": unit.active,
+        }
+
+    def fix(self, actual: State) -> None:
+        # A reload can take the GPU from a running container, so it is not done for nothing.
+        if actual["at boot"] != "enabled":
+            run("systemctl", "enable", "--", self.name)  # this reloads too
+        elif actual["definition"] != "current":
+            run("systemctl", "daemon-reload")
+        if self.started:
+            run("systemctl", "start", "--", self.name, timeout=SLOW)
+
+
+@dataclass(frozen=True)
+class Command(Resource):
+    """A program that runs while its guard is not met. As a handler it needs no guard."""
+
+    kind = "command"
+    argv: tuple[str, ...]
+    creates: tuple[str, ...] = ()  # paths that exist once it has run
+    devices: tuple[str, ...] = ()  # NVIDIA nodes that have the driver's numbers once it has run
+    unless: tuple[str, ...] = ()  # a program that changes nothing, and exits 0 once it has run
+
+    def __post_init__(self) -> None:
+        if not self.argv:
+            raise ValueError("argv is empty")
+
+    @property
+    def label(self) -> str:
+        return shlex.join(self.argv)
+
+    def expected(self) -> State:
+        test = {shlex.join(self.unless): "passes"} if self.unless else {}
+        return dict.fromkeys(self.creates, "present") | dict.fromkeys(self.devices, USABLE) | test
+
+    def actual(self) -> State:
+        state = {path: "present" for path in self.creates if Path(path).exists()}
+        state |= {device.path: device.state() for device in on_this_host(self.devices)}
+        if self.unless:
+            failed = run(*self.unless, accept=range(256)).status
+            state[shlex.join(self.unless)] = "fails" if failed else "passes"
+        return state
+
+    def fix(self, actual: State) -> None:
+        run(*self.argv, timeout=SLOW)

@@ -1,0 +1,194 @@
+"""The server's Docker container: looking at it, starting it and stopping it."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from .profile.command import local_address
+from .settings import Node
+from .store import RUNTIME, STATE
+from .system import Ran, read_text, run, write_text
+
+PROJECT, CONTAINER = "llama", "llama-server"
+GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
+STOPPED = STATE / "stopped"  # the operator ran `stop`
+STARTED = RUNTIME / "started"  # the agent started the server in this boot, and has not stopped it
+
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    image: str
+    args: list[str]
+    running: bool
+    pid: int
+    started_at: str
+    restarts: int  # by Docker
+    ending: str
+    stopped_by_hand: bool
+    env: dict[str, str] = field(repr=False)  # the .env it was made from, and the API key
+
+    @property
+    def profile(self) -> str:
+        return self.env.get("PROFILE", "")
+
+    @property
+    def api_key(self) -> str:
+        return self.env.get("LLAMA_API_KEY", "").partition(",")[0]
+
+    @property
+    def least_speed(self) -> float:
+        written = self.env.get("MIN_TPS", "")
+        return float(written) if re.fullmatch(r"\d*\.?\d+", written) else 0
+
+    @property
+    def url(self) -> str:
+        port = self.env.get("PORT", "")
+        return (
+            f"http://{local_address(self.env.get('HOST', ''))}:{port if port.isdigit() else 8080}"
+        )
+
+    def is_alive(self) -> bool:
+        return bool(self.pids())
+
+    def pids(self) -> list[int]:
+        """Its processes, by this node's numbering."""
+        found = []
+        with suppress(OSError):
+            namespace = Path(f"/proc/{self.pid}/ns/pid").readlink()
+            for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (polled often)
+                with suppress(OSError):
+                    if Path(f"/proc/{pid}/ns/pid").readlink() == namespace:
+                        found.append(int(pid))
+        return found
+
+    def memory(self) -> int:
+        return self._sum("status", "VmRSS") * 1024
+
+    def bytes_loaded(self) -> int:
+        """Grows while a model loads, whether it is read or mapped."""
+        return self.memory() + self._sum("io", "rchar|read_bytes")
+
+    def has_open(self, device: str) -> bool:
+        for pid in self.pids():
+            for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
+                with suppress(OSError):
+                    if str(descriptor.readlink()) == device:
+                        return True
+        return False
+
+    def cuda_failure(self) -> str | None:
+        """CUDA starts first or never, so only the beginning of this start's log is read."""
+        until = datetime.fromisoformat(self.started_at[:19]) + timedelta(minutes=2)
+        log = self._log("--since", self.started_at, "--until", f"{until.isoformat()}Z")
+        failure = re.search(r"failed to initialize CUDA.*", log)
+        return failure[0] if failure else None
+
+    def last_lines(self, count: int = 15) -> tuple[str, ...]:
+        return tuple(self._log("--tail", str(count)).splitlines()[-count:])
+
+    def _log(self, *options: str) -> str:
+        ran = run("docker", "logs", *options, self.id, accept=(0, 1))
+        return self.redact(ran.out + ran.err)
+
+    def redact(self, text: str) -> str:
+        """llama-server logs the end of a key."""
+        text = re.sub(r"(api_keys: ).*", r"\1***", text)
+        for key in filter(None, self.env.get("LLAMA_API_KEY", "").split(",")):
+            text = text.replace(key, "***")
+        return text
+
+    def _sum(self, file: str, fields: str) -> int:
+        total = 0
+        for pid in self.pids():
+            with suppress(OSError):
+                text = Path(f"/proc/{pid}/{file}").read_text()
+                total += sum(map(int, re.findall(rf"^(?:{fields}):\s*(\d+)", text, re.MULTILINE)))
+        return total
+
+
+def inspect() -> Container | None:
+    ran = run("docker", "container", "inspect", CONTAINER, timeout=30, accept=(0, 1))
+    if ran.status:
+        run("docker", "version", timeout=30)  # fails in turn if the trouble is Docker itself
+        return None
+    (found,) = json.loads(ran.out)
+    state = found["State"]
+    return Container(
+        id=found["Id"],
+        image=found["Image"],
+        args=found["Config"]["Cmd"] or [],
+        running=state["Status"] in ("running", "paused"),
+        pid=state["Pid"],
+        started_at=state["StartedAt"],
+        restarts=found["RestartCount"],
+        ending=state["Error"] or f"the server exited with status {state['ExitCode']}",
+        stopped_by_hand=not state["Running"] and not state["Error"] and _docker_was_told(found),
+        env=dict(entry.partition("=")[::2] for entry in found["Config"]["Env"] or []),
+    )
+
+
+def _docker_was_told(found: dict[str, Any]) -> bool:
+    """Docker records a `docker stop` for its restart policies, and leaves it out of `inspect`."""
+    record = (
+        read_text(Path(found["HostnamePath"]).with_name("config.v2.json"))
+        if found["HostnamePath"]
+        else None
+    )
+    return '"HasBeenManuallyStopped":true' in (record or "")
+
+
+def was_stopped(container: Container | None) -> bool:
+    """Whether a server that does not run was stopped on purpose, with `stop` or by hand."""
+    return STOPPED.exists() or (STARTED.exists() and (not container or container.stopped_by_hand))
+
+
+def compose(
+    folder: Path, *words: str, timeout: float = 180, accept: range | tuple[int, ...] = (0,)
+) -> Ran:
+    return run(
+        "docker",
+        "compose",
+        "--file",
+        folder / "compose.yaml",
+        *words,
+        timeout=timeout,
+        accept=accept,
+    )
+
+
+def start(node: Node) -> None:
+    """Run what the files on disk say."""
+    compose(Path(node.stack_dir), "up", "--detach")
+    write_text(STARTED, "")
+
+
+def restart() -> None:
+    """Run the same container again, whatever has happened to the files on disk."""
+    STARTED.unlink(missing_ok=True)
+    run("docker", "restart", "-t", str(GRACE), CONTAINER, timeout=120)
+    write_text(STARTED, "")
+
+
+def stop() -> None:
+    run("docker", "stop", "-t", str(GRACE), CONTAINER, timeout=120, accept=(0, 1))
+
+
+def remove() -> None:
+    """Stop the server, and remove its container with any that an interrupted Compose left."""
+    STARTED.unlink(missing_ok=True)
+    stop()
+    if ids := run(
+        "docker",
+        "ps",
+        "--all",
+        "--quiet",
+        f"--filter=name={CONTAINER}$",
+        f"--filter=label=com.docker.compose.project={PROJECT}",
+    ).out.split():
+        run("docker", "rm", "--force", *ids, timeout=120)

@@ -1,0 +1,58 @@
+"""The agent's own files on a host. Each document carries a format version."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import TypeVar
+
+from . import wire
+from .errors import refusal
+from .system import read_text, write_text
+
+T = TypeVar("T")
+
+FORMAT = 1
+STATE = Path("/var/lib/llamaops")
+RUNTIME = Path("/run/llamaops")  # gone at reboot, and writable on a full disk
+
+
+def dumps(value: object) -> str:
+    return json.dumps({"format": FORMAT, **wire.encode(value)}, indent=1) + "\n"
+
+
+def save(path: Path, value: object, *, mirrored: bool = False) -> None:
+    """Write a document. A mirrored one outlives damage to either of its copies."""
+    write_text(path, dumps(value), 0o600)
+    if mirrored:
+        write_text(mirror(path), dumps(value), 0o600)
+
+
+def load(path: Path, cls: type[T]) -> T | None:
+    """Read a document; None if it is missing or damaged. A newer format is refused."""
+    for copy in (path, mirror(path)):
+        try:
+            document = json.loads(read_text(copy) or "")
+            if (version := document.pop("format")) > FORMAT:
+                cause = f"a newer llamaops wrote this (format {version}; this one reads {FORMAT})"
+                raise refusal(str(copy), cause, "Upgrade llamaops on this machine.")
+            return wire.decode(cls, document)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            continue
+    return None
+
+
+def mirror(path: Path) -> Path:
+    return path.with_name(f"{path.name}.copy")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:12]
+
+
+def back_up(path: Path) -> Path | None:
+    """Keep a copy of a file that is about to be replaced. Equal contents share one copy."""
+    if (text := read_text(path)) is None:
+        return None
+    copy = STATE / "backups" / f"{path.relative_to('/')}.{digest(text)}"
+    write_text(copy, text, 0o600)
+    return copy

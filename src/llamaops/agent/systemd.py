@@ -1,0 +1,54 @@
+"""What systemd says of a unit."""
+
+from dataclasses import dataclass
+
+from .progress import Reminder
+from .system import ANY_STATUS, polling, run
+
+
+@dataclass(frozen=True)
+class UnitState:
+    name: str
+    enabled: bool
+    active: str  # active, activating, failed, inactive, ...
+    sub: str  # running, exited, waiting, ...
+    stale: bool  # its file has changed since systemd read it
+
+
+def unit_state(name: str) -> UnitState:
+    properties = "--property=UnitFileState,ActiveState,SubState,NeedDaemonReload"
+    lines = run("systemctl", "show", properties, "--", name).out.splitlines()
+    shown = dict(line.partition("=")[::2] for line in lines)
+    return UnitState(
+        name,
+        enabled=shown.get("UnitFileState") == "enabled",
+        active=shown["ActiveState"],
+        sub=shown["SubState"],
+        stale=shown["NeedDaemonReload"] == "yes",
+    )
+
+
+def last_words(name: str, lines: int = 1) -> list[str]:
+    """The last lines that a unit's own processes logged in its latest run."""
+    run_id = run("systemctl", "show", "--value", "--property=InvocationID", name).out.strip()
+    match = f"_SYSTEMD_INVOCATION_ID={run_id}"
+    return run("journalctl", "--quiet", "--output=cat", f"--lines={lines}", match).out.splitlines()
+
+
+def await_boot() -> None:
+    remind = Reminder("waiting")
+    for _ in polling(600, 0.2):
+        state = run("systemctl", "is-system-running", accept=ANY_STATUS).out.strip()
+        if state in ("running", "degraded", "maintenance"):
+            return
+        remind("for the boot to finish")
+
+
+def reboot() -> None:
+    """Reboot a moment from now, so that the reply to this call still gets out."""
+    soon = ("--on-active=0.5", "--timer-property=AccuracySec=100ms")
+    run("systemd-run", "--quiet", *soon, "systemctl", "reboot")
+
+
+def in_container() -> bool:
+    return run("systemd-detect-virt", "--quiet", "--container", accept=(0, 1)).status == 0
