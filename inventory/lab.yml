@@ -1,0 +1,27 @@
+# The lab that `./inv lab.up` boots on this machine. See docs/lab.md.
+all:
+  vars:
+    ansible_host: 127.0.0.1
+    ansible_user: root
+    ansible_ssh_private_key_file: ../.lab/id_ed25519
+    ansible_ssh_common_args: -F none -o IdentitiesOnly=yes -o UserKnownHostsFile=../.lab/known_hosts
+
+proxmox:
+  hosts:
+    pve:
+      ansible_port: 22100
+
+llama_nodes:
+  hosts:
+    lxc1004:
+      ansible_port: 22104
+      lxc_host: pve
+      lxc_vmid: 1004
+      llama_profile: lab-small
+      llama_image: llama-lab:b9222
+      llama_hf_endpoint: http://127.0.0.1:8000  # the hub on the guest's own loopback
+      llama_floor_share: 0.25  # a CPU's speed varies twofold from run to run
+      llama_stall_seconds: 30
+      llama_drain_seconds: 60
+      llama_postboot_delay: 0
+      watchdog_interval: 10

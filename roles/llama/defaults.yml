@@ -1,0 +1,12 @@
+llama_profile: qwen3.6-mtp
+llama_image: ghcr.io/ggml-org/llama.cpp:server-cuda-b9222
+llama_dir: /opt/llama
+llama_models_dir: /opt/llama/models
+llama_probe: question
+llama_floor_share: 0.5
+llama_stall_seconds: 120
+llama_drain_seconds: 300
+llama_postboot_delay: 30
+llama_postboot_always_restart: false
+llama_log_size: 10m
+llama_log_files: 3

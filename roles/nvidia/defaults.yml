@@ -1,0 +1,1 @@
+nvidia_modules: [nvidia, nvidia_uvm, nvidia_modeset, nvidia_drm]

@@ -1,0 +1,1 @@
+nvidia_cards: [0]

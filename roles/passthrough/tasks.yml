@@ -1,0 +1,12 @@
+# On the Proxmox host, for one node: its container gets the card.
+resources:
+  - name: Add what the container's config lacks, in the style that it has
+    container_config:
+      vmid: "{{ lxc_vmid }}"
+      template: "lxc/{{ lacking.style }}.conf.j2"
+      digest: "{{ config_digest }}"
+
+  - name: Start the container, or restart it if it cannot use the card
+    container:
+      vmid: "{{ lxc_vmid }}"
+      devices: "{{ devices }}"

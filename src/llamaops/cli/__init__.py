@@ -1,0 +1,19 @@
+"""The tasks, and all printing. Each imports what it needs when it runs, so `inv --list` is quick."""
+
+from invoke import Collection, Program
+
+from llamaops.cli import change, look, verify
+
+
+def collection() -> Collection:
+    tasks = Collection()
+    for module in (change, look, verify):
+        for task in Collection.from_module(module).tasks.values():
+            tasks.add_task(task)
+    return tasks
+
+
+def main() -> None:
+    from importlib.metadata import version
+
+    Program(version("llamaops"), collection(), name="llamaops", binary="llamaops").run()

@@ -1,0 +1,73 @@
+"""The decorator that makes a function a task, with the flags and exit codes that all tasks share."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from invoke import Collection, Context, Program, Task
+
+if TYPE_CHECKING:
+    from llamaops.cli.terminal import Result
+
+SHARED_HELP = {
+    "host": "A node, a group, or a comma list of them. Not needed with one node.",
+    "inventory": "The inventory file. Default: LLAMAOPS_INVENTORY, or inventory/hosts.yml.",
+    "json": "Print one JSON object on standard output, and nothing else.",
+    "yes": "Consent to what would be asked about. It never accepts a host key.",
+    "force": "Overwrite files that were edited on the node. A backup is kept.",
+    "accept_slower": "Let this release set a lower baseline for its profile.",
+}
+Body = Callable[..., "Result"]
+
+
+def command(*, writes: bool = True, **help: str) -> Callable[[Body], "Task[Any]"]:
+    """The function gets a Terminal in place of Invoke's context, and returns a Result."""
+
+    def decorate(body: Body) -> "Task[Any]":
+        parameters = list(inspect.signature(body).parameters.values())[1:]
+        required = [p.name for p in parameters if p.default is p.empty]
+
+        @functools.wraps(body)
+        def run(context: Context, *words: str, **flags: Any) -> None:
+            flags |= zip(required, words, strict=False)
+            if any(flags[name] in ("--help", "-h") for name in required):
+                _print_help(task)  # Invoke takes it for the missing word, and would run the task
+            _execute(body, flags, required, dry=bool(context.config.run.dry) and writes)
+
+        shared = {p.name: SHARED_HELP[p.name] for p in parameters if p.name in SHARED_HELP}
+        task: Task[Any] = Task(run, help=shared | help, auto_shortflags=False)
+        return task
+
+    return decorate
+
+
+def _print_help(task: "Task[Any]") -> None:
+    binary = Path(sys.argv[0]).name
+    Program(namespace=Collection(task), binary=binary).run(
+        [binary, "--help", task.name.replace("_", "-")]
+    )
+    sys.exit(0)
+
+
+def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: bool) -> None:
+    from llamaops.agent.errors import as_failure, refusal
+    from llamaops.cli.terminal import Terminal
+
+    terminal = Terminal(json=flags.get("json", False), yes=flags.get("yes", False))
+    try:
+        for name in required:
+            if flags[name].startswith("-"):
+                raise refusal(
+                    flags[name], "is not a flag of this task", "Add --help to see its flags."
+                )
+        if dry and "check" not in flags:
+            raise refusal(
+                "--dry", "this task has no preview", "Run it without --dry, or use deploy --check."
+            )
+        result = body(terminal, **(flags | {"check": True} if dry else flags))
+    except Exception as error:
+        result = terminal.failed(as_failure(error))
+    terminal.finish(result)

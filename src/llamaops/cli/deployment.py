@@ -1,0 +1,49 @@
+"""How a deploy and its preview read."""
+
+from llamaops.agent.progress import Event, duration
+from llamaops.cli.reports import tell_health
+from llamaops.cli.terminal import Result, Terminal
+from llamaops.config.inventory import Host
+from llamaops.operations.deploy import Deployed
+
+
+def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: bool) -> Result:
+    for host, outcomes in found.outcomes.items():
+        for outcome in outcomes:
+            if outcome.differences:
+                consent = f" (asks to {outcome.disruption})" if outcome.disruption else ""
+                details = outcome.differences if with_diff else ()
+                terminal.tell(host, Event("pending", outcome.label + consent, details))
+        if unchanged := sum(not outcome.differences for outcome in outcomes):
+            terminal.tell(host, Event("ok", f"{unchanged} resource{'s' * (unchanged > 1)}"))
+    if not found.survey:
+        terminal.tell(node.name, Event("skipped", "it is stopped, so it cannot be looked at"))
+    return _close(terminal, found, "to change", {})
+
+
+def tell_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
+    fields = {}
+    if done.health:
+        fields = tell_health(terminal, node.name, done.health, "verified").fields
+    elif done.survey and (last := done.survey.standing):
+        text = (
+            f"last verdict, {duration(last.age)} ago: {last.verdict.name} ({last.verdict.reason})"
+        )
+        terminal.tell(node.name, Event("watchdog", text))
+        fields = {"last_verdict": last.verdict.name, "last_verdict_age": round(last.age)}
+    else:
+        terminal.tell(node.name, Event("watchdog", "no verdict yet in this boot"))
+    return _close(terminal, done, "changed", fields)
+
+
+def _close(terminal: Terminal, deployed: Deployed, verb: str, fields: dict[str, object]) -> Result:
+    changes = [
+        {"host": host, "resource": outcome.label, "differences": outcome.differences}
+        for host, outcomes in deployed.outcomes.items()
+        for outcome in outcomes
+        if outcome.differences
+    ]
+    unchanged = sum(map(len, deployed.outcomes.values())) - len(changes)
+    terminal.line(f"{len(changes)} {verb}, {unchanged} ok in {duration(terminal.elapsed)}")
+    profile = {"profile": deployed.survey.release.profile} if deployed.survey else {}
+    return Result({"changed": len(changes), "changes": changes, **profile, **fields})

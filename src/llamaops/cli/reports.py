@@ -1,0 +1,35 @@
+"""How results read, as lines and as JSON fields."""
+
+from typing import Any
+
+from llamaops.agent.errors import Exit
+from llamaops.agent.probe.health import Health
+from llamaops.agent.progress import Event
+from llamaops.cli.terminal import Result, Terminal
+from llamaops.operations.advice import NEXT_STEP
+
+
+def health_fields(health: Health) -> dict[str, Any]:
+    return {
+        "verdict": health.verdict.name,
+        "reason": health.verdict.reason,
+        "profile": health.profile or None,
+        "question": health.question or None,
+        "answer": health.answer or None,
+        "tokens_per_second": health.speed,
+        "baseline": health.baseline,
+        "vram_used_mib": health.vram_used,
+        "vram_total_mib": health.vram_total,
+    }
+
+
+def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok") -> Result:
+    verdict, details = health.verdict, [health.exchange] if health.exchange else []
+    if verdict.name == "ok" and health.profile:
+        figures = ", ".join(filter(None, (health.pace, health.vram)))
+        event = Event(if_ok, f"{health.profile} answers on the GPU: {figures}", tuple(details))
+    else:
+        details += [NEXT_STEP[verdict.name]] if health.profile and not verdict.healthy else []
+        event = Event(verdict.name, verdict.reason, tuple(details))
+    terminal.tell(host, event)
+    return Result(health_fields(health), Exit.OK if verdict.healthy else Exit.CHECK_FAILED)

@@ -1,0 +1,92 @@
+"""Tasks that ask whether a server works."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from llamaops.cli.command import command
+
+if TYPE_CHECKING:
+    from llamaops.cli.terminal import Result, Terminal
+    from llamaops.config.inventory import Host
+    from llamaops.operations.run import Run
+
+
+@command(writes=False)
+def health(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """Ask the model a question, and say whether it answers rightly, on the GPU, at speed."""
+    from llamaops.agent import checkup
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.reports import tell_health
+
+    def action(run: Run, node: Host) -> Result:
+        return tell_health(terminal, node.name, run.on(node).call(checkup.examine))
+
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command(reboot="guest or host: reboot it first, with consent.")
+def validate_reboot(
+    terminal: Terminal,
+    host: str | None = None,
+    reboot: str | None = None,
+    yes: bool = False,
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """Walk the boot order, from the host's module to tokens a second, and name the first break."""
+    from llamaops.agent.errors import Exit, Failure, Problem, refusal
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.reports import health_fields
+    from llamaops.cli.terminal import Result
+    from llamaops.operations.validate import validate
+
+    if reboot not in (None, "guest", "host"):
+        raise refusal("--reboot", f"cannot be {reboot}", "Give guest or host.")
+
+    def action(run: Run, node: Host) -> Result:
+        found = validate(run, node, reboot)
+        links = [
+            {"name": name, "ok": not link.fix, "detail": link.detail}
+            for name, link in found.links.items()
+        ]
+        fields = health_fields(found.health) if found.health else {}
+        fields |= {"verdict": found.verdict, "broken": found.broken, "links": links}
+        if not found.broken:
+            terminal.line(f"All {len(links)} links hold: {found.verdict}")
+            return Result(fields)
+        link = found.links[found.broken]
+        cause = f"the first broken link is {found.broken}: {link.detail}"
+        failed = terminal.failed(
+            Failure(Exit.CHECK_FAILED, Problem(node.name, cause, link.fix or ""))
+        )
+        return Result(fields | failed.fields, failed.code)
+
+    return on_each(terminal, inventory, host, action, go_on=not reboot)
+
+
+@command(
+    writes=False,
+    url="The server's address. An API key is read from LLAMA_API_KEY.",
+    timeout="Seconds to wait for an answer. Default: 60.",
+    model="The model to ask for, on a server that has several.",
+    exact_ok="Demand the single word OK. Healthy small and thinking models fail this.",
+)
+def probe(
+    terminal: Terminal,
+    url: str | None = None,
+    timeout: str = "60",
+    model: str = "",
+    exact_ok: bool = False,
+    json: bool = False,
+) -> Result:
+    """Judge any OpenAI-compatible server by its answer alone. No inventory, no SSH."""
+    from llamaops.cli.reports import tell_health
+    from llamaops.operations.probe import probe_url
+
+    found = probe_url(url or "", timeout, model, exact_ok=exact_ok)
+    result = tell_health(terminal, "server", found)
+    terminal.line("Judged by the answer alone: the GPU and the speed were not checked.")
+    return result

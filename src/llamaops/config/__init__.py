@@ -1,0 +1,1 @@
+"""Inventory, profiles, roles and templates, read into checked and frozen values."""

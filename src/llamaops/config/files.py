@@ -1,0 +1,56 @@
+"""Finding and reading the operator's files."""
+
+import codecs
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaops.agent.errors import refusal
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the shipped files inside the package; a checkout has them at its top.
+SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parents[1]
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The operator's folder, laid over the shipped files: a file of the same name wins."""
+
+    inventory: Path  # the folder that holds the inventory
+
+    def search(self, kind: str) -> list[Path]:
+        """Where `templates` or `roles` are looked for, the operator's first."""
+        above = [self.inventory.parent] if self.inventory.name == "inventory" else []
+        return [root / kind for root in dict.fromkeys([self.inventory, *above, SHIPPED])]
+
+    def profiles(self) -> dict[str, Path]:
+        folders = (SHIPPED / "inventory/profiles", self.inventory / "profiles")
+        files = (file for folder in folders for file in folder.glob("[!.]*.env"))
+        return dict(sorted({file.stem: file for file in files}.items()))
+
+
+def shown(path: Path) -> str:
+    """A path as the operator would type it."""
+    relative = os.path.relpath(path)
+    return str(path) if relative.startswith("..") else relative
+
+
+def read_text(path: Path, limit_kib: int) -> str:
+    """UTF-8, or the UTF-16 that Notepad writes; with or without a byte-order mark."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_kib * 1024 + 1)
+    except OSError as error:
+        raise refusal(shown(path), f"cannot be read: {error.strerror}", "Check the path.") from None
+    if len(data) > limit_kib * 1024:
+        raise refusal(
+            shown(path), f"is larger than {limit_kib} KiB", "Check that this is the right file."
+        )
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise refusal(
+            f"{shown(path)}:{line}", "this line is not UTF-8", "Save the file as UTF-8."
+        ) from None

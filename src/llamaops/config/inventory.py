@@ -1,0 +1,142 @@
+"""The inventory: its Proxmox hosts and its nodes, checked."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
+from llamaops.config import roles, schema
+from llamaops.config.files import Folder, shown
+from llamaops.config.groups import Groups
+from llamaops.config.schema import Settings
+from llamaops.config.yamlfile import Located
+from llamaops.remote.target import Target
+
+PROXMOX, NODES = "proxmox", "llama_nodes"
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    settings: Settings
+    written: Located  # role defaults and inventory variables, as written
+    folder: Folder
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """What roles and templates see."""
+        return {**self.written, **dict(self.settings), "inventory_hostname": self.name}
+
+    @property
+    def through_pct(self) -> bool:
+        return bool(self.settings.lxc_host and not self.settings.ansible_host)
+
+    @property
+    def target(self) -> Target:
+        settings = self.settings
+        flags = {"-l": settings.ansible_user, "-p": settings.ansible_port}
+        options = [str(word) for pair in flags.items() if pair[1] for word in pair]
+        if key := settings.ansible_ssh_private_key_file:
+            options += ["-o", f'IdentityFile="{key.replace("%", "%%")}"']
+        options += settings.ansible_ssh_common_args
+        return Target(
+            self.name, settings.ansible_host or self.name, tuple(options), self.folder.inventory
+        )
+
+
+@dataclass(frozen=True)
+class Inventory:
+    path: Path
+    proxmox: dict[str, Host]
+    nodes: dict[str, Host]
+    groups: Groups
+
+    def host_of(self, node: Host) -> Host | None:
+        return self.proxmox.get(node.settings.lxc_host or "")
+
+    def guests_of(self, host: Host) -> list[Host]:
+        return [node for node in self.nodes.values() if node.settings.lxc_host == host.name]
+
+    def select(self, pattern: str | None) -> list[Host]:
+        """The nodes that `--host` names: a node, a group, or a comma list of them."""
+        listing = ", ".join(self.nodes)
+        if pattern is None:
+            if len(self.nodes) > 1:
+                raise refusal(
+                    "--host",
+                    "is needed: there are several nodes",
+                    f"Choose from {listing}, or all.",
+                )
+            return list(self.nodes.values())
+        chosen: dict[str, Host] = {}
+        for word in map(str.strip, pattern.split(",")):
+            names = [word] if word in self.nodes else self.groups.members(word)
+            if not (found := {name: self.nodes[name] for name in names if name in self.nodes}):
+                hint = f"{did_you_mean(word, [*self.nodes, *self.groups.names])}Its nodes are: {listing}."
+                raise refusal(
+                    "--host", f"{shown(self.path)} has no node or group of nodes named {word}", hint
+                )
+            chosen |= found
+        return list(chosen.values())
+
+
+def load(path: Path) -> Inventory:
+    if not path.exists():
+        hint = "Start from inventory/hosts.example.yml, or name another with --inventory."
+        raise refusal(shown(path), "there is no such inventory", hint)
+    groups, folder = Groups(path), Folder(path.parent)
+    proxmox, nodes = groups.members(PROXMOX), groups.members(NODES)
+    if not nodes:
+        hint = (
+            f"{did_you_mean(NODES, set(groups.names) - {NODES})}List them under `{NODES}: hosts:`."
+        )
+        raise refusal(
+            shown(path), "has no nodes", hint.replace("Did you mean", "Did you misspell it as")
+        )
+
+    hosts, problems = {}, list[Problem]()
+    defaults = roles.defaults(folder, roles.SHIPPED_ROLES)
+    for name in (*proxmox, *nodes):
+        try:
+            hosts[name] = _host(name, defaults, groups.variables(name), folder)
+        except Failure as failure:
+            problems += failure.problems
+    checked = [hosts[name] for name in nodes if name in hosts]
+    refuse_if_any([*problems, *_misplaced(checked, proxmox)])
+    return Inventory(
+        path, {name: hosts[name] for name in proxmox}, {node.name: node for node in checked}, groups
+    )
+
+
+def _host(name: str, shipped_defaults: Located, given: Located, folder: Folder) -> Host:
+    if not re.fullmatch(schema.NAME, name):
+        hint = "Write each host out, with its address in ansible_host and its port in ansible_port."
+        raise refusal(given.place, f"{name} is not a plain host name", hint)
+    written = Located(given.place)
+    written.overlay(shipped_defaults)
+    written.overlay(given)
+    if own_roles := schema.validate(written).llama_extra_roles:
+        written.overlay(roles.defaults(folder, own_roles, given.where("llama_extra_roles")))
+        written.overlay(given)
+    return Host(name, schema.validate(written), written, folder)
+
+
+def _misplaced(nodes: list[Host], proxmox: list[str]) -> list[Problem]:
+    problems, owners = [], dict[tuple[str, int], str]()
+    for node in nodes:
+        host, vmid, where = node.settings.lxc_host, node.settings.lxc_vmid, node.written.where
+        if host is not None and host not in proxmox:
+            hint = f"{did_you_mean(host, proxmox)}List it under `{PROXMOX}: hosts:`."
+            problems.append(Problem(where("lxc_host"), f"{host} is not a Proxmox host", hint))
+        elif host is not None and vmid is None:
+            problems.append(
+                Problem(where("lxc_host"), f"{node.name} has no lxc_vmid", "Add its container ID.")
+            )
+        elif host and vmid and (owner := owners.setdefault((host, vmid), node.name)) != node.name:
+            problems.append(
+                Problem(
+                    where("lxc_vmid"), f"{vmid} is {owner}'s already", "Give each node its own."
+                )
+            )
+    return problems

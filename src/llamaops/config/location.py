@@ -1,0 +1,31 @@
+"""Which inventory a command uses."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaops.config.files import Folder
+
+DEFAULT, FALLBACK = "inventory/hosts.yml", "inventory/lab.yml"
+
+
+@dataclass(frozen=True)
+class Location:
+    path: Path
+    is_fallback: bool = False
+
+    @property
+    def folder(self) -> Folder:
+        return Folder(self.path.parent)
+
+
+def locate(option: str | None) -> Location:
+    """The file need not exist: the offline commands want only its folder."""
+    if named := option or os.environ.get("LLAMAOPS_INVENTORY"):
+        path = Path(os.path.abspath(Path(named).expanduser()))  # noqa: PTH100 (keeps links)
+        return Location(path / "hosts.yml" if path.is_dir() else path)
+    for folder in (Path.cwd(), *Path.cwd().parents):  # upward, as Invoke looks for tasks.py
+        for name in (DEFAULT, FALLBACK):
+            if (folder / name).exists():
+                return Location(folder / name, name == FALLBACK)
+    return Location(Path.cwd() / DEFAULT)

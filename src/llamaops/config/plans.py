@@ -1,0 +1,103 @@
+"""What the inventory wants on each host. Python decides; roles and templates say how it is written."""
+
+import getpass
+import os
+import socket
+
+from llamaops.agent import settings, store
+from llamaops.agent.proxmox import devices, passthrough
+from llamaops.agent.proxmox.host import Facts
+from llamaops.agent.release import stack
+from llamaops.agent.release.draft import Offer
+from llamaops.agent.release.hub import Hub
+from llamaops.agent.release.record import Image
+from llamaops.agent.resources.converge import Plan
+from llamaops.config import profiles, roles, secrets
+from llamaops.config.inventory import Host
+from llamaops.config.templates import Templates
+from llamaops.remote import program
+
+HUGGING_FACE = "https://huggingface.co"
+
+
+def device_paths(node: Host) -> tuple[str, ...]:
+    return devices.paths(node.settings.nvidia_cards)
+
+
+def node_settings(node: Host) -> settings.Node:
+    given = node.settings
+    return settings.Node(
+        stack_dir=given.llama_dir,
+        models_dir=given.llama_models_dir,
+        devices=device_paths(node),
+        probe=given.llama_probe,
+        floor_share=given.llama_floor_share,
+        stall_seconds=given.llama_stall_seconds,
+        drain_seconds=given.llama_drain_seconds,
+        postboot_delay=given.llama_postboot_delay,
+        postboot_always_restart=given.llama_postboot_always_restart,
+        probe_interval=given.watchdog_probe_interval,
+        restart_budget=given.watchdog_restart_budget,
+        budget_window=given.watchdog_budget_window,
+    )
+
+
+def offer(node: Host) -> Offer:
+    templates = Templates(node.folder)
+    every = profiles.every(node.folder)
+    first = profiles.named(
+        node.folder, node.settings.llama_profile, node.written.where("llama_profile")
+    )
+    placeholders = {"image": stack.IMAGE, "command": stack.COMMAND, "devices": device_paths(node)}
+    return Offer(
+        template=templates.file("compose/compose.yaml.j2", node.variables | placeholders),
+        profiles={name: profile.env(templates) for name, profile in every.items()},
+        first_profile=first.name,
+        first_image=Image(name=node.settings.llama_image),
+    )
+
+
+def hub(node: Host) -> Hub:
+    endpoint = node.settings.llama_hf_endpoint or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
+    return Hub(endpoint.rstrip("/"), secrets.hub_token(node))
+
+
+def operator_name() -> str:
+    return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
+
+
+def for_node(node: Host, offered: Offer, api_key: str) -> Plan:
+    decided = {
+        "agent_path": str(settings.AGENT),
+        "agent_program": program.source(),
+        "agent_state": str(store.STATE),
+        "agent_settings_path": str(settings.SETTINGS),
+        "agent_settings": store.dumps(node_settings(node)),
+        "api_key": api_key,
+        "profiles": [{"name": name, "env": env} for name, env in offered.profiles.items()],
+    }
+    names = ("llama", "watchdog", *node.settings.llama_extra_roles)
+    return roles.plan(node.folder, names, node.variables | decided)
+
+
+def for_driver(host: Host, guests: list[Host]) -> Plan:
+    """The same for every node of a Proxmox host. With no guests, the host is a node itself."""
+    cards = tuple(
+        sorted({card for node in guests or [host] for card in node.settings.nvidia_cards})
+    )
+    decided = {
+        "cards": cards,
+        "devices": devices.paths(cards),
+        "vmids": [node.settings.lxc_vmid for node in guests],
+    }
+    own_roles = host.settings.llama_extra_roles if guests else ()
+    return roles.plan(host.folder, ("nvidia", *own_roles), host.variables | decided)
+
+
+def for_passthrough(node: Host, facts: Facts) -> Plan:
+    decided = {
+        "devices": device_paths(node),
+        "lacking": passthrough.plan(facts.config, facts.devices),
+        "config_digest": facts.config.digest,
+    }
+    return roles.plan(node.folder, ("passthrough",), node.variables | decided)

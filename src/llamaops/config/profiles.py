@@ -1,0 +1,74 @@
+"""The operator's profiles, and the form that they take on the node."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
+from llamaops.agent.profile import reader
+from llamaops.agent.profile.command import Dialect, arguments, derive
+from llamaops.config.files import Folder, read_text, shown
+from llamaops.config.templates import Templates
+
+LIMIT_KIB = 64
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    path: Path
+    values: dict[str, str]
+
+    @property
+    def args(self) -> list[str]:
+        return arguments(self.values, Dialect())
+
+    def env(self, templates: Templates) -> str:
+        """The node's copy: normalised, and with the keys that Compose cannot work out."""
+        variables = {
+            "name": self.name,
+            "values": self.values,
+            "derived": derive(self.name, self.values),
+        }
+        return templates.file("env/profile.env.j2", variables)
+
+
+def read(path: Path) -> Profile:
+    return Profile(path.stem, path, reader.read(read_text(path, LIMIT_KIB), shown(path)))
+
+
+def named(folder: Folder, name: str, place: str = "") -> Profile:
+    files = folder.profiles()
+    if (file := files.get(name) or files.get(name.removesuffix(".env"))) is None:
+        hint = f"{did_you_mean(name, files)}The profiles are: {', '.join(files)}."
+        raise refusal(
+            place or shown(folder.inventory / "profiles"), f"there is no profile {name}", hint
+        )
+    return read(file)
+
+
+def named_or_at(folder: Folder, name: str) -> Profile:
+    is_file = name not in folder.profiles() and (Path(name).is_file() or "/" in name)
+    return read(Path(name).absolute()) if is_file else named(folder, name)
+
+
+def readable(folder: Folder) -> tuple[dict[str, Profile], list[Problem]]:
+    profiles, problems = {}, list[Problem]()
+    for name, file in folder.profiles().items():
+        try:
+            if not re.fullmatch(r"\w[\w .+-]*", name):
+                raise refusal(
+                    shown(file),
+                    "is no usable name for a profile",
+                    "Use letters, digits, dots and dashes.",
+                )
+            profiles[name] = read(file)
+        except Failure as failure:
+            problems += failure.problems
+    return profiles, problems
+
+
+def every(folder: Folder) -> dict[str, Profile]:
+    profiles, problems = readable(folder)
+    refuse_if_any(problems)
+    return profiles

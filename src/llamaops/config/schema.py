@@ -1,0 +1,126 @@
+"""Every inventory key that llamaops reads. A key with no default here has one in a role."""
+
+import re
+import shlex
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from llamaops.agent.errors import Problem, did_you_mean, refuse_if_any
+from llamaops.config.yamlfile import Located
+
+OURS = ("llama_", "lxc_", "nvidia_", "watchdog_")
+NAME = r"\w[\w.+-]*"
+
+
+def _shaped(regex: str, description: str, tidy: Callable[[str], str] = str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(regex, value):
+            raise ValueError(f"must be {description}")
+        return tidy(value)
+
+    return AfterValidator(check)
+
+
+def _words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _no_truth_value(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return value
+
+
+def _no_slash(text: str) -> str:
+    return text.rstrip("/")
+
+
+Name = Annotated[str, _shaped(NAME, "a name of letters, digits, dots and dashes")]
+Address = Annotated[str, _shaped(r"[\w:][\w.:%@-]*", "your host's own address or ssh alias")]
+Folder = Annotated[str, _shaped(r"(/[^/\x00-\x1f]+)+/?", "an absolute path", _no_slash)]
+Url = Annotated[
+    str,
+    _shaped(r"https?://[^\s/@]+(/\S*)?", "an http or https address with no password", _no_slash),
+]
+ImageName = Annotated[str, _shaped(r"[a-z0-9][\w./:@-]*", "a Docker image such as name:tag")]
+Variable = Annotated[str, _shaped(r"[A-Z_][A-Z0-9_]*", "the NAME of an environment variable")]
+Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Whole = Annotated[int, BeforeValidator(_no_truth_value), Field(ge=0)]
+Seconds = Annotated[float, BeforeValidator(_no_truth_value), Field(ge=0, le=10**7)]
+
+
+def _key(description: str, default: Any = ..., **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+# fmt: off
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+
+    ansible_host: Address | None = _key("An address or an ssh alias. Without one, a container is reached through `pct exec`.", None)
+    ansible_user: Name | None = _key("The SSH user. Any but root needs sudo.", None)
+    ansible_port: Whole | None = _key("The SSH port.", None, ge=1, le=65535)
+    ansible_ssh_private_key_file: str | None = _key("The SSH key.", None)
+    ansible_ssh_common_args: Words = _key("More options for ssh, such as `-F FILE` or `-J HOST`.", ())
+    ansible_python_interpreter: str = _key("Python 3.10 or later on the host.", "python3")
+
+    lxc_host: str | None = _key("The node's host in the `proxmox` group. Leave it out for a plain machine.", None)
+    lxc_vmid: Whole | None = _key("The node's container ID.", None, ge=100, le=999_999_999)
+
+    nvidia_cards: tuple[Annotated[Whole, Field(le=253)], ...] = _key("The node's cards: the N of each /dev/nvidiaN.", min_length=1)
+    nvidia_modules: tuple[Name, ...] = _key("Kernel modules that the host loads at boot.")
+
+    llama_profile: Name = _key("The profile of the first deploy. After that the node's stands.")
+    llama_image: ImageName = _key("The image of the first deploy. After that the node's stands.")
+    llama_dir: Folder = _key("The stack's folder on the node.")
+    llama_models_dir: Folder = _key("The models' folder on the node. The server sees it as /models.")
+    llama_extra_roles: tuple[Name, ...] = _key("Roles of your own, applied to this host after the shipped ones.", ())
+    llama_api_key_env: Variable | None = _key("The environment variable that holds the API key.", None)
+    llama_api_key_command: Words = _key("Or a command that prints it.", ())
+    llama_hf_token_env: Variable | None = _key("The variable that holds a Hugging Face token. Otherwise HF_TOKEN, if set.", None)
+    llama_hf_token_command: Words = _key("Or a command that prints it.", ())
+    llama_hf_endpoint: Url | None = _key("The model hub. Otherwise HF_ENDPOINT, or Hugging Face.", None)
+    llama_probe: Literal["question", "exact-ok"] = _key("What a probe asks. Healthy small and thinking models fail `exact-ok`.")
+    llama_floor_share: float = _key("The share of its baseline under which a server is slow.", ge=0, le=1)
+    llama_stall_seconds: Seconds = _key("How long a load or a request may show no progress.", ge=1)
+    llama_drain_seconds: Seconds = _key("How long a change waits for running requests.")
+    llama_postboot_delay: Seconds = _key("Seconds between the start at boot and the post-boot check.")
+    llama_postboot_always_restart: bool = _key("Restart the server after every boot, slow or not.")
+    llama_log_size: Annotated[str, _shaped(r"\d+[kmg]", "a size such as 10m")] = _key("The size at which Docker rotates the server's log.")
+    llama_log_files: Whole = _key("How many of those logs it keeps.", ge=1)
+
+    watchdog_interval: Whole = _key("Seconds between the watchdog's passes.", ge=1)
+    watchdog_probe_interval: Seconds = _key("Seconds after which it asks the model, even with no traffic.")
+    watchdog_restart_budget: Whole = _key("Restarts that it may make before it gives up.")
+    watchdog_budget_window: Seconds = _key("Seconds with no fault after which that budget is full again.")
+# fmt: on
+
+
+def validate(variables: Located) -> Settings:
+    """Refuses with every mistake at once. Keys without one of our prefixes are the operator's."""
+    known = Settings.model_fields
+    problems = [
+        Problem(variables.where(key), f"{key} is not an inventory key", _alternative(key))
+        for key in variables
+        if key.lower().startswith(OURS) and key not in known
+    ]
+    try:
+        settings = Settings.model_validate(dict(variables))
+    except ValidationError as error:
+        for mistake in error.errors():
+            key = str(mistake["loc"][0])
+            cause = mistake["msg"].removeprefix("Value error, ").replace("Input should", "must")
+            cause = cause.replace("a valid tuple", "a list").replace("Tuple should", "must")
+            problems.append(
+                Problem(variables.where(key), f"{key} {cause}", str(known[key].description))
+            )
+    refuse_if_any(problems)
+    return settings
+
+
+def _alternative(key: str) -> str:
+    if key in ("llama_api_key", "llama_hf_token"):
+        return f"Keep secrets out of the inventory: use {key}_env or {key}_command."
+    return f"{did_you_mean(key.lower(), Settings.model_fields)}docs/reference.md lists the keys."

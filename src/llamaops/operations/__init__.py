@@ -1,0 +1,1 @@
+"""What the commands do: sequences of steps that return results, and print nothing."""

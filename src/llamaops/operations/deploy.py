@@ -1,0 +1,140 @@
+"""`deploy`: look at everything, ask, and only then change the Proxmox host, the node and the server."""
+
+from dataclasses import dataclass, field
+
+from llamaops.agent import checkup, lock, systemd
+from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.probe.health import Health
+from llamaops.agent.proxmox import host as proxmox
+from llamaops.agent.proxmox import passthrough
+from llamaops.agent.release import transaction
+from llamaops.agent.release.draft import Change
+from llamaops.agent.release.transaction import Survey
+from llamaops.agent.resources import converge
+from llamaops.agent.resources.converge import Outcome, Plan
+from llamaops.config import plans, secrets
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+
+
+@dataclass
+class Deployed:
+    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)  # by host
+    survey: Survey | None = None  # None if the guest is stopped, in a preview
+    health: Health | None = None  # None if the model was not asked
+
+    @property
+    def changes(self) -> list[Outcome]:
+        return [
+            outcome for found in self.outcomes.values() for outcome in found if outcome.differences
+        ]
+
+
+class Deploy:
+    def __init__(
+        self, run: Run, node: Host, *, force: bool = False, accept_slower: bool = False
+    ) -> None:
+        """Renders everything, so that a mistake in the operator's files stops it before it connects."""
+        self.run, self.node, self.host = run, node, run.inventory.host_of(node)
+        offer = plans.offer(node)
+        self.change = Change(
+            "deploy",
+            plans.operator_name(),
+            offer,
+            plans.hub(node),
+            force=force,
+            accept_slower=accept_slower,
+        )
+        self.plan = plans.for_node(node, offer, secrets.api_key(node))
+        guests = run.inventory.guests_of(self.host) if self.host else []
+        self.driver_plan = plans.for_driver(self.host or node, guests)
+
+    def preview(self) -> Deployed:
+        """Writes nothing on any host."""
+        found, guest_runs = Deployed(), True
+        if host := self.host:
+            facts = self._facts(host)
+            both = self.driver_plan + plans.for_passthrough(self.node, facts)
+            found.outcomes[host.name] = self.run.on(host).call(converge.check, both)
+            guest_runs = facts.guest_running
+            for major in passthrough.plan(facts.config, facts.devices).unused_majors:
+                self.run.say(
+                    host,
+                    "note",
+                    f"the container is allowed major {major}, which the GPU does not use",
+                )
+        elif not self.run.on(self.node).call(systemd.in_container):
+            self.plan = self.driver_plan + self.plan
+        if guest_runs:
+            self._preview_node(found)
+        return found
+
+    def apply(self) -> Deployed:
+        done = self.preview()
+        if done.survey and done.survey.locked_by:
+            raise lock.taken(done.survey.locked_by, self.node.name)
+        disruptions = [outcome.disruption for outcome in done.changes if outcome.disruption]
+        for action in disruptions:
+            self.run.operator.require_consent(self.node.name, action)
+        if self.host:
+            self._apply_host(self.host, done, consented=bool(disruptions))
+        guest_started = bool(disruptions) or not done.survey
+        if guest_started:
+            self.run.rejoin(self.node)
+            self._preview_node(done)
+        self._apply_node(done, guest_started)
+        return done
+
+    def _facts(self, host: Host) -> proxmox.Facts:
+        vmid = self.node.settings.lxc_vmid or 0
+        return self.run.on(host).call(proxmox.facts, vmid, plans.device_paths(self.node))
+
+    def _survey(self) -> Survey:
+        return self.run.on(self.node).call(
+            transaction.survey, plans.node_settings(self.node), self.change
+        )
+
+    def _preview_node(self, found: Deployed) -> None:
+        found.survey = self._survey()
+        resources = self.run.on(self.node).call(converge.check, self.plan)
+        found.outcomes[self.node.name] = resources + found.survey.outcomes
+
+    def _apply_host(self, host: Host, done: Deployed, *, consented: bool) -> None:
+        if _any_differ(done.outcomes[host.name]):
+            outcomes = self._converge(host, self.driver_plan)
+            # The UVM major is known only now that the module is loaded.
+            entries = plans.for_passthrough(self.node, self._facts(host))
+            done.outcomes[host.name] = outcomes + self._converge(host, entries, consented)
+        self._count(host, done.outcomes[host.name])
+
+    def _apply_node(self, done: Deployed, guest_started: bool) -> None:
+        agent, outcomes = self.run.on(self.node), done.outcomes[self.node.name]
+        if _any_differ(outcomes):
+            outcomes = self._converge(self.node, self.plan)
+            done.survey = self._survey()
+            if _any_differ(done.survey.outcomes):
+                released = agent.call(transaction.perform, self.change)
+                done.health, outcomes = released.health, outcomes + released.outcomes
+            else:
+                outcomes += done.survey.outcomes
+        done.outcomes[self.node.name] = outcomes
+        self._count(self.node, outcomes)
+        # A reload of systemd can take the GPU from a running container.
+        if not done.health and (guest_started or any(change.reloads for change in done.changes)):
+            done.health = agent.call(checkup.verify)
+            if (verdict := done.health.verdict).name not in ("ok", "stopped"):
+                cause = f"the server is {verdict.name}: {verdict.reason}"
+                raise Failure(
+                    Exit.UNHEALTHY, Problem(self.node.name, cause, "Run validate-reboot.")
+                )
+
+    def _converge(self, host: Host, plan: Plan, may_disrupt: bool = False) -> list[Outcome]:
+        return self.run.on(host).call(converge.apply, plan, str(self.change), may_disrupt)
+
+    def _count(self, host: Host, outcomes: list[Outcome]) -> None:
+        if unchanged := sum(not outcome.differences for outcome in outcomes):
+            self.run.say(host, "ok", f"{unchanged} resource{'s' * (unchanged > 1)}")
+
+
+def _any_differ(outcomes: list[Outcome]) -> bool:
+    return any(outcome.differences for outcome in outcomes)

@@ -1,0 +1,54 @@
+"""`render`: every file that a first deploy would write, in a folder, with no connection."""
+
+from pathlib import Path
+
+from llamaops.agent.proxmox import devices
+from llamaops.agent.proxmox.config import ContainerConfig
+from llamaops.agent.proxmox.host import Facts
+from llamaops.agent.release.stack import compose_file
+from llamaops.agent.resources.containers import ConfigLines
+from llamaops.agent.resources.converge import Plan
+from llamaops.agent.resources.files import File
+from llamaops.agent.system import write_text
+from llamaops.config import plans
+from llamaops.config.inventory import Host, Inventory
+
+
+def render(inventory: Inventory, nodes: list[Host], out: Path) -> list[Path]:
+    """Each host's files go under OUT/HOST. Secrets are left out."""
+    files = {
+        out / host / file.path.lstrip("/"): file
+        for node in nodes
+        for host, wanted in _files(inventory, node).items()
+        for file in wanted
+    }
+    for path, file in files.items():
+        write_text(path, file.content, int(file.mode, 8))
+    return list(files)
+
+
+def _files(inventory: Inventory, node: Host) -> dict[str, list[File]]:
+    offer, stack = plans.offer(node), plans.node_settings(node)
+    files = {
+        node.name: [
+            *_written_by(plans.for_node(node, offer, api_key="")),
+            File(str(stack.compose_file), content=compose_file(offer.template, offer.first_image)),
+            File(str(stack.env_file), content=offer.profiles[offer.first_profile]),
+        ]
+    }
+    if host := inventory.host_of(node):
+        wanted = tuple(devices.device(path, None) for path in stack.devices)
+        bare = Facts(ContainerConfig(""), guest_running=False, devices=wanted)
+        plan = plans.for_driver(host, inventory.guests_of(host)) + plans.for_passthrough(node, bare)
+        files[host.name] = _written_by(plan)
+    return files
+
+
+def _written_by(plan: Plan) -> list[File]:
+    resources = [step.resource for step in plan.steps]
+    additions = [
+        File(f"{lines.label}.additions", content=lines.content)
+        for lines in resources
+        if isinstance(lines, ConfigLines)
+    ]
+    return [resource for resource in resources if isinstance(resource, File)] + additions

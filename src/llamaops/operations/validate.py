@@ -1,0 +1,121 @@
+"""`validate-reboot`: walk the boot order, from the host's kernel module to tokens a second."""
+
+from dataclasses import dataclass
+
+from llamaops.agent import chain, checkup, lock, system, systemd
+from llamaops.agent.chain import Link, Subject
+from llamaops.agent.probe.health import Health
+from llamaops.agent.probe.verdict import VerdictName
+from llamaops.agent.proxmox import guest
+from llamaops.config import plans
+from llamaops.config.inventory import Host
+from llamaops.operations.advice import NEXT_STEP
+from llamaops.operations.run import Run
+
+# The last links, and the verdicts that break each.
+SERVER_LINKS: dict[str, tuple[VerdictName, ...]] = {
+    "api": ("down", "stopped", "loading", "wedged", "unauthorized"),
+    "gpu": ("gpu-lost", "cpu-fallback"),
+    "answer": ("garbage", "unknown"),
+    "speed": ("slow",),
+}
+
+
+@dataclass(frozen=True)
+class Validation:
+    links: dict[str, Link]  # as far as the first broken one
+    verdict: VerdictName
+    health: Health | None
+
+    @property
+    def broken(self) -> str | None:
+        return next((name for name, link in self.links.items() if link.fix), None)
+
+
+def validate(run: Run, node: Host, reboot: str | None) -> Validation:
+    host = run.inventory.host_of(node)
+    subject = Subject(node.settings.lxc_vmid or 0, plans.device_paths(node))
+    old_boot = _reboot(run, node, host, reboot) if reboot else None
+    links: dict[str, Link] = {}
+    found: Health | None = None
+
+    def intact() -> bool:
+        return not any(link.fix for link in links.values())
+
+    if host:
+        links |= run.on(host).call(chain.walk, subject, list(chain.ON_THE_HOST))
+        _tell(run, host, list(chain.ON_THE_HOST), links)
+    if intact():
+        if old_boot is not None:
+            run.say(node, "rebooted", f"its boot ID is now {run.rejoin(node, old_boot)}")
+        links |= run.on(node).call(chain.walk, subject, list(chain.ON_THE_NODE))
+    _tell(run, node, list(chain.ON_THE_NODE), links)
+    if intact():
+        found = run.on(node).call(checkup.verify if reboot else checkup.examine)
+        links |= _server_links(found)
+    _tell(run, node, list(SERVER_LINKS), links)
+    return Validation(
+        links, found.verdict.name if found else list(links.values())[-1].verdict, found
+    )
+
+
+def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
+    """Reboot with consent, and return the boot ID that the node had; none if it was stopped."""
+    vmid, old_boot = node.settings.lxc_vmid or 0, ""
+    if not host or run.on(host).call(guest.init_pid, vmid):
+        old_boot = run.on(node).call(system.boot_id)
+        if holder := run.on(node).call(lock.holder, "change"):
+            raise lock.taken(holder, node.name)
+    target = host if host and what == "host" else node
+    others = " and stop all its guests" if target is host else ""
+    run.operator.require_consent(target.name, f"reboot {target.name}{others}")
+    run.say(target, "rebooting", f"the {what}")
+    if host and target is host:
+        run.leave(node)
+        old_host_boot = run.on(host).call(system.boot_id)
+        run.on(host).call(systemd.reboot)
+        run.say(host, "rebooted", f"its boot ID is now {run.rejoin(host, old_host_boot)}")
+    elif host:
+        run.leave(node)
+        run.on(host).call(guest.start_or_restart, vmid)
+    else:
+        run.on(node).call(systemd.reboot)
+    return old_boot
+
+
+def _server_links(found: Health) -> dict[str, Link]:
+    verdict = found.verdict
+    links: dict[str, Link] = {}
+    for name, breaks in SERVER_LINKS.items():
+        if verdict.name in breaks:
+            return links | {
+                name: Link(
+                    f"{verdict.name}: {verdict.reason}", NEXT_STEP[verdict.name], verdict.name
+                )
+            }
+        if name != "api" and verdict.name in ("busy", "asleep"):
+            break
+        links[name] = Link(_detail(name, found))
+    return links
+
+
+def _detail(link: str, found: Health) -> str:
+    if link == "api":
+        return (
+            "the model is loaded"
+            if found.verdict.name not in ("busy", "asleep")
+            else f"{found.verdict.name}: {found.verdict.reason}"
+        )
+    if link == "gpu":
+        return found.vram or "the server is on the card"
+    if link == "answer":
+        return found.exchange
+    return found.pace
+
+
+def _tell(run: Run, host: Host, names: list[str], links: dict[str, Link]) -> None:
+    for name in names:
+        if link := links.get(name):
+            run.say(host, "broken" if link.fix else "ok", f"{name}: {link.detail}")
+        else:
+            run.say(host, "skipped", name)

@@ -1,0 +1,93 @@
+"""Opening a Fabric connection along a route, with a deadline on every step."""
+
+import logging
+import socket
+import subprocess
+from typing import Any
+
+import fabric
+import paramiko
+
+from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.remote.hostkeys import KnownHosts
+from llamaops.remote.identities import Identities
+from llamaops.remote.target import Prompts, Route
+
+logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints tracebacks
+
+
+class NoAnswer(Failure):
+    """A host that cannot be reached now, and may be in a moment."""
+
+    def __init__(self, name: str, cause: str, hint: str, details: tuple[str, ...] = ()) -> None:
+        super().__init__(Exit.UNREACHABLE, Problem(name, cause, hint, details))
+
+
+def connect(name: str, route: Route, prompts: Prompts) -> fabric.Connection:
+    known_hosts = KnownHosts(name, route, prompts)
+
+    def transport(link: Any, **options: Any) -> paramiko.Transport:
+        if isinstance(link, socket.socket) and link.family != socket.AF_UNIX:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        made = paramiko.Transport(link, **options)
+        security = made.get_security_options()
+        security.key_types = known_hosts.preferring_known(tuple(security.key_types))
+        return made
+
+    options = {
+        "auth_strategy": Identities(route, prompts),
+        "transport_factory": transport,
+        "banner_timeout": route.timeout,
+        "auth_timeout": 30,
+        "channel_timeout": route.timeout,
+        **({"sock": _through_command(route.proxy_command)} if route.proxy_command else {}),
+    }
+    connection = fabric.Connection(
+        route.hostname,
+        user=route.user,
+        port=route.port,
+        config=fabric.Config(ssh_config=paramiko.SSHConfig(), lazy=True),
+        gateway=connect(name, route.jump, prompts) if route.jump else None,
+        connect_timeout=route.timeout,
+        connect_kwargs=options,
+    )
+    connection.client.set_missing_host_key_policy(known_hosts)
+    try:
+        connection.open()
+    except (Failure, OSError, EOFError, paramiko.SSHException) as error:
+        close(connection)
+        raise _explain(name, route, error) from None
+    connection.transport.set_keepalive(15)
+    return connection
+
+
+def close(connection: fabric.Connection) -> None:
+    connection.client.close()
+    if connection.gateway:
+        close(connection.gateway)
+
+
+def _through_command(command: str) -> socket.socket:
+    """A ProxyCommand is the operator's own shell line. It ends when its socket closes."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        subprocess.Popen(
+            f"exec {command}", shell=True, stdin=theirs.fileno(), stdout=theirs.fileno()
+        )
+    return ours
+
+
+def _explain(name: str, route: Route, error: Exception) -> Failure:
+    if isinstance(error, Failure):
+        return error
+    if isinstance(error, paramiko.AuthenticationException):
+        cause = f"{route.user}@{route.hostname} accepts none of your keys"
+        hint = "Check ansible_user, and add the key with ssh-add or ssh-copy-id."
+        return Failure(Exit.UNREACHABLE, Problem(name, cause, hint))
+    if isinstance(error, paramiko.ssh_exception.NoValidConnectionsError):
+        error = next(iter(error.errors.values()))
+    why = getattr(error, "strerror", None) or str(error) or "it closed the connection"
+    if "banner" in why or why == "No existing session":
+        why = "no SSH server answers there"
+    cause = f"cannot connect to {route.hostname} port {route.port}: {why[0].lower()}{why[1:]}"
+    return NoAnswer(name, cause, "Check that the host is up, and its address in the inventory.")
