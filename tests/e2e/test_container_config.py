@@ -1,0 +1,41 @@
+"""Editing the container's config on a file system that behaves like /etc/pve."""
+
+from lab import control
+from tests.support import SAMPLES, inv
+
+CONFIG = "/etc/pve/lxc/1004.conf"
+
+
+def test_a_locked_config_is_refused(deployed):
+    before = deployed.pve(f"cat {CONFIG}")
+    deployed.pve.put(CONFIG, "lock: backup\n" + before.replace("c 510:*", "c 234:*"))
+    assert "locked (backup)" in inv("deploy", "--yes", code=2).err
+    deployed.pve.put(CONFIG, before)
+
+
+def test_a_privileged_guest_gains_the_gpu_in_either_style(lab):
+    control.reset(privileged=True)
+    lab.spoil()
+    stale = (SAMPLES / "lxc/stale-major-beside-intel.conf").read_text()
+    snapshot = "\n[before]\narch: amd64\nsnaptime: 1770000000\n"
+    lab.pve.put(CONFIG, stale + snapshot)
+    lab.pve(
+        "pct stop 1004; pct start 1004; pct exec 1004 -- sh -c 'until systemctl is-active ssh; do sleep 1; done'"
+    )
+
+    preview = inv("deploy", "--diff").out
+    assert "major 234" in preview
+    assert "/dev/nvidia-uvm: blocked -> usable" in preview
+    inv("deploy", code=2)
+    assert lab.pve(f"cat {CONFIG}") == stale + snapshot
+    assert inv("deploy", "--yes", "--json").json["verdict"] == "ok"
+    assert lab.pve(f"cat {CONFIG}") == f"{stale}lxc.cgroup2.devices.allow: c 510:* rwm\n{snapshot}"
+    assert lab.pve(f"cat /var/lib/llamaops/backups{CONFIG}.*") == stale + snapshot
+
+    lab.pve("pct shutdown 1004")
+    lab.pve.put(CONFIG, (SAMPLES / "lxc/commented-out.conf").read_text())
+    assert (
+        inv("deploy", "--json").json["verdict"] == "ok"
+    )  # starting a stopped guest disrupts nothing
+    assert "dev2: /dev/nvidia-uvm,mode=0666" in lab.pve("pct set 1004 --cores 4; pct config 1004")
+    assert inv("deploy", "--json").json["changed"] == 0

@@ -1,0 +1,36 @@
+from tests.support import inv
+
+
+def test_a_switch_is_served_and_a_later_deploy_keeps_it(deployed):
+    result = inv("switch-profile", "lab-large", "--json", env={"CTX": "64"}).json
+    assert (result["verdict"], result["profile"], deployed.context()) == ("ok", "lab-large", 8192)
+    assert deployed.container()["Args"] == inv("show-profile", "lab-large", "--json").json["args"]
+    started = deployed.started()
+    assert inv("deploy", "--json").json["changed"] == 0
+    assert (deployed.started(), deployed.context()) == (started, 8192)
+
+    # The node stays ordinary, and a copy by hand is just a switch.
+    deployed.node("cd /opt/llama && cp configs/lab-small.env .env && docker compose up -d")
+    assert deployed.container()["Args"] == inv("show-profile", "lab-small", "--json").json["args"]
+    result = inv("deploy", "--json").json
+    assert (result["verdict"], result["profile"], deployed.context()) == ("ok", "lab-small", 2048)
+
+
+def test_a_profile_that_cannot_load_is_rolled_back(deployed, operator):
+    operator.profile("mtp", "SPEC_TYPE=draft-mtp")
+    before = deployed.node("cat /opt/llama/.env")
+    ran = operator("switch-profile", "mtp", code=3)
+    assert "failed the gate as down" in ran.err
+    assert "MTP" in ran.err  # from the server's log
+    assert "lab-small answers again" in ran.out
+    assert deployed.node("cat /opt/llama/.env") == before
+
+
+def test_a_release_under_its_floor_is_rolled_back(deployed, operator):
+    operator.profile("demanding", "MIN_TPS=5000")
+    assert "under the floor of 5000" in operator("switch-profile", "demanding", code=3).err
+
+
+def test_a_release_that_is_not_on_the_gpu_is_rolled_back(deployed, operator):
+    operator.profile("cpu", "DEVICE=none")
+    assert "failed the gate as cpu-fallback" in operator("switch-profile", "cpu", code=3).err

@@ -1,0 +1,112 @@
+"""Running tasks the way an operator does."""
+
+import json
+import os
+import pty
+import select
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+SAMPLES = CHECKOUT / "tests/samples"
+SHIPPED_PROFILES = ["gemma4-e2b", "gemma4-e4b", "qwen3.5-2b", "qwen3.5-4b", "qwen3.6-mtp"]
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+
+def command(words, env):
+    # The lab is named outright, so that no test can reach the hosts of an inventory/hosts.yml.
+    ours = ("HF_", "LLAMA", "SSH_AUTH_SOCK")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    environment = {
+        **inherited,
+        "LLAMAOPS_INVENTORY": str(CHECKOUT / "inventory/lab.yml"),
+        **(env or {}),
+    }
+    return {
+        "args": [Path(sys.executable).with_name("inv"), "-r", CHECKOUT, *map(str, words)],
+        "env": environment,
+    }
+
+
+def inv(*words, code=0, env=None, cwd=CHECKOUT):
+    """Run a task with no terminal, and require its exit code."""
+    done = subprocess.run(
+        **command(words, env),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    ran = Ran(done.returncode, done.stdout, done.stderr)
+    assert "Traceback" not in ran.text
+    assert "a bug in llamaops" not in ran.text
+    assert code is None or ran.code == code, ran.text
+    return ran
+
+
+def start_inv(*words, env=None):
+    return subprocess.Popen(
+        **command(words, env),
+        cwd=CHECKOUT,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def inv_at_terminal(*words, answers, env=None):
+    """Run a task on a terminal, typing each answer when its prompt shows."""
+    ours, theirs = pty.openpty()
+    process = subprocess.Popen(
+        **command(words, {"NO_COLOR": "1", **(env or {})}),
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        start_new_session=True,
+    )
+    os.close(theirs)
+    screen, waiting = "", dict(answers)
+    while select.select([ours], [], [], 180)[0]:
+        try:
+            screen += os.read(ours, 4096).decode()
+        except OSError:  # the task has ended
+            break
+        for prompt in [prompt for prompt in waiting if prompt in screen]:
+            time.sleep(0.2)  # a password prompt drops what is typed before it turns echo off
+            os.write(ours, f"{waiting.pop(prompt)}\n".encode())
+    os.close(ours)
+    assert not waiting, screen
+    return Ran(process.wait(10), screen, "")
+
+
+def eventually(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen"
+        time.sleep(0.3)
+    return result
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path

@@ -1,0 +1,113 @@
+import ast
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import CHECKOUT, SHIPPED_PROFILES, inv, write
+
+
+@pytest.fixture
+def port():
+    """A loopback port on which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield closed
+
+
+@pytest.fixture
+def hosts(tmp_path, port):
+    text = (
+        "llama_nodes:\n  hosts:\n    node:\n      ansible_host: 127.0.0.1\n"
+        f"      ansible_port: {port.getsockname()[1]}\n"
+        "      ansible_ssh_common_args: -F none -o ConnectTimeout=1\n"
+    )
+    return write(tmp_path / "inventory/hosts.yml", text)
+
+
+def test_help_for_a_task_with_a_positional_does_not_run_it():
+    assert "Serve another profile" in inv("switch-profile", "--help").out
+
+
+def test_listing_tasks_loads_no_heavy_library():
+    code = "import sys, tasks; print(*{'fabric', 'pydantic', 'jinja2', 'rich', 'yaml'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=CHECKOUT).strip() == b""
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["deploy", "--host", "nod"], "Did you mean node?"),
+        (["switch-profile", "qwen3.6"], "Did you mean qwen3.6-mtp?"),
+        (["switch-profile", "--frobnicate"], "is not a flag"),
+        (["switch-profile", "qwen3.6-mtp", "--dry"], "no preview"),
+        (["validate-reboot", "--reboot", "both"], "guest or host"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_connects(hosts, words, said):
+    ran = inv(*words, "--inventory", hosts, "--json", code=2)
+    assert said in ran.err
+    assert ran.json["ok"] is False
+
+
+def test_an_undefined_template_variable_is_named_with_its_line(hosts, tmp_path):
+    write(tmp_path / "templates/systemd/llama-compose.service.j2", "[Unit]\n{{ llama_dri }}\n")
+    error = inv("deploy", "--inventory", hosts, code=2).err
+    assert "llama-compose.service.j2:2: llama_dri is undefined\n  Did you mean llama_dir?" in error
+
+
+def test_an_unreachable_host(hosts):
+    assert "connection refused" in inv("health", "--inventory", hosts, code=5).err
+
+
+def test_a_host_that_never_answers(hosts, port):
+    port.listen()
+    assert "no SSH server answers" in inv("health", "--inventory", hosts, code=5).err
+
+
+def test_without_hosts_yml_the_first_line_names_the_lab(hosts, tmp_path):
+    hosts.rename(hosts.with_name("lab.yml"))
+    ran = inv("render", "--out", "out", env={"LLAMAOPS_INVENTORY": ""}, cwd=tmp_path)
+    assert ran.out.startswith("Using inventory/lab.yml")
+
+
+def test_render_works_offline_and_leaves_secrets_out(hosts, tmp_path):
+    hosts.write_text(hosts.read_text() + "      llama_api_key_env: KEY\n")
+    inv("render", "--out", tmp_path / "out", "--inventory", hosts, env={"KEY": "hunter2"})
+    stack = tmp_path / "out/node/opt/llama"
+    assert "CTX=163840" in (stack / ".env").read_text()
+    assert "${CTX:+" in (stack / "compose.yaml").read_text()
+    assert "hunter2" not in (stack / "secrets.env").read_text()
+
+
+def test_an_operators_profile_wins_over_a_shipped_one(hosts):
+    write(hosts.parent / "profiles/gemma4-e2b.env", "MODEL=own/model\n")
+    listed = {
+        p["name"]: p["values"]
+        for p in inv("profiles", "--inventory", hosts, "--json").json["profiles"]
+    }
+    assert set(SHIPPED_PROFILES) <= set(listed)
+    assert listed["gemma4-e2b"]["MODEL"] == "own/model"
+
+
+def test_the_agent_needs_only_the_standard_library_of_python_310():
+    for file in (CHECKOUT / "src/llamaops/agent").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text(), feature_version=(3, 10))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
+            outside = {name for name in names if name.split(".")[0] not in sys.stdlib_module_names}
+            assert all(name.startswith("llamaops.agent.") for name in outside), file
+
+
+def test_the_wrapper_explains_a_python_that_is_too_old(tmp_path):
+    for name in ("inv", "requirements.lock"):
+        write(tmp_path / name, (CHECKOUT / name).read_text())
+    write(tmp_path / "bin/python3", '#!/bin/sh\n[ "$1" = -V ] && echo Python 3.9.2\n').chmod(0o755)
+    for tool in ("dirname", "cksum", "cat"):
+        (tmp_path / "bin" / tool).symlink_to(subprocess.getoutput(f"command -v {tool}"))
+    ran = subprocess.run(
+        ["/bin/sh", tmp_path / "inv"], env={"PATH": tmp_path / "bin"}, capture_output=True
+    )
+    assert ran.returncode == 2
+    assert b"needs Python 3.11 or later, and found Python 3.9.2" in ran.stderr

@@ -1,0 +1,121 @@
+"""The probe against servers that misbehave in ways that the real one cannot be made to."""
+
+import json
+import socket
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from llamaops.agent.errors import Failure
+from llamaops.agent.probe.questions import CAPITALS
+from llamaops.operations.probe import probe_url
+
+
+def completion(content="", reasoning="", finish="stop"):
+    message = {"content": content, "reasoning_content": reasoning}
+    return json.dumps({"choices": [{"message": message, "finish_reason": finish}]}).encode()
+
+
+def capital(request):
+    return next(
+        city for land, city in CAPITALS.items() if land in request["messages"][0]["content"]
+    )
+
+
+def thinker(request):
+    enough = request["max_tokens"] > 100
+    yield (
+        completion(capital(request))
+        if enough
+        else completion(reasoning="Let me think", finish="length")
+    )
+
+
+def trickle(_request):
+    for _ in range(100):
+        time.sleep(0.05)
+        yield b" "
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(reply, status=200):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                server.requests.append(request)
+                self.send_response(status if self.path == "/v1/chat/completions" else 404)
+                self.end_headers()
+                with suppress(ConnectionError):
+                    self.wfile.writelines(reply(request))
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        servers.append(server)
+        return server
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+def verdict(url, timeout="5"):
+    return probe_url(url, timeout, "", exact_ok=False).verdict.name
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "expected"),
+    [
+        (thinker, 200, "ok"),
+        (lambda _: [completion("?" * 32, finish="length")], 200, "garbage"),
+        (lambda _: [completion("Bread is made from flour.")], 200, "garbage"),
+        (lambda _: [b"<html>"], 200, "unknown"),
+        (lambda _: [completion("Paris")[:30]], 200, "unknown"),
+        (lambda _: [b"[" * 2**16] * 200, 200, "unknown"),
+        (lambda _: [b"{}"], 401, "unauthorized"),
+        (lambda _: [b"{}"], 503, "loading"),
+    ],
+)
+def test_each_reply_has_a_verdict(serve, reply, status, expected):
+    assert verdict(serve(reply, status).url) == expected
+
+
+def test_a_reply_that_never_ends_is_a_hang(serve):
+    assert verdict(serve(trickle).url, "0.5") == "wedged"
+
+
+@pytest.mark.parametrize("path", ["/", "/v1", "/v1/chat/completions", "/health"])
+def test_a_probe_is_bounded_and_takes_any_form_of_the_address(serve, path):
+    server = serve(thinker)
+    assert verdict(server.url + path) == "ok"
+    assert [request["max_tokens"] for request in server.requests] == [32, 512]
+    assert all("ignore_eos" not in request for request in server.requests)
+    assert server.requests[0]["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+def test_a_closed_port_is_down():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert verdict(f"127.0.0.1:{closed.getsockname()[1]}") == "down"
+
+
+@pytest.mark.parametrize(
+    ("url", "timeout"),
+    [
+        ("", "1"),
+        ("ftp://localhost", "1"),
+        ("http://localhost:x", "1"),
+        ("localhost", "soon"),
+        ("localhost", "0"),
+    ],
+)
+def test_bad_input_is_refused(url, timeout):
+    with pytest.raises(Failure, match=r"--url|--timeout"):
+        verdict(url, timeout)
