@@ -1,6 +1,6 @@
 """Editing the container's config on a file system that behaves like /etc/pve."""
 
-from lab import control
+from lab import control, machine
 from tests.support import SAMPLES, inv
 
 CONFIG = "/etc/pve/lxc/1004.conf"
@@ -19,9 +19,8 @@ def test_a_privileged_guest_gains_the_gpu_in_either_style(lab):
     stale = (SAMPLES / "lxc/stale-major-beside-intel.conf").read_text()
     snapshot = "\n[before]\narch: amd64\nsnaptime: 1770000000\n"
     lab.pve.put(CONFIG, stale + snapshot)
-    lab.pve(
-        "pct stop 1004; pct start 1004; pct exec 1004 -- sh -c 'until systemctl is-active ssh; do sleep 1; done'"
-    )
+    lab.pve("pct reboot 1004")
+    machine.wait_for("lxc1004")
 
     preview = inv("deploy", "--diff").out
     assert "major 234" in preview

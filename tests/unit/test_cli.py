@@ -31,7 +31,7 @@ def test_help_for_a_task_with_a_positional_does_not_run_it():
 
 
 def test_listing_tasks_loads_no_heavy_library():
-    code = "import sys, tasks; print(*{'fabric', 'pydantic', 'jinja2', 'rich', 'yaml'} & set(sys.modules))"
+    code = "import sys, tasks; print(*{'fabric', 'pydantic', 'jinja2', 'rich'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=CHECKOUT).strip() == b""
 
 

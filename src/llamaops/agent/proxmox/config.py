@@ -48,11 +48,19 @@ class ContainerConfig:
     def option(self, key: str) -> str | None:
         return dict(self.entries()).get(key)
 
+    def raw(self, key: str) -> list[str]:
+        """The values of an `lxc.` key. As in LXC, an empty value clears those before it."""
+        values: list[str] = []
+        for value in (value for name, value in self.entries() if name == key):
+            values = [*values, value] if value else []
+        return values
+
     def is_on(self, key: str) -> bool:
         return (self.option(key) or "").lower() in ("1", "on", "yes", "true")
 
     def holds(self, line: str) -> bool:
-        return _parse(line) in self.entries()
+        key, value = _parse(line) or ("", "")
+        return value in self.raw(key) if key.startswith("lxc.") else self.option(key) == value
 
     def with_lines(self, lines: list[str]) -> "ContainerConfig":
         """Add the lines it lacks at the end of the live section. Every other byte stays."""

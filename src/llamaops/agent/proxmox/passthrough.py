@@ -29,8 +29,8 @@ def plan(config: ContainerConfig, devices: tuple[Device, ...]) -> Passthrough:
     passed = {
         _dev_path(value) for key, value in dict(entries).items() if re.fullmatch(r"dev\d+", key)
     }
-    mounted = {source for value in _raw(entries, "lxc.mount.entry") for source in value.split()[:1]}
-    rules = _rules(entries)
+    mounted = {source for value in config.raw("lxc.mount.entry") for source in value.split()[:1]}
+    rules = _rules(config)
     wanted = {device.path for device in devices}
     raw_style = bool(wanted & mounted) and not wanted & passed
 
@@ -55,19 +55,10 @@ def _dev_path(value: str) -> str:
     return next((item for item in items if item.startswith("/")), "")
 
 
-def _raw(entries: list[tuple[str, str]], wanted: str) -> list[str]:
-    """The values of a raw key. As in LXC, an empty value clears those before it."""
-    values: list[str] = []
-    for key, value in entries:
-        if key == wanted:
-            values = [*values, value] if value else []
-    return values
-
-
-def _rules(entries: list[tuple[str, str]]) -> list[tuple[str, str]]:
+def _rules(config: ContainerConfig) -> list[tuple[str, str]]:
     """The (major, minor) patterns of character devices that may be read and written."""
     rules = []
-    for value in _raw(entries, "lxc.cgroup2.devices.allow"):
+    for value in config.raw("lxc.cgroup2.devices.allow"):
         rule = re.fullmatch(
             r"[ac]\s+(\d+|\*):(\d+|\*)\s+([rwm]+)", "a *:* rw" if value == "a" else value
         )
