@@ -20,6 +20,9 @@ llama_nodes:
       llama_profile: lab-small
       llama_image: llama-lab:b9222
       llama_hf_endpoint: http://127.0.0.1:8000  # the hub on the guest's own loopback
+      llama_repository: http://127.0.0.1:8000/llama.cpp.git
+      llama_dockerfile: lab/Dockerfile.j2
+      llama_build_gib: 1
       llama_floor_share: 0.25  # a CPU's speed varies twofold from run to run
       llama_stall_seconds: 30
       llama_drain_seconds: 60

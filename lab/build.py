@@ -1,5 +1,6 @@
 """Building the pristine lab: driver, container and Docker present, and no stack."""
 
+import hashlib
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,7 +11,7 @@ from lab.cache import cached
 from lab.layout import GUEST_ROOT, LIVE, RECIPE, SSH_KEY
 from lab.shell import run
 
-LLAMA_BUILDS = ("9222",)
+LLAMA_BUILDS = ("9222", "8646")
 HUB_REPOSITORY = "srv/hub/lab/SmolLM2-135M-Instruct-GGUF"
 INGREDIENTS = ("files", "standins", "assemble.py", "build.py", "image.py")
 
@@ -40,6 +41,9 @@ def _make(target: Path, debian: Path, llamas: dict[str, Path], model: Path) -> N
     (guest / HUB_REPOSITORY).mkdir(parents=True)
     shutil.copy(model, guest / HUB_REPOSITORY)
     shutil.copy(model.with_name("output_norm.weight"), guest / "srv/hub")
+    refs = ["heads/master", *(f"tags/b{build}" for build in llamas)]
+    listing = (f"{hashlib.sha1(ref.encode()).hexdigest()}\trefs/{ref}\n" for ref in refs)
+    (guest / "srv/hub/git-refs").write_text("".join(listing))
     for build, llama in llamas.items():
         image.write_tar(guest / f"root/{build}.tar", guest, llama, model)
     shift_owners(guest, UNPRIVILEGED_OFFSET)
@@ -52,6 +56,7 @@ def _make(target: Path, debian: Path, llamas: dict[str, Path], model: Path) -> N
                 f"docker import --change 'ENTRYPOINT [\"{image.ENTRYPOINT}\"]' "
                 f"{build}.tar llama-lab:b{build} && rm {build}.tar",
             )
+        machine.ssh("lxc1004", f"docker tag llama-lab:b{LLAMA_BUILDS[0]} llama-lab:master")
     finally:
         machine.halt()
     target.rmdir()

@@ -1,7 +1,7 @@
 """A model hub with Hugging Face's addresses, serving /srv/hub/OWNER/REPO on the guest's loopback.
 
 Beside a repository's files, `.token` makes it private and `.rate` limits it to so many bytes a
-second.
+second. It also lists the refs of a llama.cpp repository, as a git server would.
 """
 
 import functools
@@ -40,6 +40,9 @@ def _tree(repository: Path) -> list[dict[str, object]]:
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = unquote(urlsplit(self.path).path)
+        if path == "/llama.cpp.git/info/refs":
+            self._send_file(ROOT / "git-refs", ROOT / ".rate")
+            return
         request = re.fullmatch(rf"/api/models/{REPOSITORY}/(refs|tree)(.*)", path) or re.fullmatch(
             rf"/{REPOSITORY}/(resolve)/\w+/(.+)", path
         )

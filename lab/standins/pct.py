@@ -54,13 +54,17 @@ def _dispatch(argv: list[str]) -> None:
                 raise PveError(f"VM {vmid} not running")
             guests.stop(vmid, patience=int(_options(words).get("timeout", 60)))
             guests.start(vmid)
-        case ["exec", vmid, "--", *command]:
-            if not guests.is_running(vmid):
-                raise PveError(f"container '{vmid}' not running!")
-            environment = {**os.environ, "PATH": "/sbin:/bin:/usr/sbin:/usr/bin"}
-            os.execvpe("lxc-attach", ["lxc-attach", "-n", vmid, "--", *command], environment)
+        case ["exec", vmid, "--", *command] | ["enter", vmid, *command]:
+            _attach(vmid, command)
         case _:
             raise PveError(f"the lab's pct does not know: {' '.join(argv)}")
+
+
+def _attach(vmid: str, command: list[str]) -> None:
+    if not guests.is_running(vmid):
+        raise PveError(f"container '{vmid}' not running!")
+    environment = {**os.environ, "PATH": "/sbin:/bin:/usr/sbin:/usr/bin"}
+    os.execvpe("lxc-attach", ["lxc-attach", "-n", vmid, "--", *command], environment)
 
 
 def _state(vmid: str) -> str:

@@ -1,5 +1,8 @@
 llama_profile: qwen3.6-mtp
-llama_image: ghcr.io/ggml-org/llama.cpp:server-cuda-b9222
+llama_ref: b9222
+llama_repository: https://github.com/ggml-org/llama.cpp.git
+llama_dockerfile: compose/Dockerfile.j2
+llama_build_gib: 15
 llama_dir: /opt/llama
 llama_models_dir: /opt/llama/models
 llama_probe: question

@@ -22,12 +22,6 @@ resources:
     directory:
       path: "{{ llama_models_dir }}"
 
-  - name: Every profile, ready to be copied over .env
-    loop: profiles
-    file:
-      path: "{{ llama_dir }}/configs/{{ item.name }}.env"
-      content: "{{ item.env }}"
-
   - name: The API key
     file:
       path: "{{ llama_dir }}/secrets.env"

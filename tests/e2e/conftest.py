@@ -13,6 +13,7 @@ from lab import control, layout, machine, prerequisites
 from tests.support import CHECKOUT, inv, write
 
 URL = f"http://127.0.0.1:{layout.SERVER_PORT}"
+MODEL_FILE = "/srv/hub/lab/SmolLM2-135M-Instruct-GGUF/SmolLM2-135M-Instruct-Q8_0.gguf"
 SMALL = (CHECKOUT / "inventory/profiles/lab-small.env").read_text()
 
 
@@ -52,6 +53,25 @@ class Lab:
     def get(self, path):
         with urllib.request.urlopen(URL + path, timeout=30) as reply:
             return json.load(reply)
+
+    def chat(self, prompt, tokens, **more):
+        body = {
+            "messages": [{"role": "user", "content": prompt}],
+            "max_tokens": tokens,
+            "temperature": 0,
+            **more,
+        }
+        return urllib.request.urlopen(
+            f"{URL}/v1/chat/completions", json.dumps(body).encode(), timeout=300
+        )
+
+    def publish(self, repository, command=f"ln {MODEL_FILE} ."):
+        """Make a repository on the lab's hub, by a command that is run in it."""
+        self.node(f"mkdir -p /srv/hub/{repository} && cd /srv/hub/{repository} && {command}")
+        return f"MODEL={repository}:Q8_0"
+
+    def history(self):
+        return inv("history", "--json", "--last", "999").json["history"]
 
     def context(self):
         return self.get("/props")["default_generation_settings"]["n_ctx"]

@@ -94,8 +94,10 @@ def test_an_api_key_guards_the_server_and_is_never_shown(deployed, operator):
     assert "answer alone" in inv("probe", "--url", url, env={"LLAMA_API_KEY": key}).out
 
     shown += deployed.node(
-        "ps axww; journalctl; cat /var/log/llama*; grep -r '' /var/lib/llamaops /run/llamaops"
+        "ps axww; journalctl; cat /var/log/llama*; grep -rI '' /var/lib/llamaops /run/llamaops"
     )
+    shown += "".join(inv(task).text for task in ("config", "logs", "status", "history"))
+    assert "LLAMA_API_KEY: '***'" in shown
     assert "s3cr3t" not in shown
     inv("deploy")
     inv("probe", "--url", url)

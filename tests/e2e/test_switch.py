@@ -1,3 +1,4 @@
+from tests.e2e.conftest import MODEL_FILE
 from tests.support import inv
 
 
@@ -34,3 +35,33 @@ def test_a_release_under_its_floor_is_rolled_back(deployed, operator):
 def test_a_release_that_is_not_on_the_gpu_is_rolled_back(deployed, operator):
     operator.profile("cpu", "DEVICE=none")
     assert "failed the gate as cpu-fallback" in operator("switch-profile", "cpu", code=3).err
+
+
+def test_a_model_with_nan_weights_is_rolled_back(deployed, operator):
+    spoil = (
+        f"m = open('{MODEL_FILE}', 'rb').read(); n = open('/srv/hub/output_norm.weight', 'rb').read(); "
+        "open('nan-Q8_0.gguf', 'wb').write(m.replace(n, bytes([255]) * len(n)))"
+    )
+    operator.profile("nan", deployed.publish("lab/nan", f'python3 -c "{spoil}"'))
+    assert "failed the gate as garbage" in operator("switch-profile", "nan", code=3).err
+    assert inv("health", "--json").json["profile"] == "lab-small"
+    last = deployed.history()[-1]
+    assert (last["action"], last["outcome"]) == ("switch-profile nan", "rolled back")
+
+
+def test_a_floor_is_lowered_only_with_consent(deployed):
+    raise_baseline = (
+        r"""sed -i -E 's/"lab-small": [0-9.]+/"lab-small": 9000/' /var/lib/llamaops/releases/*"""
+    )
+    deployed.node(f"systemctl stop llama-gpu-watchdog.timer; {raise_baseline}")
+    assert "--accept-slower" in inv("restart", code=4).err
+    assert inv("restart", "--accept-slower", "--json").json["baseline"] < 1000
+    deployed.node("systemctl start llama-gpu-watchdog.timer")
+
+
+def test_a_failed_first_deploy_ends_stopped_and_keeps_its_download(fresh, operator):
+    operator.profile("lab-small", "SPEC_TYPE=draft-mtp")
+    assert "the first deploy failed" in operator("deploy", code=4).err
+    assert fresh.node("docker ps -aq") == ""
+    assert "fetching" not in inv("deploy").out
+    fresh.state = "deployed"

@@ -10,7 +10,7 @@ from llamaops.agent.probe.gpu import Card, Presence, parse_card
 from llamaops.agent.probe.marking import repeating_tail
 from llamaops.agent.probe.questions import Question, read_answer
 from llamaops.agent.probe.verdict import Evidence, judge
-from llamaops.agent.system import Ran
+from llamaops.agent.programs import Ran
 
 QUESTION = Question("What is the capital of France?", "Paris")
 

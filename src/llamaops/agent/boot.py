@@ -2,20 +2,18 @@
 
 import time
 
-from . import lock, server, settings
+from . import disk, lock, server, settings
 from .probe.health import Health
 from .progress import report
 from .release import gate, record, recovery
 
-LOCK_WAIT = 3600
-
 
 def start_stack() -> None:
     node = settings.installed()
-    with lock.hold("server", "the start at boot", wait=LOCK_WAIT):
-        if recovery.PENDING.exists():
-            recovery.restore(node)
-        elif record.current() and not server.STOPPED.exists():
+    recovery.recover(node)
+    with lock.hold("server", "the start at boot", wait=lock.LONG_WAIT):
+        if record.current() and not server.STOPPED.exists():
+            disk.make_room()
             server.start(node)
 
 
@@ -27,7 +25,7 @@ def check_speed() -> None:
     """A server can come up ten times slower after a boot, and a restart cures that."""
     node = settings.installed()
     time.sleep(node.postboot_delay)
-    with lock.hold("server", "the post-boot check", wait=LOCK_WAIT):
+    with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
         health = gate.verify(node, record.baselines())
         forced = node.postboot_always_restart and health.verdict.name != "stopped"
         if health.verdict.name != "slow" and not (forced and server.inspect()):

@@ -119,7 +119,7 @@ def _container(_: Subject) -> Link:
     if container and container.running:
         return Link(f"{server.CONTAINER}, up since {container.started_at[:19]}Z")
     if server.was_stopped(container):
-        return Link("the operator stopped the server", "Start it.", "stopped")
+        return Link("the operator stopped the server", "Run start.", "stopped")
     return Link(container.ending if container else "there is none", DEPLOY, "down")
 
 

@@ -18,5 +18,5 @@ def examine() -> Health:
 
 def verify() -> Health:
     """After a start: waits for the load, and insists on an answer."""
-    with lock.hold("server", "a check of the server", wait=3600):
+    with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
         return gate.verify(settings.installed(), record.baselines())

@@ -16,6 +16,7 @@ from .store import RUNTIME
 from .system import polling
 
 Scope = Literal["change", "server"]
+LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big model to load
 
 
 @contextmanager

@@ -11,16 +11,18 @@ COMMANDS = {
     "halt": "boot:stop_stack",
     "postboot": "boot:check_speed",
     "watchdog": "watchdog:patrol",
+    "change": "release.runner:main",
+    "after-change": "release.runner:after",
 }
 
 
 def main(argv: list[str]) -> int:
-    if len(argv) != 1 or argv[0] not in COMMANDS:
+    if not argv or argv[0] not in COMMANDS:
         print(f"usage: llamaops-agent {'|'.join(COMMANDS)}", file=sys.stderr)
         return 2
     module, function = COMMANDS[argv[0]].split(":")
     try:
-        getattr(importlib.import_module(f".{module}", __package__), function)()
+        getattr(importlib.import_module(f".{module}", __package__), function)(*argv[1:])
     except Exception as error:
         failure = as_failure(error)
         for problem in failure.problems:

@@ -1,5 +1,6 @@
 """What the agent says while it works: to the operator, or to the journal when systemd runs it."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Event:
-    status: str  # a word or two
+    status: str  # a word or two; none for a bare sign of life
     text: str = ""
     details: tuple[str, ...] = ()
 
@@ -17,6 +18,7 @@ def to_journal(event: Event) -> None:
 
 
 _listener: Callable[[Event], None] = to_journal
+abandoned = threading.Event()  # the operator has gone, so whatever only watches can end
 
 
 def listen(listener: Callable[[Event], None]) -> None:

@@ -5,7 +5,6 @@ import json
 import sys
 import threading
 import time
-from contextlib import suppress
 
 from . import progress, wire
 from .errors import as_failure
@@ -38,5 +37,8 @@ def _beat() -> None:
 
 
 def _send(message: dict[str, object]) -> None:
-    with _sending, suppress(BrokenPipeError):  # the operator has gone; finish the step all the same
-        print(json.dumps(message), flush=True)
+    with _sending:
+        try:
+            print(json.dumps(message), flush=True)
+        except BrokenPipeError:
+            progress.abandoned.set()  # a step that changes something is finished all the same

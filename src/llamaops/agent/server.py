@@ -9,10 +9,12 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from . import disk
 from .profile.command import local_address
+from .programs import Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
-from .system import Ran, read_text, run, write_text
+from .system import read_text, write_text
 
 PROJECT, CONTAINER = "llama", "llama-server"
 GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
@@ -94,14 +96,7 @@ class Container:
 
     def _log(self, *options: str) -> str:
         ran = run("docker", "logs", *options, self.id, accept=(0, 1))
-        return self.redact(ran.out + ran.err)
-
-    def redact(self, text: str) -> str:
-        """llama-server logs the end of a key."""
-        text = re.sub(r"(api_keys: ).*", r"\1***", text)
-        for key in filter(None, self.env.get("LLAMA_API_KEY", "").split(",")):
-            text = text.replace(key, "***")
-        return text
+        return redact(ran.out + ran.err, self.env.get("LLAMA_API_KEY", ""))
 
     def _sum(self, file: str, fields: str) -> int:
         total = 0
@@ -110,6 +105,14 @@ class Container:
                 text = Path(f"/proc/{pid}/{file}").read_text()
                 total += sum(map(int, re.findall(rf"^(?:{fields}):\s*(\d+)", text, re.MULTILINE)))
         return total
+
+
+def redact(text: str, keys: str) -> str:
+    """Hide a comma list of API keys in a server's output. llama-server logs the end of one."""
+    text = re.sub(r"(api_keys: ).*", r"\1***", text)
+    for key in filter(None, keys.split(",")):
+        text = text.replace(key, "***")
+    return text
 
 
 def inspect() -> Container | None:
@@ -170,6 +173,7 @@ def start(node: Node) -> None:
 
 def restart() -> None:
     """Run the same container again, whatever has happened to the files on disk."""
+    disk.make_room()
     STARTED.unlink(missing_ok=True)
     run("docker", "restart", "-t", str(GRACE), CONTAINER, timeout=120)
     write_text(STARTED, "")

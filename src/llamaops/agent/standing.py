@@ -15,6 +15,7 @@ FILE = store.RUNTIME / "standing.json"
 class Standing:
     verdict: Verdict
     at: Moment
+    speed: float | None
     start: str  # the container's start time
     decodes: float | None  # the server's count of work, after any probe: more is real traffic
 
@@ -40,4 +41,7 @@ def remember(examination: Examination) -> None:
             workload = examination.api.workload(2)
     start = examination.container.started_at if examination.container else ""
     decodes = workload.decodes if workload else None
-    store.save(FILE, Standing(examination.verdict, Moment.now(), start, decodes))
+    store.save(
+        FILE,
+        Standing(examination.verdict, Moment.now(), examination.health().speed, start, decodes),
+    )

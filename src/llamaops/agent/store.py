@@ -29,16 +29,19 @@ def save(path: Path, value: object, *, mirrored: bool = False) -> None:
 
 def load(path: Path, cls: type[T]) -> T | None:
     """Read a document; None if it is missing or damaged. A newer format is refused."""
-    for copy in (path, mirror(path)):
-        try:
-            document = json.loads(read_text(copy) or "")
-            if (version := document.pop("format")) > FORMAT:
-                cause = f"a newer llamaops wrote this (format {version}; this one reads {FORMAT})"
-                raise refusal(str(copy), cause, "Upgrade llamaops on this machine.")
-            return wire.decode(cls, document)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            continue
-    return None
+    copies = (loads(read_text(copy) or "", cls, copy) for copy in (path, mirror(path)))
+    return next(filter(None, copies), None)
+
+
+def loads(text: str, cls: type[T], source: Path) -> T | None:
+    try:
+        document = json.loads(text)
+        if (version := document.pop("format")) > FORMAT:
+            cause = f"a newer llamaops wrote this (format {version}; this one reads {FORMAT})"
+            raise refusal(str(source), cause, "Upgrade llamaops on this machine.")
+        return wire.decode(cls, document)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def mirror(path: Path) -> Path:
@@ -56,3 +59,12 @@ def back_up(path: Path) -> Path | None:
     copy = STATE / "backups" / f"{path.relative_to('/')}.{digest(text)}"
     write_text(copy, text, 0o600)
     return copy
+
+
+def last_written(path: Path) -> str | None:
+    """What the toolkit last put in a file that operators may also edit on the node."""
+    return read_text(STATE / "written" / path.relative_to("/"))
+
+
+def remember_written(path: Path, text: str) -> None:
+    write_text(STATE / "written" / path.relative_to("/"), text, 0o600)

@@ -1,61 +1,11 @@
-"""The host's programs, files and clock."""
+"""The host's files, memory and clock."""
 
 import os
-import shlex
-import subprocess
+import re
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-from .errors import Exit, Failure, Problem
-
-# Nothing is inherited: a variable of the calling shell would beat the stack's .env in Compose.
-ENVIRONMENT = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "HOME": "/root",
-    "LC_ALL": "C.UTF-8",
-    "DEBIAN_FRONTEND": "noninteractive",
-}
-TIMED_OUT, NOT_FOUND = 124, 127
-ANY_STATUS = range(-64, 256)
-
-
-@dataclass(frozen=True)
-class Ran:
-    status: int
-    out: str
-    err: str
-
-    def tail(self, lines: int = 12) -> tuple[str, ...]:
-        return tuple((self.out + self.err).strip().splitlines()[-lines:])
-
-
-def run(*argv: str | Path, timeout: float = 60, accept: Container[int] = (0,)) -> Ran:
-    """Run a program with no shell. Any status but those accepted is a Failure."""
-    try:
-        process = subprocess.Popen(
-            argv,
-            env=ENVIRONMENT,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-            errors="replace",
-        )
-        output = process.communicate(timeout=timeout)
-        ran = Ran(process.returncode, *output)
-    except FileNotFoundError:
-        ran = Ran(NOT_FOUND, "", f"{argv[0]} is not installed")
-    except subprocess.TimeoutExpired:
-        process.kill()  # and no waiting: a process stuck in the GPU driver never ends
-        ran = Ran(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
-    if ran.status not in accept:
-        cause, hint = f"exited {ran.status}", "Mend what it reports, and run this again."
-        raise Failure(
-            Exit.CHECK_FAILED, Problem(shlex.join(map(str, argv)), cause, hint, ran.tail())
-        )
-    return ran
 
 
 def read_text(path: Path) -> str | None:
@@ -119,3 +69,9 @@ def polling(seconds: float, every: float) -> Iterator[float]:
     while time.monotonic() + every < deadline:
         time.sleep(every)
         yield max(deadline - time.monotonic(), every)
+
+
+def memory() -> dict[str, int]:
+    """The fields of /proc/meminfo, in bytes."""
+    fields = re.findall(r"^(\w+):\s+(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)
+    return {name: int(kib) * 1024 for name, kib in fields}

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from .programs import ANY_STATUS, run
 from .progress import Reminder
-from .system import ANY_STATUS, polling, run
+from .system import polling
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,7 @@ def reboot() -> None:
 
 def in_container() -> bool:
     return run("systemd-detect-virt", "--quiet", "--container", accept=(0, 1)).status == 0
+
+
+def is_stopping() -> bool:
+    return run("systemctl", "is-system-running", accept=ANY_STATUS).out.strip() == "stopping"

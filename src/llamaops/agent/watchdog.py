@@ -25,9 +25,13 @@ class Budget:
 
 def patrol() -> None:
     node = settings.installed()
-    if lock.holder("server") or not record.current():
-        return
     progress.listen(_log)
+    if (
+        lock.holder("server")
+        or (recovery.PENDING.exists() and recovery.recover(node))
+        or not record.current()
+    ):
+        return
     examination = Examination(node, record.baselines())
     examination.look()
     if examination.is_open:

@@ -2,12 +2,12 @@
 
 from invoke import Collection, Program
 
-from llamaops.cli import change, look, verify
+from llamaops.cli import change, daily, look, verify
 
 
 def collection() -> Collection:
     tasks = Collection()
-    for module in (change, look, verify):
+    for module in (change, daily, look, verify):
         for task in Collection.from_module(module).tasks.values():
             tasks.add_task(task)
     return tasks

@@ -1,15 +1,62 @@
-"""Tasks that change a node."""
+"""Tasks that change the server. All go through the one release transaction on the node."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
-from llamaops.cli.command import command
+from llamaops.cli.command import command, whole_number
 
 if TYPE_CHECKING:
+    from invoke import Task
+
     from llamaops.cli.terminal import Result, Terminal
     from llamaops.config.inventory import Host
     from llamaops.operations.run import Run
+
+
+def release_task(**help: str) -> Callable[[Callable[..., dict[str, Any]]], Task[Any]]:
+    """A task that asks for a release. The function turns its own flags into the request's fields."""
+
+    def decorate(fields: Callable[..., dict[str, Any]]) -> Task[Any]:
+        def body(
+            terminal: Terminal,
+            *,
+            host: str | None = None,
+            now: bool = False,
+            force: bool = False,
+            accept_slower: bool = False,
+            yes: bool = False,
+            inventory: str | None = None,
+            json: bool = False,
+            **own: Any,
+        ) -> Result:
+            from llamaops.agent.release.change import Request
+            from llamaops.cli.nodes import on_each
+            from llamaops.cli.reports import tell_done
+            from llamaops.operations.change import perform
+
+            request = Request(**fields(**own), force=force, now=now, accept_slower=accept_slower)
+            return on_each(
+                terminal,
+                inventory,
+                host,
+                lambda run, node: tell_done(terminal, node.name, perform(run, node, request)),
+            )
+
+        first, *shared, _ = inspect.signature(body).parameters.values()
+        signature = inspect.Signature(
+            [first, *inspect.signature(fields).parameters.values(), *shared]
+        )
+        body.__name__, body.__doc__, body.__dict__["__signature__"] = (
+            fields.__name__,
+            fields.__doc__,
+            signature,
+        )
+        return command(writes=True, **help)(body)
+
+    return decorate
 
 
 @command(
@@ -21,6 +68,7 @@ def deploy(
     host: str | None = None,
     check: bool = False,
     diff: bool = False,
+    now: bool = False,
     force: bool = False,
     accept_slower: bool = False,
     yes: bool = False,
@@ -28,12 +76,15 @@ def deploy(
     json: bool = False,
 ) -> Result:
     """Bring a node and its Proxmox host to what the inventory says, and verify the server."""
+    from llamaops.agent.release.change import Request
     from llamaops.cli import deployment
     from llamaops.cli.nodes import on_each
     from llamaops.operations.deploy import Deploy
 
     def action(run: Run, node: Host) -> Result:
-        job = Deploy(run, node, force=force, accept_slower=accept_slower)
+        job = Deploy(
+            run, node, Request("deploy", force=force, now=now, accept_slower=accept_slower)
+        )
         if check or diff:
             return deployment.tell_preview(terminal, node, job.preview(), with_diff=diff)
         return deployment.tell_deployed(terminal, node, job.apply())
@@ -41,24 +92,71 @@ def deploy(
     return on_each(terminal, inventory, host, action, go_on=check or diff)
 
 
-@command(name="The profile, as `profiles` lists it.")
-def switch_profile(
-    terminal: Terminal,
-    name: str,
-    host: str | None = None,
-    force: bool = False,
-    accept_slower: bool = False,
-    yes: bool = False,
-    inventory: str | None = None,
-    json: bool = False,
-) -> Result:
+@release_task(name="The profile, as `profiles` lists it.")
+def switch_profile(name: str) -> dict[str, Any]:
     """Serve another profile. If it does not pass the gate, the old one is restored."""
+    return {"action": "switch-profile", "profile": name or "''"}
+
+
+@release_task(ref="A llama.cpp tag, branch or commit to build.", image="A published image to use.")
+def upgrade(ref: str | None = None, image: str | None = None) -> dict[str, Any]:
+    """Serve the same profile from another build of llama.cpp."""
+    from llamaops.operations.change import wanted_image
+
+    return {"action": "upgrade", "image": wanted_image(ref, image)}
+
+
+@release_task(no_cache="Use none of Docker's cached build steps.")
+def rebuild(no_cache: bool = False) -> dict[str, Any]:
+    """Build the node's commit again, or pull its published image again."""
+    return {"action": "rebuild", "no_cache": no_cache}
+
+
+@release_task(to="A release's number, from `history`. Default: the one before.")
+def rollback(to: str | None = None) -> dict[str, Any]:
+    """Go back to an earlier release, through the same gate."""
+    return {"action": "rollback", "release": None if to is None else whole_number("--to", to)}
+
+
+@release_task()
+def restart() -> dict[str, Any]:
+    """Start the server anew from the node's .env, and verify it."""
+    return {"action": "restart"}
+
+
+@release_task()
+def start() -> dict[str, Any]:
+    """Start the server if it does not run, and verify it."""
+    return {"action": "start"}
+
+
+@command(writes=False)
+def attach(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """Follow the change that is running, or replay the last one, and exit as it does."""
     from llamaops.cli.nodes import on_each
-    from llamaops.cli.reports import tell_health
+    from llamaops.cli.reports import tell_done, tell_plainly
     from llamaops.operations import change
 
     def action(run: Run, node: Host) -> Result:
-        done = change.switch_profile(run, node, name, force=force, accept_slower=accept_slower)
-        return tell_health(terminal, node.name, done.health, "verified")
+        if done := change.attach(run, node):
+            return tell_done(terminal, node.name, done)
+        return tell_plainly(terminal, node.name, "ok", "no change has run since it booted")
 
-    return on_each(terminal, inventory, host, action)
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command()
+def cancel(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """End the change that is running, and see the old release restored."""
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.reports import tell_plainly
+    from llamaops.operations import change
+
+    def action(run: Run, node: Host) -> Result:
+        return tell_plainly(terminal, node.name, "ended", change.cancel(run, node))
+
+    return on_each(terminal, inventory, host, action, go_on=True)

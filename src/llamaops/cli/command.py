@@ -17,6 +17,7 @@ SHARED_HELP = {
     "inventory": "The inventory file. Default: LLAMAOPS_INVENTORY, or inventory/hosts.yml.",
     "json": "Print one JSON object on standard output, and nothing else.",
     "yes": "Consent to what would be asked about. It never accepts a host key.",
+    "now": "Do not wait for running requests.",
     "force": "Overwrite files that were edited on the node. A backup is kept.",
     "accept_slower": "Let this release set a lower baseline for its profile.",
 }
@@ -42,6 +43,15 @@ def command(*, writes: bool = True, **help: str) -> Callable[[Body], "Task[Any]"
         return task
 
     return decorate
+
+
+def whole_number(flag: str, text: str) -> int:
+    """Invoke's own conversion would end in a traceback."""
+    from llamaops.agent.errors import refusal
+
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise refusal(flag, f"cannot be {text}", "Give a whole number.")
+    return int(text)
 
 
 def _print_help(task: "Task[Any]") -> None:

@@ -1,6 +1,7 @@
-"""How a deploy and its preview read."""
+"""How a deploy, its preview and a sync read."""
 
 from llamaops.agent.progress import Event, duration
+from llamaops.agent.resources.converge import Outcome
 from llamaops.cli.reports import tell_health
 from llamaops.cli.terminal import Result, Terminal
 from llamaops.config.inventory import Host
@@ -36,6 +37,13 @@ def tell_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
     return _close(terminal, done, "changed", fields)
 
 
+def tell_synced(terminal: Terminal, node: Host, outcomes: list[Outcome], *, check: bool) -> Result:
+    synced = Deployed({node.name: outcomes})
+    for change in synced.changes if check else ():
+        terminal.tell(node.name, Event("pending", change.label, change.differences))
+    return _close(terminal, synced, "to change" if check else "changed", {})
+
+
 def _close(terminal: Terminal, deployed: Deployed, verb: str, fields: dict[str, object]) -> Result:
     changes = [
         {"host": host, "resource": outcome.label, "differences": outcome.differences}
@@ -45,5 +53,5 @@ def _close(terminal: Terminal, deployed: Deployed, verb: str, fields: dict[str, 
     ]
     unchanged = sum(map(len, deployed.outcomes.values())) - len(changes)
     terminal.line(f"{len(changes)} {verb}, {unchanged} ok in {duration(terminal.elapsed)}")
-    profile = {"profile": deployed.survey.release.profile} if deployed.survey else {}
+    profile = {"profile": deployed.survey.profile} if deployed.survey else {}
     return Result({"changed": len(changes), "changes": changes, **profile, **fields})

@@ -4,7 +4,8 @@ from typing import Any
 
 from llamaops.agent.errors import Exit
 from llamaops.agent.probe.health import Health
-from llamaops.agent.progress import Event
+from llamaops.agent.progress import Event, duration
+from llamaops.agent.release.change import Done
 from llamaops.cli.terminal import Result, Terminal
 from llamaops.operations.advice import NEXT_STEP
 
@@ -33,3 +34,17 @@ def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok"
         event = Event(verdict.name, verdict.reason, tuple(details))
     terminal.tell(host, event)
     return Result(health_fields(health), Exit.OK if verdict.healthy else Exit.CHECK_FAILED)
+
+
+def tell_done(terminal: Terminal, host: str, done: Done) -> Result:
+    fields = tell_health(terminal, host, done.health, "verified").fields
+    down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
+    terminal.line(f"Release {done.release} in {duration(terminal.elapsed)}{down}")
+    return Result(
+        fields | {"release": done.release, "image": done.image, "downtime": done.downtime}
+    )
+
+
+def tell_plainly(terminal: Terminal, host: str, status: str, text: str) -> Result:
+    terminal.tell(host, Event(status, text))
+    return Result({"message": text})

@@ -47,6 +47,10 @@ class Terminal:
         _write(self._out, (text, ""))
 
     def tell(self, host: str, event: Event) -> None:
+        if event.status in ("", "log"):  # a bare sign of life, or a line of the server's own
+            if event.status:
+                self.line(event.text)
+            return
         name, status = f"{host:<{self.name_width}}  ", f"{event.status:<8} "
         _write(
             self._out, (name, "bold"), (status, STYLES.get(event.status, "cyan")), (event.text, "")

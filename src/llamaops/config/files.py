@@ -18,10 +18,13 @@ class Folder:
 
     inventory: Path  # the folder that holds the inventory
 
+    @property
+    def root(self) -> Path:
+        return self.inventory.parent if self.inventory.name == "inventory" else self.inventory
+
     def search(self, kind: str) -> list[Path]:
         """Where `templates` or `roles` are looked for, the operator's first."""
-        above = [self.inventory.parent] if self.inventory.name == "inventory" else []
-        return [root / kind for root in dict.fromkeys([self.inventory, *above, SHIPPED])]
+        return [root / kind for root in dict.fromkeys([self.inventory, self.root, SHIPPED])]
 
     def profiles(self) -> dict[str, Path]:
         folders = (SHIPPED / "inventory/profiles", self.inventory / "profiles")

@@ -8,15 +8,16 @@ from llamaops.agent import settings, store
 from llamaops.agent.proxmox import devices, passthrough
 from llamaops.agent.proxmox.host import Facts
 from llamaops.agent.release import stack
-from llamaops.agent.release.draft import Offer
+from llamaops.agent.release.change import Change, Offer, Recipe, Request
 from llamaops.agent.release.hub import Hub
 from llamaops.agent.release.record import Image
 from llamaops.agent.resources.converge import Plan
-from llamaops.config import profiles, roles, secrets
+from llamaops.config import extras, profiles, roles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
 from llamaops.remote import program
 
+COMPOSE = "compose/compose.yaml.j2"
 HUGGING_FACE = "https://huggingface.co"
 
 
@@ -43,30 +44,41 @@ def node_settings(node: Host) -> settings.Node:
 
 
 def offer(node: Host) -> Offer:
-    templates = Templates(node.folder)
+    given, templates = node.settings, Templates(node.folder)
     every = profiles.every(node.folder)
     first = profiles.named(
         node.folder, node.settings.llama_profile, node.written.where("llama_profile")
     )
     placeholders = {"image": stack.IMAGE, "command": stack.COMMAND, "devices": device_paths(node)}
     return Offer(
-        template=templates.file("compose/compose.yaml.j2", node.variables | placeholders),
+        template=templates.file(COMPOSE, node.variables | placeholders),
         profiles={name: profile.env(templates) for name, profile in every.items()},
         first_profile=first.name,
-        first_image=Image(name=node.settings.llama_image),
+        first_image=Image(name=given.llama_image)
+        if given.llama_image
+        else Image(ref=given.llama_ref),
+        recipe=Recipe(
+            templates.file(
+                given.llama_dockerfile, node.variables, node.written.where("llama_dockerfile")
+            ),
+            given.llama_repository,
+            given.llama_cuda_version,
+            given.llama_build_gib,
+        ),
     )
 
 
-def hub(node: Host) -> Hub:
+def change(node: Host, request: Request) -> Change:
     endpoint = node.settings.llama_hf_endpoint or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
-    return Hub(endpoint.rstrip("/"), secrets.hub_token(node))
+    hub = Hub(endpoint.rstrip("/"), secrets.hub_token(node))
+    return Change(request, operator_name(), offer(node), hub)
 
 
 def operator_name() -> str:
     return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
 
 
-def for_node(node: Host, offered: Offer, api_key: str) -> Plan:
+def for_node(node: Host, offered: Offer, api_key: str, *, force: bool = False) -> Plan:
     decided = {
         "agent_path": str(settings.AGENT),
         "agent_program": program.source(),
@@ -74,10 +86,21 @@ def for_node(node: Host, offered: Offer, api_key: str) -> Plan:
         "agent_settings_path": str(settings.SETTINGS),
         "agent_settings": store.dumps(node_settings(node)),
         "api_key": api_key,
-        "profiles": [{"name": name, "env": env} for name, env in offered.profiles.items()],
     }
-    names = ("llama", "watchdog", *node.settings.llama_extra_roles)
-    return roles.plan(node.folder, names, node.variables | decided)
+    names = ("llama", "sync", "watchdog", *node.settings.llama_extra_roles)
+    return roles.plan(node.folder, names, node.variables | _synced(node, offered, force) | decided)
+
+
+def for_sync(node: Host, offered: Offer, *, force: bool) -> Plan:
+    return roles.plan(node.folder, ("sync",), node.variables | _synced(node, offered, force))
+
+
+def _synced(node: Host, offered: Offer, force: bool) -> dict[str, object]:
+    return {
+        "profiles": [{"name": name, "env": env} for name, env in offered.profiles.items()],
+        "extra_files": extras.read(node.folder),
+        "edits": "replace" if force else "refuse",
+    }
 
 
 def for_driver(host: Host, guests: list[Host]) -> Plan:

@@ -11,6 +11,7 @@ from llamaops.agent.errors import Problem, did_you_mean, refuse_if_any
 from llamaops.config.yamlfile import Located
 
 OURS = ("llama_", "lxc_", "nvidia_", "watchdog_")
+IMAGE, REF = r"[a-z0-9][\w./:@-]*", r"\w[\w./-]*"
 NAME = r"\w[\w.+-]*"
 
 
@@ -44,7 +45,8 @@ Url = Annotated[
     str,
     _shaped(r"https?://[^\s/@]+(/\S*)?", "an http or https address with no password", _no_slash),
 ]
-ImageName = Annotated[str, _shaped(r"[a-z0-9][\w./:@-]*", "a Docker image such as name:tag")]
+Ref = Annotated[str, _shaped(REF, "a tag, a branch or a commit")]
+ImageName = Annotated[str, _shaped(IMAGE, "a Docker image such as name:tag")]
 Variable = Annotated[str, _shaped(r"[A-Z_][A-Z0-9_]*", "the NAME of an environment variable")]
 Words = Annotated[tuple[str, ...], BeforeValidator(_words)]
 Whole = Annotated[int, BeforeValidator(_no_truth_value), Field(ge=0)]
@@ -73,7 +75,12 @@ class Settings(BaseModel):
     nvidia_modules: tuple[Name, ...] = _key("Kernel modules that the host loads at boot.")
 
     llama_profile: Name = _key("The profile of the first deploy. After that the node's stands.")
-    llama_image: ImageName = _key("The image of the first deploy. After that the node's stands.")
+    llama_ref: Ref = _key("The llama.cpp tag, branch or commit that the first deploy builds. After that the node's image stands.")
+    llama_image: ImageName | None = _key("Or a published image for the first deploy to use.", None)
+    llama_repository: Url = _key("Where llama.cpp's source is.")
+    llama_dockerfile: str = _key("The template that builds it.")
+    llama_cuda_version: Annotated[str, _shaped(r"\d+\.\d+\.\d+", "a version such as 12.4.0")] | None = _key("The CUDA version to build with. Otherwise it is chosen by the card and the driver.", None)
+    llama_build_gib: float = _key("The free disk space that a build needs.", ge=0)
     llama_dir: Folder = _key("The stack's folder on the node.")
     llama_models_dir: Folder = _key("The models' folder on the node. The server sees it as /models.")
     llama_extra_roles: tuple[Name, ...] = _key("Roles of your own, applied to this host after the shipped ones.", ())

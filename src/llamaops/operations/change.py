@@ -1,22 +1,79 @@
-"""Commands that change the server and nothing else."""
+"""Asking the node to change its server, and following the change."""
 
-from llamaops.agent.release import transaction
-from llamaops.agent.release.draft import Change
-from llamaops.agent.release.transaction import Done
-from llamaops.config import plans, profiles
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from llamaops.agent.errors import Exit, Failure, Problem, refusal
+from llamaops.agent.release import runner
+from llamaops.agent.release.change import Change, Done, Request
+from llamaops.agent.release.record import Image
+from llamaops.config import plans, profiles, schema
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
+from llamaops.remote import program
+
+REJOIN = "Rejoin it with `attach`, or end it with `cancel`."
 
 
-def switch_profile(run: Run, node: Host, name: str, *, force: bool, accept_slower: bool) -> Done:
-    profile = profiles.named(node.folder, name)
-    change = Change(
-        "switch-profile",
-        plans.operator_name(),
-        plans.offer(node),
-        plans.hub(node),
-        profile=profile.name,
-        force=force,
-        accept_slower=accept_slower,
-    )
-    return run.on(node).call(transaction.perform, change)
+def perform(run: Run, node: Host, request: Request) -> Done:
+    if request.profile:
+        request = replace(request, profile=profiles.named(node.folder, request.profile).name)
+    return launch(run, node, plans.change(node, request))
+
+
+def launch(run: Run, node: Host, change: Change) -> Done:
+    agent = run.on(node)
+    with _detachable(node):
+        return agent.call(runner.launch, change, program.source())
+
+
+def attach(run: Run, node: Host) -> Done | None:
+    agent = run.on(node)
+    with _detachable(node):
+        return agent.call(runner.attach)
+
+
+def cancel(run: Run, node: Host) -> str:
+    """How the change ended. It fails only if the server is left unhealthy."""
+    if not run.on(node).call(runner.cancel):
+        return "no change is running"
+    try:
+        attach(run, node)
+    except Failure as failure:
+        if failure.code not in (Exit.REFUSED, Exit.ROLLED_BACK):
+            raise
+        return (
+            "the server is untouched" if failure.code == Exit.REFUSED else "the old release answers"
+        )
+    return "too late: the change had passed the gate, and `rollback` undoes it"
+
+
+def wanted_image(ref: str | None, name: str | None) -> Image:
+    if bool(ref) == bool(name):
+        raise refusal(
+            "upgrade", "needs one of --ref and --image", "For example: upgrade --ref b9222"
+        )
+    flag, value, form = ("--ref", ref, schema.REF) if ref else ("--image", name, schema.IMAGE)
+    if not re.fullmatch(form, value or ""):
+        raise refusal(
+            flag, f"cannot be {value}", "Give a ref such as b9222, or an image such as name:tag."
+        )
+    return Image(name=name or "", ref=ref or "")
+
+
+@contextmanager
+def _detachable(node: Host) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        detached = Problem(node.name, "detached; the change goes on without you", REJOIN)
+        raise Failure(Exit.CHECK_FAILED, detached) from None
+    except Failure as failure:
+        if failure.code != Exit.UNREACHABLE:
+            raise
+        lost = Problem(
+            node.name, "the connection was lost; the node sees the change through", REJOIN
+        )
+        raise Failure(failure.code, lost) from None

@@ -7,13 +7,13 @@ from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
-from llamaops.agent.release import transaction
-from llamaops.agent.release.draft import Change
-from llamaops.agent.release.transaction import Survey
+from llamaops.agent.release.change import Request
+from llamaops.agent.release.survey import Survey, survey
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Outcome, Plan
 from llamaops.config import plans, secrets
 from llamaops.config.inventory import Host
+from llamaops.operations.change import launch
 from llamaops.operations.run import Run
 
 
@@ -31,21 +31,13 @@ class Deployed:
 
 
 class Deploy:
-    def __init__(
-        self, run: Run, node: Host, *, force: bool = False, accept_slower: bool = False
-    ) -> None:
-        """Renders everything, so that a mistake in the operator's files stops it before it connects."""
+    def __init__(self, run: Run, node: Host, request: Request) -> None:
+        """Renders everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
-        offer = plans.offer(node)
-        self.change = Change(
-            "deploy",
-            plans.operator_name(),
-            offer,
-            plans.hub(node),
-            force=force,
-            accept_slower=accept_slower,
+        self.change = plans.change(node, request)
+        self.plan = plans.for_node(
+            node, self.change.offer, secrets.api_key(node), force=request.force
         )
-        self.plan = plans.for_node(node, offer, secrets.api_key(node))
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
 
@@ -90,12 +82,12 @@ class Deploy:
         return self.run.on(host).call(proxmox.facts, vmid, plans.device_paths(self.node))
 
     def _survey(self) -> Survey:
-        return self.run.on(self.node).call(
-            transaction.survey, plans.node_settings(self.node), self.change
-        )
+        return self.run.on(self.node).call(survey, plans.node_settings(self.node), self.change)
 
     def _preview_node(self, found: Deployed) -> None:
         found.survey = self._survey()
+        for note in found.survey.notes:
+            self.run.say(self.node, "note", note)
         resources = self.run.on(self.node).call(converge.check, self.plan)
         found.outcomes[self.node.name] = resources + found.survey.outcomes
 
@@ -113,7 +105,7 @@ class Deploy:
             outcomes = self._converge(self.node, self.plan)
             done.survey = self._survey()
             if _any_differ(done.survey.outcomes):
-                released = agent.call(transaction.perform, self.change)
+                released = launch(self.run, self.node, self.change)
                 done.health, outcomes = released.health, outcomes + released.outcomes
             else:
                 outcomes += done.survey.outcomes

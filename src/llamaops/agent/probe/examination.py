@@ -22,14 +22,18 @@ class Examination(Interview):
         self.node, self.baselines = node, baselines
         self.container: server.Container | None = None
 
-    def look(self, patience: float = 0) -> None:
-        """Everything that does not touch the server's queue. Gives a load `patience` seconds."""
+    def find(self, patience: float) -> None:
+        """See whether the server runs and has loaded. Gives a load `patience` seconds."""
         if (container := self._find_container()) and not self._await_load(container, patience):
             self._note_exit("the server ended while it loaded")
+
+    def look(self, patience: float = 0) -> None:
+        """Everything that does not touch the server's queue."""
+        self.find(patience)
         if self.evidence.process != "stopped":
             self.note(card=gpu.read_card(self.node.devices))
-        if container and self.is_open:
-            self.note(presence=_presence(container))
+        if self.container and self.is_open:
+            self.note(presence=_presence(self.container))
 
     def complete(self, patience: float) -> Health:
         """The whole examination. A load or a running request gets `patience` seconds to end."""

@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass
 
+from ..errors import refusal
+from ..programs import ANY_STATUS, TIMED_OUT, Ran, run
 from ..proxmox.devices import USABLE, device
-from ..system import ANY_STATUS, TIMED_OUT, Ran, run
 
 CSV = "--format=csv,noheader,nounits"
 IDLE_CARD_MIB = 64  # a card with less in use holds no CUDA context
@@ -58,6 +59,15 @@ def vram_by_process() -> dict[int, int]:
         re.MULTILINE,
     )
     return {int(pid): sum(int(mib) for other, mib in rows if other == pid) for pid, _ in rows}
+
+
+def build_target() -> tuple[list[int], str]:
+    """The cards' compute capabilities, times ten, and the driver's version."""
+    ran = run("nvidia-smi", "--query-gpu=compute_cap,driver_version", CSV, timeout=20)
+    if not (rows := re.findall(r"^(\d+)\.(\d), (\d+\.[\d.]+)$", ran.out, re.MULTILINE)):
+        cause = "does not give the card's compute capability"
+        raise refusal("nvidia-smi", cause, "Use a published image.", ran.tail())
+    return sorted({int(major + minor) for major, minor, _ in rows}), rows[0][2]
 
 
 def _total(cells: tuple[str, ...]) -> int | None:

@@ -60,7 +60,7 @@ class Interview:
                     return
             before = now
             remind(f"for {now.requests} running or queued requests")
-            time.sleep(0.25)
+            time.sleep(0.1)
         self.note(activity="stalled", detail=f"no sign of progress for {self.stall:.0f} s")
 
     def quiz(self, preamble: str = "") -> None:

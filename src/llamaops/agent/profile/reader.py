@@ -2,7 +2,7 @@
 
 import re
 
-from ..errors import Problem, did_you_mean, refuse_if_any
+from ..errors import Failure, Problem, did_you_mean, refuse_if_any
 from . import dotenv
 from .command import DERIVED
 from .keys import KEYS, PASSED_THROUGH, REQUIRED
@@ -37,6 +37,14 @@ def read(text: str, place: str) -> dict[str, str]:
     return kept | {
         name: value for name, value in sorted(given.items()) if value and name not in KEYS
     }
+
+
+def same(one: str, other: str) -> bool:
+    """Whether two texts are valid, and the same profile by parsed value."""
+    try:
+        return read(one, "") == read(other, "")
+    except Failure:
+        return False
 
 
 def _normalise(name: str, value: str, place: str, problems: list[Problem]) -> str:

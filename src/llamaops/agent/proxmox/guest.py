@@ -1,6 +1,6 @@
 """A container, seen from its host. Looking uses LXC's tools, which start far faster than `pct`."""
 
-from ..system import ANY_STATUS, run
+from ..programs import ANY_STATUS, run
 from . import devices
 
 

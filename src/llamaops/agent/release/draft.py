@@ -1,63 +1,57 @@
 """Working out which release a change asks for. Reads the node, and writes nothing."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Literal
+from dataclasses import replace
 
-from ..errors import Failure, refusal
-from ..profile import dotenv, reader
-from ..resources.base import diff
+from ..errors import refusal
 from ..settings import Node
 from ..store import digest
-from ..system import read_text
-from . import record
-from .hub import Hub
-from .record import Image, Release
+from . import edits, record
+from .change import Change, Offer
+from .record import Release
 from .stack import compose_file
-
-Action = Literal["deploy", "switch-profile"]
-
-
-@dataclass(frozen=True)
-class Offer:
-    """What the operator's folder holds for this node."""
-
-    template: str
-    profiles: dict[str, str]  # each as the node's .env
-    first_profile: str
-    first_image: Image
-
-
-@dataclass(frozen=True)
-class Change:
-    action: Action
-    who: str
-    offer: Offer
-    hub: Hub
-    profile: str = ""
-    force: bool = False  # overwrite hand edits
-    accept_slower: bool = False  # forget the profile's baseline
-
-    def __str__(self) -> str:
-        return f"{' '.join(filter(None, (self.action, self.profile)))} by {self.who}"
 
 
 def draft(node: Node, change: Change) -> Release:
-    offer, current = change.offer, record.current()
+    """The inventory's profile and image start a node off. After that the node's stand."""
+    request, offer, current = change.request, change.offer, record.current()
     if current is None:
-        if change.action != "deploy":
+        if request.action != "deploy":
             raise refusal("", "this node has no release yet", "Run deploy.")
         env = offer.profiles[offer.first_profile]
         return _composed(Release(offer.first_profile, env, offer.template, "", offer.first_image))
 
-    _refuse_edited_compose(node, change, current)
-    release = _as_on_disk(node, change, current)
-    if change.action == "switch-profile":
-        return replace(release, profile=change.profile, env=offer.profiles[change.profile])
-    env = offer.profiles.get(release.profile, release.env)
-    if digest(env) not in current.passed_over:
-        release = replace(release, env=env)
-    if digest(offer.template) not in current.passed_over:
+    release = edits.as_on_disk(node, change, current)
+    match request.action:
+        case "deploy":
+            return _updated(release, offer, force=request.force)
+        case "switch-profile":
+            env = offer.profiles[request.profile]
+            return replace(release, profile=request.profile, env=env, edited_by_hand=False)
+        case "upgrade" if request.image:
+            return _composed(replace(release, image=request.image))
+        case "rebuild":
+            return _composed(replace(release, image=replace(release.image, id="")))
+        case "rollback":
+            earlier = _earlier(current, request.release)
+            left_behind = (offer.template, offer.profiles.get(earlier.profile, ""))
+            return replace(earlier, passed_over=tuple(map(digest, left_behind)))
+    return release
+
+
+def still_passed_over(release: Release, offer: Offer) -> tuple[str, ...]:
+    """An inventory text that has since been edited, or applied, is no longer held back."""
+    offered = {offer.template, offer.profiles.get(release.profile, "")}
+    unapplied = set(map(digest, offered - {release.template, release.env}))
+    return tuple(text for text in release.passed_over if text in unapplied)
+
+
+def _updated(release: Release, offer: Offer, *, force: bool) -> Release:
+    """Take the inventory's edits to the active profile and to the Compose template."""
+    held_back = () if force else release.passed_over
+    env = offer.profiles.get(release.profile)
+    if env and digest(env) not in held_back:
+        release = replace(release, env=env, edited_by_hand=False)
+    if digest(offer.template) not in held_back:
         release = _composed(replace(release, template=offer.template))
     return release
 
@@ -66,38 +60,13 @@ def _composed(release: Release) -> Release:
     return replace(release, compose=compose_file(release.template, release.image))
 
 
-def _as_on_disk(node: Node, change: Change, current: Release) -> Release:
-    """The current release, switched to whichever known profile has been copied over .env."""
-    on_disk = read_text(node.env_file)
-    if on_disk is None:
-        return current
-    configs = {
-        path.stem: read_text(path) or "" for path in Path(node.stack_dir).glob("configs/*.env")
-    }
-    known = [(current.profile, current.env), *change.offer.profiles.items(), *configs.items()]
-    claimed, meaning = dotenv.values(on_disk).get("PROFILE"), _meaning(on_disk)
-    for name, env in sorted(known, key=lambda profile: profile[0] != claimed):
-        if meaning and _meaning(env) == meaning:
-            return replace(current, profile=name, env=env)
-    if not change.force:
-        raise _hand_edit(node.env_file, current.env, on_disk)
-    return current
-
-
-def _refuse_edited_compose(node: Node, change: Change, current: Release) -> None:
-    on_disk = read_text(node.compose_file)
-    offered = compose_file(change.offer.template, current.image)
-    if on_disk not in (None, current.compose, offered) and not change.force:
-        raise _hand_edit(node.compose_file, current.compose, on_disk or "")
-
-
-def _meaning(env: str) -> dict[str, str] | None:
-    try:
-        return reader.read(env, "")
-    except Failure:
-        return None
-
-
-def _hand_edit(path: Path, before: str, after: str) -> Failure:
-    hint = "Put the edit in your own folder, or overwrite it with --force, which keeps a backup."
-    return refusal(str(path), "was edited on the node", hint, diff(before, after))
+def _earlier(current: Release, number: int | None) -> Release:
+    others = [release for release in record.kept() if release.number != current.number]
+    for release in others:
+        if number in (None, release.number):
+            return release
+    if number == current.number:
+        raise refusal("", f"release {number} is the current one", "To start it anew, run restart.")
+    kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
+    cause = f"release {number} is not kept" if number else "there is no earlier release"
+    raise refusal("", cause, f"The last {record.KEPT} are kept; `history` lists them.", kept)

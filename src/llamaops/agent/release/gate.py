@@ -20,8 +20,20 @@ PREAMBLE_CONTEXT = 512  # the smallest slot that the long prompt fits
 TURNS = 5  # times to get back in the queue when clients keep the server busy
 
 
-def verify(node: Node, baselines: Mapping[str, float], release: Release | None = None) -> Health:
-    """Wait for the server to load, and insist on an answer. A new release gets a baseline too."""
+def await_load(node: Node) -> bool:
+    examination = Examination(node, {})
+    examination.find(patience=math.inf)
+    return examination.is_open
+
+
+def verify(
+    node: Node,
+    baselines: Mapping[str, float],
+    release: Release | None = None,
+    *,
+    baseline: bool = False,
+) -> Health:
+    """Wait for the load, and insist on an answer. With `baseline`, the speed given is one."""
     for turn in range(TURNS):
         examination = Examination(node, baselines)
         examination.look(patience=math.inf)
@@ -31,7 +43,7 @@ def verify(node: Node, baselines: Mapping[str, float], release: Release | None =
             examination.watch(patience=node.stall_seconds)
             examination.note(activity=None)
         examination.quiz()
-        health = _prove(node, examination, release) if release else _time(examination)
+        health = _prove(node, examination, release, baseline) if release else _time(examination)
         if health.verdict.name != "busy":
             break
     standing.remember(examination)
@@ -43,13 +55,13 @@ def _time(examination: Examination) -> Health:
     return examination.health()
 
 
-def _prove(node: Node, examination: Examination, release: Release) -> Health:
+def _prove(node: Node, examination: Examination, release: Release, baseline: bool) -> Health:
     props = examination.knock() if examination.is_open else None
     if props and (props.get("default_generation_settings", "n_ctx") or 0) >= PREAMBLE_CONTEXT:
         examination.quiz(PREAMBLE)
-    if examination.evidence.floor:
+    if examination.evidence.floor or not baseline:
         examination.measure()  # a short answer finds a slow server sooner
-    baseline = _baseline(examination)
+    speed = _baseline(examination) if baseline else examination.health().speed
     health = examination.health()
     if health.verdict.name != "ok":
         return health
@@ -57,7 +69,7 @@ def _prove(node: Node, examination: Examination, release: Release) -> Health:
         return replace(
             health, verdict=Verdict("unknown", f"the server is not the release: {reason}")
         )
-    return replace(health, speed=baseline)
+    return replace(health, speed=speed)
 
 
 def _baseline(examination: Examination) -> float:

@@ -1,55 +1,65 @@
 """Having a release's image on the node, pinned by its ID."""
 
-import re
+import json
 from dataclasses import replace
+from typing import Any
 
 from ..errors import refusal
 from ..profile.command import Dialect
+from ..programs import ANY_STATUS, run, run_aloud
 from ..progress import report
-from ..system import ANY_STATUS, run
+from .build import build
+from .change import Recipe
 from .record import Image
 
 
-def image_id(name: str) -> str | None:
-    return (
-        run("docker", "image", "inspect", "--format={{.Id}}", "--", name, accept=(0, 1)).out.strip()
-        or None
-    )
+def describe(name: str) -> dict[str, Any] | None:
+    found = json.loads(run("docker", "image", "inspect", "--", name, accept=(0, 1)).out or "[]")
+    return found[0] if found else None
 
 
-def obtain(image: Image) -> Image:
-    if image.id and image_id(image.id):
-        run("docker", "tag", image.id, image.tag)
-        return image
-    if not image_id(image.name):
+def is_here(image: Image) -> bool:
+    """Whether it can be used with no pull and no build."""
+    if image.id:
+        return bool(describe(image.id))
+    local = describe(image.name) if image.name else None
+    return bool(local and not local["RepoDigests"])  # made here, so no registry has a newer one
+
+
+def obtain(image: Image, recipe: Recipe, *, no_cache: bool = False) -> Image:
+    if image.id and not is_here(image):
+        hint = "Make it again with rebuild, or choose another with upgrade."
+        raise refusal(str(image), f"its image {image.tag} has been removed from the node", hint)
+    pinned = image
+    if not image.id:
+        pinned = _pull(image) if image.name else build(image, recipe, no_cache=no_cache)
+    run("docker", "tag", pinned.id, pinned.tag)
+    return pinned if image.id else replace(pinned, dialect=_dialect(pinned))
+
+
+def _pull(image: Image) -> Image:
+    if not is_here(image):
         report("pulling", image.name)
-        pull = run("docker", "pull", "--quiet", "--", image.name, timeout=3600, accept=ANY_STATUS)
-        if pull.status:
+        pull = run_aloud("pulling", "docker", "pull", "--", image.name)
+        if pull.status and not describe(image.name):
             raise refusal(
                 image.name,
                 "cannot be pulled",
                 "Check its name, and the node's network.",
                 pull.tail(),
             )
-    return _identify(replace(image, id=image_id(image.name) or ""))
+        if pull.status:
+            report(
+                "note", f"{image.name} cannot be pulled, so the node's copy is used", pull.tail(1)
+            )
+    return replace(image, id=(describe(image.name) or {})["Id"])
 
 
-def _identify(image: Image) -> Image:
+def _dialect(image: Image) -> Dialect:
     """Ask the binary how it spells its flags. It gets the GPU, since it may link to libcuda."""
-    run("docker", "tag", image.id, image.tag)
-    ran = run(
-        "docker",
-        "run",
-        "--rm",
-        "--network=none",
-        "--gpus=all",
-        image.tag,
-        "--help",
-        timeout=120,
-        accept=ANY_STATUS,
-    )
+    throwaway = ("docker", "run", "--rm", "--network=none", "--gpus=all", image.tag)
+    ran = run(*throwaway, "--help", timeout=120, accept=ANY_STATUS)
     if "--ctx-size" not in ran.out:
-        hint = "Its entry point must be llama-server, and the node must be able to start a GPU container."
+        hint = "Its entry point must be llama-server, and Docker must be able to give it the GPU."
         raise refusal(str(image), "does not run llama-server here", hint, ran.tail())
-    version = re.search(r"b\d{4,}", str(image))
-    return replace(image, dialect=Dialect.from_help(ran.out), version=version[0] if version else "")
+    return Dialect.from_help(ran.out)

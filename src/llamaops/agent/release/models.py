@@ -18,11 +18,16 @@ class Wanted:
     model: Model
     downloads: dict[Path, Blob]  # by the snapshot file that will link to it
 
-    def bytes_lacking(self, models: Path) -> int:
+    def bytes_lacking(self, models: Path) -> dict[Path, int]:
         blobs = {_blob_file(models, self.model, blob): blob for blob in self.downloads.values()}
-        return sum(
-            blob.size - _size(path) - _size(partial_file(path)) for path, blob in blobs.items()
-        )
+        return {
+            path: blob.size - _size(path) - _size(partial_file(path))
+            for path, blob in blobs.items()
+        }
+
+    def weight(self, models: Path) -> int:
+        sizes = [blob.size for blob in self.downloads.values()]
+        return sum(sizes or (_size(models / file) for file in self.model.files))
 
 
 def locate(models: Path, release: Release, hub: Hub) -> Wanted:

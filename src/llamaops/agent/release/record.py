@@ -18,7 +18,6 @@ class Image:
     ref: str = ""  # the llama.cpp ref that it is built from
     commit: str = ""
     id: str = ""  # empty until it has been pulled or built
-    version: str = ""
     dialect: Dialect = field(default_factory=Dialect)
 
     @property
@@ -63,6 +62,10 @@ class Release:
     @property
     def args(self) -> list[str]:
         return arguments(self.values, self.image.dialect)
+
+    def is_same_as(self, other: "Release") -> bool:
+        ours, theirs = ((r.values, r.compose, r.image, r.model) for r in (self, other))
+        return ours == theirs
 
 
 def kept() -> list[Release]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from .. import server, store
 from ..errors import refusal
@@ -17,6 +17,7 @@ from .record import Image, Release
 
 # The Compose template leaves these for the node, which alone learns how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
+LARGEST_EXTRA = 5 * 2**20
 UNITS = Path("/etc/systemd/system")
 
 
@@ -26,6 +27,14 @@ def compose_file(template: str, image: Image) -> str:
 
     with_image = template.replace(IMAGE, json.dumps(image.tag))
     return re.sub(rf"^( *){COMMAND}$", command, with_image, flags=re.MULTILINE)
+
+
+def template_of(compose: str, image: Image) -> str | None:
+    """The reverse of `compose_file`; None if the image or the command line has been edited."""
+    command = r"\n *".join(map(re.escape, compose_command(image.dialect)))
+    template = re.sub(command, COMMAND, compose).replace(json.dumps(image.tag), IMAGE)
+    whole = IMAGE in template and re.search(rf"^( *){COMMAND}\n(?!\1)", template, re.MULTILINE)
+    return template if whole and compose_file(template, image) == compose else None
 
 
 def put(node: Node, release: Release) -> None:
@@ -50,6 +59,24 @@ def refuse_if_foreign(node: Node) -> None:
     if found:
         cause = "there is a stack here that llamaops did not put there; it is untouched"
         raise refusal("", cause, "Stop it and move these away, or deploy to another node.", found)
+
+
+def refuse_if_moved(before: Node, now: Node) -> None:
+    for key, old, new in (
+        ("llama_dir", before.stack_dir, now.stack_dir),
+        ("llama_models_dir", before.models_dir, now.models_dir),
+    ):
+        if Path(old).resolve() != Path(new).resolve():
+            hint = f"Set it back, or first move the folder and leave a link: the kept releases use {old}."
+            raise refusal("", f"{key} is {new}, and the node has it at {old}", hint)
+
+
+def is_extra(path: PurePath) -> bool:
+    """Whether a file of the stack's folder is the operator's own, which `sync` carries."""
+    *folders, name = path.parts
+    ours = str(path) in ("compose.yaml", "secrets.env") or folders[:1] in (["configs"], ["models"])
+    private = name == ".env" or name.endswith((".log", ".gguf")) or {".git", "build"} & set(folders)
+    return not ours and not private
 
 
 def differences(node: Node, release: Release) -> list[Outcome]:

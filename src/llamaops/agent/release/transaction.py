@@ -1,138 +1,167 @@
 """The one routine that changes the server: it commits a verified release, or restores the last."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+import signal
+import time
+from dataclasses import replace
 
-from .. import lock, server, settings, standing, store
+from .. import disk, history, lock, server
 from ..errors import Exit, Failure, Problem, as_failure
 from ..probe.health import Health
 from ..progress import report
-from ..resources.converge import Outcome
 from ..settings import Node
-from ..system import read_text, write_text
-from . import gate, images, models, record, recovery, stack
-from .draft import Change, draft
+from . import edits, gate, handover, preflight, record, recovery, stack
+from .change import Change, Done
+from .draft import draft, still_passed_over
 from .record import Release
 
-
-@dataclass(frozen=True)
-class Survey:
-    outcomes: list[Outcome]
-    release: Release
-    standing: standing.Summary | None
-    locked_by: str | None
+OUTCOMES = {Exit.REFUSED: "refused", Exit.ROLLED_BACK: "rolled back", Exit.UNHEALTHY: "failed"}
 
 
-@dataclass(frozen=True)
-class Done:
-    release: int
-    health: Health
-    outcomes: list[Outcome]
+class Transaction:
+    """The caller holds the lock's `change` scope. SIGINT cancels."""
 
+    def __init__(self, node: Node, change: Change) -> None:
+        self.node, self.change, self.request = node, change, change.request
+        self.candidate: Release | None = None
+        self.stopped_at: float | None = None
+        self.downtime: float | None = None
 
-def survey(node: Node, change: Change) -> Survey:
-    """What a change would do, or why it is refused. Writes nothing."""
-    store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
-    stack.refuse_if_foreign(node)
-    release = draft(node, change)
-    outcomes = stack.differences(node, release)
-    current = record.current()
-    if current and current.values != release.values and not any(o.differences for o in outcomes):
-        outcomes.append(Outcome("release", (f"{release.profile} was started by hand, unverified",)))
-    return Survey(outcomes, release, standing.summary(), lock.holder("change"))
+    def perform(self) -> Done:
+        try:
+            done = self._attempt()
+        except (Exception, KeyboardInterrupt) as error:
+            _see_it_through()
+            failure = _explained(error)
+            code = failure.code if self.stopped_at else Exit.REFUSED
+            self._record(OUTCOMES.get(code, "failed"), reason=str(failure.problems[0]))
+            raise Failure(code, *failure.problems) from None
+        self._record("ok", done)
+        return done
 
+    def _attempt(self) -> Done:
+        disk.make_room()
+        if recovery.PENDING.exists():
+            recovery.recover(self.node)
+        self.candidate = draft(self.node, self.change)
+        candidate = self.candidate = preflight.prepare(self.node, self.change, self.candidate)
+        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
+            outcomes = stack.differences(self.node, candidate)
+            restart = self._needs_restart(any(outcome.differences for outcome in outcomes))
+            if restart and not self.request.now:
+                handover.drain(self.node)
+            edits.back_up(self.node, record.current())
+            try:
+                self.stopped_at = time.monotonic()
+                recovery.begin(self.change.who, str(self.request))
+                if restart:
+                    handover.vacate(self.node)
+                stack.put(self.node, candidate)
+                for outcome in outcomes:
+                    outcome.announce()
+                if restart:
+                    self._start(candidate)
+                release, health = self._gate(candidate)
+                _see_it_through()
+                record.commit(release)
+            except (Exception, KeyboardInterrupt) as error:
+                _see_it_through()
+                raise self._fall_back(_explained(error)) from None
+            recovery.end()
+        disk.keep_reserve()
+        return Done(release.number, str(release.image), health, self.downtime, outcomes)
 
-def perform(change: Change) -> Done:
-    node = settings.installed()
-    with lock.hold("change", str(change)):
-        candidate = _prepare(node, change)
-        with lock.hold("server", str(change), wait=600):
-            return _replace(node, change, candidate)
+    def _needs_restart(self, differs: bool) -> bool:
+        """A server that already is the release, started by hand, has only the gate to pass."""
+        container = server.inspect()
+        running = container is not None and container.running
+        return differs or not running or self.request.action not in ("deploy", "start")
 
+    def _start(self, candidate: Release) -> None:
+        report("starting", f"{candidate.profile} on {candidate.image}")
+        server.start(self.node)
+        self._await_load()
 
-def _prepare(node: Node, change: Change) -> Release:
-    """All that can be done while the old server still serves. A failure here has changed nothing."""
-    try:
-        release, folder = draft(node, change), Path(node.models_dir)
-        model = models.fetch(folder, models.locate(folder, release, change.hub), change.hub)
-        image = images.obtain(release.image)
-    except (Failure, OSError) as error:
-        raise Failure(Exit.REFUSED, *as_failure(error).problems) from None
-    compose = (
-        release.compose if image == release.image else stack.compose_file(release.template, image)
-    )
-    baselines = record.baselines()
-    if change.accept_slower:
-        baselines.pop(release.profile, None)
-    return replace(release, model=model, image=image, compose=compose, baselines=baselines)
+    def _await_load(self) -> None:
+        loaded = gate.await_load(self.node)
+        self.downtime = time.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
-
-def _replace(node: Node, change: Change, candidate: Release) -> Done:
-    outcomes = stack.differences(node, candidate)
-    _back_up_edits(node)
-    write_text(recovery.PENDING, str(change))
-    try:
-        server.remove()
-        stack.put(node, candidate)
-        for outcome in outcomes:
-            outcome.announce()
-        report("starting", candidate.profile)
-        server.start(node)
-        health = gate.verify(node, candidate.baselines, candidate)
+    def _gate(self, candidate: Release) -> tuple[Release, Health]:
+        """The candidate as it is to be recorded. Starting the same release again makes no new one."""
+        current, baselines = record.current(), record.baselines()
+        if self.request.accept_slower:
+            baselines.pop(candidate.profile, None)
+        same = current if current and current.is_same_as(candidate) else None
+        known = same if candidate.profile in baselines else None
+        health = gate.verify(self.node, baselines, candidate, baseline=not known)
         if health.verdict.name != "ok":
             raise Failure(Exit.UNHEALTHY, _rejection(candidate, health))
-        release = _commit(candidate, health)
-    except Exception as error:
-        raise _fall_back(node, as_failure(error)) from None
-    server.STOPPED.unlink(missing_ok=True)
-    recovery.PENDING.unlink()
-    return Done(
-        release.number, replace(health, baseline=release.baselines[release.profile]), outcomes
-    )
+        baseline = known.baseline if known else health.speed or 0
+        best = baselines[candidate.profile] = max(baseline, baselines.get(candidate.profile, 0))
+        release = replace(
+            candidate,
+            number=same.number if same else record.next_number(),
+            baseline=baseline,
+            baselines=baselines,
+            passed_over=still_passed_over(candidate, self.change.offer),
+        )
+        return release, replace(health, baseline=best)
+
+    def _fall_back(self, failure: Failure) -> Failure:
+        """Restore the previous release, verify that too, and say how things stand."""
+        try:
+            previous = recovery.restore(self.node)
+            if previous is None:
+                stopped = Problem(
+                    "", "the first deploy failed, so no server runs", "Its downloads are kept."
+                )
+                return Failure(Exit.UNHEALTHY, *failure.problems, stopped)
+            self._await_load()
+            health = gate.verify(self.node, previous.baselines)
+        except (Failure, OSError) as error:
+            return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
+        if health.verdict.name == "ok":
+            report("restored", f"{previous.profile} answers again: {health.pace}")
+            return Failure(Exit.ROLLED_BACK, *failure.problems)
+        cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"
+        return Failure(
+            Exit.UNHEALTHY,
+            *failure.problems,
+            Problem(previous.profile, cause, "Run validate-reboot."),
+        )
+
+    def _record(self, outcome: str, done: Done | None = None, reason: str = "") -> None:
+        history.add(
+            history.Entry(
+                self.change.who,
+                str(self.request),
+                outcome,
+                release=done.release if done else None,
+                profile=self.candidate.profile if self.candidate else "",
+                image=str(self.candidate.image) if self.candidate else "",
+                speed=done.health.speed if done else None,
+                downtime=self.downtime,
+                reason=reason,
+            )
+        )
 
 
-def _back_up_edits(node: Node) -> None:
-    current = record.current()
-    recorded = {node.env_file: current.env, node.compose_file: current.compose} if current else {}
-    for path, text in recorded.items():
-        if read_text(path) != text and (copy := store.back_up(path)):
-            report("kept", f"the edited {path} as {copy}")
+def _see_it_through() -> None:
+    """A commit or a restore is not cancelled."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _commit(candidate: Release, health: Health) -> Release:
-    speed = health.speed or 0
-    best = max(speed, candidate.baselines.get(candidate.profile, 0))
-    baselines = {**candidate.baselines, candidate.profile: best}
-    release = replace(candidate, number=record.next_number(), baseline=speed, baselines=baselines)
-    record.commit(release)
-    return release
+def _explained(error: Exception | KeyboardInterrupt) -> Failure:
+    if isinstance(error, KeyboardInterrupt):
+        return Failure(
+            Exit.REFUSED, Problem("", "the change was cancelled", "Its downloads are kept.")
+        )
+    return as_failure(error)
 
 
 def _rejection(candidate: Release, health: Health) -> Problem:
     container = server.inspect()
-    hint = "The server's last lines are above. Mend the profile or the image, and try again."
+    hint = "Those are the server's last lines. Mend the profile or the image, and try again."
     if health.verdict.name == "slow":
-        hint = "If that speed is expected, pass --accept-slower, and lower the profile's MIN_TPS."
+        hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
     cause = f"failed the gate as {health.verdict.name}: {health.verdict.reason}"
     return Problem(candidate.profile, cause, hint, container.last_lines() if container else ())
-
-
-def _fall_back(node: Node, failure: Failure) -> Failure:
-    """Restore the previous release, and say how things stand."""
-    try:
-        previous = recovery.restore(node)
-        if previous is None:
-            outcome = Problem(
-                "", "the first deploy failed, so the server is stopped", "Its downloads are kept."
-            )
-            return Failure(Exit.UNHEALTHY, *failure.problems, outcome)
-        health = gate.verify(node, previous.baselines)
-    except (Failure, OSError) as error:
-        return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
-    if health.verdict.name == "ok":
-        report("restored", f"{previous.profile} answers again: {health.speed:.1f} tok/s")
-        return Failure(Exit.ROLLED_BACK, *failure.problems)
-    cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"
-    return Failure(
-        Exit.UNHEALTHY, *failure.problems, Problem(previous.profile, cause, "Run validate-reboot.")
-    )

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from .. import store
-from ..errors import refusal
+from ..errors import Failure, refusal
 from ..system import read_text, write_text
-from .base import Resource, State
+from .base import Resource, State, diff
 
 
 @dataclass(frozen=True)
@@ -58,22 +58,37 @@ class File(_Entry):
     kind = "file"
     mode: str = "0644"
     content: str = ""
-    # `checksum` is for long generated files. A `secret` is not shown at all. Neither is backed up.
+    # `checksum` is for long or binary files. A `secret` is neither shown nor backed up.
     show: Literal["diff", "checksum", "secret"] = "diff"
+    # With `refuse` or `replace`, what was written is remembered, so that a hand edit can be told.
+    edits: Literal["unwatched", "refuse", "replace"] = "unwatched"
 
     def expected(self) -> State:
         return {"mode": self.mode, **self._describe(self.content)}
 
     def actual(self) -> State:
-        mode = self._mode()
-        return mode and mode | self._describe(read_text(Path(self.path)) or "")
+        path, mode = Path(self.path), self._mode()
+        if not mode:
+            return {}
+        content = read_text(path) or ""
+        if self.edits == "refuse" and content not in (self.content, store.last_written(path)):
+            raise hand_edit(path, *((self.content, content) if self.show == "diff" else ("", "")))
+        return mode | self._describe(content)
 
     def fix(self, actual: State) -> None:
-        if self.show == "diff" and actual.get("content") != self.content:
-            store.back_up(Path(self.path))
-        write_text(Path(self.path), self.content, int(self.mode, 8))
+        path = Path(self.path)
+        if self.show != "secret" and read_text(path) != self.content:
+            store.back_up(path)
+        write_text(path, self.content, int(self.mode, 8))
+        if self.edits != "unwatched":
+            store.remember_written(path, self.content)
 
     def _describe(self, content: str) -> State:
         if self.show == "secret":
             return {"secret": "the inventory's" if content == self.content else "another"}
         return {"content": content} if self.show == "diff" else {"checksum": store.digest(content)}
+
+
+def hand_edit(path: Path, before: str, after: str) -> Failure:
+    hint = "Keep the edit with `sync --pull`, or overwrite it with --force, which keeps a backup."
+    return refusal(str(path), "was edited on the node", hint, diff(before, after))

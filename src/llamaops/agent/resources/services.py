@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..programs import run
 from ..proxmox.devices import USABLE, on_this_host
-from ..system import run
 from ..systemd import unit_state
 from .base import Resource, State
 

@@ -1,0 +1,52 @@
+"""Who changed what and when, with the outcome: one JSON line an entry."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+
+from . import store, wire
+from .system import read_text, write_text
+
+FILE = store.STATE / "history.jsonl"
+KEPT = 1000
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Entry:
+    who: str
+    action: str
+    outcome: str
+    release: int | None = None
+    profile: str = ""
+    image: str = ""
+    speed: float | None = None
+    downtime: float | None = None  # seconds from the stop until a model was loaded again
+    reason: str = ""
+    time: str = field(default_factory=_now)
+
+
+def add(entry: Entry) -> None:
+    """A full disk loses the entry, and never the change."""
+    with suppress(OSError):
+        lines = _lines()
+        if len(lines) >= 2 * KEPT:
+            write_text(FILE, "\n".join(lines[-KEPT:]), 0o600)
+        with FILE.open("a") as file:  # the newline leads, so that a torn line spoils no other
+            file.write("\n" + json.dumps({"format": store.FORMAT, **wire.encode(entry)}))
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def entries() -> list[Entry]:
+    """Oldest first."""
+    return [entry for line in _lines() if (entry := store.loads(line, Entry, FILE))]
+
+
+def _lines() -> list[str]:
+    return (read_text(FILE) or "").splitlines()

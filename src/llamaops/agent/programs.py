@@ -1,0 +1,111 @@
+"""Running the host's programs: with no shell, a clean environment, and a deadline."""
+
+import os
+import select
+import shlex
+import subprocess
+from collections import deque
+from collections.abc import Container, Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import Exit, Failure, Problem
+from .progress import Reminder
+
+# Nothing is inherited: a variable of the calling shell would beat the stack's .env in Compose.
+ENVIRONMENT = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": "/root",
+    "LC_ALL": "C.UTF-8",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+TIMED_OUT, NOT_FOUND = 124, 127
+LONGEST_SILENCE = 3600  # seconds; a pull says nothing while one layer downloads
+ANY_STATUS = range(-64, 256)
+
+
+@dataclass(frozen=True)
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    def tail(self, lines: int = 12) -> tuple[str, ...]:
+        return tuple((self.out + self.err).strip().splitlines()[-lines:])
+
+
+def run(*argv: str | Path, timeout: float = 60, accept: Container[int] = (0,)) -> Ran:
+    """Run a program with no shell. Any status but those accepted is a Failure."""
+    try:
+        process = subprocess.Popen(
+            argv,
+            env=ENVIRONMENT,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            errors="replace",
+        )
+        try:
+            output = process.communicate(timeout=timeout)
+        finally:
+            process.kill()  # and no waiting: a process stuck in the GPU driver never ends
+        ran = Ran(process.returncode, *output)
+    except FileNotFoundError:
+        ran = Ran(NOT_FOUND, "", f"{argv[0]} is not installed")
+    except subprocess.TimeoutExpired:
+        ran = Ran(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
+    if ran.status not in accept:
+        cause, hint = f"exited {ran.status}", "Mend what it reports, and run this again."
+        raise Failure(
+            Exit.CHECK_FAILED, Problem(shlex.join(map(str, argv)), cause, hint, ran.tail())
+        )
+    return ran
+
+
+def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
+    """Yield a program's lines as they come, and None for each `quiet` seconds of silence.
+
+    Returns its status. The program is killed when the caller stops listening.
+    """
+    reading, writing = os.pipe()
+    process = subprocess.Popen(
+        argv, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=writing, stderr=writing
+    )
+    os.close(writing)
+    unfinished = b""
+    try:
+        while True:
+            if not select.select([reading], [], [], quiet)[0]:
+                yield None
+            elif piece := os.read(reading, 2**16):
+                *lines, unfinished = (unfinished + piece).split(b"\n")
+                yield from (line.decode(errors="replace").rstrip() for line in lines)
+            else:
+                break
+        if unfinished:
+            yield unfinished.decode(errors="replace")
+        return process.wait()
+    finally:
+        os.close(reading)
+        process.kill()
+
+
+def run_aloud(status: str, *argv: str | Path) -> Ran:
+    """Run a long program, and report its latest line now and then. Only silence times it out."""
+    output, last, remind, silence = (
+        stream(*argv, quiet=10),
+        deque[str](maxlen=50),
+        Reminder(status),
+        0,
+    )
+    while silence < LONGEST_SILENCE:
+        try:
+            line = next(output)
+        except StopIteration as end:
+            return Ran(end.value, "\n".join(last), "")
+        silence = silence + 10 if line is None else 0
+        last.extend([line] if line else [])
+        remind(last[-1][:120] if last else "no output yet")
+    output.close()
+    return Ran(TIMED_OUT, "\n".join(last), f"\nit said nothing for {LONGEST_SILENCE} s")

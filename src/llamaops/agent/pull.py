@@ -1,0 +1,80 @@
+"""The node's side of `sync --pull`: what has been edited here since the toolkit wrote it."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import settings, store
+from .profile import dotenv
+from .release import edits, record
+from .release.change import Offer
+from .release.stack import LARGEST_EXTRA, is_extra
+from .system import read_text
+
+MOST_EXTRAS = 500
+
+
+@dataclass(frozen=True)
+class Copy:
+    path: str  # within the stack's folder
+    text: str
+    base: str | None  # what the toolkit last wrote there
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Holdings:
+    configs: list[Copy]
+    extras: list[Copy]
+    env: Copy | None  # the live .env if it was edited, as the profile that it names
+    compose: Copy | None  # if it was edited; its base is the release's template
+    image: record.Image | None
+
+
+def holdings(offer: Offer) -> Holdings:
+    node, release = settings.installed(), record.current()
+    stack = Path(node.stack_dir)
+    configs = [_copy(stack, path) for path in sorted(stack.glob("configs/[!.]*.env"))]
+    extras = [
+        _copy(stack, path)
+        for _, path in zip(range(MOST_EXTRAS), _extras(stack, Path(node.models_dir)), strict=False)
+    ]
+    env = compose = None
+    if (
+        release
+        and (text := read_text(node.env_file))
+        and not edits.known_profile(node, offer, release, text)
+    ):
+        path = f"configs/{Path(dotenv.values(text).get('PROFILE') or release.profile).name}.env"
+        env = Copy(path, text, store.last_written(stack / path))
+    if release and (text := edits.edited_compose(node, offer, release)):
+        compose = Copy(node.compose_file.name, text, release.template)
+    return Holdings(configs, extras, env, compose, release.image if release else None)
+
+
+def acknowledge(copies: list[Copy]) -> None:
+    """The operator's folder now holds these, so they are no longer edits that only the node has."""
+    for copy in copies:
+        store.remember_written(Path(settings.installed().stack_dir, copy.path), copy.text)
+
+
+def _extras(stack: Path, models: Path) -> Iterator[Path]:
+    for folder, folders, files in os.walk(stack):
+        inside = Path(folder)
+        folders[:] = sorted(
+            name
+            for name in folders
+            if inside / name != models and is_extra((inside / name / "x").relative_to(stack))
+        )
+        for path in (inside / name for name in sorted(files)):
+            plain = path.is_file() and not path.is_symlink()
+            if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= LARGEST_EXTRA:
+                yield path
+
+
+def _copy(stack: Path, path: Path) -> Copy:
+    executable = bool(path.stat().st_mode & 0o100)
+    return Copy(
+        str(path.relative_to(stack)), read_text(path) or "", store.last_written(path), executable
+    )

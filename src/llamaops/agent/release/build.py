@@ -1,0 +1,74 @@
+"""Building llama.cpp's image on the node, for its card."""
+
+import http.client
+import os
+import re
+import tempfile
+import urllib.request
+from dataclasses import replace
+from pathlib import Path
+
+from ..errors import refusal
+from ..probe import gpu
+from ..programs import run_aloud
+from ..progress import report
+from ..store import RUNTIME
+from ..system import memory, read_text
+from . import toolchain
+from .change import Recipe
+from .record import Image
+
+
+def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
+    """A ref is resolved once: a rebuild of `master` builds the same commit."""
+    image = replace(image, commit=image.commit or resolve(recipe.repository, image.ref))
+    architectures, driver = gpu.build_target()
+    number = re.fullmatch(r"b(\d+)", image.ref)
+    arguments = {
+        "LLAMA_REPOSITORY": recipe.repository,
+        "LLAMA_REF": image.ref,
+        "LLAMA_COMMIT": image.commit,
+        "LLAMA_BUILD_NUMBER": number[1] if number else "0",
+        "CUDA_VERSION": recipe.cuda_version or toolchain.cuda_version(architectures, driver),
+        "CUDA_ARCHITECTURES": ";".join(map(str, architectures)),
+        "JOBS": str(toolchain.jobs(memory()["MemAvailable"], len(os.sched_getaffinity(0)))),
+    }
+    how = "CUDA {CUDA_VERSION}, architecture {CUDA_ARCHITECTURES}, {JOBS} jobs".format(**arguments)
+    report("building", f"{image} with {how}")
+    with tempfile.TemporaryDirectory(dir=RUNTIME) as scratch:
+        context, result = Path(scratch, "context"), Path(scratch, "id")
+        context.mkdir()
+        (context / "Dockerfile").write_text(recipe.dockerfile)
+        options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
+        options += ["--no-cache"] if no_cache else []
+        ran = run_aloud("building", "docker", "build", f"--iidfile={result}", *options, context)
+        if ran.status:
+            raise refusal(
+                str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)
+            )
+        return replace(image, id=(read_text(result) or "").strip())
+
+
+def resolve(repository: str, ref: str) -> str:
+    """A branch's or a tag's commit, from git's own listing over HTTP: the node may have no git."""
+    if re.fullmatch(r"[0-9a-f]{40}", ref):
+        return ref
+    try:
+        with urllib.request.urlopen(
+            f"{repository}/info/refs?service=git-upload-pack", timeout=60
+        ) as reply:
+            listing = reply.read(2**26).decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        hint = "Check the node's network, and llama_repository."
+        raise refusal(
+            repository, f"cannot list its refs: {getattr(error, 'reason', error)}", hint
+        ) from None
+    commits = {
+        name: commit for commit, name in re.findall(r"([0-9a-f]{40})\s(refs/[^\s\0]+)", listing)
+    }
+    for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
+        if name in commits:
+            return str(commits[name])
+    raise refusal(
+        repository, f"has no tag or branch {ref}", "Give one such as b9222, or a whole commit ID."
+    )

@@ -1,0 +1,68 @@
+"""What the operator asks of the release transaction, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..probe.health import Health
+from ..resources.converge import Outcome
+from .hub import Hub
+from .record import Image
+
+Action = Literal["deploy", "switch-profile", "upgrade", "rebuild", "restart", "start", "rollback"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How an image is built."""
+
+    dockerfile: str
+    repository: str
+    cuda_version: str | None  # None: by the card and the driver
+    space_gib: float
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the operator's folder holds for this node."""
+
+    template: str
+    profiles: dict[str, str]  # each as the node's .env
+    first_profile: str
+    first_image: Image
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    profile: str = ""  # for switch-profile
+    image: Image | None = None  # for upgrade
+    release: int | None = None  # for rollback; None is the one before
+    no_cache: bool = False  # for rebuild
+    force: bool = False  # overwrite hand edits
+    now: bool = False  # do not wait for running requests
+    accept_slower: bool = False  # forget the profile's baseline
+
+    def __str__(self) -> str:
+        subject = self.profile or self.image or (self.release and f"to {self.release}")
+        return f"{self.action} {subject}" if subject else self.action
+
+
+@dataclass(frozen=True)
+class Change:
+    request: Request
+    who: str
+    offer: Offer
+    hub: Hub
+
+    def __str__(self) -> str:
+        return f"{self.request} by {self.who}"
+
+
+@dataclass(frozen=True)
+class Done:
+    release: int
+    image: str
+    health: Health
+    downtime: float | None
+    outcomes: list[Outcome]

@@ -1,0 +1,56 @@
+"""Taking the old server off the card."""
+
+from .. import server
+from ..errors import refusal
+from ..probe import gpu
+from ..probe.api import Api
+from ..probe.interview import Interview
+from ..probe.verdict import Evidence
+from ..progress import report
+from ..settings import Node
+from ..system import polling
+
+VRAM_PATIENCE = 30  # seconds
+
+
+def drain(node: Node) -> None:
+    """Let running requests finish. One that has stopped advancing is not waited for."""
+    old = server.inspect()
+    if not old or not old.running:
+        return
+    interview = Interview(Api(old.url, old.api_key), Evidence(), node.stall_seconds, node.probe)
+    interview.knock()
+    if interview.evidence.service == "ready":
+        interview.watch(patience=node.drain_seconds)
+    if interview.evidence.activity == "advancing":
+        cause = (
+            f"requests are still running after {node.drain_seconds:.0f} s; the server is untouched"
+        )
+        raise refusal("", cause, "Try again later, or cut them off with --now.")
+
+
+def vacate(node: Node) -> None:
+    """Stop the server, and wait for its VRAM to fall: two models do not fit."""
+    old, before = server.inspect(), _used(node)
+    listed = gpu.vram_by_process()
+    own = sum(listed.get(pid, 0) for pid in old.pids()) if old else 0
+    server.remove()
+    if not old or not old.running:
+        return
+    # Where the driver does not say whose the memory is, any clear fall has to do.
+    target = max(
+        gpu.IDLE_CARD_MIB, before - own + gpu.IDLE_CARD_MIB if own else before - gpu.IDLE_CARD_MIB
+    )
+    for _ in polling(VRAM_PATIENCE, 0.2):
+        if (used := _used(node)) <= target:
+            return
+    holders = [f"process {pid} ({mib} MiB)" for pid, mib in gpu.vram_by_process().items()]
+    report(
+        "note",
+        f"{used} MiB of VRAM is still held, by {', '.join(holders) or 'another guest or the host'}",
+    )
+
+
+def _used(node: Node) -> int:
+    card = gpu.read_card(node.devices)
+    return (card and card.used) or 0

@@ -1,0 +1,126 @@
+"""All that is done for a release while the old server still serves."""
+
+import errno
+import socket
+import tempfile
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from .. import disk, server
+from ..errors import refusal
+from ..probe import gpu
+from ..profile import dotenv
+from ..programs import ANY_STATUS, run
+from ..progress import report, size
+from ..settings import Node
+from ..store import RUNTIME
+from ..system import memory, read_text
+from . import images, models, stack
+from .change import Change
+from .models import Wanted
+from .record import Release
+
+HEADROOM = 64 * 2**20  # to be left free wherever a change writes
+PULL_SPACE = 6 * 2**30  # a CUDA server image, packed and unpacked
+TRIAL = "llama-trial"
+
+
+def prepare(node: Node, change: Change, release: Release) -> Release:
+    """The release with its model and image, once nothing is known that would keep it from starting."""
+    folder, old = Path(node.models_dir), server.inspect()
+    old = old if old and old.running else None
+    card = gpu.read_card(node.devices) or gpu.Card()
+    if card.fault:
+        raise refusal(
+            "", f"the GPU is lost: {card.fault}", "Run validate-reboot to find the layer."
+        )
+    wanted = models.locate(folder, release, change.hub)
+    _check_disk(node, change, release, wanted)
+    _check_port(release, old)
+    _check_memory(release, wanted.weight(folder) - (card.total or 0) * 2**20, old)
+
+    release = replace(release, model=models.fetch(folder, wanted, change.hub))
+    image = images.obtain(release.image, change.offer.recipe, no_cache=change.request.no_cache)
+    if image != release.image:
+        release = replace(release, image=image, compose=stack.compose_file(release.template, image))
+    _try_arguments(node, release)
+    return release
+
+
+def _check_disk(node: Node, change: Change, release: Release, wanted: Wanted) -> None:
+    docker_root = Path(run("docker", "info", "--format={{.DockerRootDir}}").out.strip())
+    needs = Counter(wanted.bytes_lacking(Path(node.models_dir)))
+    if not release.image.id and not images.is_here(release.image):
+        needs[docker_root] += (
+            PULL_SPACE if release.image.name else int(change.offer.recipe.space_gib * 2**30)
+        )
+    if change.request.action in ("rollback", "restart", "start") and not needs:
+        return  # these must work on a full disk, and the reserve sees to it
+    places = [*needs, docker_root, Path(node.stack_dir), disk.RESERVE]
+    volume = {place: disk.nearest(place).stat().st_dev for place in places}
+    for place in places:
+        needed = HEADROOM + sum(needs[other] for other in needs if volume[other] == volume[place])
+        if (free := disk.free(place)) < needed:
+            cause = f"not enough disk space: {size(needed)} is needed, and {size(free)} is free"
+            raise refusal(str(disk.nearest(place)), cause, "Run prune, or grow the disk.")
+
+
+def _check_port(release: Release, old: server.Container | None) -> None:
+    host, port = release.values["HOST"], release.values["PORT"]
+    outgoing = old is not None and old.env.get("PORT") == port
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, 0 if outgoing else int(port)), family=family).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            hint = f"Choose another PORT, or stop what `ss -ltnp sport = {port}` shows."
+            raise refusal("", f"port {port} is in use", hint) from None
+        raise refusal(
+            "", f"cannot listen on {host}", "HOST must be an address of the node."
+        ) from None
+
+
+def _check_memory(release: Release, off_the_card: int, old: server.Container | None) -> None:
+    """What cannot fit on the card must fit in RAM. LXCFS shows the guest's limit in /proc/meminfo."""
+    values, seen = release.values, memory()
+    room = min(seen["MemTotal"], seen["MemAvailable"] + (old.memory() if old else 0))
+    pageable = values.get("MMAP_FLAG") != "--no-mmap" and not values.get("MLOCK_FLAG")
+    if off_the_card > room and not pageable:
+        cause = f"needs {size(off_the_card)} of RAM or more; with the old server gone, {size(room)} is free"
+        raise refusal(release.profile, cause, "Give the guest more memory, or use a smaller quant.")
+    cache = max(int(values.get("CACHE_RAM", 8192)), 0) * 2**20
+    if max(off_the_card, 0) + cache > room:
+        text = f"the weights and a full prompt cache ({size(cache)}) exceed the {size(room)} of free RAM"
+        report("note", text, ("Lower CACHE_RAM, or the kernel may kill the server one day.",))
+
+
+def _try_arguments(node: Node, release: Release) -> None:
+    """Have the candidate parse its real arguments, in a throwaway copy of the real service.
+
+    That also proves that Docker can still start such a container.
+    """
+    with tempfile.TemporaryDirectory(dir=RUNTIME) as scratch:
+        folder = Path(scratch)
+        (folder / node.compose_file.name).write_text(release.compose)
+        (folder / node.env_file.name).write_text(release.env)
+        for entry in Path(node.stack_dir).iterdir():  # for the Compose file's relative paths
+            if not (folder / entry.name).exists():
+                (folder / entry.name).symlink_to(entry)
+        # Twice: a last flag that lacks its value would swallow one, and load the model.
+        words = (
+            "run",
+            "--rm",
+            "-T",
+            "--no-deps",
+            f"--name={TRIAL}",
+            server.CONTAINER,
+            *release.args,
+        )
+        run("docker", "rm", "--force", TRIAL, accept=ANY_STATUS)
+        ran = server.compose(folder, *words, "--version", "--version", accept=ANY_STATUS)
+    if ran.status:
+        key = dotenv.values(read_text(node.secrets_file) or "").get("LLAMA_API_KEY", "")
+        said = server.redact(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
+        cause = f"does not start on {release.image}; the old server is untouched"
+        raise refusal(release.profile, cause, "Mend the profile, or choose another build.", said)

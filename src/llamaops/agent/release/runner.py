@@ -1,0 +1,169 @@
+"""Running a change in a unit of its own, so that it ends well whatever becomes of the SSH link.
+
+The runner appends its events to a journal in /run, and any number of operators can follow that.
+"""
+
+import json
+import os
+import signal
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import lock, progress, settings, store, wire
+from ..errors import Exit, Failure, Problem, as_failure, refusal
+from ..programs import ANY_STATUS, run
+from ..progress import Event
+from ..system import read_text, write_text
+from ..systemd import is_stopping, unit_state
+from . import gate, record, recovery
+from .change import Change, Done
+from .transaction import Transaction
+
+FOLDER = store.RUNTIME / "changes"
+LATEST = FOLDER / "latest"  # names the last change that got the lock
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line of the journal: an event, or the end."""
+
+    event: Event | None = None
+    done: Done | None = None
+    code: int = 0
+    problems: tuple[Problem, ...] = ()
+
+
+def launch(change: Change, program: str) -> Done:
+    """Start a change, and follow it. It runs the caller's own agent, not the installed one."""
+    settings.installed()
+    if holder := lock.holder("change"):
+        raise lock.taken(holder)
+    name, agent = uuid.uuid4().hex[:8], FOLDER / f"agent-{store.digest(program)}.py"
+    store.RUNTIME.mkdir(mode=0o700, exist_ok=True)
+    write_text(agent, program, 0o600)
+    write_text(_journal(name), "", 0o600)
+    store.save(FOLDER / f"{name}.json", change)
+    command = (sys.executable, "-I", str(agent))
+    run(
+        "systemd-run",
+        "--quiet",
+        "--collect",
+        f"--unit={_unit(name)}",
+        "--description=A change of llama-server",
+        f"--property=ExecStopPost={' '.join(command)} after-change {name}",
+        "--property=TimeoutStopSec=infinity",  # the restored model may load for minutes
+        "--property=OOMPolicy=continue",
+        *command,
+        "change",
+        name,
+    )
+    return _follow(name)
+
+
+def attach() -> Done | None:
+    """Follow the running change, or replay the last one of this boot."""
+    return _follow(name) if (name := read_text(LATEST)) else None
+
+
+def cancel() -> bool:
+    """False if no change is running."""
+    name = read_text(LATEST)
+    if not name or not _is_running(name) or _has_ended(name):
+        return False
+    run("systemctl", "kill", "--kill-who=main", "--signal=SIGINT", _unit(name), accept=ANY_STATUS)
+    return True
+
+
+def main(name: str) -> None:
+    """The unit's process."""
+    progress.listen(lambda event: _append(name, Line(event)))
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        change = store.load(FOLDER / f"{name}.json", Change)
+        (FOLDER / f"{name}.json").unlink()  # it can hold a token
+        if change is None:
+            raise refusal(name, "the request for this change is damaged", "Run it again.")
+        with lock.hold("change", str(change)):
+            write_text(LATEST, name)
+            _forget_old_changes()
+            ending = Line(done=Transaction(settings.installed(), change).perform())
+    except Exception as error:
+        failure = as_failure(error)
+        ending = Line(code=failure.code, problems=failure.problems)
+    _append(name, ending)
+
+
+def after(name: str) -> None:
+    """systemd runs this however the process ended. If it died, recover, and tell its followers."""
+    if _has_ended(name) or is_stopping():  # at shutdown, the next boot recovers
+        return
+    progress.listen(lambda event: _append(name, Line(event)))
+    node, code, hint = settings.installed(), Exit.REFUSED, "The server is untouched. Run it again."
+    if read_text(LATEST) == name and recovery.PENDING.exists():
+        recovery.recover(node)
+        with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
+            verdict = gate.verify(node, record.baselines()).verdict
+        code = Exit.ROLLED_BACK if verdict.name == "ok" else Exit.UNHEALTHY
+        hint = f"The node is back on its last verified release, which is {verdict.name}."
+    _append(name, Line(code=code, problems=(Problem("", "the change's runner died", hint),)))
+
+
+def _follow(name: str) -> Done:
+    for line in _lines(name):
+        if line.event:
+            progress.report(line.event.status, line.event.text, line.event.details)
+        elif line.done:
+            return line.done
+        else:
+            raise Failure(Exit(line.code), *line.problems)
+    hint = f"The node recovers by itself; see `status`, and `journalctl -u {_unit(name)}` there."
+    raise Failure(Exit.UNHEALTHY, Problem("", "the change ended without a result", hint))
+
+
+def _lines(name: str) -> Iterator[Line]:
+    """The journal from its start, for as long as the unit runs and somebody listens."""
+    seen, running, next_look = 0, True, time.monotonic() + 2
+    while not progress.abandoned.is_set():
+        *whole, _unfinished = (read_text(_journal(name)) or "").split("\n")
+        yield from (wire.decode(Line, json.loads(text)) for text in whole[seen:])
+        if not running:
+            return
+        seen = len(whole)
+        if time.monotonic() > next_look:
+            running, next_look = _is_running(name), time.monotonic() + 2
+        time.sleep(0.1)
+
+
+def _append(name: str, line: Line) -> None:
+    with _journal(name).open("a") as file:
+        file.write(json.dumps(wire.encode(line)) + "\n")
+    if line.event:
+        progress.to_journal(line.event)
+
+
+def _has_ended(name: str) -> bool:
+    last = (read_text(_journal(name)) or "").splitlines()[-1:]
+    return any(json.loads(text)["event"] is None for text in last)
+
+
+def _is_running(name: str) -> bool:
+    return unit_state(_unit(name)).active not in ("inactive", "failed")
+
+
+def _forget_old_changes() -> None:
+    for path in sorted(FOLDER.iterdir(), key=os.path.getmtime)[:-20]:
+        with suppress(FileNotFoundError):
+            path.unlink()
+
+
+def _journal(name: str) -> Path:
+    return FOLDER / f"{name}.jsonl"
+
+
+def _unit(name: str) -> str:
+    return f"llamaops-change-{name}.service"

@@ -1,0 +1,201 @@
+"""The daily verbs that make no release."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from llamaops.cli.command import command, whole_number
+
+if TYPE_CHECKING:
+    from llamaops.cli.terminal import Result, Terminal
+    from llamaops.config.inventory import Host
+    from llamaops.operations.run import Run
+
+
+@command()
+def stop(
+    terminal: Terminal,
+    host: str | None = None,
+    now: bool = False,
+    yes: bool = False,
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """Stop the server. It stays stopped, through reboots too, until a command starts it."""
+    from llamaops.agent import daily
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.reports import tell_plainly
+    from llamaops.config.plans import operator_name
+
+    def action(run: Run, node: Host) -> Result:
+        run.on(node).call(daily.stop, operator_name(), now)
+        return tell_plainly(
+            terminal, node.name, "stopped", "the watchdog leaves it so; `start` starts it"
+        )
+
+    return on_each(terminal, inventory, host, action)
+
+
+@command(writes=False)
+def status(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """Show what runs, how it does, and where inventory, disk and process differ. Asks the model nothing."""
+    from llamaops.agent.status import gather
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.overview import tell_status
+    from llamaops.config.plans import offer
+
+    def action(run: Run, node: Host) -> Result:
+        offered = offer(node)
+        return tell_status(terminal, node.name, run.on(node).call(gather, offered))
+
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command(writes=False, last="How many entries to show. Default: 20.")
+def history(
+    terminal: Terminal,
+    host: str | None = None,
+    last: str = "20",
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """List who changed what and when, with outcome, speed and downtime."""
+    from llamaops.agent.history import entries
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.overview import tell_history
+
+    count = whole_number("--last", last)
+
+    def action(run: Run, node: Host) -> Result:
+        return tell_history(terminal, run.on(node).call(entries)[::-1][:count][::-1])
+
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command(
+    writes=False,
+    follow="Go on until the server stops, or Ctrl-C.",
+    tail="Lines to start with. Default: 100.",
+)
+def logs(
+    terminal: Terminal,
+    host: str | None = None,
+    follow: bool = False,
+    tail: str = "100",
+    inventory: str | None = None,
+) -> Result:
+    """Show the server's log."""
+    from contextlib import suppress
+
+    from llamaops.agent import daily
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.terminal import Result
+
+    lines = whole_number("--tail", tail)
+
+    def action(run: Run, node: Host) -> Result:
+        with suppress(KeyboardInterrupt):
+            run.on(node).call(daily.logs, lines, follow)
+        return Result()
+
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command(writes=False)
+def config(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """Show the stack as Compose resolves it on the node, with the API key hidden."""
+    import yaml
+
+    from llamaops.agent import daily
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.terminal import Result
+
+    def action(run: Run, node: Host) -> Result:
+        resolved = yaml.safe_load(run.on(node).call(daily.config))
+        terminal.line(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
+        return Result({"config": resolved})
+
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command(command="Run this shell line there, in place of a login shell.")
+def ssh(
+    terminal: Terminal,
+    host: str | None = None,
+    command: str | None = None,
+    inventory: str | None = None,
+) -> Result:
+    """Open a shell on a node, by the route that the inventory gives."""
+    import os
+
+    from llamaops.agent.errors import refusal
+    from llamaops.cli.nodes import open_inventory
+    from llamaops.operations.shell import ssh_command
+
+    loaded = open_inventory(terminal, inventory)
+    node, *others = [loaded.proxmox[host]] if host in loaded.proxmox else loaded.select(host)
+    if others:
+        raise refusal("--host", "names several nodes", "Name one.")
+    target, argv = ssh_command(loaded, node, command)
+    os.chdir(target.folder)
+    os.execvp(argv[0], argv)
+
+
+@command(
+    pull="Bring the node's edits into your folder.",
+    check="Show what would change, and write nothing.",
+    force="Overwrite the other side's edit. A backup is kept.",
+)
+def sync(
+    terminal: Terminal,
+    host: str | None = None,
+    pull: bool = False,
+    check: bool = False,
+    force: bool = False,
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """Copy your profiles and files/ to the node, or back. The server is not touched."""
+    from llamaops.cli.deployment import tell_synced
+    from llamaops.cli.nodes import on_each
+    from llamaops.operations import sync
+
+    def action(run: Run, node: Host) -> Result:
+        outcomes = (sync.pull if pull else sync.push)(run, node, force=force, check=check)
+        return tell_synced(terminal, node, outcomes, check=check)
+
+    return on_each(terminal, inventory, host, action)
+
+
+@command(check="List what would go, and remove nothing.")
+def prune(
+    terminal: Terminal,
+    host: str | None = None,
+    check: bool = False,
+    yes: bool = False,
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """Free the models, images and build cache that none of the kept releases needs."""
+    from llamaops.agent import wire
+    from llamaops.agent.release import prune
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.terminal import Result
+    from llamaops.config.plans import operator_name
+
+    def action(run: Run, node: Host) -> Result:
+        spares = run.on(node).call(prune.find)
+        for spare in spares:
+            run.say(node, "spare", f"{spare.sort} {spare.name} ({spare.size})")
+        if not spares:
+            run.say(node, "ok", "nothing is spare")
+        elif not check:
+            terminal.require_consent(node.name, f"delete those {len(spares)} from {node.name}")
+            spares = run.on(node).call(prune.remove, spares, operator_name())
+        return Result({"spare" if check else "removed": wire.encode(spares)})
+
+    return on_each(terminal, inventory, host, action)

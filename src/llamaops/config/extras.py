@@ -1,0 +1,37 @@
+"""The operator's own files for the stack's folder, such as chat templates: all that is in files/."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaops.agent.errors import refusal
+from llamaops.agent.progress import size
+from llamaops.agent.release.stack import LARGEST_EXTRA, is_extra
+from llamaops.agent.system import read_text
+from llamaops.config.files import Folder, shown
+
+
+@dataclass(frozen=True)
+class Extra:
+    path: str
+    text: str
+    mode: str
+
+    @property
+    def show(self) -> str:
+        return "checksum" if "\0" in self.text else "diff"
+
+
+def home(folder: Folder) -> Path:
+    return folder.root / "files"
+
+
+def read(folder: Folder) -> list[Extra]:
+    extras = []
+    for file in sorted(filter(Path.is_file, home(folder).rglob("*"))):
+        if not is_extra(path := file.relative_to(home(folder))):
+            continue
+        if file.stat().st_size > LARGEST_EXTRA:
+            raise refusal(shown(file), f"is larger than {size(LARGEST_EXTRA)}", "Copy it with scp.")
+        mode = "0755" if file.stat().st_mode & 0o100 else "0644"
+        extras.append(Extra(path.as_posix(), read_text(file) or "", mode))
+    return extras

@@ -1,0 +1,175 @@
+"""`sync` and `sync --pull`. Neither side's edit is overwritten without --force."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaops.agent import pull as node_side
+from llamaops.agent import settings, store
+from llamaops.agent.errors import Problem, refusal, refuse_if_any
+from llamaops.agent.profile import dotenv, reader
+from llamaops.agent.profile.keys import KEYS
+from llamaops.agent.pull import Copy, Holdings
+from llamaops.agent.release import stack
+from llamaops.agent.release.change import Offer
+from llamaops.agent.resources import converge
+from llamaops.agent.resources.base import diff
+from llamaops.agent.resources.converge import Outcome
+from llamaops.agent.system import read_text, write_text
+from llamaops.config import extras, files, plans, profiles
+from llamaops.config.files import shown
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+
+
+@dataclass(frozen=True)
+class Update:
+    """A file of the operator's folder, and what the node's edit makes of it."""
+
+    file: Path
+    text: str
+    source: Copy
+    conflict: bool  # it was edited here too
+
+    @property
+    def outcome(self) -> Outcome:
+        before = read_text(self.file)
+        lines = diff(before or "", self.text) if "\0" not in self.text else []
+        return Outcome(shown(self.file), tuple(lines or ["differs"]), new=before is None)
+
+
+def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
+    plan, agent = plans.for_sync(node, plans.offer(node), force=force), run.on(node)
+    agent.call(settings.installed)
+    outcomes = agent.call(converge.check, plan)  # so that a refusal comes before any change
+    if check or not any(outcome.differences for outcome in outcomes):
+        return outcomes
+    return agent.call(converge.apply, plan, f"sync by {plans.operator_name()}", False)
+
+
+def pull(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
+    offer = plans.offer(node)
+    held = run.on(node).call(node_side.holdings, offer)
+    updates = [
+        *_profile_updates(node, offer, held),
+        *_extra_updates(node, held),
+        *_template_update(node, offer, held),
+    ]
+    hint = "Merge them by hand, or take the node's with --force, which keeps yours as .bak."
+    refuse_if_any(
+        Problem(
+            shown(update.file),
+            f"was edited here, and on {node.name} too",
+            hint,
+            update.outcome.differences,
+        )
+        for update in updates
+        if update.conflict and not force
+    )
+    outcomes = [update.outcome for update in updates]
+    if not check:
+        for update, outcome in zip(updates, outcomes, strict=True):
+            _write(update)
+            run.say(node, "pulled", outcome.label, () if outcome.new else outcome.differences)
+        run.on(node).call(
+            node_side.acknowledge, [c for c in (*held.configs, *held.extras) if c.text != c.base]
+        )
+    return outcomes
+
+
+def _write(update: Update) -> None:
+    before = read_text(update.file)
+    if before is not None and (update.conflict or update.file.suffix == ".j2"):
+        write_text(update.file.with_name(f"{update.file.name}.{store.digest(before)}.bak"), before)
+    write_text(update.file, update.text, 0o755 if update.source.executable else 0o644)
+
+
+def _compare(copy: Copy, ours: str | None, same: Callable[[str, str], bool]) -> tuple[bool, bool]:
+    """Whether the node has an edit that this folder lacks, and whether this folder has one too."""
+
+    def is_base(text: str) -> bool:
+        return copy.base is not None and same(text, copy.base)
+
+    if is_base(copy.text) or (ours is not None and same(copy.text, ours)):
+        return False, False
+    return True, ours is not None and not is_base(ours)
+
+
+def _profile_updates(node: Host, offer: Offer, held: Holdings) -> list[Update]:
+    """An edit of the live .env goes to the profile that it came from; .env itself is never copied."""
+    updates: dict[str, Update] = {}
+    for copy in filter(None, (*held.configs, held.env)):
+        name = Path(copy.path).stem
+        edited, conflict = _compare(copy, offer.profiles.get(name), reader.same)
+        if not edited:
+            continue
+        place = f"{node.name}: {'.env' if copy is held.env else copy.path}"
+        if name in updates and not reader.same(updates[name].source.text, copy.text):
+            raise refusal(
+                place, f"and {copy.path} were edited differently", "Make them agree on the node."
+            )
+        source = node.folder.profiles().get(name)
+        text = with_values(
+            files.read_text(source, profiles.LIMIT_KIB) if source else "",
+            reader.read(copy.text, place),
+        )
+        updates[name] = Update(node.folder.inventory / f"profiles/{name}.env", text, copy, conflict)
+    return list(updates.values())
+
+
+def with_values(text: str, values: dict[str, str]) -> str:
+    """Give a profile these values, and keep its comments and the lines that are right already."""
+    before = (
+        reader.read(text, "")
+        if text
+        else {k: key.default for k, key in KEYS.items() if key.default}
+    )
+    changed = [key for key in {**before, **values} if before.get(key) != values.get(key)]
+    lines: list[str | None] = list(text.splitlines())
+    written = dotenv.parse(text, "")[0]
+    for key in changed:
+        line = f"{key}={dotenv.quote(values[key])}" if key in values else None
+        places = [entry.line - 1 for entry in written if entry.key.upper() == key]
+        for index in places:
+            note = re.search(r"\s+#[^'\"]*$", lines[index] or "")
+            lines[index] = line and line + (note[0] if note else "")
+        lines += [] if places else [line]
+    return "".join(f"{line}\n" for line in lines if line is not None)
+
+
+def _extra_updates(node: Host, held: Holdings) -> list[Update]:
+    updates = []
+    for copy in held.extras:
+        if Path(copy.path).is_absolute() or ".." in Path(copy.path).parts:
+            raise refusal(
+                node.name, f"names a file outside its stack: {copy.path}", "Look at the node."
+            )
+        file = extras.home(node.folder) / copy.path
+        edited, conflict = _compare(copy, read_text(file), str.__eq__)
+        updates += [Update(file, copy.text, copy, conflict)] if edited else []
+    return updates
+
+
+def _template_update(node: Host, offer: Offer, held: Holdings) -> list[Update]:
+    """An edited Compose file becomes the operator's own template."""
+    if not held.compose or not held.image:
+        return []
+    template = stack.template_of(held.compose.text, held.image)
+    if template is None:
+        hint = (
+            "Undo that part on the node: flags go in EXTRA_ARGS, and `upgrade` changes the image."
+        )
+        raise refusal(
+            f"{node.name}: {held.compose.path}", "its command or its image was edited", hint
+        )
+    source = re.sub(r"\{[{%#]", lambda opening: f"{{{{ {opening[0]!r} }}}}", template)
+    source = source.replace(stack.IMAGE, "{{ image }}").replace(stack.COMMAND, "{{ command }}")
+    own = [
+        file
+        for root in node.folder.search("templates")[:2]
+        if (file := root / plans.COMPOSE).is_file()
+    ]
+    default = node.folder.root / "templates" / plans.COMPOSE
+    file = next((file for file in own if file.is_relative_to(node.folder.root)), default)
+    return [Update(file, source, held.compose, conflict=offer.template != held.compose.base)]

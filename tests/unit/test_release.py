@@ -1,0 +1,84 @@
+from pathlib import PurePath
+
+import pytest
+
+from llamaops.agent.errors import Failure
+from llamaops.agent.profile import reader
+from llamaops.agent.release import cache, stack, toolchain
+from llamaops.agent.release.record import Image
+from llamaops.operations.sync import with_values
+
+GIB = 2**30
+
+
+@pytest.mark.parametrize(
+    ("cards", "driver", "version"),
+    [
+        ([61], "580.95.05", "12.4.0"),
+        ([86], "535.161.07", "12.2.2"),
+        ([61, 120], "570.26", "12.8.1"),
+    ],
+)
+def test_a_cuda_version_suits_the_card_and_the_driver(cards, driver, version):
+    assert toolchain.cuda_version(cards, driver) == version
+
+
+@pytest.mark.parametrize(
+    ("cards", "driver", "said"), [([120], "550.54", "too old"), ([35], "580.1", "no known")]
+)
+def test_a_card_and_driver_with_none_are_refused(cards, driver, said):
+    with pytest.raises(Failure, match=said):
+        toolchain.cuda_version(cards, driver)
+
+
+def test_jobs_come_from_spare_memory():
+    assert [toolchain.jobs(spare * GIB, cores=6) for spare in (3, 4, 22)] == [1, 2, 6]
+    with pytest.raises(Failure, match="spare memory"):
+        toolchain.jobs(GIB, cores=6)
+
+
+@pytest.mark.parametrize(
+    ("quant", "chosen"),
+    [
+        ("q4_k_m", ["m-UD-Q4_K_M.gguf"]),
+        ("Q4_K", []),
+        ("F16", []),
+        ("Q8_0", ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]),
+    ],
+)
+def test_a_quant_picks_its_files(quant, chosen):
+    files = ["mmproj-F16.gguf", "m-UD-Q4_K_M.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
+    assert cache.choose(files, quant) == chosen
+
+
+def test_a_compose_file_turns_back_into_its_template_unless_its_command_was_edited():
+    template, image = (
+        "  image: @IMAGE@\n  command: >-\n    @COMMAND@\n  init: true\n",
+        Image(name="a"),
+    )
+    compose = stack.compose_file(template, image)
+    assert stack.template_of(compose, image) == template
+    assert stack.template_of(compose.replace("\n  init", "\n    --temp 1\n  init"), image) is None
+    assert stack.template_of(compose.replace('"a"', '"b"'), image) is None
+
+
+def test_which_files_sync_carries():
+    names = [
+        "a.jinja",
+        "sub/compose.yaml",
+        "compose.yaml",
+        "sub/.env",
+        "a.log",
+        "x/.git/a",
+        "build/a",
+        "secrets.env",
+    ]
+    assert [name for name in names if stack.is_extra(PurePath(name))] == names[:2]
+
+
+def test_pulled_values_keep_a_profiles_comments():
+    text = "# mine\nexport MODEL=a/b\nCTX = 4K  # was 8K\nBATCH=1\n"
+    values = reader.read("MODEL=a/b\nCTX=512\nMMAP_FLAG=\nGGML_X='a b'", "")
+    merged = with_values(text, values)
+    assert merged == "# mine\nexport MODEL=a/b\nCTX=512  # was 8K\nMMAP_FLAG=\nGGML_X='a b'\n"
+    assert reader.read(with_values("", values), "") == values
