@@ -37,6 +37,20 @@ def test_a_server_stopped_by_hand_is_left_and_one_that_is_down_is_started(deploy
     healed(deployed, before + 1)
 
 
+def test_traffic_brings_a_probe_only_where_it_costs_no_cached_prompt(deployed, operator):
+    def probed_after_traffic():
+        deployed.chat("Hello", 1).close()
+        task = max(slot.get("id_task", 0) for slot in deployed.get("/slots"))
+        deployed.node("systemctl start llama-gpu-watchdog; systemctl start llama-gpu-watchdog")
+        return max(slot.get("id_task", 0) for slot in deployed.get("/slots")) > task
+
+    assert not probed_after_traffic()
+    operator.profile("lab-small", "PARALLEL=2")
+    operator("deploy")
+    assert probed_after_traffic()
+    inv("deploy")
+
+
 def test_the_watchdog_gives_up_when_its_budget_is_spent(deployed, operator):
     deployed.spoil()
     operator.node["watchdog_restart_budget"] = 1

@@ -36,7 +36,7 @@ def summary() -> Summary | None:
 
 def remember(examination: Examination) -> None:
     workload = None
-    if examination.verdict.name == "ok":
+    if examination.evidence.answers:
         with suppress(TimeoutError):
             workload = examination.api.workload(2)
     start = examination.container.started_at if examination.container else ""

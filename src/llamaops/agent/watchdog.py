@@ -1,12 +1,14 @@
 """One pass of the watchdog: look, ask only when it is due, and restart within a budget."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import lock, progress, server, settings, standing, store
+from . import disk, lock, progress, server, settings, standing, store
 from .checkup import PATIENCE
 from .probe.examination import Examination
+from .programs import run
 from .progress import Event, report
 from .release import gate, record, recovery
 from .settings import Node
@@ -14,7 +16,9 @@ from .system import Moment
 
 LOG = Path("/var/log/llama-gpu-watchdog.log")
 BUDGET = store.STATE / "restart-budget.json"
+QUIET = store.RUNTIME / "quiet.json"
 CURED_BY_RESTART = ("down", "garbage")
+NOT_URGENT = ("ok", "busy", "asleep", "slow", "unknown")  # no reason to ask again at once
 
 
 @dataclass(frozen=True)
@@ -23,41 +27,61 @@ class Budget:
     last: Moment
 
 
+@dataclass(frozen=True)
+class Quiet:
+    """The server's count of work, and since when it has stood there."""
+
+    decodes: float
+    since: Moment
+
+
 def patrol() -> None:
     node = settings.installed()
     progress.listen(_log)
-    if (
-        lock.holder("server")
-        or (recovery.PENDING.exists() and recovery.recover(node))
-        or not record.current()
-    ):
+    if lock.holder("server"):
+        return
+    if recovery.PENDING.exists():
+        recovery.recover(node)
+    if not record.current():
         return
     examination = Examination(node, record.baselines())
     examination.look()
-    if examination.is_open:
-        examination.watch()
     if examination.is_open and not _probe_is_due(node, examination):
         return
     examination.quiz()
     examination.measure()
-    if lock.holder("server"):
-        return  # what was seen may be a change's doing
     last, verdict = standing.recall(), examination.verdict
-    if verdict.name != "busy":
-        standing.remember(examination)
-        if not last or last.verdict.name != verdict.name:
-            report(verdict.name, verdict.reason)
+    if lock.holder("server") or verdict.name == "busy":
+        return  # nothing has been learnt, or what was seen is a change's doing
+    standing.remember(examination)
+    QUIET.unlink(missing_ok=True)
+    if not last or last.verdict.name != verdict.name:
+        report(verdict.name, verdict.reason)
     if verdict.name in CURED_BY_RESTART:
         with lock.hold("server", "the watchdog's restart"):
             _heal(node)
 
 
 def _probe_is_due(node: Node, examination: Examination) -> bool:
-    last, container, workload = standing.recall(), examination.container, examination.workload
-    if not last or not container or last.verdict.name != "ok" or last.start != container.started_at:
+    last, container = standing.recall(), examination.container
+    if not container:
+        return False
+    same_start = last is not None and last.start == container.started_at
+    settled = last and same_start and last.verdict.name in NOT_URGENT
+    if settled and "--sleep-idle-seconds" in container.args:
+        return False  # even reading its counters would keep it awake
+    examination.watch()
+    if not last or not settled or not examination.is_open or not examination.workload:
         return True
-    traffic = workload is not None and workload.decodes != last.decodes
-    return traffic or (last.at.age() or 0) >= node.probe_interval
+    decodes = examination.workload.decodes
+    quiet = store.load(QUIET, Quiet)
+    if not quiet or quiet.decodes != decodes:
+        quiet = Quiet(decodes, Moment.now())
+        store.save(QUIET, quiet)
+    traffic = last.decodes not in (None, decodes)
+    # With one slot or no prompt cache, a probe can cost a user a long cached prompt.
+    harmless = container.env.get("PARALLEL") != "1" and container.env.get("CACHE_RAM") != "0"
+    return (harmless and traffic) or (quiet.since.age() or 0) >= node.probe_interval
 
 
 def _heal(node: Node) -> None:
@@ -77,18 +101,23 @@ def _heal(node: Node) -> None:
 
 
 def _spend(node: Node) -> bool:
-    """The budget fills again only after a whole window with no restart. A reboot starts it anew."""
+    """The budget fills again only after a whole window, within one boot, with no fault."""
+    disk.make_room()
     budget = store.load(BUDGET, Budget) or Budget(0, Moment.now())
-    age = budget.last.age()
-    spent = 0 if age is not None and age >= node.budget_window else budget.spent
-    if spent <= node.restart_budget or age is None:
-        store.save(BUDGET, Budget(min(spent, node.restart_budget) + 1, Moment.now()), mirrored=True)
+    spent = 0 if (budget.last.age() or _since_boot()) >= node.budget_window else budget.spent
+    store.save(BUDGET, Budget(min(spent, node.restart_budget) + 1, Moment.now()), mirrored=True)
     if spent == node.restart_budget:
         report("giving up", f"{spent} restarts have not cured it")
     return spent < node.restart_budget
 
 
+def _since_boot() -> float:
+    """A guest's monotonic clock is its host's, so its boot is when its init started."""
+    started = run("systemctl", "show", "--value", "--property=UserspaceTimestampMonotonic").out
+    return time.monotonic() - int(started) / 1e6
+
+
 def _log(event: Event) -> None:
     progress.to_journal(event)
-    with LOG.open("a") as file:
+    with suppress(OSError), LOG.open("a") as file:  # a full disk must not stop a restart
         file.write(f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {event.status}: {event.text}\n")

@@ -99,7 +99,7 @@ class Settings(BaseModel):
     llama_log_files: Whole = _key("How many of those logs it keeps.", ge=1)
 
     watchdog_interval: Whole = _key("Seconds between the watchdog's passes.", ge=1)
-    watchdog_probe_interval: Seconds = _key("Seconds after which it asks the model, even with no traffic.")
+    watchdog_probe_interval: Seconds = _key("Idle seconds after which it asks the model, traffic or not.")
     watchdog_restart_budget: Whole = _key("Restarts that it may make before it gives up.")
     watchdog_budget_window: Seconds = _key("Seconds with no fault after which that budget is full again.")
 # fmt: on

@@ -1,0 +1,95 @@
+"""Writes reference.md from the code."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from llamaops.agent.profile.keys import ITSELF, KEYS
+from llamaops.cli import collection
+from llamaops.cli.command import SHARED_HELP
+from llamaops.config import roles
+from llamaops.config.files import SHIPPED, Folder
+from llamaops.config.schema import Settings
+
+PAGE = Path(__file__).with_suffix(".md")
+RESULTS = """\
+## Exit codes
+
+| Exit | Meaning |
+|---|---|
+| 0 | Done; the verdicts `ok`, `busy` and `asleep`; also `--check` with changes pending |
+| 1 | A check failed; any other verdict; Ctrl-C; Invoke's own usage errors |
+| 2 | Refused, and the server is unchanged: bad input, lock held, preflight failed, hand edit in the way |
+| 3 | The change failed and was rolled back; the old release answers |
+| 4 | The change failed, and the server is not healthy |
+| 5 | A host is unreachable, or its key is not trusted |
+
+## JSON
+
+With `--json`, standard output is one object, and progress goes to standard error. It always has
+`ok`. With several nodes, each one's object is under `nodes`.
+
+| From | Fields |
+|---|---|
+| A failure | `errors`, each with `place`, `cause`, `hint` and `details` |
+| `deploy`, `sync` | `changed` (a count), `changes` |
+| `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `profile`, `tokens_per_second`, `baseline` |
+| A release | `release`, `image`, `downtime` |
+| `validate-reboot` | `verdict`, `broken`, `links` |
+| `show-profile` | `args`, `values` |
+"""
+
+
+def page() -> str:
+    parts = [
+        "# Reference\n\nWritten by `docs/reference.py`.\n",
+        "## Tasks\n\n`inv TASK --help` explains each flag. `--dry` is `--check`, or is refused.\n",
+        _table(["Task", "Flags", "Does"], _tasks()),
+        _table(
+            ["Shared flag", "Meaning"], ([_flag(name), text] for name, text in SHARED_HELP.items())
+        ),
+        RESULTS,
+        "## Inventory keys\n",
+        _table(["Key", "Default", "Meaning"], _inventory_keys()),
+        "## Profile keys\n\n`--metrics` is always passed.\n",
+        _table(["Key", "Flag", "Default", "Meaning", "Value"], _profile_keys()),
+    ]
+    return "\n".join(parts)
+
+
+def _tasks() -> Iterable[list[str]]:
+    for name, task in sorted(collection().tasks.items()):
+        arguments = task.get_arguments()
+        words = [name, *(argument.name.upper() for argument in arguments if argument.positional)]
+        flags = [
+            a.name for a in arguments if not a.positional and a.name not in ("host", "inventory")
+        ]
+        yield [_code(" ".join(words)), " ".join(map(_flag, flags)), task.__doc__]
+
+
+def _inventory_keys() -> Iterable[list[str]]:
+    defaults = roles.defaults(Folder(SHIPPED / "inventory"), roles.SHIPPED_ROLES)
+    for name, field in Settings.model_fields.items():
+        default = defaults.get(name, field.default)
+        yield [_code(name), _code("" if default in (None, ()) else default), str(field.description)]
+
+
+def _profile_keys() -> Iterable[list[str]]:
+    for key in KEYS.values():
+        flag = key.flag if key.flag == ITSELF else _code(key.flag or "")
+        yield [_code(key.name), flag, _code(key.default), key.help, key.type.description]
+
+
+def _flag(name: str) -> str:
+    return _code(f"--{name.replace('_', '-')}")
+
+
+def _code(value: object) -> str:
+    return f"`{value}`" if value != "" else ""
+
+
+def _table(headers: list[str], rows: Iterable[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [headers, ["---"] * len(headers), *rows])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
