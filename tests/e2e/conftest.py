@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import urllib.request
 
@@ -87,6 +88,7 @@ class Operator:
         self.all = self.inventory["all"]["vars"]
         self.node = self.inventory["llama_nodes"]["hosts"]["lxc1004"]
         self.path.parent.mkdir(parents=True)
+        shutil.copytree(CHECKOUT / "inventory/templates", folder / "inventory/templates")
         (folder / ".lab").symlink_to(layout.HOME)
 
     def profile(self, name, extra):

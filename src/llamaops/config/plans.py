@@ -57,21 +57,27 @@ def offer(node: Host) -> Offer:
         first_image=Image(name=given.llama_image)
         if given.llama_image
         else Image(ref=given.llama_ref),
-        recipe=Recipe(
-            templates.file(
-                given.llama_dockerfile, node.variables, node.written.where("llama_dockerfile")
-            ),
-            given.llama_repository,
-            given.llama_cuda_version,
-            given.llama_build_gib,
-        ),
     )
 
 
 def change(node: Host, request: Request) -> Change:
     endpoint = node.settings.llama_hf_endpoint or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
     hub = Hub(endpoint.rstrip("/"), secrets.hub_token(node))
-    return Change(request, operator_name(), offer(node), hub)
+    given, offered = node.settings, offer(node)
+    image = offered.first_image if request.action == "deploy" else request.image
+    may_build = request.action == "rebuild" or (image and image.ref)
+    recipe = Recipe(
+        dockerfile(node) if may_build else "",
+        given.llama_repository,
+        given.llama_cuda_version,
+        given.llama_build_gib,
+    )
+    return Change(request, operator_name(), offered, hub, recipe)
+
+
+def dockerfile(node: Host) -> str:
+    place = node.written.where("llama_dockerfile")
+    return Templates(node.folder).file(node.settings.llama_dockerfile, node.variables, place)
 
 
 def operator_name() -> str:

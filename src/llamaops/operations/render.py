@@ -33,7 +33,7 @@ def _files(inventory: Inventory, node: Host) -> dict[str, list[File]]:
         node.name: [
             *_written_by(plans.for_node(node, offer, api_key="")),
             File(str(stack.compose_file), content=compose_file(offer.template, offer.first_image)),
-            File(f"{stack.stack_dir}/build/Dockerfile", content=offer.recipe.dockerfile),
+            File(f"{stack.stack_dir}/build/Dockerfile", content=plans.dockerfile(node)),
             File(str(stack.env_file), content=offer.profiles[offer.first_profile]),
         ]
     }

@@ -15,7 +15,7 @@ Action = Literal["deploy", "switch-profile", "upgrade", "rebuild", "restart", "s
 class Recipe:
     """How an image is built."""
 
-    dockerfile: str
+    dockerfile: str  # empty where the request cannot lead to a build
     repository: str
     cuda_version: str | None  # None: by the card and the driver
     space_gib: float
@@ -29,7 +29,6 @@ class Offer:
     profiles: dict[str, str]  # each as the node's .env
     first_profile: str
     first_image: Image
-    recipe: Recipe
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class Change:
     who: str
     offer: Offer
     hub: Hub
+    recipe: Recipe
 
     def __str__(self) -> str:
         return f"{self.request} by {self.who}"

@@ -41,7 +41,7 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
     _check_memory(release, wanted.weight(folder) - (card.total or 0) * 2**20, old)
 
     release = replace(release, model=models.fetch(folder, wanted, change.hub))
-    image = images.obtain(release.image, change.offer.recipe, no_cache=change.request.no_cache)
+    image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
     if image != release.image:
         release = replace(release, image=image, compose=stack.compose_file(release.template, image))
     _try_arguments(node, release)
@@ -53,7 +53,7 @@ def _check_disk(node: Node, change: Change, release: Release, wanted: Wanted) ->
     needs = Counter(wanted.bytes_lacking(Path(node.models_dir)))
     if not release.image.id and not images.is_here(release.image):
         needs[docker_root] += (
-            PULL_SPACE if release.image.name else int(change.offer.recipe.space_gib * 2**30)
+            PULL_SPACE if release.image.name else int(change.recipe.space_gib * 2**30)
         )
     if change.request.action in ("rollback", "restart", "start") and not needs:
         return  # these must work on a full disk, and the reserve sees to it
