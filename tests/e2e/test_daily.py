@@ -106,3 +106,32 @@ def test_ssh_by_either_route(deployed, operator):
     operator.inventory["proxmox"]["hosts"]["pve"]["ansible_host"] = "127.0.0.1"
     assert operator("ssh", "--command", "echo $(hostname)").out == "llama\n"
     assert operator("ssh", "--host", "pve", "--command", "hostname").out == "pve\n"
+
+
+def test_a_pull_never_reverts_an_edit_that_was_only_synced(deployed, operator):
+    own = operator.profile("lab-small", "CTX=4096")
+    operator("sync")
+    deployed.node(f"echo HF_TOKEN=hunter2 >> {ENV}")
+    shown = operator("deploy", code=2).text + operator("status").text
+    assert "HF_TOKEN=***" in shown
+    assert "hunter2" not in shown
+    deployed.node(f"sed -i s/HF_TOKEN=.*/POLL=1/ {ENV}")
+    assert "was edited here" in operator("sync", "--pull", code=2).err
+    assert "CTX=4096" in own.read_text()
+
+    # A copy by hand of a profile that has since been edited here is still just a switch.
+    deployed.node(f"cp /opt/llama/configs/lab-small.env {ENV}")
+    assert inv("deploy", "--json").json["verdict"] == "ok"
+    assert deployed.context() == 2048
+
+
+def test_files_that_do_not_start_give_way_to_the_verified_release(deployed):
+    deployed.node(f"echo '  broken: [' >> {COMPOSE}; systemctl restart llama-compose")
+    assert inv("health", "--json").json["verdict"] == "ok"
+    assert "broken" in deployed.node(f"cat /var/lib/llamaops/backups{COMPOSE}.*")
+
+    deployed.node(f"echo EXTRA_ARGS=--half >> {ENV}; systemctl restart llama-compose")
+    eventually(lambda: "--half" not in deployed.node(f"cat {ENV}"))
+    eventually(lambda: " ok: " in deployed.node("tail -1 /var/log/llama-gpu-watchdog.log"))
+    assert "--half" in deployed.node(f"cat /var/lib/llamaops/backups{ENV}.*")
+    deployed.node("rm /var/lib/llamaops/restart-budget*")

@@ -66,7 +66,7 @@ def test_a_kill_at_each_step(deployed, victim, step):
             deployed.node(f"kill -CONT {runner}")
         elif victim == "runner":
             deployed.node(f"kill -KILL {runner}")
-            assert switch.wait(120) in {"preflight": [2], "commit": [0, 2, 3]}.get(step, [3])
+            assert switch.wait(120) in {"preflight": [2], "commit": [0]}.get(step, [3])
         else:
             deployed.pve("pct stop 1004 && pct start 1004")
             switch.kill()
@@ -111,6 +111,14 @@ def test_cancel_restores_the_old_release(deployed):
         assert (cancel.wait(), switch.wait()) == (0, 3)
     assert deployed.context() == before
     assert "no change is running" in inv("cancel").out
+
+
+def test_an_edit_made_during_the_preflight_stops_the_change(deployed):
+    switch, runner = frozen_switch(deployed, "preflight")
+    deployed.node(f"echo POLL=1 >> /opt/llama/.env; kill -CONT {runner}")
+    assert "+ POLL=1" in switch.communicate()[0]
+    assert switch.returncode == 2
+    deployed.node("sed -i /^POLL=1/d /opt/llama/.env")
 
 
 def test_of_two_switches_at_once_one_runs(deployed):

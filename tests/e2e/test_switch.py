@@ -1,5 +1,5 @@
 from tests.e2e.conftest import MODEL_FILE
-from tests.support import inv
+from tests.support import eventually, inv
 
 
 def test_a_switch_is_served_and_a_later_deploy_keeps_it(deployed):
@@ -47,6 +47,17 @@ def test_a_model_with_nan_weights_is_rolled_back(deployed, operator):
     assert inv("health", "--json").json["profile"] == "lab-small"
     last = deployed.history()[-1]
     assert (last["action"], last["outcome"]) == ("switch-profile nan", "rolled back")
+
+
+def test_a_sleeping_server_is_left_asleep_until_a_start_must_be_proven(deployed, operator):
+    operator.profile("lab-small", "EXTRA_ARGS=--sleep-idle-seconds 4")
+    operator("deploy")
+    eventually(lambda: deployed.get("/props")["is_sleeping"])
+    assert inv("health", "--json").json["verdict"] == "asleep"
+    started = deployed.started()
+    assert operator("start", "--json").json["verdict"] == "ok"
+    assert deployed.started() == started
+    inv("deploy")
 
 
 def test_a_floor_is_lowered_only_with_consent(deployed):

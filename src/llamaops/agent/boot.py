@@ -4,6 +4,7 @@ import time
 
 from . import disk, lock, server, settings
 from .probe.health import Health
+from .programs import ANY_STATUS
 from .progress import report
 from .release import gate, record, recovery
 
@@ -12,8 +13,12 @@ def start_stack() -> None:
     node = settings.installed()
     recovery.recover(node)
     with lock.hold("server", "the start at boot", wait=lock.LONG_WAIT):
-        if record.current() and not server.STOPPED.exists():
-            disk.make_room()
+        if not record.current() or server.STOPPED.exists():
+            return
+        disk.make_room()
+        if server.compose(node.compose_file.parent, "config", "--quiet", accept=ANY_STATUS).status:
+            recovery.restore_over_edits(node)
+        else:
             server.start(node)
 
 

@@ -46,8 +46,11 @@ def holdings(offer: Offer) -> Holdings:
         and (text := read_text(node.env_file))
         and not edits.known_profile(node, offer, release, text)
     ):
-        path = f"configs/{Path(dotenv.values(text).get('PROFILE') or release.profile).name}.env"
-        env = Copy(path, text, store.last_written(stack / path))
+        name = Path(dotenv.values(text).get("PROFILE") or release.profile).name
+        # It was edited from what last ran, which may be older than what was last synced.
+        ran = (r.env for r in record.kept() if r.profile == name and not r.edited_by_hand)
+        path = f"configs/{name}.env"
+        env = Copy(path, text, next(ran, None) or store.last_written(stack / path))
     if release and (text := edits.edited_compose(node, offer, release)):
         compose = Copy(node.compose_file.name, text, release.template)
     return Holdings(configs, extras, env, compose, release.image if release else None)
@@ -68,7 +71,8 @@ def _extras(stack: Path, models: Path) -> Iterator[Path]:
             if inside / name != models and is_extra((inside / name / "x").relative_to(stack))
         )
         for path in (inside / name for name in sorted(files)):
-            plain = path.is_file() and not path.is_symlink()
+            # A file that is not for all to read may hold a secret.
+            plain = path.is_file() and not path.is_symlink() and path.stat().st_mode & 0o004
             if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= LARGEST_EXTRA:
                 yield path
 

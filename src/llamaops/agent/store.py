@@ -68,3 +68,9 @@ def last_written(path: Path) -> str | None:
 
 def remember_written(path: Path, text: str) -> None:
     write_text(STATE / "written" / path.relative_to("/"), text, 0o600)
+
+
+def versions(path: Path) -> list[str]:
+    """What the toolkit last wrote to a file, and what that and its earlier writes replaced."""
+    backups = (STATE / "backups" / path.parent.relative_to("/")).glob(f"{path.name}.*")
+    return [text for text in (last_written(path), *map(read_text, backups)) if text]

@@ -10,7 +10,7 @@ from .checkup import PATIENCE
 from .probe.examination import Examination
 from .programs import run
 from .progress import Event, report
-from .release import gate, record, recovery
+from .release import gate, record, recovery, stack
 from .settings import Node
 from .system import Moment
 
@@ -44,6 +44,8 @@ def patrol() -> None:
         recovery.recover(node)
     if not record.current():
         return
+    if server.STOPPED.exists():
+        _notice_a_start_by_hand()
     examination = Examination(node, record.baselines())
     examination.look()
     if examination.is_open and not _probe_is_due(node, examination):
@@ -60,6 +62,12 @@ def patrol() -> None:
     if verdict.name in CURED_BY_RESTART:
         with lock.hold("server", "the watchdog's restart"):
             _heal(node)
+
+
+def _notice_a_start_by_hand() -> None:
+    with lock.hold("server", "the watchdog", wait=lock.LONG_WAIT):
+        if (container := server.inspect()) and container.running:
+            server.STOPPED.unlink(missing_ok=True)
 
 
 def _probe_is_due(node: Node, examination: Examination) -> bool:
@@ -90,12 +98,12 @@ def _heal(node: Node) -> None:
     if verdict.name not in CURED_BY_RESTART or not _spend(node):
         return
     report("restarting", f"{verdict.name}: {verdict.reason}")
-    if server.inspect() and not recovery.PENDING.exists():
+    container, release = server.inspect(), record.current()
+    unverified = container and release and stack.not_served(node, container, release)
+    if container and not (verdict.name == "down" and unverified):
         server.restart()
-    else:
-        store.back_up(node.env_file)
-        store.back_up(node.compose_file)
-        recovery.restore(node)
+    else:  # there is none, or it was made from an edit that does not start
+        recovery.restore_over_edits(node)
     verdict = gate.verify(node, record.baselines()).verdict
     report(verdict.name, verdict.reason)
 

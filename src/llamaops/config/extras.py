@@ -18,7 +18,7 @@ class Extra:
 
     @property
     def show(self) -> str:
-        return "checksum" if "\0" in self.text else "diff"
+        return "checksum" if "\0" in self.text or self.mode.endswith("0") else "diff"
 
 
 def home(folder: Folder) -> Path:
@@ -33,5 +33,7 @@ def read(folder: Folder) -> list[Extra]:
         if file.stat().st_size > LARGEST_EXTRA:
             raise refusal(shown(file), f"is larger than {size(LARGEST_EXTRA)}", "Copy it with scp.")
         mode = "0755" if file.stat().st_mode & 0o100 else "0644"
+        if not file.stat().st_mode & 0o004:
+            mode = mode[:2] + "00"
         extras.append(Extra(path.as_posix(), read_text(file) or "", mode))
     return extras

@@ -116,9 +116,8 @@ class Deploy:
             done.health = agent.call(checkup.verify)
             if (verdict := done.health.verdict).name not in ("ok", "stopped"):
                 cause = f"the server is {verdict.name}: {verdict.reason}"
-                raise Failure(
-                    Exit.UNHEALTHY, Problem(self.node.name, cause, "Run validate-reboot.")
-                )
+                code = Exit.CHECK_FAILED if verdict.healthy else Exit.UNHEALTHY  # too busy to prove
+                raise Failure(code, Problem(self.node.name, cause, "Run validate-reboot."))
 
     def _converge(self, host: Host, plan: Plan, may_disrupt: bool = False) -> list[Outcome]:
         return self.run.on(host).call(converge.apply, plan, str(self.change), may_disrupt)

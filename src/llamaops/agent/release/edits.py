@@ -47,15 +47,23 @@ def known_profile(node: Node, offer: Offer, current: Release, env: str) -> Relea
     """A known profile that has been copied over `.env` is just a switch."""
     configs = Path(node.stack_dir).glob("configs/*.env")
     known = [] if current.edited_by_hand else [(current.profile, current.env)]
-    known += [
-        *offer.profiles.items(),
-        *((path.stem, store.last_written(path) or "") for path in configs),
-    ]
+    known += offer.profiles.items()
+    known += [(path.stem, text) for path in configs for text in store.versions(path)]
     claimed = dotenv.values(env).get("PROFILE")
     for name, text in sorted(known, key=lambda profile: profile[0] != claimed):
         if reader.same(text, env):
             return replace(current, profile=name, env=text, edited_by_hand=False)
     return None
+
+
+def on_disk(node: Node) -> dict[Path, str]:
+    return {path: read_text(path) or "" for path in (node.env_file, node.compose_file)}
+
+
+def refuse_if_changed(files: dict[Path, str]) -> None:
+    for path, before in files.items():
+        if (now := read_text(path) or "") != before:
+            raise hand_edit(path, before, now)
 
 
 def back_up(node: Node, current: Release | None) -> None:

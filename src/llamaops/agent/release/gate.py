@@ -39,6 +39,8 @@ def verify(
         examination.look(patience=math.inf)
         if examination.verdict.name == "asleep":
             examination.note(service="ready")  # a start must be proven, even if that wakes it
+            examination.quiz()
+            examination.look(patience=math.inf)
         if turn and examination.is_open:
             examination.watch(patience=node.stall_seconds)
             examination.note(activity=None)

@@ -3,15 +3,18 @@
 from .. import disk, history, lock, server, store
 from ..progress import report
 from ..settings import Node
-from ..system import sync_folder
-from . import record, stack
+from ..system import sync_folder, write_text
+from . import edits, record, stack
 from .record import Release
 
 # While this exists, the stack may be an unverified release. Its content only serves the history.
 PENDING = store.STATE / "pending.json"
+# Exists once the latest change has touched the server, and holds the release that it began from.
+BEGAN_FROM = store.RUNTIME / "began-from"
 
 
 def begin(who: str, action: str) -> None:
+    write_text(BEGAN_FROM, str(record.next_number() - 1))
     store.save(PENDING, history.Entry(who, action, "interrupted"))
     server.STOPPED.unlink(missing_ok=True)
 
@@ -38,15 +41,18 @@ def restore(node: Node) -> Release | None:
     return release
 
 
-def recover(node: Node) -> bool:
-    """Undo a change that nobody is finishing. Run at boot, when a runner dies, and by the watchdog.
+def restore_over_edits(node: Node) -> None:
+    """For files on disk that do not work. The caller holds the lock."""
+    disk.make_room()
+    edits.back_up(node, record.current())
+    restore(node)
 
-    True if that started a server.
-    """
+
+def recover(node: Node) -> None:
+    """Undo a change that nobody finishes. Run at boot, when a runner dies, and by the watchdog."""
     with lock.hold("server", "the recovery from an interrupted change", wait=lock.LONG_WAIT):
-        if not PENDING.exists():
-            return False
-        disk.make_room()
-        entry = store.load(PENDING, history.Entry)
-        history.add(entry or history.Entry("unknown", "a change", "interrupted"))
-        return restore(node) is not None
+        if PENDING.exists():
+            disk.make_room()
+            entry = store.load(PENDING, history.Entry)
+            history.add(entry or history.Entry("unknown", "a change", "interrupted"))
+            restore(node)

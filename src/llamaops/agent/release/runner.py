@@ -89,6 +89,7 @@ def main(name: str) -> None:
         if change is None:
             raise refusal(name, "the request for this change is damaged", "Run it again.")
         with lock.hold("change", str(change)):
+            recovery.BEGAN_FROM.unlink(missing_ok=True)
             write_text(LATEST, name)
             _forget_old_changes()
             ending = Line(done=Transaction(settings.installed(), change).perform())
@@ -103,14 +104,30 @@ def after(name: str) -> None:
     if _has_ended(name) or is_stopping():  # at shutdown, the next boot recovers
         return
     progress.listen(lambda event: _append(name, Line(event)))
-    node, code, hint = settings.installed(), Exit.REFUSED, "The server is untouched. Run it again."
-    if read_text(LATEST) == name and recovery.PENDING.exists():
-        recovery.recover(node)
-        with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
-            verdict = gate.verify(node, record.baselines()).verdict
-        code = Exit.ROLLED_BACK if verdict.name == "ok" else Exit.UNHEALTHY
-        hint = f"The node is back on its last verified release, which is {verdict.name}."
-    _append(name, Line(code=code, problems=(Problem("", "the change's runner died", hint),)))
+    began_from = read_text(recovery.BEGAN_FROM) if read_text(LATEST) == name else None
+    if began_from is None:
+        _append(name, _death(Exit.REFUSED, "The server is untouched. Run it again."))
+    else:
+        _append(name, _settle(settings.installed(), int(began_from)))
+
+
+def _settle(node: settings.Node, began_from: int) -> Line:
+    recovery.recover(node)
+    with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
+        release = record.current()
+        if release and not gate.await_load(node):  # it died while it was restoring
+            recovery.restore(node)
+        health = gate.verify(node, record.baselines())
+    if release and release.number > began_from and health.verdict.name == "ok":
+        return Line(done=Done(release.number, str(release.image), health, None, []))
+    code = Exit.ROLLED_BACK if health.verdict.healthy else Exit.UNHEALTHY
+    return _death(
+        code, f"The node is on its last verified release, which is {health.verdict.name}."
+    )
+
+
+def _death(code: Exit, hint: str) -> Line:
+    return Line(code=code, problems=(Problem("", "the change's runner died", hint),))
 
 
 def _follow(name: str) -> Done:

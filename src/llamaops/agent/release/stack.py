@@ -74,8 +74,12 @@ def refuse_if_moved(before: Node, now: Node) -> None:
 def is_extra(path: PurePath) -> bool:
     """Whether a file of the stack's folder is the operator's own, which `sync` carries."""
     *folders, name = path.parts
-    ours = str(path) in ("compose.yaml", "secrets.env") or folders[:1] in (["configs"], ["models"])
-    private = name == ".env" or name.endswith((".log", ".gguf")) or {".git", "build"} & set(folders)
+    ours = str(path) == "compose.yaml" or folders[:1] in (["configs"], ["models"])
+    private = (
+        name.startswith((".env", "secrets.env"))
+        or name.endswith((".log", ".gguf"))
+        or {".git", "build"} & set(folders)
+    )
     return not ours and not private
 
 

@@ -5,9 +5,10 @@ import time
 from dataclasses import replace
 
 from .. import disk, history, lock, server
-from ..errors import Exit, Failure, Problem, as_failure
+from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..probe.health import Health
 from ..progress import report
+from ..resources.converge import Outcome
 from ..settings import Node
 from . import edits, gate, handover, preflight, record, recovery, stack
 from .change import Change, Done
@@ -42,39 +43,62 @@ class Transaction:
         disk.make_room()
         if recovery.PENDING.exists():
             recovery.recover(self.node)
+        files = edits.on_disk(self.node)
         self.candidate = draft(self.node, self.change)
-        candidate = self.candidate = preflight.prepare(self.node, self.change, self.candidate)
+        self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
-            outcomes = stack.differences(self.node, candidate)
-            restart = self._needs_restart(any(outcome.differences for outcome in outcomes))
+            outcomes = stack.differences(self.node, self.candidate)
+            restart = self._needs_restart(self.candidate, outcomes)
             if restart and not self.request.now:
                 handover.drain(self.node)
+            if not self.request.force:
+                edits.refuse_if_changed(files)  # the preflight may have taken an hour
             edits.back_up(self.node, record.current())
-            try:
-                self.stopped_at = time.monotonic()
-                recovery.begin(self.change.who, str(self.request))
-                if restart:
-                    handover.vacate(self.node)
-                stack.put(self.node, candidate)
-                for outcome in outcomes:
-                    outcome.announce()
-                if restart:
-                    self._start(candidate)
-                release, health = self._gate(candidate)
-                _see_it_through()
-                record.commit(release)
-            except (Exception, KeyboardInterrupt) as error:
-                _see_it_through()
-                raise self._fall_back(_explained(error)) from None
-            recovery.end()
+            adopted = None if restart else self._adopt(self.candidate)
+            release, health = adopted or self._swap(self.candidate, outcomes)
         disk.keep_reserve()
         return Done(release.number, str(release.image), health, self.downtime, outcomes)
 
-    def _needs_restart(self, differs: bool) -> bool:
-        """A server that already is the release, started by hand, has only the gate to pass."""
-        container = server.inspect()
-        running = container is not None and container.running
-        return differs or not running or self.request.action not in ("deploy", "start")
+    def _needs_restart(self, candidate: Release, outcomes: list[Outcome]) -> bool:
+        container, current = server.inspect(), record.current()
+        if self.request.action not in ("deploy", "start") or not current:
+            return True
+        if not container or not container.running or any(o.differences for o in outcomes):
+            return True
+        dropped = current.values.keys() - candidate.values.keys()
+        return candidate.compose != current.compose or bool(dropped & container.env.keys())
+
+    def _adopt(self, candidate: Release) -> tuple[Release, Health] | None:
+        """A server that already is the release has only the gate to pass. If it fails, None."""
+        health = self._verify(candidate)
+        if health.verdict.name == "busy":
+            raise refusal("", "the server is too busy to be verified", "Try again later.")
+        if health.verdict.name != "ok":
+            report("note", f"the running server is {health.verdict.name}, so it is started anew")
+            if not self.request.now:
+                handover.drain(self.node)
+            return None
+        server.STOPPED.unlink(missing_ok=True)
+        return self._commit(candidate, health)
+
+    def _swap(self, candidate: Release, outcomes: list[Outcome]) -> tuple[Release, Health]:
+        try:
+            self.stopped_at = time.monotonic()
+            recovery.begin(self.change.who, str(self.request))
+            handover.vacate(self.node)
+            stack.put(self.node, candidate)
+            for outcome in outcomes:
+                outcome.announce()
+            self._start(candidate)
+            health = self._verify(candidate)
+            if health.verdict.name != "ok":
+                raise Failure(Exit.UNHEALTHY, _rejection(candidate, health))
+            committed = self._commit(candidate, health)
+        except (Exception, KeyboardInterrupt) as error:
+            _see_it_through()
+            raise self._fall_back(_explained(error)) from None
+        recovery.end()
+        return committed
 
     def _start(self, candidate: Release) -> None:
         report("starting", f"{candidate.profile} on {candidate.image}")
@@ -85,25 +109,32 @@ class Transaction:
         loaded = gate.await_load(self.node)
         self.downtime = time.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
-    def _gate(self, candidate: Release) -> tuple[Release, Health]:
-        """The candidate as it is to be recorded. Starting the same release again makes no new one."""
+    def _baselines(self, candidate: Release) -> tuple[dict[str, float], Release | None]:
+        """Each profile's baseline, and the current release if it is the candidate, and has one."""
         current, baselines = record.current(), record.baselines()
         if self.request.accept_slower:
             baselines.pop(candidate.profile, None)
-        same = current if current and current.is_same_as(candidate) else None
-        known = same if candidate.profile in baselines else None
-        health = gate.verify(self.node, baselines, candidate, baseline=not known)
-        if health.verdict.name != "ok":
-            raise Failure(Exit.UNHEALTHY, _rejection(candidate, health))
+        known = current and current.is_same_as(candidate) and candidate.profile in baselines
+        return baselines, current if known else None
+
+    def _verify(self, candidate: Release) -> Health:
+        baselines, known = self._baselines(candidate)
+        return gate.verify(self.node, baselines, candidate, baseline=not known)
+
+    def _commit(self, candidate: Release, health: Health) -> tuple[Release, Health]:
+        """Starting the same release again makes no new one."""
+        _see_it_through()
+        baselines, known = self._baselines(candidate)
         baseline = known.baseline if known else health.speed or 0
         best = baselines[candidate.profile] = max(baseline, baselines.get(candidate.profile, 0))
         release = replace(
             candidate,
-            number=same.number if same else record.next_number(),
+            number=known.number if known else record.next_number(),
             baseline=baseline,
             baselines=baselines,
             passed_over=still_passed_over(candidate, self.change.offer),
         )
+        record.commit(release)
         return release, replace(health, baseline=best)
 
     def _fall_back(self, failure: Failure) -> Failure:
@@ -119,8 +150,8 @@ class Transaction:
             health = gate.verify(self.node, previous.baselines)
         except (Failure, OSError) as error:
             return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
-        if health.verdict.name == "ok":
-            report("restored", f"{previous.profile} answers again: {health.pace}")
+        if health.verdict.healthy:
+            report("restored", f"{previous.profile} answers again: {health.pace or 'it is busy'}")
             return Failure(Exit.ROLLED_BACK, *failure.problems)
         cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"
         return Failure(
