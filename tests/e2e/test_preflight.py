@@ -89,6 +89,7 @@ def test_a_download_resumes_and_is_checked(deployed, operator):
             "ps axww; grep -r '' /run/llamaops /var/lib/llamaops/*.jsonl"
         )
         assert "the server is untouched" in inv("cancel").out
+        assert "cancelled" in first.communicate()[0]
     assert first.returncode == 2
 
     deployed.node(f"rm /srv/hub/lab/private/.rate; printf x | dd of=$(echo {partial}) conv=notrunc")
@@ -129,8 +130,9 @@ def test_a_split_model_is_fetched_whole_and_restarts_need_no_hub(deployed, opera
 def test_a_stream_in_progress_is_completed_and_a_long_one_refuses_the_change(deployed, operator):
     with deployed.chat("Write a long essay.", 300, stream=True, ignore_eos=True) as stream:
         stream.readline()
-        with start_inv("restart") as restart:
-            received = stream.read().decode()
+        restart = start_inv("restart")
+        received = stream.read().decode()
+    restart.communicate()
     assert received.count("data: ") > 290
     assert received.endswith("data: [DONE]\n\n")
     assert restart.returncode == 0

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -78,6 +79,9 @@ def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: boo
                 "--dry", "this task has no preview", "Run it without --dry, or use deploy --check."
             )
         result = body(terminal, **(flags | {"check": True} if dry else flags))
+    except BrokenPipeError:  # as in `inv logs | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
     except Exception as error:
         result = terminal.failed(as_failure(error))
     terminal.finish(result)

@@ -2,14 +2,16 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from .. import server, store
-from ..errors import refusal
+from ..errors import Failure, refusal
 from ..profile import dotenv
 from ..profile.command import compose_command
 from ..resources.base import diff
 from ..resources.converge import Outcome
+from ..resources.files import File
 from ..settings import Node
 from ..system import read_text, write_text
 from . import cache
@@ -43,6 +45,15 @@ def put(node: Node, release: Release) -> None:
             write_text(path, text)
     if release.model:
         cache.select(Path(node.models_dir), release.model)
+
+
+def put_config(node: Node, release: Release) -> None:
+    """Bring configs/ up to the profile that is served, so that it can be copied back by hand."""
+    path = f"{node.stack_dir}/configs/{release.profile}.env"
+    config = File(path, content=release.env, edits="refuse")
+    with suppress(Failure, OSError):  # a hand edit there is for `sync` to settle
+        if (actual := config.actual()) != config.expected():
+            config.fix(actual)
 
 
 def refuse_if_foreign(node: Node) -> None:

@@ -56,6 +56,8 @@ class Transaction:
             edits.back_up(self.node, record.current())
             adopted = None if restart else self._adopt(self.candidate)
             release, health = adopted or self._swap(self.candidate, outcomes)
+        if self.request.action == "switch-profile":
+            stack.put_config(self.node, release)
         disk.keep_reserve()
         return Done(release.number, str(release.image), health, self.downtime, outcomes)
 
