@@ -98,6 +98,21 @@ def test_a_download_resumes_and_is_checked(deployed, operator):
     assert "does not match its checksum" in ran.err
 
 
+def test_the_old_server_is_guarded_during_a_download(deployed, operator):
+    slowly = f"ln {MODEL_FILE} . && echo 500000 > .rate"
+    operator.profile("distant", deployed.publish("lab/distant", slowly))
+    switch = start_inv("switch-profile", "distant", "--inventory", operator.save())
+    assert "fetching" in switch.stdout.readline()
+    started = deployed.started()
+    deployed.node(f"kill {deployed.container()['State']['Pid']}")
+    eventually(lambda: deployed.started() != started)
+    eventually(lambda: inv("status", "--json", code=None).json["verdict"] == "ok")
+    assert switch.poll() is None
+    inv("cancel")
+    switch.communicate()
+    deployed.node("rm /var/lib/llamaops/restart-budget*")
+
+
 def test_a_split_model_is_fetched_whole_and_restarts_need_no_hub(deployed, operator, tmp_path):
     llama = downloads.llama_cpp("9222")
     split = [

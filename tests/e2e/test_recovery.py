@@ -1,10 +1,12 @@
 """A change that is interrupted at any step leaves the old or the new release, whole."""
 
+import shlex
 import signal
+import subprocess
 
 import pytest
 
-from lab import machine
+from lab import layout, machine
 from tests.support import eventually, inv, start_inv
 
 # Runs on the node. It freezes the runner the moment that a step shows.
@@ -14,15 +16,18 @@ def releases(): return set(glob.glob("/var/lib/llamaops/releases/*.json"))
 def env(): return open("/opt/llama/.env").read()
 def said(word): return any(word in open(path).read() for path in set(glob.glob(JOURNALS)) - journals)
 JOURNALS = "/run/llamaops/changes/*.jsonl"
+def trials(): return set(glob.glob("/run/llamaops/tmp*/compose.yaml"))
+first_trials = trials()
 journals, first_releases, first_env = set(glob.glob(JOURNALS)), releases(), env()
 reached = {
-    "preflight": lambda: glob.glob("/run/llamaops/tmp*/compose.yaml"),
+    "preflight": lambda: trials() - first_trials,
     "stop": lambda: os.path.exists("/var/lib/llamaops/pending.json"),
     "start": lambda: env() != first_env,
-    "gate": lambda: said("starting") and not time.sleep(3),
+    "gate": lambda: said("starting") and not time.sleep(1.5),
     "commit": lambda: releases() - first_releases,
 }[sys.argv[1]]
-for _ in range(60_000):
+print("watching", flush=True)
+for _ in range(100_000):
     if reached():
         pid = int(open("/run/llamaops/change.lock").read().rpartition("pid ")[2][:-1])
         os.kill(pid, signal.SIGSTOP)
@@ -36,8 +41,11 @@ CONTEXTS = {"lab-small": 2048, "lab-large": 8192}
 def frozen_switch(lab, step):
     """Start a switch to the other profile. Returns the operator's process, and the runner's ID."""
     other = "lab-large" if lab.context() == 2048 else "lab-small"
-    switch = start_inv("switch-profile", other)
-    return switch, int(lab.node(f"python3 - {step}", FREEZE))
+    argv = ["ssh", "-F", layout.SSH_CONFIG, "lxc1004", shlex.join(["python3", "-c", FREEZE, step])]
+    with subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as freezer:
+        freezer.stdout.readline()
+        switch = start_inv("switch-profile", other)
+        return switch, int(freezer.stdout.readline())
 
 
 def assert_whole(lab):
@@ -50,7 +58,7 @@ def assert_whole(lab):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _back_to_the_small_profile(lab):
+def _either_profile_may_be_left(lab):
     yield
     lab.spoil()
 

@@ -27,7 +27,9 @@ def hosts(tmp_path, port):
 
 
 def test_help_for_a_task_with_a_positional_does_not_run_it():
-    assert "Serve another profile" in inv("switch-profile", "--help").out
+    shown = inv("switch-profile", "--help").out
+    assert "Serve another profile" in shown
+    assert "Do not wait for running requests" in shown
 
 
 def test_listing_tasks_loads_no_heavy_library():

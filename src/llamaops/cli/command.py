@@ -36,12 +36,16 @@ def command(*, writes: bool = True, **help: str) -> Callable[[Body], "Task[Any]"
         def run(context: Context, *words: str, **flags: Any) -> None:
             flags |= zip(required, words, strict=False)
             if any(flags[name] in ("--help", "-h") for name in required):
-                _print_help(task)  # Invoke takes it for the missing word, and would run the task
+                _print_help(
+                    make_task()
+                )  # Invoke takes it for the missing word, and would run the task
             _execute(body, flags, required, dry=bool(context.config.run.dry) and writes)
 
-        shared = {p.name: SHARED_HELP[p.name] for p in parameters if p.name in SHARED_HELP}
-        task: Task[Any] = Task(run, help=shared | help, auto_shortflags=False)
-        return task
+        def make_task() -> "Task[Any]":  # a task gives out its help texts only once
+            shared = {p.name: SHARED_HELP[p.name] for p in parameters if p.name in SHARED_HELP}
+            return Task(run, help=shared | help, auto_shortflags=False)
+
+        return make_task()
 
     return decorate
 
