@@ -14,7 +14,7 @@ from .profile.command import local_address
 from .programs import Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
-from .system import read_text, write_text
+from .system import polling, read_text, write_text
 
 PROJECT, CONTAINER = "llama", "llama-server"
 GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
@@ -184,15 +184,16 @@ def stop() -> None:
 
 
 def remove() -> None:
-    """Stop the server, and remove its container with any that an interrupted Compose left."""
+    """Kill the server, and remove its container with any that an interrupted Compose left.
+
+    SIGTERM would gain nothing: llama-server saves no state and finishes no request on it, and with
+    a request open it can sit out the whole grace period.
+    """
     STARTED.unlink(missing_ok=True)
-    stop()
-    if ids := run(
-        "docker",
-        "ps",
-        "--all",
-        "--quiet",
-        f"--filter=name={CONTAINER}$",
-        f"--filter=label=com.docker.compose.project={PROJECT}",
-    ).out.split():
-        run("docker", "rm", "--force", *ids, timeout=120)
+    ours = (f"--filter=name={CONTAINER}$", f"--filter=label=com.docker.compose.project={PROJECT}")
+    if ids := run("docker", "ps", "--all", "--quiet", *ours).out.split():
+        # A dead runner's removal of the same container may still be under way, so try again.
+        for left in polling(60, 0.5):
+            accept = (0, 1) if left > 2 else (0,)
+            if not run("docker", "rm", "--force", *ids, timeout=120, accept=accept).status:
+                break
