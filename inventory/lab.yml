@@ -28,3 +28,4 @@ llama_nodes:
       llama_drain_seconds: 60
       llama_postboot_delay: 0
       watchdog_interval: 10
+      watchdog_probe_interval: 60

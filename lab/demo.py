@@ -14,6 +14,7 @@ The lab is still up. Try:
   ./inv deploy --check          nothing to change
   ./inv lab.fault garbage       spoil the model; /health goes on saying OK
   ./inv health                  the verdict that /health cannot give
+  ./inv history                 who changed what; see also status and rollback
   ssh -F .lab/ssh_config lxc1004
   curl http://127.0.0.1:{layout.SERVER_PORT}/v1/models
   ./inv lab.down                when you are done

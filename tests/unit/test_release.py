@@ -69,6 +69,8 @@ def test_which_files_sync_carries():
         "compose.yaml",
         "sub/.env",
         "a.log",
+        "a.jinja.1f.bak",
+        "secrets.env~",
         "x/.git/a",
         "build/a",
         "secrets.env",

@@ -88,7 +88,7 @@ def is_extra(path: PurePath) -> bool:
     ours = str(path) == "compose.yaml" or folders[:1] in (["configs"], ["models"])
     private = (
         name.startswith((".env", "secrets.env"))
-        or name.endswith((".log", ".gguf"))
+        or name.endswith((".log", ".bak", ".gguf"))
         or {".git", "build"} & set(folders)
     )
     return not ours and not private
