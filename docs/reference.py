@@ -32,9 +32,11 @@ With `--json`, standard output is one object, and progress goes to standard erro
 |---|---|
 | A failure | `errors`, each with `place`, `cause`, `hint` and `details` |
 | `deploy`, `sync` | `changed` (a count), `changes` |
-| `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `profile`, `tokens_per_second`, `baseline` |
+| `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline` |
 | A release | `release`, `image`, `downtime` |
 | `validate-reboot` | `verdict`, `broken`, `links` |
+| `watchdog.status` | `running`, `verdict`, `verdict_age`, `incident`, `restarts_left`, `paused_for`, `undelivered`, `other_guards` |
+| `watchdog.test-alert` | `channels`, each with `ok` and `error` |
 | `show-profile` | `args`, `values` |
 """
 
@@ -57,7 +59,9 @@ def page() -> str:
 
 
 def _tasks() -> Iterable[list[str]]:
-    for name, task in sorted(collection().tasks.items()):
+    tasks = collection()
+    for name in sorted(tasks.task_names):
+        task = tasks[name]
         arguments = task.get_arguments()
         words = [name, *(argument.name.upper() for argument in arguments if argument.positional)]
         flags = [
@@ -80,7 +84,7 @@ def _profile_keys() -> Iterable[list[str]]:
 
 
 def _flag(name: str) -> str:
-    return _code(f"--{name.replace('_', '-')}")
+    return _code(f"--{name.strip('_').replace('_', '-')}")
 
 
 def _code(value: object) -> str:

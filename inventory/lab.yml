@@ -29,3 +29,4 @@ llama_nodes:
       llama_postboot_delay: 0
       watchdog_interval: 10
       watchdog_probe_interval: 60
+      watchdog_webhook_url: http://127.0.0.1:8001/alerts  # kept in the guest's /srv/inbox.jsonl

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lab.layout import GUEST_ROOT, RECIPE, SSH_KEY
 from lab.shell import run
+from lab.standins import driver
 
 UNPRIVILEGED_OFFSET = 100_000
 
@@ -26,6 +27,9 @@ PROGRAMS = {
         "usr/bin/nvidia-container-runtime-hook": "cuda:container_hook",
         "app/llama-server": "cuda:entrypoint",
         "usr/local/bin/lab-hub": "hub:main",
+        "usr/local/bin/lab-inbox": "inbox:main",
+        "app/model-runner": "engines:model_runner",
+        "app/local-ai": "engines:local_ai",
     },
 }
 MASKED = {
@@ -50,6 +54,7 @@ def assemble(host: Path, debian: Path) -> None:
         _give_identity(root, name)
         _add_standins(root, "common")
         _add_standins(root, role)
+        driver.install_libraries(driver.VERSION, root)
         shutil.copytree(RECIPE / "standins", root / "usr/local/lib/standins", ignore=_bytecode)
         run("chroot", root, "python3", "-m", "compileall", "-q", "/usr/local/lib/standins")
 

@@ -28,7 +28,7 @@ def pristine() -> Path:
 
     recipe: list[str | Path] = [RECIPE / name for name in INGREDIENTS]
     recipe += [debian.parent.name, model.parent.name, *(path.name for path in llamas.values())]
-    recipe.append(SSH_KEY.with_suffix(".pub"))
+    recipe += [downloads.ollama().name, SSH_KEY.with_suffix(".pub")]
     title = "assembling the Proxmox host, its guest and the server's image"
     return cached("machine", recipe, title, lambda target: _make(target, debian, llamas, model))
 
@@ -41,6 +41,7 @@ def _make(target: Path, debian: Path, llamas: dict[str, Path], model: Path) -> N
     (guest / HUB_REPOSITORY).mkdir(parents=True)
     shutil.copy(model, guest / HUB_REPOSITORY)
     shutil.copy(model.with_name("output_norm.weight"), guest / "srv/hub")
+    shutil.copytree(downloads.ollama(), guest / "opt/ollama", symlinks=True)
     refs = ["heads/master", *(f"tags/b{build}" for build in llamas)]
     listing = (f"{hashlib.sha1(ref.encode()).hexdigest()}\trefs/{ref}\n" for ref in refs)
     (guest / "srv/hub/git-refs").write_text("".join(listing))

@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
-from lab import build, layout, machine, prerequisites
+from lab import build, engines, layout, machine, prerequisites
 from lab.assemble import shift_owners
 from lab.shell import LabError, run, say, step
 
-FAULTS = ("garbage", "slow", "slow-boot", "crash", "cpu-fallback", "uvm-missing")
+SERVER_FAULTS = ("garbage", "wedge", "slow", "slow-boot", "slow-load", "crash", "cpu-fallback")
+HOST_FAULTS = ("uvm-missing", "major-moved", "gpu-off-bus")
+FAULTS = (*SERVER_FAULTS, "driver-mismatch", *HOST_FAULTS)
 GUEST_CONFIG = layout.LIVE / "var/lib/pve-cluster/files/nodes/pve/lxc/1004.conf"
 ORIGIN = layout.HOME / "live.origin"  # names the build that the live machine was copied from
 
@@ -43,13 +45,18 @@ def reset(*, privileged: bool = False) -> None:
 def fault(name: str) -> None:
     if name not in FAULTS:
         raise LabError(f"{name} is not a fault\n  Choose one of: {', '.join(FAULTS)}.")
-    _require_suitable_machine()
-    if not machine.is_up():
-        raise LabError("the lab is down\n  Run ./inv lab.up.")
-    on_host = name == "uvm-missing"
-    say(machine.ssh("pve" if on_host else "lxc1004", f"lab-fault {name}").strip())
-    if on_host:
+    _require_up()
+    say(machine.ssh("pve" if name in HOST_FAULTS else "lxc1004", f"lab-fault {name}").strip())
+    if name in HOST_FAULTS and "running" in machine.ssh("pve", "pct status 1004"):
         machine.wait_for("lxc1004")
+
+
+def engine(name: str) -> None:
+    if name not in engines.STARTERS:
+        raise LabError(f"{name} is not an engine\n  Choose one of: {', '.join(engines.STARTERS)}.")
+    _require_up()
+    with step(f"starting {name} in lxc1004"):
+        engines.STARTERS[name]()
 
 
 def delay(milliseconds: str) -> None:
@@ -62,6 +69,12 @@ def delay(milliseconds: str) -> None:
 def _require_suitable_machine() -> None:
     if obstacle := prerequisites.obstacle():
         raise LabError(f"{obstacle}\n  Run this as root on a Debian or Ubuntu machine.")
+
+
+def _require_up() -> None:
+    _require_suitable_machine()
+    if not machine.is_up():
+        raise LabError("the lab is down\n  Run ./inv lab.up.")
 
 
 def _pristine() -> Path:

@@ -1,4 +1,4 @@
-"""The real programs that the lab is made of: Debian, llama.cpp and a chat model."""
+"""The real programs that the lab is made of: Debian, llama.cpp, Ollama and a chat model."""
 
 import asyncio
 import tempfile
@@ -11,7 +11,7 @@ from lab.shell import LabError, run
 DEBIAN_RELEASE = "trixie"
 DEBIAN_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,python3,sudo,curl,procps,iproute2,iptables,"
-    "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx"
+    "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx,libfaketime"
 )
 MODEL_FILE = "SmolLM2-135M-Instruct-Q8_0.gguf"
 
@@ -36,8 +36,18 @@ def debian() -> Path:
 
 
 def llama_cpp(build: str) -> Path:
-    spec = f"llama.cpp =={build} cpu*"
+    return _from_conda_forge(f"llama-{build}", f"llama.cpp =={build} cpu*")
 
+
+def ollama() -> Path:
+    return _from_conda_forge("ollama", "ollama ==0.24.0 cpu*")
+
+
+def promtool() -> Path:
+    return _from_conda_forge("prometheus", "prometheus") / "bin/promtool"
+
+
+def _from_conda_forge(name: str, spec: str) -> Path:
     async def install(prefix: Path) -> None:
         import rattler
 
@@ -49,8 +59,7 @@ def llama_cpp(build: str) -> Path:
         except Exception as error:  # rattler's errors share no base class
             raise LabError(f"could not install {spec} from conda-forge: {error}") from None
 
-    title = f"installing llama.cpp build {build}"
-    return cached(f"llama-{build}", [spec], title, lambda prefix: asyncio.run(install(prefix)))
+    return cached(name, [spec], f"installing {spec}", lambda prefix: asyncio.run(install(prefix)))
 
 
 def chat_model(llama: Path) -> Path:

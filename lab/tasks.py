@@ -11,7 +11,7 @@ from lab.layout import CHECKOUT
 
 
 def add_to(namespace: Collection) -> Collection:
-    namespace.add_collection(Collection("lab", up, down, reset, fault, delay))
+    namespace.add_collection(Collection("lab", up, down, reset, fault, engine, delay))
     for checkout_task in Collection(demo, test).tasks.values():
         namespace.add_task(checkout_task)
     return namespace
@@ -46,11 +46,20 @@ def reset(context: Context, privileged: bool = False) -> None:
 
 @task(auto_shortflags=False)
 def fault(context: Context, name: str) -> None:
-    """Break the lab: garbage, slow, slow-boot, crash, cpu-fallback or uvm-missing."""
+    """Break the lab: garbage, wedge, slow, crash and more. A wrong name lists them all."""
     with _plain_errors(context):
         from lab import control
 
         control.fault(name)
+
+
+@task(auto_shortflags=False)
+def engine(context: Context, name: str) -> None:
+    """Start another engine in the guest: ollama, model-runner or localai."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.engine(name)
 
 
 @task(auto_shortflags=False)

@@ -6,6 +6,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from . import driver
+
 NODES = ("/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia-uvm")
 
 
@@ -18,6 +20,25 @@ def refusal(node: str) -> int | None:
     except OSError as error:
         return None if error.errno == errno.ENXIO else error.errno  # allowed, but no driver
     return None
+
+
+def nvml_trouble() -> tuple[int, str] | None:
+    """Why NVIDIA's tools cannot reach the card, as nvidia-smi's exit status and words."""
+    library, module, refused = driver.library_version(), driver.module_version(), refusal(NODES[0])
+    if not library:
+        return 12, "NVIDIA-SMI couldn't find libnvidia-ml.so library in your system."
+    if refused == errno.EPERM:
+        return 17, "Failed to initialize NVML: GPU access blocked by the operating system"
+    if refused or not module:
+        return 9, "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver."
+    if library != module:
+        shown = ".".join(library.split(".")[:2])
+        mismatch = "Failed to initialize NVML: Driver/library version mismatch"
+        return 18, f"{mismatch}\nNVML library version: {shown}"
+    if driver.OFF_THE_BUS.exists():
+        handle = "Unable to determine the device handle for GPU0000:01:00.0"
+        return 15, f"{handle}: GPU is lost.  Reboot the system to recover this GPU"
+    return (6, "No devices were found") if refusal("/dev/nvidia0") else None
 
 
 def contexts() -> dict[int, int]:

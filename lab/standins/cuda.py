@@ -42,6 +42,6 @@ def _open_context() -> None:
 def container_hook(_argv: list[str]) -> str | None:
     """Docker runs this for a container with a GPU reservation."""
     sys.stdin.read()
-    if card.refusal("/dev/nvidiactl"):
-        return "nvidia-container-cli: initialization error: nvml error: driver not loaded"
+    if trouble := card.nvml_trouble():
+        return f"nvidia-container-cli: initialization error: nvml error: {trouble[1]}"
     return None

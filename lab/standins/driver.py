@@ -16,6 +16,9 @@ VERSION = "580.95.05"
 MODULES = Path("/sys/module")
 DEVICES = Path("/run/lab/devices")
 FRONTEND_MAJOR = 195
+OFF_THE_BUS = MODULES / "nvidia/off-the-bus"  # gone with the module, at a reboot
+MOVED_MAJOR = Path("/var/lib/lab-uvm-major")
+NVML = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
 
 
 def boot(argv: list[str]) -> None:
@@ -53,6 +56,40 @@ def nvidia_modprobe(argv: list[str]) -> None:
             _make_node("nvidiactl" if minor == 255 else f"nvidia{minor}", FRONTEND_MAJOR, minor)
 
 
+def install_libraries(version: str, root: Path = Path("/")) -> None:
+    """As with the real ones, the version is in the name of the file that the link leads to."""
+    link = root / NVML.relative_to("/")
+    for old in link.parent.glob("libnvidia-ml.so.*"):
+        old.unlink()
+    link.with_name(f"libnvidia-ml.so.{version}").touch()
+    link.symlink_to(f"libnvidia-ml.so.{version}")
+
+
+def library_version() -> str | None:
+    return NVML.resolve().name.partition(".so.")[2] if NVML.exists() else None
+
+
+def module_version() -> str | None:
+    version = MODULES / "nvidia/version"
+    return version.read_text().strip() if version.exists() else None
+
+
+def move_uvm_major() -> int:
+    """Load UVM again under another number, which it also gets at every later boot."""
+    old = _majors()["nvidia-uvm"]
+    MOVED_MAJOR.write_text(str(old - 1))
+    DEVICES.write_text(DEVICES.read_text().replace(f"{old} nvidia-uvm\n", ""))
+    _register_uvm()
+    nvidia_modprobe(["-u", "-c", "0"])
+    return _majors()["nvidia-uvm"]
+
+
+def _register_uvm() -> None:
+    """A dynamic major: never one that a real driver has."""
+    highest = int(MOVED_MAJOR.read_text()) if MOVED_MAJOR.exists() else 510
+    _register(max(set(range(400, highest + 1)) - set(_majors().values())), "nvidia-uvm")
+
+
 def _load(name: str) -> None:
     if (MODULES / name).exists():
         return
@@ -61,8 +98,8 @@ def _load(name: str) -> None:
     if name == "nvidia":
         _register(FRONTEND_MAJOR, "nvidia")
         _register(FRONTEND_MAJOR, "nvidiactl")
-    elif name == "nvidia_uvm":  # a dynamic major: never one that a real driver has
-        _register(max(set(range(400, 511)) - set(_majors().values())), "nvidia-uvm")
+    elif name == "nvidia_uvm":
+        _register_uvm()
 
 
 def _majors() -> dict[str, int]:

@@ -1,5 +1,6 @@
 """`lab-fault NAME`: harms the real server, or the real device nodes."""
 
+import ctypes
 import math
 import os
 import re
@@ -11,23 +12,21 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import card
+from . import card, driver
 
 SLOW_BOOT_ARMED = Path("/var/lib/lab-slow-boot")
 LAST_NORM = Path("/srv/hub/output_norm.weight")  # the bytes of the model's last layer norm
+OLDER_LIBRARIES = "580.82.09"
+PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 
 
 def main(argv: list[str]) -> None:
-    faults = {
-        "garbage": garbage,
-        "slow": slow,
-        "slow-boot": slow_boot,
-        "crash": crash,
-        "cpu-fallback": cpu_fallback,
-        "uvm-missing": uvm_missing,
-        "throttle": throttle,
-    }
-    print(faults[argv[0]]())
+    name, *words = argv
+    faults = (garbage, wedge, slow, slow_boot, slow_load, crash, cpu_fallback)
+    below_docker = (uvm_missing, major_moved, driver_mismatch, gpu_off_bus)
+    helpers = (hold, throttle, starve)
+    known = {function.__name__: function for function in (*faults, *below_docker, *helpers)}
+    print(known[name.replace("-", "_")](*words))
 
 
 def garbage() -> str:
@@ -48,9 +47,29 @@ def garbage() -> str:
     return "the server now answers garbage, until it is restarted"
 
 
+def wedge() -> str:
+    pid = _server()
+    _detach("hold", str(pid))
+    for _ in range(100):
+        if card.status(pid, "TracerPid"):
+            return "the server now hangs behind a healthy /health, until it is restarted"
+        time.sleep(0.05)
+    sys.exit("this machine does not allow ptrace")
+
+
+def hold(pid: str) -> str:
+    """Stop the main thread alone, which runs the model. The HTTP threads go on."""
+    for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
+        ctypes.CDLL(None).ptrace(request, int(pid), None, None)
+    with suppress(ChildProcessError):
+        while os.WIFSTOPPED(os.waitpid(int(pid), 0)[1]):
+            pass
+    return "the server has ended"
+
+
 def slow() -> str:
     _server()
-    subprocess.run(["systemd-run", "--quiet", "--collect", "lab-fault", "throttle"], check=True)
+    _detach("throttle")
     return "the server is now ten times slower, until it is restarted"
 
 
@@ -62,19 +81,28 @@ def slow_boot() -> str:
 
 def throttle() -> str:
     """Let the first server that appears run a tenth of the time, for as long as it lives."""
-    deadline = time.monotonic() + 600
-    while not (servers := card.contexts()):
-        if time.monotonic() > deadline:
-            return "no server came"
-        time.sleep(0.2)
-    server = os.pidfd_open(min(servers))
+    server = os.pidfd_open(_await_server())
     with suppress(ProcessLookupError):
         while True:
-            signal.pidfd_send_signal(server, signal.SIGSTOP)
-            time.sleep(0.18)
-            signal.pidfd_send_signal(server, signal.SIGCONT)
-            time.sleep(0.015)
+            _stutter(server, stopped=0.18, running=0.015)
     return "the server has ended"
+
+
+def slow_load() -> str:
+    _detach("starve", *map(str, card.contexts()))
+    return "the next server to start will load silently, for up to half a minute"
+
+
+def starve(*earlier: str) -> str:
+    """Let a new server run a moment each second, until it has read its model."""
+    pid = _await_server(*map(int, earlier))
+    server = os.pidfd_open(pid)
+    with suppress(OSError):
+        for _ in range(30):
+            if card.status(pid, "VmRSS") > 150_000:
+                break
+            _stutter(server, stopped=1, running=0.01)
+    return "the model is read"
 
 
 def crash() -> str:
@@ -90,11 +118,55 @@ def cpu_fallback() -> str:
 def uvm_missing() -> str:
     for node in Path("/dev").glob("nvidia-uvm*"):
         node.unlink()
-    subprocess.run(["pct", "reboot", "1004"], capture_output=True)  # fails with devN entries
+    _restart_guest()
     return "the host has no UVM nodes, and the guest was restarted without them"
 
 
+def major_moved() -> str:
+    major = driver.move_uvm_major()
+    _restart_guest()
+    return f"UVM's major is {major} from now on, and the guest was restarted with its old config"
+
+
+def driver_mismatch() -> str:
+    driver.install_libraries(OLDER_LIBRARIES)
+    return f"the guest's NVIDIA libraries are now {OLDER_LIBRARIES}, unlike the host's module"
+
+
+def gpu_off_bus() -> str:
+    driver.OFF_THE_BUS.touch()
+    for server in card.contexts():  # a CUDA error aborts it
+        os.kill(server, signal.SIGABRT)
+    return "the card has fallen off the bus, until the host reboots"
+
+
 def _server() -> int:
-    if not (servers := card.contexts()):
+    """The oldest server on the card, or else Ollama's runner, which is a CPU build."""
+    runners = subprocess.run(["pgrep", "-f", "ollama runner"], capture_output=True).stdout
+    if not (servers := list(card.contexts()) or list(map(int, runners.split()))):
         sys.exit("no server is on the card; deploy one first")
     return min(servers)
+
+
+def _await_server(*earlier: int) -> int:
+    deadline = time.monotonic() + 600
+    while not (servers := card.contexts().keys() - set(earlier)):
+        if time.monotonic() > deadline:
+            sys.exit("no server came")
+        time.sleep(0.01 if earlier else 0.2)
+    return min(servers)
+
+
+def _stutter(server: int, *, stopped: float, running: float) -> None:
+    signal.pidfd_send_signal(server, signal.SIGSTOP)
+    time.sleep(stopped)
+    signal.pidfd_send_signal(server, signal.SIGCONT)
+    time.sleep(running)
+
+
+def _detach(*words: str) -> None:
+    subprocess.run(["systemd-run", "--quiet", "--collect", "lab-fault", *words], check=True)
+
+
+def _restart_guest() -> None:
+    subprocess.run(["pct", "reboot", "1004"], capture_output=True)  # can fail with devN entries

@@ -1,6 +1,5 @@
 """`nvidia-smi`, for CSV queries. A server's VRAM is its resident memory."""
 
-import errno
 from contextlib import suppress
 
 from . import card, driver
@@ -10,16 +9,9 @@ UUID = "GPU-00000000-0000-0000-0000-000000001004"
 
 
 def main(argv: list[str]) -> int:
-    refusal = card.refusal("/dev/nvidiactl")
-    if refusal == errno.EPERM:
-        print("Failed to initialize NVML: GPU access blocked by the operating system")
-        return 17
-    if refusal or not (driver.MODULES / "nvidia").exists():
-        print("NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.")
-        return 9
-    if card.refusal("/dev/nvidia0"):
-        print("No devices were found")
-        return 6
+    if trouble := card.nvml_trouble():
+        print(trouble[1])
+        return trouble[0]
 
     options = dict(word.partition("=")[::2] for word in argv)
     if "--query-compute-apps" in options:
@@ -50,7 +42,7 @@ def _gpu() -> dict[str, str]:
         "index": "0",
         "uuid": UUID,
         "name": "Lab stand-in for a GeForce GTX 1060 6GB",
-        "driver_version": driver.VERSION,
+        "driver_version": str(driver.module_version()),
         "compute_cap": "6.1",
         "memory.total": f"{TOTAL_MIB} MiB",
         "memory.used": f"{used} MiB",

@@ -1,23 +1,6 @@
 # On the node: all that surrounds a release. The release itself (compose.yaml, .env, the image and
 # the model) is changed by the agent's transaction, and never by a role.
 resources:
-  - name: The agent's state, which also marks the stack as ours
-    directory:
-      path: "{{ agent_state }}"
-      mode: "0700"
-
-  - name: The agent
-    file:
-      path: "{{ agent_path }}"
-      content: "{{ agent_program }}"
-      mode: "0755"
-      show: checksum
-
-  - name: The agent's settings
-    file:
-      path: "{{ agent_settings_path }}"
-      content: "{{ agent_settings }}"
-
   - name: The models' folder
     directory:
       path: "{{ llama_models_dir }}"

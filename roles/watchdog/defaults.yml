@@ -2,3 +2,10 @@ watchdog_interval: 30
 watchdog_probe_interval: 1800
 watchdog_restart_budget: 3
 watchdog_budget_window: 3600
+watchdog_observe_only: false
+watchdog_restart_docker: true
+watchdog_runaway_tokens: 16384
+watchdog_webhook_format: json
+watchdog_metrics_file: /var/lib/prometheus/node-exporter/llamaops.prom
+watchdog_check_gpu: true
+watchdog_longest_request: 1800

@@ -33,7 +33,7 @@ class Shell:
 
     def snapshot(self):
         """Every file that a deploy could write, with its change time."""
-        places = "/etc /opt /usr/local /var/lib/llamaops /root /tmp"
+        places = "/etc /opt/llama /usr/local /var/lib/llamaops /root /tmp"
         return self(f"find {places} -printf '%p %C@\\n' 2>/dev/null | sort")
 
 
@@ -73,6 +73,9 @@ class Lab:
 
     def history(self):
         return inv("history", "--json", "--last", "999").json["history"]
+
+    def fault(self, name):
+        control.fault(name)
 
     def context(self):
         return self.get("/props")["default_generation_settings"]["n_ctx"]

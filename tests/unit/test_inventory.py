@@ -134,6 +134,6 @@ def test_secrets_come_from_a_variable_or_a_command(tmp_path, monkeypatch):
     )
     node = load(tmp_path, text).nodes["one"]
     monkeypatch.setenv("KEY", "s3$'x")
-    assert (secrets.api_key(node), secrets.hub_token(node)) == ("s3$'x", "tok")
+    assert (secrets.for_node(node).api_key, secrets.hub_token(node)) == ("s3$'x", "tok")
     monkeypatch.delenv("KEY")
-    assert "KEY is empty or not set" in problems(lambda: secrets.api_key(node))[0]
+    assert "KEY is empty or not set" in problems(lambda: secrets.for_node(node).api_key)[0]

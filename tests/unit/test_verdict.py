@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llamaops.agent.probe.api import Reply
 from llamaops.agent.probe.gpu import Card, Presence, parse_card
 from llamaops.agent.probe.marking import repeating_tail
 from llamaops.agent.probe.questions import Question, read_answer
 from llamaops.agent.probe.verdict import Evidence, judge
 from llamaops.agent.programs import Ran
+from llamaops.agent.web import Reply
 
 QUESTION = Question("What is the capital of France?", "Paris")
 
@@ -34,7 +34,7 @@ HEALTHY = Evidence(
     service="ready",
     activity="idle",
     card=Card(used=5491, total=6144),
-    presence=Presence(vram=5400, holds_nodes=True, cuda_failure=None),
+    presence=Presence(vram=5400, holds_nodes=True, admission=None),
     answers=(RIGHT,),
     speeds=(22,),
     floor=11,
@@ -48,7 +48,16 @@ HEALTHY = Evidence(
         ("ok", {"answers": (WRONG, RIGHT)}),
         ("ok", {"speeds": (2, 22)}),
         ("ok", {"presence": Presence(None, True, None)}),  # an older driver lists no process
-        ("ok", {"answer_only": True, "card": None, "presence": None, "speeds": ()}),
+        (
+            "ok",
+            {
+                "checks_gpu": False,
+                "checks_speed": False,
+                "card": None,
+                "presence": None,
+                "speeds": (),
+            },
+        ),
         ("loading", {"service": "loading", "activity": "advancing"}),
         ("loading", {"service": "closed", "activity": "advancing"}),
         ("busy", {"activity": "advancing", "answers": ()}),

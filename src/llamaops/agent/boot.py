@@ -2,7 +2,7 @@
 
 import time
 
-from . import disk, lock, server, settings
+from . import disk, history, lock, server, settings
 from .probe.health import Health
 from .programs import ANY_STATUS
 from .progress import report
@@ -38,7 +38,22 @@ def check_speed() -> None:
             return
         report("restarting", _describe(health))
         server.restart()
-        report("restarted", _describe(gate.verify(node, record.baselines())))
+        after = gate.verify(node, record.baselines())
+        report("restarted", _describe(after))
+        outcome, reason = (
+            "failed" if after.verdict.is_fault else "ok",
+            f"it was {_describe(health)}",
+        )
+        history.add(
+            history.Entry(
+                "post-boot check",
+                "restart",
+                outcome,
+                profile=after.profile,
+                speed=after.speed,
+                reason=reason,
+            )
+        )
 
 
 def _describe(health: Health) -> str:

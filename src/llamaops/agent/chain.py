@@ -6,7 +6,8 @@ from pathlib import Path
 
 from . import server, settings
 from .probe import gpu
-from .probe.verdict import VerdictName
+from .probe.advice import next_step
+from .probe.verdict import Verdict, VerdictName
 from .progress import Reminder
 from .proxmox import devices, guest, host, passthrough
 from .release import record, stack
@@ -46,7 +47,7 @@ def _modules(_: Subject) -> Link:
         if not Path("/sys/module", module).is_dir():
             fix = "Run deploy. If the module does not load, see `dkms status` on the host."
             return Link(f"{module} is not loaded", fix, "gpu-lost")
-    return Link(f"nvidia {Path('/sys/module/nvidia/version').read_text().strip()}, nvidia_uvm")
+    return Link(f"nvidia {gpu.module_version()}, nvidia_uvm")
 
 
 def _unit(name: str, fix: str = DEPLOY, if_inactive: VerdictName = "unknown") -> Link:
@@ -97,8 +98,7 @@ def _guest(subject: Subject) -> Link:
 def _driver(subject: Subject) -> Link:
     card = gpu.read_card(subject.devices) or gpu.Card(fault="nvidia-smi does not respond")
     if card.fault:
-        fix = "The node's NVIDIA libraries must match the host's module; see `dmesg` on the host."
-        return Link(card.fault, fix, "gpu-lost")
+        return Link(card.fault, next_step(Verdict("gpu-lost", card.fault)), "gpu-lost")
     return Link(f"{card.name}, driver {card.driver}")
 
 

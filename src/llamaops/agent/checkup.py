@@ -1,18 +1,20 @@
 """The node's health, on request."""
 
-from . import lock, settings, standing
-from .probe.examination import Examination
+from . import lock, settings
+from .engines import rounds
+from .probe.examination import PATIENCE, Examination
 from .probe.health import Health
 from .release import gate, record
-
-PATIENCE = 10  # seconds for a short request, such as the watchdog's, to end
 
 
 def examine() -> Health:
     """Waits neither for a load nor for a long request, and wakes no sleeping model."""
-    examination = Examination(settings.installed(), record.baselines())
+    node = settings.installed()
+    if node.engine:
+        return rounds.examine(node, settings.secrets().api_key)
+    examination = Examination(node, record.baselines())
     health = examination.complete(PATIENCE)
-    standing.remember(examination)
+    examination.remember()
     return health
 
 

@@ -13,7 +13,7 @@ FILE = store.STATE / "history.jsonl"
 KEPT = 1000
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
@@ -28,7 +28,7 @@ class Entry:
     speed: float | None = None
     downtime: float | None = None  # seconds from the stop until a model was loaded again
     reason: str = ""
-    time: str = field(default_factory=_now)
+    time: str = field(default_factory=now)
 
 
 def add(entry: Entry) -> None:

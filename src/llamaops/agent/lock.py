@@ -1,7 +1,8 @@
 """The node's lock. It names its holder, and the kernel frees it when the holder dies.
 
-It has two scopes. A change holds `change` from start to end, and `server` only while it touches
+A change holds `change` from start to end, and `server` only while it touches
 the server. A guard takes `server` alone, so it can heal the old server during a long download.
+`watchdog` only keeps two passes apart.
 """
 
 import fcntl
@@ -15,7 +16,7 @@ from .progress import Reminder
 from .store import RUNTIME
 from .system import polling
 
-Scope = Literal["change", "server"]
+Scope = Literal["change", "server", "watchdog"]
 LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big model to load
 
 

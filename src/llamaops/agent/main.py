@@ -10,7 +10,7 @@ COMMANDS = {
     "boot": "boot:start_stack",
     "halt": "boot:stop_stack",
     "postboot": "boot:check_speed",
-    "watchdog": "watchdog:patrol",
+    "watchdog": "watchdog.patrol:patrol",
     "change": "release.runner:main",
     "after-change": "release.runner:after",
 }

@@ -5,7 +5,7 @@ import select
 import shlex
 import subprocess
 from collections import deque
-from collections.abc import Container, Generator
+from collections.abc import Container, Generator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,25 +34,33 @@ class Ran:
         return tuple((self.out + self.err).strip().splitlines()[-lines:])
 
 
-def run(*argv: str | Path, timeout: float = 60, accept: Container[int] = (0,)) -> Ran:
+def run(
+    *argv: str | Path,
+    timeout: float = 60,
+    accept: Container[int] = (0,),
+    feed: str | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Ran:
     """Run a program with no shell. Any status but those accepted is a Failure."""
     try:
         process = subprocess.Popen(
             argv,
-            env=ENVIRONMENT,
-            stdin=subprocess.DEVNULL,
+            env={**ENVIRONMENT, **(env or {})},
+            stdin=subprocess.DEVNULL if feed is None else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
         )
         try:
-            output = process.communicate(timeout=timeout)
+            output = process.communicate(feed, timeout)
         finally:
             process.kill()  # and no waiting: a process stuck in the GPU driver never ends
         ran = Ran(process.returncode, *output)
     except FileNotFoundError:
         ran = Ran(NOT_FOUND, "", f"{argv[0]} is not installed")
+    except OSError as error:
+        ran = Ran(NOT_FOUND, "", f"{argv[0]} cannot be run: {error.strerror}")
     except subprocess.TimeoutExpired:
         ran = Ran(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
     if ran.status not in accept:

@@ -1,17 +1,18 @@
 """The server's Docker container: looking at it, starting it and stopping it."""
 
 import json
-import os
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from . import disk
+from .processes import Processes, beside
 from .profile.command import local_address
-from .programs import Ran, run
+from .programs import ANY_STATUS, Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
 from .system import polling, read_text, write_text
@@ -19,7 +20,8 @@ from .system import polling, read_text, write_text
 PROJECT, CONTAINER = "llama", "llama-server"
 GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
 STOPPED = STATE / "stopped"  # the operator ran `stop`
-STARTED = RUNTIME / "started"  # the agent started the server in this boot, and has not stopped it
+# Exists if the agent started the server in this boot, and has not stopped it. Holds that start's time.
+STARTED = RUNTIME / "started"
 
 
 @dataclass(frozen=True)
@@ -48,41 +50,17 @@ class Container:
         written = self.env.get("MIN_TPS", "")
         return float(written) if re.fullmatch(r"\d*\.?\d+", written) else 0
 
-    @property
-    def url(self) -> str:
-        port = self.env.get("PORT", "")
-        return (
-            f"http://{local_address(self.env.get('HOST', ''))}:{port if port.isdigit() else 8080}"
-        )
+    def option(self, *flags: str) -> str | None:
+        """The value of the last of these flags in its arguments."""
+        values = [value for flag, value in pairwise(self.args) if flag in flags]
+        return values[-1] if values else None
 
-    def is_alive(self) -> bool:
-        return bool(self.pids())
+    def number(self, *flags: str) -> int | None:
+        """Likewise, if it is a whole number above 0."""
+        return int(value) or None if (value := self.option(*flags) or "").isdecimal() else None
 
-    def pids(self) -> list[int]:
-        """Its processes, by this node's numbering."""
-        found = []
-        with suppress(OSError):
-            namespace = Path(f"/proc/{self.pid}/ns/pid").readlink()
-            for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (polled often)
-                with suppress(OSError):
-                    if Path(f"/proc/{pid}/ns/pid").readlink() == namespace:
-                        found.append(int(pid))
-        return found
-
-    def memory(self) -> int:
-        return self._sum("status", "VmRSS") * 1024
-
-    def bytes_loaded(self) -> int:
-        """Grows while a model loads, whether it is read or mapped."""
-        return self.memory() + self._sum("io", "rchar|read_bytes")
-
-    def has_open(self, device: str) -> bool:
-        for pid in self.pids():
-            for descriptor in Path(f"/proc/{pid}/fd").glob("*"):
-                with suppress(OSError):
-                    if str(descriptor.readlink()) == device:
-                        return True
-        return False
+    def processes(self) -> Processes:
+        return beside(self.pid)
 
     def cuda_failure(self) -> str | None:
         """CUDA starts first or never, so only the beginning of this start's log is read."""
@@ -95,16 +73,13 @@ class Container:
         return tuple(self._log("--tail", str(count)).splitlines()[-count:])
 
     def _log(self, *options: str) -> str:
-        ran = run("docker", "logs", *options, self.id, accept=(0, 1))
+        ran = run("docker", "logs", *options, self.id, timeout=20, accept=ANY_STATUS)
         return redact(ran.out + ran.err, self.env.get("LLAMA_API_KEY", ""))
 
-    def _sum(self, file: str, fields: str) -> int:
-        total = 0
-        for pid in self.pids():
-            with suppress(OSError):
-                text = Path(f"/proc/{pid}/{file}").read_text()
-                total += sum(map(int, re.findall(rf"^(?:{fields}):\s*(\d+)", text, re.MULTILINE)))
-        return total
+
+def url(env: Mapping[str, str]) -> str:
+    port = env.get("PORT", "")
+    return f"http://{local_address(env.get('HOST', ''))}:{port if port.isdecimal() else 8080}"
 
 
 def redact(text: str, keys: str) -> str:
@@ -115,8 +90,8 @@ def redact(text: str, keys: str) -> str:
     return text
 
 
-def inspect() -> Container | None:
-    ran = run("docker", "container", "inspect", CONTAINER, timeout=30, accept=(0, 1))
+def inspect(name: str = CONTAINER) -> Container | None:
+    ran = run("docker", "container", "inspect", "--", name, timeout=30, accept=(0, 1))
     if ran.status:
         run("docker", "version", timeout=30)  # fails in turn if the trouble is Docker itself
         return None
@@ -168,7 +143,7 @@ def compose(
 def start(node: Node) -> None:
     """Run what the files on disk say."""
     compose(Path(node.stack_dir), "up", "--detach")
-    write_text(STARTED, "")
+    _mark_started()
 
 
 def restart() -> None:
@@ -176,7 +151,11 @@ def restart() -> None:
     disk.make_room()
     STARTED.unlink(missing_ok=True)
     run("docker", "restart", "-t", str(GRACE), CONTAINER, timeout=120)
-    write_text(STARTED, "")
+    _mark_started()
+
+
+def _mark_started() -> None:
+    write_text(STARTED, container.started_at if (container := inspect()) else "")
 
 
 def stop() -> None:

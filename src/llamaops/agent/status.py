@@ -42,7 +42,7 @@ def gather(offer: Offer) -> Status:
         age,
         release=release.number if release else None,
         image=str(release.image) if release else "",
-        memory=running.memory() if running else None,
+        memory=running.processes().memory() if running else None,
         uptime=_uptime(running) if running else None,
         locked_by=lock.holder("change") or lock.holder("server"),
         differences={what: lines for what, lines in differences.items() if lines},

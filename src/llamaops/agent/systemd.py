@@ -1,5 +1,6 @@
 """What systemd says of a unit."""
 
+import time
 from dataclasses import dataclass
 
 from .programs import ANY_STATUS, run
@@ -57,3 +58,17 @@ def in_container() -> bool:
 
 def is_stopping() -> bool:
     return run("systemctl", "is-system-running", accept=ANY_STATUS).out.strip() == "stopping"
+
+
+def is_stopped(name: str) -> bool:
+    """Whether a unit was told to stop, as against one that failed or does not exist."""
+    properties = "--property=LoadState,ActiveState"
+    shown = run("systemctl", "show", properties, "--", name).out.split()
+    inactive = "ActiveState=inactive" in shown or "ActiveState=deactivating" in shown
+    return "LoadState=loaded" in shown and inactive
+
+
+def since_boot() -> float:
+    """A guest's monotonic clock is its host's, so its boot is when its init started."""
+    started = run("systemctl", "show", "--value", "--property=UserspaceTimestampMonotonic").out
+    return time.monotonic() - int(started) / 1e6

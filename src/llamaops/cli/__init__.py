@@ -2,7 +2,7 @@
 
 from invoke import Collection, Program
 
-from llamaops.cli import change, daily, look, verify
+from llamaops.cli import change, daily, look, verify, watchdog
 
 
 def collection() -> Collection:
@@ -10,6 +10,7 @@ def collection() -> Collection:
     for module in (change, daily, look, verify):
         for task in Collection.from_module(module).tasks.values():
             tasks.add_task(task)
+    tasks.add_collection(Collection.from_module(watchdog))
     return tasks
 
 

@@ -80,16 +80,17 @@ def deploy(
     from llamaops.cli import deployment
     from llamaops.cli.nodes import on_each
     from llamaops.operations.deploy import Deploy
+    from llamaops.operations.guard import DeployGuard
 
     def action(run: Run, node: Host) -> Result:
-        job = Deploy(
-            run, node, Request("deploy", force=force, now=now, accept_slower=accept_slower)
-        )
+        request = Request("deploy", force=force, now=now, accept_slower=accept_slower)
+        only_guarded = node.settings.watchdog_engine
+        job = DeployGuard(run, node, force=force) if only_guarded else Deploy(run, node, request)
         if check or diff:
             return deployment.tell_preview(terminal, node, job.preview(), with_diff=diff)
         return deployment.tell_deployed(terminal, node, job.apply())
 
-    return on_each(terminal, inventory, host, action, go_on=check or diff)
+    return on_each(terminal, inventory, host, action, go_on=check or diff, any_engine=True)
 
 
 @release_task(name="The profile, as `profiles` lists it.")

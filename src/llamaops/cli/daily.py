@@ -61,7 +61,7 @@ def history(
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
-    """List who changed what and when, with outcome, speed and downtime."""
+    """List changes, incidents and restarts, with who, when, outcome, speed and downtime."""
     from llamaops.agent.history import entries
     from llamaops.cli.nodes import on_each
     from llamaops.cli.overview import tell_history
@@ -71,7 +71,7 @@ def history(
     def action(run: Run, node: Host) -> Result:
         return tell_history(terminal, run.on(node).call(entries)[::-1][:count][::-1])
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
 
 
 @command(

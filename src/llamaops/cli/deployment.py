@@ -17,7 +17,7 @@ def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: 
                 terminal.tell(host, Event("pending", outcome.label + consent, details))
         if unchanged := sum(not outcome.differences for outcome in outcomes):
             terminal.tell(host, Event("ok", f"{unchanged} resource{'s' * (unchanged > 1)}"))
-    if not found.survey:
+    if found.skipped:
         terminal.tell(node.name, Event("skipped", "it is stopped, so it cannot be looked at"))
     return _close(terminal, found, "to change", {})
 
@@ -26,7 +26,7 @@ def tell_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
     fields = {}
     if done.health:
         fields = tell_health(terminal, node.name, done.health, "verified").fields
-    elif done.survey and (last := done.survey.standing):
+    elif last := done.standing:
         text = (
             f"last verdict, {duration(last.age)} ago: {last.verdict.name} ({last.verdict.reason})"
         )

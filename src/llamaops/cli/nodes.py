@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from llamaops.agent.errors import Exit, Failure
+from llamaops.agent.errors import Exit, Failure, refusal
 from llamaops.cli.terminal import Result, Terminal
 from llamaops.config import inventory as inventories
 from llamaops.config.files import shown
@@ -27,6 +27,7 @@ def on_each(
     action: Callable[[Run, Host], Result],
     *,
     go_on: bool = False,
+    any_engine: bool = False,
 ) -> Result:
     """A failure stops the nodes after it, unless `go_on`. Several nodes' results go under `nodes`."""
     run = Run(open_inventory(terminal, inventory), terminal)
@@ -34,6 +35,8 @@ def on_each(
     try:
         for node in nodes:
             try:
+                if not any_engine:
+                    _require_own_server(node)
                 results[node.name] = action(run, node)
             except Failure as failure:
                 results[node.name] = terminal.failed(failure)
@@ -45,3 +48,9 @@ def on_each(
         return results[nodes[0].name]
     code = next((result.code for result in results.values() if result.code), Exit.OK)
     return Result({"nodes": {name: result.document() for name, result in results.items()}}, code)
+
+
+def _require_own_server(node: Host) -> None:
+    if engine := node.settings.watchdog_engine:
+        hint = "It has deploy, health, history and the watchdog tasks."
+        raise refusal(node.name, f"runs {engine}, which llamaops only guards", hint)

@@ -1,4 +1,4 @@
-"""How `status` and `history` read."""
+"""How `status`, `watchdog.status` and `history` read."""
 
 from datetime import datetime
 
@@ -7,6 +7,7 @@ from llamaops.agent.errors import Exit
 from llamaops.agent.history import Entry
 from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.status import Status
+from llamaops.agent.watchdog.control import Overview
 from llamaops.cli.reports import health_fields
 from llamaops.cli.terminal import Result, Terminal
 
@@ -41,6 +42,50 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
     return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED)
 
 
+def tell_watchdog(terminal: Terminal, host: str, found: Overview) -> Result:
+    last, incident = found.last, found.incident
+    mode = "; it only observes" if found.observe_only else ""
+    waiting = f"; {found.undelivered} not yet delivered" if found.undelivered else ""
+    healing = (
+        "; well again, and watched a little longer" if incident and incident.well_since else ""
+    )
+    rows = {
+        "timer": f"every {found.interval:.0f} s{mode}" if found.running else "off; run deploy",
+        "paused": found.paused_for
+        and f"by {found.paused_by}, for {duration(found.paused_for)} more",
+        "verdict": last and f"{last.verdict.name}: {last.verdict.reason}, {duration(last.age)} ago",
+        "incident": incident
+        and f"{incident.fault} since {_local(incident.time)}: {incident.reason}{healing}",
+        "evidence": incident and incident.evidence,
+        "budget": f"{found.restarts_left} of {found.restart_budget} restarts left",
+        "probes": found.probes_rarely and f"only when long idle or suspect: {found.probes_rarely}",
+        "alerts": (", ".join(found.channels) or "none: set watchdog_webhook_url") + waiting,
+    }
+    for name, text in rows.items():
+        if text:
+            terminal.tell(host, Event(name, str(text)))
+    for guard in found.other_guards:
+        terminal.tell(host, Event("note", f"{guard} may restart the server too"))
+    if found.log:
+        terminal.tell(host, Event("latest", "in its log:", found.log))
+    fields = wire.encode(found) | {
+        "verdict": last and last.verdict.name,
+        "reason": last and last.verdict.reason,
+        "verdict_age": last and last.age,
+        "incident": incident
+        and {
+            "fault": incident.fault,
+            "reason": incident.reason,
+            "since": incident.time,
+            "evidence": incident.evidence or None,
+            "healed": incident.well_since is not None,
+        },
+    }
+    del fields["last"]
+    in_trouble = not found.running or (incident and not incident.well_since)
+    return Result(fields, Exit.CHECK_FAILED if in_trouble else Exit.OK)
+
+
 def tell_history(terminal: Terminal, entries: list[Entry]) -> Result:
     headers = [
         "WHEN",
@@ -60,7 +105,7 @@ def tell_history(terminal: Terminal, entries: list[Entry]) -> Result:
 
 def _row(entry: Entry) -> list[str]:
     return [
-        f"{datetime.fromisoformat(entry.time).astimezone():%Y-%m-%d %H:%M}",
+        _local(entry.time),
         entry.who,
         entry.action.partition(" ")[0],
         entry.outcome,
@@ -71,3 +116,7 @@ def _row(entry: Entry) -> list[str]:
         duration(entry.downtime) if entry.downtime else "",
         entry.reason,
     ]
+
+
+def _local(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"

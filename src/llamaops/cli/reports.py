@@ -7,13 +7,13 @@ from llamaops.agent.probe.health import Health
 from llamaops.agent.progress import Event, duration
 from llamaops.agent.release.change import Done
 from llamaops.cli.terminal import Result, Terminal
-from llamaops.operations.advice import NEXT_STEP
 
 
 def health_fields(health: Health) -> dict[str, Any]:
     return {
         "verdict": health.verdict.name,
         "reason": health.verdict.reason,
+        "fix": health.fix or None,
         "profile": health.profile or None,
         "question": health.question or None,
         "answer": health.answer or None,
@@ -26,11 +26,11 @@ def health_fields(health: Health) -> dict[str, Any]:
 
 def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok") -> Result:
     verdict, details = health.verdict, [health.exchange] if health.exchange else []
-    if verdict.name == "ok" and health.profile:
+    if verdict.name == "ok" and health.profile and health.speed:
         figures = ", ".join(filter(None, (health.pace, health.vram)))
         event = Event(if_ok, f"{health.profile} answers on the GPU: {figures}", tuple(details))
     else:
-        details += [NEXT_STEP[verdict.name]] if health.profile and not verdict.healthy else []
+        details += [health.fix] if health.fix else []
         event = Event(verdict.name, verdict.reason, tuple(details))
     terminal.tell(host, event)
     return Result(health_fields(health), Exit.OK if verdict.healthy else Exit.CHECK_FAILED)

@@ -24,7 +24,7 @@ def health(
     def action(run: Run, node: Host) -> Result:
         return tell_health(terminal, node.name, run.on(node).call(checkup.examine))
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
 
 
 @command(reboot="guest or host: reboot it first, with consent.")

@@ -3,8 +3,10 @@
 import getpass
 import os
 import socket
+from dataclasses import replace
 
 from llamaops.agent import settings, store
+from llamaops.agent.engines.adapters import ENGINES
 from llamaops.agent.proxmox import devices, passthrough
 from llamaops.agent.proxmox.host import Facts
 from llamaops.agent.release import stack
@@ -40,6 +42,31 @@ def node_settings(node: Host) -> settings.Node:
         probe_interval=given.watchdog_probe_interval,
         restart_budget=given.watchdog_restart_budget,
         budget_window=given.watchdog_budget_window,
+        name=node.name,
+        interval=given.watchdog_interval,
+        observe_only=given.watchdog_observe_only,
+        restart_docker=given.watchdog_restart_docker,
+        probe_after_traffic=given.watchdog_probe_after_traffic,
+        runaway_tokens=given.watchdog_runaway_tokens,
+        webhook_format=given.watchdog_webhook_format,
+        alert_command=given.watchdog_alert_command,
+        metrics_file=given.watchdog_metrics_file or "",
+        engine=_guarded(node),
+    )
+
+
+def _guarded(node: Host) -> settings.Guarded | None:
+    given = node.settings
+    if not given.watchdog_engine:
+        return None
+    engine = ENGINES[given.watchdog_engine]
+    return settings.Guarded(
+        given.watchdog_engine,
+        url=given.watchdog_engine_url or f"http://127.0.0.1:{engine.port}",
+        models=given.watchdog_models,
+        restart=given.watchdog_restart_command or engine.restart,
+        check_gpu=given.watchdog_check_gpu,
+        longest_request=given.watchdog_longest_request,
     )
 
 
@@ -84,17 +111,32 @@ def operator_name() -> str:
     return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
 
 
-def for_node(node: Host, offered: Offer, api_key: str, *, force: bool = False) -> Plan:
-    decided = {
+def for_node(node: Host, offered: Offer, kept: settings.Secrets, *, force: bool = False) -> Plan:
+    decided = (
+        _synced(node, offered, force)
+        | _agent(node, replace(kept, api_key=""))
+        | {"api_key": kept.api_key}
+    )
+    names = ("agent", "llama", "sync", "watchdog", *node.settings.llama_extra_roles)
+    return roles.plan(node.folder, names, node.variables | decided)
+
+
+def for_guard(node: Host, kept: settings.Secrets) -> Plan:
+    """For a node of another engine."""
+    names = ("agent", "watchdog", *node.settings.llama_extra_roles)
+    return roles.plan(node.folder, names, node.variables | _agent(node, kept))
+
+
+def _agent(node: Host, kept: settings.Secrets) -> dict[str, object]:
+    return {
         "agent_path": str(settings.AGENT),
         "agent_program": program.source(),
         "agent_state": str(store.STATE),
         "agent_settings_path": str(settings.SETTINGS),
         "agent_settings": store.dumps(node_settings(node)),
-        "api_key": api_key,
+        "agent_secrets_path": str(settings.SECRETS),
+        "agent_secrets": store.dumps(kept),
     }
-    names = ("llama", "sync", "watchdog", *node.settings.llama_extra_roles)
-    return roles.plan(node.folder, names, node.variables | _synced(node, offered, force) | decided)
 
 
 def for_sync(node: Host, offered: Offer, *, force: bool) -> Plan:

@@ -15,7 +15,7 @@ from llamaops.config.files import Folder
 from llamaops.config.templates import Templates
 from llamaops.config.yamlfile import Located
 
-SHIPPED_ROLES = ("nvidia", "passthrough", "llama", "sync", "watchdog")
+SHIPPED_ROLES = ("nvidia", "passthrough", "agent", "llama", "sync", "watchdog")
 KINDS = {kind.kind: kind for kind in typing.get_args(AnyResource)}
 _STEP_KEYS = ("name", "when", "loop", "notify")
 

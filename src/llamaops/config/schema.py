@@ -2,12 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from llamaops.agent.errors import Problem, did_you_mean, refuse_if_any
+from llamaops.agent.settings import EngineName, WebhookFormat
+from llamaops.agent.web import is_url
 from llamaops.config.yamlfile import Located
 
 OURS = ("llama_", "lxc_", "nvidia_", "watchdog_")
@@ -38,13 +41,16 @@ def _no_slash(text: str) -> str:
     return text.rstrip("/")
 
 
+def _plain_url(text: str) -> str:
+    if not is_url(text) or "@" in urlsplit(text).netloc:
+        raise ValueError("must be an http or https address with no password")
+    return _no_slash(text)
+
+
 Name = Annotated[str, _shaped(NAME, "a name of letters, digits, dots and dashes")]
 Address = Annotated[str, _shaped(r"[\w:][\w.:%@-]*", "your host's own address or ssh alias")]
 Folder = Annotated[str, _shaped(r"(/[^/\x00-\x1f]+)+/?", "an absolute path", _no_slash)]
-Url = Annotated[
-    str,
-    _shaped(r"https?://[^\s/@]+(/\S*)?", "an http or https address with no password", _no_slash),
-]
+Url = Annotated[str, AfterValidator(_plain_url)]
 Ref = Annotated[str, _shaped(REF, "a tag, a branch or a commit")]
 ImageName = Annotated[str, _shaped(IMAGE, "a Docker image such as name:tag")]
 Variable = Annotated[str, _shaped(r"[A-Z_][A-Z0-9_]*", "the NAME of an environment variable")]
@@ -102,6 +108,25 @@ class Settings(BaseModel):
     watchdog_probe_interval: Seconds = _key("Idle seconds after which it asks the model, traffic or not.")
     watchdog_restart_budget: Whole = _key("Restarts that it may make before it gives up.")
     watchdog_budget_window: Seconds = _key("Seconds with no fault after which that budget is full again.")
+    watchdog_probe_after_traffic: bool | None = _key("Ask an idle server after each spell of traffic. Unset, it does so unless that may cost a cached prompt.", None)
+    watchdog_runaway_tokens: Whole = _key("The length at which a running answer is suspect.", ge=1)
+    watchdog_observe_only: bool = _key("Alert, and record what would have been restarted, but restart nothing.")
+    watchdog_restart_docker: bool = _key("Restart Docker where only that can help. It stops the node's other containers too.")
+    watchdog_webhook_url: str | None = _key("Where alerts are posted.", None)
+    watchdog_webhook_url_env: Variable | None = _key("Or the environment variable that holds that address.", None)
+    watchdog_webhook_url_command: Words = _key("Or a command that prints it.", ())
+    watchdog_webhook_format: WebhookFormat = _key("`json`, `ntfy`, `discord`, `slack` or `gotify`.")
+    watchdog_alert_command: Words = _key("A command that the node runs for each alert.", ())
+    watchdog_heartbeat_url: str | None = _key("An address that the node fetches at each pass, so that its silence is noticed.", None)
+    watchdog_heartbeat_url_env: Variable | None = _key("Or the environment variable that holds that address.", None)
+    watchdog_heartbeat_url_command: Words = _key("Or a command that prints it.", ())
+    watchdog_metrics_file: Annotated[str, _shaped(r"(/[^/\x00-\x1f]+)+\.prom", "an absolute path that ends in .prom")] | None = _key("The file for Prometheus's textfile collector; `null` for none.")
+    watchdog_engine: EngineName | None = _key("`ollama`, `model-runner` or `localai`: guard that server, and deploy none.", None)
+    watchdog_engine_url: Url | None = _key("Its address, as the node sees it. Otherwise its usual port on the node's loopback.", None)
+    watchdog_models: Annotated[tuple[Annotated[str, _shaped(r"[!-~]+", "a list of model names")], ...], BeforeValidator(_words)] = _key("Its chat models. No other is probed or unloaded.", ())
+    watchdog_restart_command: Words = _key("What restarts it. Otherwise `systemctl restart ollama`, or `docker restart` of `docker-model-runner` or `local-ai`.", ())
+    watchdog_check_gpu: bool = _key("Require that it is on this node's GPU.")
+    watchdog_longest_request: Seconds = _key("How long one request to it may keep a probe waiting before that is a hang.", ge=1)
 # fmt: on
 
 
@@ -124,7 +149,23 @@ def validate(variables: Located) -> Settings:
                 Problem(variables.where(key), f"{key} {cause}", str(known[key].description))
             )
     refuse_if_any(problems)
+    refuse_if_any(_engine_mistakes(settings, variables))
     return settings
+
+
+def _engine_mistakes(settings: Settings, variables: Located) -> Iterator[Problem]:
+    if settings.watchdog_engine and not settings.watchdog_models:
+        hint = "List its chat models in watchdog_models."
+        yield Problem(variables.where("watchdog_engine"), "no model is named to be guarded", hint)
+    given = {
+        "watchdog_engine_url": settings.watchdog_engine_url,
+        "watchdog_models": settings.watchdog_models,
+        "watchdog_restart_command": settings.watchdog_restart_command,
+        "watchdog_check_gpu": not settings.watchdog_check_gpu,
+    }
+    for key in filter(given.get, () if settings.watchdog_engine else given):
+        cause = f"{key} is only for a server of another engine"
+        yield Problem(variables.where(key), cause, "Set watchdog_engine too, or remove it.")
 
 
 def _alternative(key: str) -> str:

@@ -5,23 +5,33 @@ import re
 import subprocess
 
 from llamaops.agent.errors import refusal
+from llamaops.agent.settings import Secrets
+from llamaops.agent.web import is_url
 from llamaops.config.inventory import Host
 
 
-def api_key(node: Host) -> str:
-    settings = node.settings
-    return _secret(
-        node, "llama_api_key", settings.llama_api_key_env, settings.llama_api_key_command
-    )
+def for_node(node: Host) -> Secrets:
+    webhook, heartbeat = (_url(node, f"watchdog_{use}_url") for use in ("webhook", "heartbeat"))
+    return Secrets(_secret(node, "llama_api_key"), webhook, heartbeat)
 
 
 def hub_token(node: Host) -> str:
-    settings = node.settings
-    variable = settings.llama_hf_token_env or ("HF_TOKEN" if os.environ.get("HF_TOKEN") else None)
-    return _secret(node, "llama_hf_token", variable, settings.llama_hf_token_command)
+    return _secret(node, "llama_hf_token", "HF_TOKEN" if os.environ.get("HF_TOKEN") else None)
 
 
-def _secret(node: Host, name: str, variable: str | None, command: tuple[str, ...]) -> str:
+def _url(node: Host, name: str) -> str:
+    """Such an address often holds a token, so no message repeats it."""
+    url = _secret(node, name) or getattr(node.settings, name) or ""
+    if url and not is_url(url):
+        keys = (key for key in (f"{name}_command", f"{name}_env", name) if node.written.get(key))
+        cause = f"{name} is not an http or https address"
+        raise refusal(node.written.where(next(keys)), cause, "Give the whole address, in ASCII.")
+    return url
+
+
+def _secret(node: Host, name: str, usual_variable: str | None = None) -> str:
+    variable = getattr(node.settings, f"{name}_env") or usual_variable
+    command = getattr(node.settings, f"{name}_command")
     if command:
         place = node.written.where(f"{name}_command")
         value, source = _printed_by(command, node, place), "the command's output"

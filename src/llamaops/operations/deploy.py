@@ -11,6 +11,7 @@ from llamaops.agent.release.change import Request
 from llamaops.agent.release.survey import Survey, survey
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Outcome, Plan
+from llamaops.agent.standing import Summary
 from llamaops.config import plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations.change import launch
@@ -20,8 +21,10 @@ from llamaops.operations.run import Run
 @dataclass
 class Deployed:
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)  # by host
-    survey: Survey | None = None  # None if the guest is stopped, in a preview
+    survey: Survey | None = None
     health: Health | None = None  # None if the model was not asked
+    standing: Summary | None = None
+    skipped: bool = False  # the guest is stopped, in a preview
 
     @property
     def changes(self) -> list[Outcome]:
@@ -36,7 +39,7 @@ class Deploy:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.change = plans.change(node, request)
         self.plan = plans.for_node(
-            node, self.change.offer, secrets.api_key(node), force=request.force
+            node, self.change.offer, secrets.for_node(node), force=request.force
         )
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
@@ -59,6 +62,7 @@ class Deploy:
             self.plan = self.driver_plan + self.plan
         if guest_runs:
             self._preview_node(found)
+        found.skipped = not guest_runs
         return found
 
     def apply(self) -> Deployed:
@@ -86,6 +90,7 @@ class Deploy:
 
     def _preview_node(self, found: Deployed) -> None:
         found.survey = self._survey()
+        found.standing = found.survey.standing
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
         resources = self.run.on(self.node).call(converge.check, self.plan)

@@ -2,34 +2,60 @@
 
 import os
 import re
+from dataclasses import replace
 from urllib.parse import urlsplit
 
+from llamaops.agent.engines.adapters import Engine, detect
+from llamaops.agent.engines.interview import EngineInterview
 from llamaops.agent.errors import refusal
-from llamaops.agent.probe.api import Api
+from llamaops.agent.probe.api import QUICK, Api
 from llamaops.agent.probe.health import Health
-from llamaops.agent.probe.interview import QUICK, Interview
+from llamaops.agent.probe.interview import Interview
 from llamaops.agent.probe.verdict import Evidence
 from llamaops.agent.settings import ProbeStyle
+from llamaops.agent.web import is_url
 
 
 def probe_url(url: str, timeout: str, model: str, *, exact_ok: bool) -> Health:
     api, seconds = Api(_root(url), _api_key()), _seconds(timeout)
     style: ProbeStyle = "exact-ok" if exact_ok else "question"
-    interview = Interview(api, Evidence(answer_only=True), seconds, style, model)
-    if interview.knock(min(seconds, QUICK)).trouble == "timeout":
+    evidence, quick = Evidence(checks_gpu=False, checks_speed=False), min(seconds, QUICK)
+    interview = Interview(api, evidence, seconds, style, model)
+    props = interview.knock(quick)
+    if props.trouble == "timeout":
         interview.note(service=None)  # another kind of server may just not have that page
+    elif interview.is_open and props.get("total_slots") is None:
+        root = Api(re.sub(r"/(engines(/[^/]+)?|api(/chat)?)$", "", api.url), api.key)
+        if engine := detect(root, quick):
+            interview = _of_engine(engine, interview, model or _sole_chat_model(engine))
     interview.quiz()
-    return Health.of(interview.evidence)
+    return replace(Health.of(interview.evidence, interview.model), fix="")
+
+
+def _of_engine(engine: Engine, plain: Interview, model: str) -> Interview:
+    interview = EngineInterview(engine, plain.evidence, plain.stall, plain.style, model)
+    if model:
+        interview.knock()
+    else:
+        interview.note(service="asleep")
+    return interview
+
+
+def _sole_chat_model(engine: Engine) -> str:
+    """None is named if none is loaded."""
+    loaded = engine.loaded(engine.api.request(engine.listing, QUICK)) or []
+    names = [model.name for model in loaded if engine.chats(model)]
+    if len(names) > 1:
+        raise refusal(
+            "--model", "is needed: several are loaded", f"Choose from {', '.join(names)}."
+        )
+    return names[0] if names else ""
 
 
 def _root(url: str) -> str:
     """Takes the address in any of the forms that clients are given."""
-    try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not re.fullmatch(r"[!-~]+", url) or "@" in parts.netloc:
+    url = url if "://" in url else f"http://{url}"
+    if not is_url(url) or "@" in (parts := urlsplit(url)).netloc:
         hint = "Give one such as http://127.0.0.1:8089. An API key goes in LLAMA_API_KEY."
         raise refusal("--url", "needs a server's http or https address", hint)
     path = re.sub(r"(/health|/v1(/chat/completions|/models|/health)?)?/*$", "", parts.path, count=1)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from llamaops.agent import chain, checkup, lock, system, systemd
 from llamaops.agent.chain import Link, Subject
+from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.verdict import VerdictName
 from llamaops.agent.proxmox import guest
 from llamaops.config import plans
 from llamaops.config.inventory import Host
-from llamaops.operations.advice import NEXT_STEP
 from llamaops.operations.run import Run
 
 # The last links, and the verdicts that break each.
@@ -89,9 +89,7 @@ def _server_links(found: Health) -> dict[str, Link]:
     for name, breaks in SERVER_LINKS.items():
         if verdict.name in breaks:
             return links | {
-                name: Link(
-                    f"{verdict.name}: {verdict.reason}", NEXT_STEP[verdict.name], verdict.name
-                )
+                name: Link(f"{verdict.name}: {verdict.reason}", next_step(verdict), verdict.name)
             }
         if name != "api" and verdict.name in ("busy", "asleep"):
             break

@@ -1,39 +1,51 @@
-"""llama-server's HTTP API. A request ends by its deadline, however the server behaves."""
+"""A server's HTTP API, and what llama-server says there of its work."""
 
-import http.client
 import json
 import re
-import socket
-import threading
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Literal
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-LARGEST_REPLY = 2**20
-Trouble = Literal["", "closed", "timeout", "broken"]
+from ..web import Reply, exchange, items, number, part_of
+
+QUICK = 5  # seconds for a request that does not go through the server's queue
 
 
 @dataclass(frozen=True)
-class Reply:
-    status: int = 0
-    text: str = ""  # the body, or the trouble in words
-    trouble: Trouble = ""
+class Slot:
+    """A slot's request: the running one, or else the last."""
 
-    def get(self, *path: str | int) -> Any:
-        """A part of a JSON body; None if there is no such part."""
-        try:
-            part = json.loads(self.text)
-            for key in path:
-                part = part[key]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return None
-        return part
+    task: int
+    busy: bool
+    prompt_done: int = 0
+    decoded: int = 0
+    cap: int = 0  # its limit in tokens, if it has one
+    has_line_break: bool = True
 
-    def __str__(self) -> str:
-        if self.trouble:
-            return self.text
-        return f"HTTP {self.status}, {excerpt(str(self.get('error', 'message') or self.text))}"
+
+@dataclass(frozen=True)
+class Workload:
+    requests: int  # running or queued
+    slots: tuple[Slot, ...] = ()  # read only when there are requests
+    counters: dict[str, float] = field(default_factory=dict)  # none without --metrics
+
+    @property
+    def decodes(self) -> float | None:
+        return self.counters.get("n_decode_total")
+
+    @property
+    def generated(self) -> float:
+        return self.counters.get("tokens_predicted_total", 0)
+
+    @property
+    def prompt_speed(self) -> float:
+        seconds = self.counters.get("prompt_seconds_total")
+        return self.counters.get("prompt_tokens_total", 0) / seconds if seconds else 0
+
+    @property
+    def signs(self) -> dict[str, object]:
+        """A change in any of these is progress. A growing queue is not."""
+        positions = [(slot.task, slot.prompt_done, slot.decoded) for slot in self.slots]
+        return {"decodes": self.decodes, **({"slots": positions} if positions else {})}
 
 
 @dataclass(frozen=True)
@@ -42,74 +54,39 @@ class Api:
     key: str = field(default="", repr=False)
 
     def request(self, path: str, timeout: float, body: object = None) -> Reply:
-        parts = urlsplit(self.url)
-        secure = parts.scheme == "https"
-        connect = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-        connection = connect(parts.hostname or "", parts.port, timeout=timeout)
         headers = {"Content-Type": "application/json"}
         if self.key:
             headers["Authorization"] = f"Bearer {self.key}"
-        try:
-            connection.connect()
-        except OSError as error:
-            cause = (
-                f"cannot connect to {parts.hostname}:{connection.port}: {error.strerror or error}"
-            )
-            return Reply(text=cause, trouble="closed")
+        data = None if body is None else json.dumps(body).encode()
+        reply = exchange(self.url + path, timeout, data, headers)
+        return replace(reply, text=reply.text.replace(self.key, "***")) if self.key else reply
 
-        # A socket's own timeout starts again with every byte, so a trickle would never end.
-        link, expired = connection.sock, threading.Event()
-        alarm = threading.Timer(timeout, _cut, (link, expired))
-        alarm.daemon = True
-        alarm.start()
-        try:
-            method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
-            connection.request(method, parts.path + path, data, headers)
-            with connection.getresponse() as response:
-                text = response.read(LARGEST_REPLY).decode(errors="replace")
-            reply = Reply(response.status, text.replace(self.key, "***") if self.key else text)
-        except TimeoutError:
-            expired.set()
-        except (OSError, http.client.HTTPException) as error:
-            reply = Reply(text=f"the reply broke off ({type(error).__name__})", trouble="broken")
-        finally:
-            alarm.cancel()
-            connection.close()
-        if expired.is_set():
-            return Reply(text=f"no reply within {timeout:.0f} s", trouble="timeout")
-        return reply
-
-    def workload(self, timeout: float) -> "Workload | None":
+    def workload(self, timeout: float) -> Workload | None:
         """None if the server does not say. Older builds say only between two batches."""
         metrics = self.request("/metrics", timeout)
         if metrics.trouble == "timeout":
             raise TimeoutError
-        counters = dict(re.findall(r"^llamacpp:(\w+) ([\d.e+]+)$", metrics.text, re.MULTILINE))
+        found = re.findall(r"^llamacpp:(\w+) (\d+(?:\.\d+)?(?:e[+-]\d+)?)$", metrics.text, re.M)
+        counters = {name: number(float(value)) for name, value in found}
         if "n_decode_total" not in counters:
-            return None
-        requests = sum(
-            float(counters.get(f"requests_{kind}", 0)) for kind in ("processing", "deferred")
-        )
+            slots = self.slots(timeout)
+            return Workload(sum(slot.busy for slot in slots), slots) if slots else None
+        requests = counters.get("requests_processing", 0) + counters.get("requests_deferred", 0)
         # Counters print with six digits, so a long-lived server's can hide a step. Slots do not.
-        slots = self.request("/slots", timeout).text if requests else ""
-        return Workload(int(requests), float(counters["n_decode_total"]), slots)
+        return Workload(int(requests), self.slots(1) if requests else (), counters)
+
+    def slots(self, timeout: float) -> tuple[Slot, ...]:
+        listed = items(self.request("/slots", timeout).get())
+        return tuple(_slot(entry) for entry in listed if "is_processing" in entry)
 
 
-@dataclass(frozen=True)
-class Workload:
-    """What a server is working on. Any difference between two of these is progress."""
-
-    requests: int
-    decodes: float
-    slots: str
-
-
-def excerpt(text: str, length: int = 80) -> str:
-    """A server's words on one line, with nothing that a terminal would act on."""
-    return repr(text if len(text) <= length else text[:length] + "...")
-
-
-def _cut(link: socket.socket, expired: threading.Event) -> None:
-    expired.set()
-    with suppress(OSError):
-        link.shutdown(socket.SHUT_RDWR)
+def _slot(entry: dict[str, Any]) -> Slot:
+    token = part_of(entry, "next_token", 0) or entry.get("next_token")  # builds differ
+    return Slot(
+        task=int(number(entry.get("id_task"))),
+        busy=entry["is_processing"] is True,
+        prompt_done=int(number(entry.get("n_prompt_tokens_processed"))),
+        decoded=int(number(part_of(token, "n_decoded"))),
+        cap=int(number(part_of(entry, "params", "n_predict"))),
+        has_line_break=part_of(token, "has_new_line") is not False,
+    )

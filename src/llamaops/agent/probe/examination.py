@@ -2,29 +2,45 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
-from .. import server
+from .. import server, standing, systemd
 from ..errors import Failure
+from ..profile import dotenv
 from ..progress import Reminder, size
 from ..settings import Node
-from . import gpu
-from .api import Api
+from ..system import Moment, read_text
+from . import gpu, log, rivals
+from .api import QUICK, Api
 from .health import Health
 from .interview import Interview
+from .questions import SHORT_ANSWER, Answer
 from .verdict import Evidence
+
+PATIENCE = 10  # seconds for a short request, such as a probe, to end
+DEFAULT_BATCH = 2048  # llama-server's
+LOG_LINES = 400
 
 
 class Examination(Interview):
-    """`baselines` holds the usual speed of each profile."""
+    """`baselines` holds the usual speed of each profile. `haste` scales the stall time."""
 
-    def __init__(self, node: Node, baselines: Mapping[str, float]) -> None:
+    def __init__(self, node: Node, baselines: Mapping[str, float], haste: float = 1) -> None:
         super().__init__(Api(""), Evidence(), node.stall_seconds, node.probe)
-        self.node, self.baselines = node, baselines
+        self.node, self.baselines, self.haste = node, baselines, haste
         self.container: server.Container | None = None
+        self.docker_answers = True
+        self.last = standing.recall()
+
+    @property
+    def asked(self) -> standing.Asked | None:
+        """The last probe of this start of the server."""
+        last, container = self.last, self.container
+        return last.asked if last and container and last.start == container.started_at else None
 
     def find(self, patience: float) -> None:
         """See whether the server runs and has loaded. Gives a load `patience` seconds."""
-        if (container := self._find_container()) and not self._await_load(container, patience):
+        if (container := self.locate()) and not self._await_load(container, patience):
             self._note_exit("the server ended while it loaded")
 
     def look(self, patience: float = 0) -> None:
@@ -33,7 +49,9 @@ class Examination(Interview):
         if self.evidence.process != "stopped":
             self.note(card=gpu.read_card(self.node.devices))
         if self.container and self.is_open:
-            self.note(presence=_presence(self.container))
+            presence = gpu.presence(self.container.processes())
+            failure = None if presence.vram else self.container.cuda_failure()
+            self.note(presence=replace(presence, admission=failure))
 
     def complete(self, patience: float) -> Health:
         """The whole examination. A load or a running request gets `patience` seconds to end."""
@@ -44,26 +62,71 @@ class Examination(Interview):
         self.measure()
         return self.health()
 
+    def measure(self, tokens: int = SHORT_ANSWER) -> Answer | None:
+        answer = super().measure(tokens)
+        if self.container and self.verdict.name == "slow" and not self.evidence.rival:
+            threads = self.container.number("-t", "--threads")
+            self.note(rival=rivals.sample(self.container.processes(), threads).explanation())
+        return answer
+
     def health(self) -> Health:
         profile = self.container.profile if self.container else ""
         return Health.of(self.evidence, profile, self.baselines.get(profile))
 
-    def _find_container(self) -> server.Container | None:
+    def read_log(self) -> log.Log:
+        return log.read(self.container.last_lines(LOG_LINES) if self.container else ())
+
+    def remember(self) -> None:
+        """Leave the verdict for the next to look, with the marks that tell probes from traffic."""
+        asked, prompt_speed = self.asked, self.last.prompt_speed if self.last else 0
+        if any(answer.reply.status for answer in self.evidence.answers):
+            work = self._peek(2)
+            decodes = work.decodes if work else None
+            asked = standing.Asked(Moment.now(), decodes, self.read_log().last_task)
+            if work and self.verdict.name == "ok":
+                prompt_speed = work.prompt_speed
+        start, speed = self.container.started_at if self.container else "", self.health().speed
+        standing.remember(
+            standing.Standing(self.verdict, Moment.now(), speed, start, asked, prompt_speed)
+        )
+
+    def locate(self) -> server.Container | None:
+        """The server's container, if it runs."""
         try:
             container = self.container = server.inspect()
         except Failure as failure:
-            self._note_exit(f"Docker does not answer: {' '.join(failure.problems[0].details)}")
+            self._note_no_docker(" ".join(failure.problems[0].details))
             return None
         if container and container.running:
             share = self.node.floor_share * self.baselines.get(container.profile, 0)
-            self.api = Api(container.url, container.api_key)
+            self.api = Api(server.url(container.env), container.api_key)
             self.note(process="running", floor=max(share, container.least_speed))
+            self.stall = self.haste * max(self.node.stall_seconds, 2 * self._batch_time(container))
             return container
         if server.was_stopped(container):
             self.note(process="stopped", detail="the operator stopped the server")
         else:
             self._note_exit(container.ending if container else "the server has no container")
         return None
+
+    def _batch_time(self, container: server.Container) -> float:
+        """A prompt shows no progress within a batch."""
+        batch = container.number("-b", "--batch-size") or DEFAULT_BATCH
+        return batch / self.last.prompt_speed if self.last and self.last.prompt_speed else 0
+
+    def _last_logged(self) -> str:
+        return self.read_log().last_step
+
+    def _note_no_docker(self, words: str) -> None:
+        """A server can outlive its Docker, and a restart of Docker would then be the harm."""
+        self.docker_answers = False
+        url = server.url(dotenv.values(read_text(self.node.env_file) or ""))
+        if Api(url).request("/health", QUICK).status:
+            self.note(obstacle=f"the server listens, but Docker does not answer: {words}")
+        elif server.STOPPED.exists() or systemd.is_stopped("docker.service"):
+            self.note(process="stopped", detail="the operator stopped Docker")
+        else:
+            self._note_exit(f"Docker does not answer: {words}")
 
     def _note_exit(self, detail: str) -> None:
         self.note(process="exited", detail=detail)
@@ -74,12 +137,12 @@ class Examination(Interview):
         False if the process ends meanwhile.
         """
         started = moved = time.monotonic()
-        remind, most = Reminder("loading"), container.bytes_loaded()
-        while container.is_alive():
+        remind, most = Reminder("loading"), container.processes().bytes_loaded()
+        while running := container.processes():
             self.knock()
             if self.evidence.service not in ("closed", "loading", "silent"):
                 return True
-            if (loaded := container.bytes_loaded()) > most + 2**20:
+            if (loaded := running.bytes_loaded()) > most + 2**20:
                 most, moved = loaded, time.monotonic()
                 if moved - started >= patience:
                     self.note(activity="advancing")
@@ -87,16 +150,6 @@ class Examination(Interview):
             if time.monotonic() - moved > self.stall:
                 self.note(activity="stalled")
                 return True
-            remind(f"the model: {size(container.memory())} in memory")
+            remind(f"the model: {size(running.memory())} in memory")
             time.sleep(0.1)
         return False
-
-
-def _presence(container: server.Container) -> gpu.Presence:
-    listed = gpu.vram_by_process()
-    own = [listed[pid] for pid in container.pids() if pid in listed]
-    return gpu.Presence(
-        vram=sum(own) if own else None,
-        holds_nodes=container.has_open("/dev/nvidia-uvm"),
-        cuda_failure=container.cuda_failure(),
-    )

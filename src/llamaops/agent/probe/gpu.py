@@ -1,12 +1,17 @@
 """Whether the GPU works in this node, and whether the server is on it."""
 
+import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..errors import refusal
+from ..processes import Processes
 from ..programs import ANY_STATUS, TIMED_OUT, Ran, run
 from ..proxmox.devices import USABLE, device
+from ..system import read_text
 
+UVM = "/dev/nvidia-uvm"
 CSV = "--format=csv,noheader,nounits"
 IDLE_CARD_MIB = 64  # a card with less in use holds no CUDA context
 
@@ -26,7 +31,7 @@ class Presence:
 
     vram: int | None  # MiB that nvidia-smi lists for its processes
     holds_nodes: bool
-    cuda_failure: str | None  # from this start's log
+    admission: str | None = None  # the server's own word that it is not
 
 
 def read_card(devices: tuple[str, ...]) -> Card | None:
@@ -34,9 +39,25 @@ def read_card(devices: tuple[str, ...]) -> Card | None:
     for path in devices:
         if (state := device(path, None).state()) != USABLE:
             return Card(fault=f"{path} is {state}")
+    if _is_blocked(UVM):
+        return Card(fault=f"{UVM} is blocked: the guest's config does not allow its major")
     query = "--query-gpu=name,driver_version,memory.used,memory.total"
     ran = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS)
-    return None if ran.status == TIMED_OUT else parse_card(ran)
+    card = None if ran.status == TIMED_OUT else parse_card(ran)
+    if card and card.fault and "version mismatch" in card.fault:
+        versions = f"the module is {module_version()}, and the libraries are {library_version()}"
+        return replace(card, fault=f"driver and library version mismatch: {versions}")
+    return card
+
+
+def module_version() -> str | None:
+    return (read_text(Path("/sys/module/nvidia/version")) or "").strip() or None
+
+
+def library_version() -> str | None:
+    """In full: nvidia-smi cuts it to two parts, and the third must match too."""
+    links = Path("/usr/lib/x86_64-linux-gnu").glob("libnvidia-ml.so.1")
+    return next((link.resolve().name.partition(".so.")[2] for link in links if link.exists()), None)
 
 
 def parse_card(ran: Ran) -> Card:
@@ -48,6 +69,18 @@ def parse_card(ran: Ran) -> Card:
         return Card(fault=f"nvidia-smi says: {said or 'nothing'}")
     names, drivers, used, total = zip(*rows, strict=True)
     return Card(" and ".join(names), drivers[0], _total(used), _total(total))
+
+
+def presence(server: Processes) -> Presence:
+    listed = vram_by_process()
+    own = [listed[pid] for pid in server.pids if pid in listed]
+    return Presence(sum(own) if own else None, server.has_open(UVM))
+
+
+def load() -> int | None:
+    """How busy the busiest card is, in per cent; None where nvidia-smi does not say."""
+    ran = run("nvidia-smi", "--query-gpu=utilization.gpu", CSV, timeout=20, accept=ANY_STATUS)
+    return max(map(int, re.findall(r"^(\d+)$", ran.out, re.MULTILINE)), default=None)
 
 
 def vram_by_process() -> dict[int, int]:
@@ -68,6 +101,15 @@ def build_target() -> tuple[list[int], str]:
         cause = "does not give the card's compute capability"
         raise refusal("nvidia-smi", cause, "Use a published image.", ran.tail())
     return sorted({int(major + minor) for major, minor, _ in rows}), rows[0][2]
+
+
+def _is_blocked(node: str) -> bool:
+    """A privileged guest's device rules act on opening, and `stat` does not show them."""
+    try:
+        os.close(os.open(node, os.O_RDWR))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def _total(cells: tuple[str, ...]) -> int | None:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from .api import excerpt
+from ..web import excerpt
+from .advice import next_step
 from .marking import is_right
 from .questions import PREAMBLE
 from .verdict import Evidence, Verdict, judge
@@ -18,6 +19,8 @@ class Health:
     baseline: float | None = None
     vram_used: int | None = None
     vram_total: int | None = None
+    rival: str = ""
+    fix: str = ""
 
     @property
     def pace(self) -> str:
@@ -33,11 +36,14 @@ class Health:
         return f"{self.question} {excerpt(self.answer.strip(), 50)}" if self.question else ""
 
     @staticmethod
-    def of(evidence: Evidence, profile: str = "", baseline: float | None = None) -> "Health":
+    def of(
+        evidence: Evidence, profile: str = "", baseline: float | None = None, *, ours: bool = True
+    ) -> "Health":
+        verdict = judge(evidence)
         quiz = [answer for answer in evidence.answers if answer.question.expected]
         shown = next(filter(is_right, quiz), quiz[0] if quiz else None)
         return Health(
-            judge(evidence),
+            verdict,
             profile,
             question=shown.question.prompt.removeprefix(PREAMBLE) if shown and shown.finish else "",
             answer=shown.content if shown else "",
@@ -45,4 +51,6 @@ class Health:
             baseline=baseline,
             vram_used=evidence.card.used if evidence.card else None,
             vram_total=evidence.card.total if evidence.card else None,
+            rival=evidence.rival,
+            fix=next_step(verdict, ours=ours),
         )

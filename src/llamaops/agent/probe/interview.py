@@ -1,18 +1,18 @@
 """Gathering the evidence that a server's API gives. Each step stops once there is a verdict."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..progress import Reminder
 from ..settings import ProbeStyle
 from ..system import polling
-from .api import Api, Reply, Workload
+from ..web import Reply
+from .api import QUICK, Api, Workload
 from .marking import is_right, is_unfinished, is_wrong
 from .questions import SHORT_ANSWER, THINKING_ANSWER, Answer, Question, ask, essay, questions
 from .verdict import Evidence, Verdict, judge
-
-QUICK = 5  # seconds for a request that does not go through the server's queue
 
 
 class Interview:
@@ -30,7 +30,12 @@ class Interview:
     @property
     def is_open(self) -> bool:
         """Nothing has been found against asking more."""
-        return self.verdict.name in ("unknown", "ok")
+        return self.verdict.name in ("unknown", "ok") and not self.evidence.obstacle
+
+    @property
+    def was_kept_waiting(self) -> bool:
+        answers = self.evidence.answers
+        return bool(answers) and answers[-1].reply.trouble == "timeout"
 
     def note(self, **facts: Any) -> None:
         self.evidence = replace(self.evidence, **facts)
@@ -44,24 +49,33 @@ class Interview:
     def watch(self, patience: float = 0) -> None:
         """See whether requests advance. Give them `patience` seconds to end."""
         started = moved = time.monotonic()
-        remind, before = Reminder("waiting"), None
-        while (left := moved + self.stall - time.monotonic()) > 0:
+        remind, seen, timeout = Reminder("waiting"), dict[str, object](), min(QUICK, self.stall)
+        silent = False
+        while True:
+            was_silent = silent
             try:
-                now = self.workload = self.api.workload(max(left, 1))
+                self.workload, silent = self.api.workload(timeout), False
+                if not self.workload or not self.workload.requests:
+                    self.note(activity=self.workload and "idle")
+                    return
+                signs = self.workload.signs
             except TimeoutError:
-                break
-            if now is None or not now.requests:
-                self.note(activity=now and "idle")
-                return
-            if before and now != before:
-                moved = time.monotonic()
-                if moved - started >= patience:
+                signs, silent = {}, True
+            if (now := time.monotonic()) - moved > 1:
+                signs["log"] = self._last_logged()
+            batch_ended = was_silent and not silent  # older builds reply only then
+            if batch_ended or any(seen.get(name, sign) != sign for name, sign in signs.items()):
+                moved = now
+                if now - started >= patience:
                     self.note(activity="advancing")
                     return
-            before = now
-            remind(f"for {now.requests} running or queued requests")
-            time.sleep(0.1)
-        self.note(activity="stalled", detail=f"no sign of progress for {self.stall:.0f} s")
+            if now - moved >= self.stall:
+                self.note(activity="stalled", detail=f"no sign of progress for {self.stall:.0f} s")
+                return
+            seen |= signs
+            timeout = max(moved + self.stall - now, 1)
+            remind("for running requests")
+            time.sleep(min(0.1 + (now - moved) / 5, 2))
 
     def quiz(self, preamble: str = "") -> None:
         for question in questions(self.style, preamble):
@@ -79,38 +93,64 @@ class Interview:
         for _ in range(2):
             if not self.is_open or not any(map(is_right, self.evidence.answers)):
                 break
+            before = self._peek()
             answer = self._ask(essay(), tokens)
             self.note(answers=(*self.evidence.answers, answer))
-            if answer.speed < self.evidence.floor and self._has_company():
-                self.watch()  # requests that share the card slow each other
-            elif answer.speed:
-                self.note(speeds=(*self.evidence.speeds, answer.speed))
-                if answer.speed >= self.evidence.floor:
-                    return answer
+            if not answer.speed:
+                continue
+            if answer.speed < self.evidence.floor and self._had_company(before, answer):
+                self.note(activity="advancing")  # requests that share the card slow each other
+                break
+            self.note(speeds=(*self.evidence.speeds, answer.speed))
+            if answer.speed >= self.evidence.floor:
+                return answer
         return None
 
     def _ask(self, question: Question, tokens: int) -> Answer:
-        answer = ask(self.api, question, tokens, self.stall, self.model)
+        answer = self._request(question, tokens)
         self._note_service(answer.reply, answering=True)
-        if answer.reply.trouble == "timeout":  # in a queue, that is no evidence of a hang
-            self.watch()
-            if self.evidence.activity is None:
-                self.note(activity="stalled", detail=str(answer.reply))
+        if answer.reply.trouble == "timeout":
+            self._explain_silence(answer.reply)
         return answer
 
-    def _has_company(self) -> bool:
-        for left in polling(1, 0.2):  # long enough to see a client that sends request after request
-            try:
-                workload = self.api.workload(left + QUICK)
-            except TimeoutError:
-                return True
-            if workload and workload.requests:
+    def _request(self, question: Question, tokens: int) -> Answer:
+        return ask(self.api, question, tokens, self.stall, self.model)
+
+    def _explain_silence(self, reply: Reply) -> None:
+        """A probe that has waited in a queue is no evidence of a hang."""
+        before = self.workload
+        self.watch()
+        after, activity = self.workload, self.evidence.activity
+        if activity == "idle" and before and after and before.decodes == after.decodes is not None:
+            self.note(activity="stalled", detail=f"it took up no work, and gave {reply}")
+        elif activity == "idle":
+            self.note(activity="advancing")  # the queue has only just run out
+        elif activity is None and self.evidence.process is None:  # a bare URL shows nothing else
+            self.note(activity="stalled", detail=str(reply))
+
+    def _last_logged(self) -> str:
+        return ""
+
+    def _peek(self, timeout: float = QUICK) -> Workload | None:
+        with suppress(TimeoutError):
+            return self.api.workload(timeout)
+        return Workload(requests=1)  # only a server at work is silent
+
+    def _had_company(self, before: Workload | None, answer: Answer) -> bool:
+        for _ in polling(1, 0.2):  # long enough to see a client that sends request after request
+            after = self._peek()
+            if not before or not after:
+                return False
+            ours = answer.tokens + after.generated * 1e-5  # counters have six digits
+            if before.requests or after.requests or after.generated - before.generated > ours:
                 return True
         return False
 
     def _note_service(self, reply: Reply, *, answering: bool = False) -> None:
-        if reply.trouble in ("closed", "broken"):
+        if reply.trouble == "closed" or (reply.trouble == "broken" and not answering):
             self.note(service="closed", activity=None, detail=str(reply))
+        elif reply.trouble == "broken":  # a server that died, or only a connection?
+            self.knock()
         elif reply.status in (401, 403):
             self.note(service="unauthorized")
         elif reply.status == 503:

@@ -2,7 +2,7 @@
 
 import re
 
-from .api import excerpt
+from ..web import excerpt
 from .questions import Answer
 
 _LONGEST_UNIT = 24
@@ -14,7 +14,9 @@ def is_right(answer: Answer) -> bool:
     question = answer.question
     if question.exact:
         return answer.content.strip() == question.expected and answer.finish == "stop"
-    return bool(question.expected) and question.expected.lower() in answer.content.lower()
+    # A model that never closes its thinking has all its words filed as reasoning.
+    said = answer.content.strip() or (answer.reasoning if answer.finish == "stop" else "")
+    return bool(question.expected) and question.expected.lower() in said.lower()
 
 
 def is_unfinished(answer: Answer) -> bool:
@@ -27,9 +29,15 @@ def is_wrong(answer: Answer) -> bool:
         return False
     if answer.reply.status == 500:  # a server can outlive a CUDA error; a full context is no fault
         return "Context size" not in answer.reply.text
-    still_thinking = answer.finish == "length" and not answer.content.strip()
-    on_track = still_thinking and answer.question.expected.lower() in answer.reasoning.lower()
-    return bool(answer.finish) and not on_track
+    return bool(answer.finish) and not _is_still_thinking(answer)
+
+
+def _is_still_thinking(answer: Answer) -> bool:
+    """It ran out of tokens, in reasoning that keeps to the question."""
+    unparsed = answer.content.lstrip().startswith("<think>") and "</think>" not in answer.content
+    thoughts = answer.content if unparsed else "" if answer.content.strip() else answer.reasoning
+    words = filter(None, (answer.question.expected, answer.question.subject))
+    return answer.finish == "length" and any(word.lower() in thoughts.lower() for word in words)
 
 
 def spoilage(answer: Answer) -> str | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..settings import ProbeStyle
-from .api import Api, Reply
+from ..web import Reply, items, number
+from .api import Api
 
 SHORT_ANSWER = 32  # tokens
 THINKING_ANSWER = 512
@@ -48,6 +49,7 @@ class Question:
     prompt: str
     expected: str = ""  # none for an essay, which is asked for its speed
     exact: bool = False
+    subject: str = ""  # a word that coherent reasoning about it would use
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def questions(style: ProbeStyle, preamble: str = "") -> Iterator[Question]:
         if style == "exact-ok":
             yield Question(f"{preamble}Reply with the single word OK.", "OK", exact=True)
         else:
-            yield Question(f"{preamble}What is the capital of {country}?", CAPITALS[country])
+            prompt = f"{preamble}What is the capital of {country}?"
+            yield Question(prompt, CAPITALS[country], subject=country)
 
 
 def essay() -> Question:
@@ -90,19 +93,10 @@ def ask(api: Api, question: Question, tokens: int, timeout: float, model: str = 
 
 def read_answer(question: Question, reply: Reply) -> Answer:
     def text(*path: str) -> str:
-        part = reply.get("choices", 0, *path)
-        return part if isinstance(part, str) else ""
+        return reply.text_at("choices", 0, *path)
 
-    def timing(name: str) -> float:
-        part = reply.get("timings", name)
-        return part if isinstance(part, int | float) and 0 <= part < 1e9 else 0
-
-    scored = reply.get("choices", 0, "logprobs", "content")
-    scores = (
-        [t.get("logprob", 0) for t in scored if isinstance(t, dict)]
-        if isinstance(scored, list)
-        else []
-    )
+    scored = items(reply.get("choices", 0, "logprobs", "content"))
+    scores = [token.get("logprob", 0) for token in scored]
     return Answer(
         question,
         reply,
@@ -110,6 +104,6 @@ def read_answer(question: Question, reply: Reply) -> Answer:
         reasoning=text("message", "reasoning_content") or text("message", "reasoning"),
         finish=text("finish_reason"),
         nan=any(score is None or score != score for score in scores),  # JSON writes NaN as null
-        tokens=int(timing("predicted_n")),
-        speed=timing("predicted_per_second"),
+        tokens=int(number(reply.get("timings", "predicted_n"))),
+        speed=number(reply.get("timings", "predicted_per_second")),
     )

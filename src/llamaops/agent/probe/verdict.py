@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .api import excerpt
+from ..web import excerpt
 from .gpu import IDLE_CARD_MIB, Card, Presence
 from .marking import is_right, is_wrong, spoilage
 from .questions import Answer
@@ -23,6 +23,10 @@ class Verdict:
     def healthy(self) -> bool:
         return self.name in ("ok", "busy", "asleep")
 
+    @property
+    def is_fault(self) -> bool:
+        return not self.healthy and self.name not in ("loading", "stopped")
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -37,7 +41,10 @@ class Evidence:
     answers: tuple[Answer, ...] = ()
     speeds: tuple[float, ...] = ()  # of warm answers
     floor: float = 0
-    answer_only: bool = False  # a bare URL: its GPU and its usual speed cannot be known
+    rival: str = ""  # another user of the card or the CPU, in words
+    obstacle: str = ""  # what keeps the evidence from being gathered, in words
+    checks_gpu: bool = True  # not of a bare URL, nor where the operator has waived it
+    checks_speed: bool = True  # only a deployed server has a baseline
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -56,6 +63,8 @@ def _below_the_api(evidence: Evidence) -> Verdict | None:
         return Verdict("stopped", evidence.detail)
     if evidence.card and evidence.card.fault:
         return Verdict("gpu-lost", evidence.card.fault)
+    if evidence.obstacle:
+        return Verdict("unknown", evidence.obstacle)
     if evidence.process == "exited":
         return Verdict("down", evidence.detail)
     return None
@@ -80,8 +89,10 @@ def _off_the_card(evidence: Evidence) -> Verdict | None:
     card, presence = evidence.card, evidence.presence
     if not card or not presence:
         return None
-    if presence.cuda_failure:
-        return Verdict("cpu-fallback", f"the server logged {excerpt(presence.cuda_failure)}")
+    if presence.admission:
+        return Verdict(
+            "cpu-fallback", f"the card works, and the server says {excerpt(presence.admission)}"
+        )
     if presence.vram:
         return None
     if card.used is not None and card.used < IDLE_CARD_MIB:
@@ -110,19 +121,21 @@ def _by_answers(evidence: Evidence) -> Verdict | None:
         return Verdict("unknown", "the model was not asked")
     if not is_right(quiz[-1]):
         why = "it did not come to an answer" if quiz[-1].finish else quiz[-1].reply
-        return Verdict("unknown", f"no answer to judge: {why}")
+        queue = "; it may be at work on a long request" * (quiz[-1].reply.trouble == "timeout")
+        return Verdict("unknown", f"no answer to judge: {why}{queue}")
     return None
 
 
 def _by_speed(evidence: Evidence) -> Verdict:
     speeds, floor = evidence.speeds, evidence.floor
-    if evidence.answer_only:
-        return Verdict("ok", "a right answer")
-    if not evidence.card or not evidence.presence:
+    if evidence.checks_gpu and not (evidence.card and evidence.presence):
         return Verdict("unknown", "a right answer, but nvidia-smi does not respond")
+    if not evidence.checks_speed:
+        return Verdict("ok", "a right answer" + ", on the GPU" * evidence.checks_gpu)
     if len(speeds) >= 2 and max(speeds[-2:]) < floor:
         measured = " and ".join(f"{speed:.1f}" for speed in speeds[-2:])
-        return Verdict("slow", f"{measured} tok/s, under the floor of {floor:.1f}")
+        rival = evidence.rival and f", while {evidence.rival}"
+        return Verdict("slow", f"{measured} tok/s, under the floor of {floor:.1f}{rival}")
     if not speeds or speeds[-1] < floor:
         return Verdict("unknown", "a right answer, but its speed could not be measured")
     return Verdict("ok", "a right answer, on the GPU, at speed")

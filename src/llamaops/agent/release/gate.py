@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from .. import server, standing
+from .. import server
 from ..probe.examination import Examination
 from ..probe.health import Health
 from ..probe.questions import PREAMBLE
@@ -48,7 +48,7 @@ def verify(
         health = _prove(node, examination, release, baseline) if release else _time(examination)
         if health.verdict.name != "busy":
             break
-    standing.remember(examination)
+    examination.remember()
     return health
 
 

@@ -3,9 +3,7 @@
 from .. import server
 from ..errors import refusal
 from ..probe import gpu
-from ..probe.api import Api
-from ..probe.interview import Interview
-from ..probe.verdict import Evidence
+from ..probe.examination import Examination
 from ..progress import report
 from ..settings import Node
 from ..system import polling
@@ -15,14 +13,13 @@ VRAM_PATIENCE = 30  # seconds
 
 def drain(node: Node) -> None:
     """Let running requests finish. One that has stopped advancing is not waited for."""
-    old = server.inspect()
-    if not old or not old.running:
+    old = Examination(node, {})
+    if not old.locate():
         return
-    interview = Interview(Api(old.url, old.api_key), Evidence(), node.stall_seconds, node.probe)
-    interview.knock()
-    if interview.evidence.service == "ready":
-        interview.watch(patience=node.drain_seconds)
-    if interview.evidence.activity == "advancing":
+    old.knock()
+    if old.evidence.service == "ready":
+        old.watch(patience=node.drain_seconds)
+    if old.evidence.activity == "advancing":
         cause = (
             f"requests are still running after {node.drain_seconds:.0f} s; the server is untouched"
         )
@@ -33,7 +30,7 @@ def vacate(node: Node) -> None:
     """Stop the server, and wait for its VRAM to fall: two models do not fit."""
     old, before = server.inspect(), _used(node)
     listed = gpu.vram_by_process()
-    own = sum(listed.get(pid, 0) for pid in old.pids()) if old else 0
+    own = sum(listed.get(pid, 0) for pid in old.processes().pids) if old else 0
     server.remove()
     if not old or not old.running:
         return

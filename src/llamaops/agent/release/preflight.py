@@ -84,7 +84,7 @@ def _check_port(release: Release, old: server.Container | None) -> None:
 def _check_memory(release: Release, off_the_card: int, old: server.Container | None) -> None:
     """What cannot fit on the card must fit in RAM. LXCFS shows the guest's limit in /proc/meminfo."""
     values, seen = release.values, memory()
-    room = min(seen["MemTotal"], seen["MemAvailable"] + (old.memory() if old else 0))
+    room = min(seen["MemTotal"], seen["MemAvailable"] + (old.processes().memory() if old else 0))
     pageable = values.get("MMAP_FLAG") != "--no-mmap" and not values.get("MLOCK_FLAG")
     if off_the_card > room and not pageable:
         cause = f"needs {size(off_the_card)} of RAM or more; with the old server gone, {size(room)} is free"

@@ -12,7 +12,7 @@ from ..profile.command import compose_command
 from ..resources.base import diff
 from ..resources.converge import Outcome
 from ..resources.files import File
-from ..settings import Node
+from ..settings import SETTINGS, Node
 from ..system import read_text, write_text
 from . import cache
 from .record import Image, Release
@@ -58,14 +58,17 @@ def put_config(node: Node, release: Release) -> None:
 
 def refuse_if_foreign(node: Node) -> None:
     """Before the first deploy, nothing of the stack may be there."""
-    if store.STATE.is_dir():
+    before = store.load(SETTINGS, Node)
+    only_guarded = before is not None and before.engine is not None
+    if store.STATE.is_dir() and not only_guarded:
         return
     found = [
         str(path)
         for path in sorted(Path(node.stack_dir).glob("*"))
         if path != Path(node.models_dir)
     ]
-    found += map(str, sorted(UNITS.glob("llama-*.*")))
+    ours = ("llama-gpu-watchdog",) if only_guarded else ()
+    found += [str(unit) for unit in sorted(UNITS.glob("llama-*.*")) if unit.stem not in ours]
     found += [f"the Docker container {server.CONTAINER}"] if server.inspect() else []
     if found:
         cause = "there is a stack here that llamaops did not put there; it is untouched"

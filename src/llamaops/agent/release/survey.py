@@ -20,10 +20,10 @@ class Survey:
 
 
 def survey(node: Node, change: Change) -> Survey:
-    store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+    before = store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
     stack.refuse_if_foreign(node)
     release, current = draft(node, change), record.current()
-    if current and (before := store.load(settings.SETTINGS, Node)):
+    if current and before:
         stack.refuse_if_moved(before, node)
     outcomes = stack.differences(node, release)
     verified = current and current.is_same_as(release) and not recovery.PENDING.exists()

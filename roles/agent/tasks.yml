@@ -1,0 +1,25 @@
+# On the node: the agent, and what it needs to work alone.
+resources:
+  - name: The agent's state, which also marks the stack as ours
+    directory:
+      path: "{{ agent_state }}"
+      mode: "0700"
+
+  - name: The agent
+    file:
+      path: "{{ agent_path }}"
+      content: "{{ agent_program }}"
+      mode: "0755"
+      show: checksum
+
+  - name: The agent's settings
+    file:
+      path: "{{ agent_settings_path }}"
+      content: "{{ agent_settings }}"
+
+  - name: Its secrets
+    file:
+      path: "{{ agent_secrets_path }}"
+      content: "{{ agent_secrets }}"
+      mode: "0600"
+      show: secret

@@ -1,0 +1,1 @@
+"""Servers that llamaops guards and does not deploy: Ollama, LocalAI and Docker Model Runner."""

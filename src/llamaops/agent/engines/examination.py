@@ -1,0 +1,80 @@
+"""Gathering all the evidence about one model of an engine: its API, its processes and the card."""
+
+import time
+
+from .. import processes, server, systemd
+from ..errors import Failure
+from ..probe import gpu
+from ..probe.api import Api
+from ..probe.health import Health
+from ..probe.questions import Answer, Question
+from ..probe.verdict import Evidence
+from ..settings import Guarded, Node
+from ..system import polling
+from ..web import Reply
+from .adapters import ENGINES
+from .interview import EngineInterview
+
+IDLE_SHARE = 0.02  # of a core: below this, an engine computes nothing
+
+
+class EngineExamination(EngineInterview):
+    def __init__(self, node: Node, guarded: Guarded, key: str, model: str) -> None:
+        evidence = Evidence(process="running", checks_gpu=guarded.check_gpu, checks_speed=False)
+        engine = ENGINES[guarded.engine](Api(guarded.url, key))
+        super().__init__(engine, evidence, node.stall_seconds, node.probe, model)
+        self.node, self.guarded = node, guarded
+        self._spent = 0.0  # the engine's CPU time when the last question was sent
+
+    def look(self, patience: float = 0) -> None:
+        """Everything that loads no model. An engine that is away gets `patience` seconds."""
+        for _ in polling(patience, 1):
+            self.knock()
+            if self.evidence.service not in ("closed", "silent"):
+                break
+            if _was_stopped(self.guarded.restart):
+                self.note(process="stopped", detail="the operator stopped the engine")
+                return
+        if self.evidence.service == "silent":
+            self.note(activity="stalled", detail=f"its list of models gives {self.evidence.detail}")
+        if self.guarded.check_gpu:
+            self.note(card=gpu.read_card(self.node.devices))
+            if self.loaded and self.is_open:
+                self._note_presence(on_cpu=self.loaded.on_cpu)
+
+    def health(self) -> Health:
+        return Health.of(self.evidence, self.model, ours=False)
+
+    def _note_presence(self, *, on_cpu: bool) -> None:
+        if on_cpu:
+            self.note(presence=gpu.Presence(None, False, f"{self.model} has size_vram 0"))
+        elif found := processes.named(self.engine.program):
+            self.note(presence=gpu.presence(found))
+        else:
+            self.note(obstacle=f"no {self.engine.program} process runs here, to find on the GPU")
+
+    def _request(self, question: Question, tokens: int) -> Answer:
+        self._spent = processes.named(self.engine.program).cpu_seconds()
+        return super()._request(question, tokens)
+
+    def _explain_silence(self, reply: Reply) -> None:
+        """The probe may have stood in a queue, unless the engine computed nothing all that time."""
+        found = processes.named(self.engine.program)
+        loaded = found.bytes_loaded()
+        time.sleep(1)
+        idle = 0 <= found.cpu_seconds() - self._spent < IDLE_SHARE * self.stall
+        if found and idle and found.bytes_loaded() < loaded + 2**20 and not gpu.load():
+            self.note(activity="stalled", detail=f"it computed nothing, and gave {reply}")
+
+
+def _was_stopped(restart: tuple[str, ...]) -> bool:
+    """Known only where the restart command names a unit or a container."""
+    try:
+        match restart:
+            case ("systemctl", "restart", unit):
+                return systemd.is_stopped(unit)
+            case ("docker", "restart", name):
+                return bool((container := server.inspect(name)) and container.stopped_by_hand)
+    except Failure:
+        pass
+    return False

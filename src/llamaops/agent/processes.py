@@ -1,0 +1,78 @@
+"""A server's processes, as /proc shows them."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+TICKS = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
+
+
+@dataclass(frozen=True)
+class Processes:
+    pids: tuple[int, ...]  # by this node's numbering
+
+    def __bool__(self) -> bool:
+        return bool(self.pids)
+
+    def memory(self) -> int:
+        return self._sum("status", "VmRSS") * 1024
+
+    def bytes_loaded(self) -> int:
+        """Grows while a model loads, whether it is read or mapped."""
+        return self.memory() + self._sum("io", "rchar|read_bytes")
+
+    def cpu_seconds(self) -> float:
+        return sum(int(ticks) for pid in self.pids for ticks in _stat(pid)[12:14]) / TICKS
+
+    def has_open(self, device: str) -> bool:
+        for pid in self.pids:
+            with suppress(OSError):
+                for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+                    with suppress(OSError):
+                        if str(descriptor.readlink()) == device:
+                            return True
+        return False
+
+    def _sum(self, file: str, fields: str) -> int:
+        total = 0
+        for pid in self.pids:
+            with suppress(OSError):
+                text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
+                total += sum(map(int, re.findall(rf"^(?:{fields}):\s*(\d+)", text, re.MULTILINE)))
+        return total
+
+
+def beside(first: int) -> Processes:
+    """Those of the container whose first process this is."""
+    namespace = _namespace(first)
+    return Processes(tuple(pid for pid in _all() if namespace and _namespace(pid) == namespace))
+
+
+def named(program: str) -> Processes:
+    """Those of a program, and all that they have started."""
+    stats = {pid: fields for pid in _all() if (fields := _stat(pid))}
+    found = [pid for pid, fields in stats.items() if fields[0] == program]
+    for parent in found:
+        found += [pid for pid in stats if stats[pid][2] == str(parent) and pid not in found]
+    return Processes(tuple(found))
+
+
+def _all() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]  # noqa: PTH208 (polled)
+
+
+def _namespace(pid: int) -> str | None:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/ns/pid")  # noqa: PTH115
+    return None
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields of proc_pid_stat(5), from the name on."""
+    with suppress(OSError):
+        text = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+        name, _, rest = text.partition("(")[2].rpartition(")")
+        return [name, *rest.split()]
+    return []

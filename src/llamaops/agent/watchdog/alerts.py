@@ -1,0 +1,104 @@
+"""An alert, and sending it once down one channel."""
+
+import base64
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from .. import history, settings
+from ..programs import ANY_STATUS, run
+from ..settings import Node, WebhookFormat
+from ..web import exchange
+
+AlertKind = Literal["began", "gave-up", "ended", "test"]
+Channel = Literal["webhook", "command"]
+PATIENCE = 10  # seconds for one delivery
+LONGEST = 1800  # characters; Discord refuses more than 2000
+
+
+@dataclass(frozen=True)
+class Alert:
+    node: str
+    event: AlertKind
+    verdict: str
+    reason: str
+    action: str = ""  # what the watchdog does about it
+    fix: str = ""  # what the operator can do
+    evidence: str = ""  # a folder on the node
+    time: str = field(default_factory=history.now)
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.event in ("began", "gave-up")
+
+    @property
+    def title(self) -> str:
+        tail = {"gave-up": ", and the watchdog has given up", "ended": " (incident over)"}
+        return f"{self.node}: {self.verdict}{tail.get(self.event, '')}"
+
+    @property
+    def message(self) -> str:
+        fix, evidence = (
+            self.fix and f"Fix: {self.fix}",
+            self.evidence and f"Evidence: {self.evidence}",
+        )
+        lines = filter(None, (self.reason[:600], self.action, fix, evidence))
+        return "\n".join(lines)[:LONGEST]
+
+    def document(self) -> dict[str, str]:
+        return asdict(self) | {"title": self.title, "message": self.message}
+
+
+def channels(node: Node) -> list[Channel]:
+    webhook: list[Channel] = ["webhook"] if settings.secrets().webhook else []
+    return webhook + (["command"] if node.alert_command else [])
+
+
+def deliver(node: Node, channel: Channel, alert: Alert) -> str:
+    """Returns what went wrong, if anything."""
+    if channel == "webhook":
+        return call(settings.secrets().webhook, *webhook_request(node.webhook_format, alert))
+    document = alert.document()
+    variables = {
+        f"LLAMAOPS_{key.upper()}": text.replace("\0", "") for key, text in document.items()
+    }
+    feed = json.dumps(document) + "\n"
+    ran = run(*node.alert_command, timeout=PATIENCE, accept=ANY_STATUS, feed=feed, env=variables)
+    return ": ".join([f"it exited {ran.status}", *ran.tail(1)]) if ran.status else ""
+
+
+def webhook_request(form: WebhookFormat, alert: Alert) -> tuple[bytes, dict[str, str]]:
+    """A model's words can be in an alert, and must not mention or link anything."""
+    if form == "ntfy":
+        priority, tag = ("high", "warning") if alert.is_urgent else ("default", "white_check_mark")
+        title = alert.title.encode("ascii", "replace").decode()
+        return alert.message.encode(errors="replace"), {
+            "Title": title,
+            "Priority": priority,
+            "Tags": tag,
+        }
+    text = f"{alert.title}\n{alert.message}"
+    bodies: dict[WebhookFormat, object] = {
+        "json": alert.document(),
+        "discord": {"content": text, "allowed_mentions": {"parse": []}},
+        "slack": {"text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")},
+        "gotify": {
+            "title": alert.title,
+            "message": alert.message,
+            "priority": 8 if alert.is_urgent else 4,
+        },
+    }
+    return json.dumps(bodies[form]).encode(), {"Content-Type": "application/json"}
+
+
+def call(url: str, data: bytes | None = None, headers: dict[str, str] | None = None) -> str:
+    """The address is a secret, and a reply can repeat it, so only the status is told."""
+    parts, headers = urlsplit(url), {"User-Agent": "llamaops", **(headers or {})}
+    if "@" in parts.netloc:
+        login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+        headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+    reply = exchange(url, PATIENCE, data, headers)
+    if reply.trouble:
+        return reply.text
+    return "" if 200 <= reply.status < 300 else f"HTTP {reply.status}"

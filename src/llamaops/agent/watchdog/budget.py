@@ -1,0 +1,46 @@
+"""How many more times the watchdog may restart. One good answer does not refill it."""
+
+from dataclasses import dataclass, replace
+
+from ..settings import Node
+from ..system import Moment
+from ..systemd import since_boot
+from . import keeping
+
+FILE = "restart-budget.json"
+
+
+@dataclass(frozen=True)
+class Budget:
+    spent: int
+    last: Moment  # of a fault
+    exhausted: bool = False  # the watchdog has given up on the open incident
+
+
+def current(node: Node) -> Budget:
+    """It is full again after a whole window, within one boot, with no fault."""
+    budget = keeping.load(FILE, Budget)
+    if budget and (budget.exhausted or (budget.last.age() or since_boot()) < node.budget_window):
+        return budget
+    return Budget(0, Moment.now())
+
+
+def left(node: Node) -> int:
+    budget = current(node)
+    return 0 if budget.exhausted else max(node.restart_budget - budget.spent, 0)
+
+
+def spend(node: Node) -> bool:
+    granted = left(node) > 0
+    keeping.save(FILE, Budget(current(node).spent + granted, Moment.now(), exhausted=not granted))
+    return granted
+
+
+def start_the_window() -> None:
+    """When an incident ends."""
+    if (budget := keeping.load(FILE, Budget)) and budget.exhausted:
+        keeping.save(FILE, replace(budget, last=Moment.now(), exhausted=False))
+
+
+def refill() -> None:
+    keeping.forget(FILE)

@@ -1,0 +1,80 @@
+"""What the operator's `watchdog` tasks do on the node."""
+
+from dataclasses import dataclass
+
+from .. import guards, history, settings, standing, store
+from ..errors import refusal
+from ..progress import duration
+from ..systemd import unit_state
+from . import alerts, budget, courier, incident, journal, lookout, pause
+from .alerts import Alert
+from .incident import Incident
+
+TIMER = "llama-gpu-watchdog.timer"
+
+
+@dataclass(frozen=True)
+class Overview:
+    running: bool
+    interval: float
+    observe_only: bool
+    paused_for: float | None
+    paused_by: str | None
+    last: standing.Summary | None
+    incident: Incident | None
+    restarts_left: int
+    restart_budget: int
+    probes_rarely: str  # why, if it does
+    channels: list[str]
+    undelivered: int
+    other_guards: list[str]
+    log: tuple[str, ...]
+
+
+def overview() -> Overview:
+    node, paused = settings.installed(), pause.current()
+    notes, wish = store.load(lookout.NOTES, lookout.Notes), node.probe_after_traffic
+    chosen = "" if wish else "watchdog_probe_after_traffic is off"
+    return Overview(
+        running=unit_state(TIMER).active == "active",
+        interval=node.interval,
+        observe_only=node.observe_only,
+        paused_for=paused.left() if paused else None,
+        paused_by=paused.who if paused else None,
+        last=standing.summary(),
+        incident=incident.current(),
+        restarts_left=budget.left(node),
+        restart_budget=node.restart_budget,
+        probes_rarely=notes.eviction if notes and wish is None else chosen * (wish is not None),
+        channels=[*alerts.channels(node), *(["heartbeat"] if settings.secrets().heartbeat else [])],
+        undelivered=len(courier.waiting()),
+        other_guards=guards.others(),
+        log=journal.last_lines(5),
+    )
+
+
+def hold_off(who: str, seconds: float) -> None:
+    settings.installed()
+    pause.begin(who, seconds)
+    history.add(history.Entry(who, "watchdog.pause", "ok", reason=f"for {duration(seconds)}"))
+
+
+def resume(who: str) -> None:
+    """Ends a pause, and refills the budget."""
+    settings.installed()
+    pause.end()
+    budget.refill()
+    history.add(history.Entry(who, "watchdog.resume", "ok"))
+
+
+def test_alert(who: str) -> dict[str, str]:
+    """Tries each channel once, and returns what went wrong with each."""
+    node, heartbeat = settings.installed(), settings.secrets().heartbeat
+    alert = Alert(node.name, "test", "test", f"{who} is testing this channel", "Nothing is wrong.")
+    tried = {str(name): alerts.deliver(node, name, alert) for name in alerts.channels(node)}
+    if heartbeat:
+        tried["heartbeat"] = alerts.call(heartbeat)
+    if not tried:
+        hint = "Set watchdog_webhook_url or watchdog_alert_command, and run deploy."
+        raise refusal("", "this node has nowhere to send alerts", hint)
+    return tried

@@ -1,0 +1,147 @@
+"""Guarding a server of another engine."""
+
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from .. import lock, settings, standing, store
+from ..engines import rounds
+from ..engines.examination import EngineExamination
+from ..probe.health import Health
+from ..programs import run
+from ..settings import Guarded, Node
+from ..system import polling
+from . import casebook
+from .ward import Papers, Remedy, Ward, haste, still_stands
+
+NOTES = store.RUNTIME / "engine.json"
+BLIND_INTERVAL = 300  # seconds between probes of an engine that shows no traffic
+UNLOADING = 15  # seconds for an unloaded model to leave the list
+
+
+@dataclass(frozen=True)
+class Use:
+    """Times are monotonic."""
+
+    used: str | None  # the engine's mark, as last seen
+    since: float
+    asked: float | None = None
+    traffic: bool = True  # since then
+
+
+@dataclass(frozen=True)
+class Notes:
+    models: dict[str, Use] = field(default_factory=dict)  # the loaded ones
+
+
+class EngineWard(Ward):
+    def __init__(self, node: Node, guarded: Guarded) -> None:
+        self.node, self.guarded, self.key = node, guarded, settings.secrets().api_key
+        self.everyone = rounds.each(node, self.key)
+        self.seen = self.everyone[0]
+
+    def glance(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
+        before, uses, telling = store.load(NOTES, Notes) or Notes(), {}, []
+        for seen in self.everyone:
+            seen.look()
+            if seen.loaded and seen.is_open:
+                use = _updated(before.models.get(seen.model), seen.loaded.used)
+                due = urgent or self._is_due(use, busy=seen.loaded.busy)
+                uses[seen.model] = self._probe(seen) if due else use
+            if seen.evidence.answers or not seen.is_open:
+                telling.append(seen)
+            if seen.verdict.is_fault and telling and telling[-1] is seen:
+                break
+        store.save(NOTES, Notes(uses))
+        if not telling or lock.holder("server"):
+            return None
+        self.seen = rounds.worst(telling)
+        if self.seen.verdict.name == "asleep" and uses:
+            return None  # another model is loaded, and its last verdict stands
+        return rounds.remember(self.seen)
+
+    def confirm(self) -> Health:
+        first, second = self.seen, self._examination()
+        second.stall *= haste(first)
+        second.look(second.stall)  # it may be restarting by itself
+        second.quiz()
+        self.seen = first if still_stands(first, second) else second
+        return rounds.remember(self.seen)
+
+    def papers(self) -> Papers:
+        listing = self.seen.api.request(self.seen.engine.listing, 2)
+        return casebook.of(self.seen) | {"loaded.json": listing.text}
+
+    def remedies(self) -> Iterator[Remedy]:
+        if self.seen.loaded:
+            yield Remedy("unload", self.seen.model, self._unload)
+        yield Remedy("restart", f"with `{shlex.join(self.guarded.restart)}`", self._restart)
+
+    def is_verified(self) -> bool:
+        """A model that is no longer loaded has taken its fault with it."""
+        last = standing.recall()
+        return last is not None and last.verdict.name in ("ok", "asleep")
+
+    def _is_due(self, use: Use, *, busy: bool) -> bool:
+        node, now = self.node, time.monotonic()
+        if busy:  # so is a hung one, for ever
+            return now - max(use.since, use.asked or 0) >= node.stall_seconds
+        if node.probe_after_traffic is False:
+            return now - use.since >= node.probe_interval
+        interval = node.probe_interval if use.used else min(node.probe_interval, BLIND_INTERVAL)
+        return use.traffic or use.asked is None or now - use.asked >= interval
+
+    def _probe(self, seen: EngineExamination) -> Use:
+        self._insist(seen)
+        after = self._examination(seen.model)
+        after.knock()
+        now = time.monotonic()
+        return Use(after.loaded.used if after.loaded else None, now, asked=now, traffic=False)
+
+    def _insist(self, seen: EngineExamination) -> None:
+        """Engines show no progress, so a probe that is kept waiting waits out any real request."""
+        seen.quiz()
+        if seen.was_kept_waiting and seen.is_open:
+            seen.stall = self.guarded.longest_request
+            seen.quiz()
+        if seen.was_kept_waiting and seen.is_open:
+            words = f"no answer for {seen.stall:.0f} s, which is longer than any request may take"
+            seen.note(activity="stalled", detail=words)
+
+    def _unload(self) -> Health:
+        self.seen.engine.unload(self.seen.loaded.name if self.seen.loaded else self.seen.model)
+        for _ in polling(UNLOADING, 0.3):
+            after = self._examination()
+            after.knock()
+            if after.verdict.name == "asleep":
+                return self._verify()
+        health = self.seen.health()
+        return replace(health, verdict=replace(health.verdict, reason="it stays loaded"))
+
+    def _restart(self) -> Health:
+        run(*self.guarded.restart, timeout=600)
+        return self._verify()
+
+    def _verify(self) -> Health:
+        """Load the model again if it was loaded, as its users had it, and ask it."""
+        seen = self._examination()
+        seen.look(seen.stall)
+        if self.seen.loaded and seen.verdict.name == "asleep":
+            seen.loaded = self.seen.loaded
+            seen.note(service="ready")
+            self._insist(seen)
+            seen.look()
+        else:
+            self._insist(seen)
+        NOTES.unlink(missing_ok=True)
+        return rounds.remember(seen)
+
+    def _examination(self, model: str = "") -> EngineExamination:
+        return EngineExamination(self.node, self.guarded, self.key, model or self.seen.model)
+
+
+def _updated(use: Use | None, used: str | None) -> Use:
+    if use and use.used == used:
+        return use
+    return Use(used, time.monotonic(), use.asked if use else None)

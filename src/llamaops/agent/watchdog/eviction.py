@@ -1,0 +1,36 @@
+"""Whether a probe can cost a user a long cached prompt."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from .. import gguf
+from ..probe.api import QUICK, Api
+from ..profile.types import MODELS_MOUNT
+from ..server import Container
+from ..settings import Node
+
+# Such layers cannot be wound back, so a saved prompt is of use only with the right checkpoint.
+_PARTIAL_MEMORY = re.compile(r"\.(ssm|wkv|shortconv)\.|\.attention\.sliding_window$")
+_WINDOWED_WITH_NO_KEY = ("llama4",)
+
+
+def risk(node: Node, container: Container, api: Api) -> str:
+    """Why it can, in words; nothing if it cannot."""
+    cache = container.option("--cache-ram", "-cram") or container.env.get("LLAMA_ARG_CACHE_RAM")
+    if cache == "0":
+        return "it has no prompt cache"
+    props = api.request("/props", QUICK)
+    if props.get("total_slots") not in (1, None):
+        return ""
+    path = Path(node.models_dir, props.text_at("model_path").removeprefix(f"{MODELS_MOUNT}/"))
+    try:
+        partial = has_partial_memory(gguf.model_keys(path))
+    except (OSError, ValueError):
+        return "it has one slot, and a model of unknown kind"
+    return "it has one slot, and a hybrid or sliding-window model" if partial else ""
+
+
+def has_partial_memory(keys: Mapping[str, object]) -> bool:
+    by_key = any(value and _PARTIAL_MEMORY.search(key) for key, value in keys.items())
+    return by_key or keys.get("general.architecture") in _WINDOWED_WITH_NO_KEY

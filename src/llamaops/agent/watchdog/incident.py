@@ -1,0 +1,149 @@
+"""A fault from its beginning to its end, in the log, in the history and in alerts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from .. import history, standing
+from ..errors import Failure, as_failure
+from ..probe.health import Health
+from ..progress import duration, report
+from ..settings import Node
+from ..system import Moment
+from . import budget, casebook, keeping, metrics
+from .alerts import Alert, AlertKind
+from .courier import Courier
+from .ward import Papers, Remedy
+
+FILE = "incident.json"
+SUSPECT = "suspect"
+# A fault that is back within so many passes is the same incident, and is not announced again.
+SETTLING_PASSES = 3
+SEEN_BY_ASKING = ("garbage", "slow", "unknown")
+
+
+@dataclass(frozen=True)
+class Incident:
+    fault: str  # the latest verdict, or SUSPECT
+    reason: str
+    began: Moment
+    time: str
+    announced: tuple[str, ...] = ()
+    evidence: str = ""
+    acting: bool = False  # the watchdog is still trying to cure it
+    well_since: Moment | None = None
+
+
+def current() -> Incident | None:
+    return keeping.load(FILE, Incident)
+
+
+class Incidents:
+    def __init__(self, node: Node, courier: Courier) -> None:
+        self.node, self.courier, self.open = node, courier, current()
+
+    def has_announced(self, fault: str) -> bool:
+        incident = self.open
+        return bool(incident and incident.fault == fault and not incident.well_since)
+
+    def is_unsettled(self) -> bool:
+        """Whether only an answer can say how things stand, so that a probe must not wait."""
+        incident, last = self.open, standing.recall()
+        if last and last.verdict.is_fault and not self.has_announced(last.verdict.name):
+            return True  # `health` has seen it first
+        if not incident or incident.well_since or (last and last.verdict.name == "ok"):
+            return False
+        return incident.acting or incident.fault not in SEEN_BY_ASKING
+
+    def suspect(self, words: str) -> None:
+        if not self.open or (self.open.well_since and SUSPECT not in self.open.announced):
+            self._update(SUSPECT, words)
+            self._announce(SUSPECT, "began", "It is probed as soon as a slot is free.")
+
+    def begin(
+        self, health: Health, action: str, papers: Callable[[], Papers], *, acting: bool = False
+    ) -> None:
+        verdict = health.verdict
+        self._update(verdict.name, verdict.reason, casebook.keep(verdict, papers), acting=acting)
+        self._announce(verdict.name, "began", action, "" if acting else health.fix)
+
+    def give_up(self, health: Health, papers: Callable[[], Papers]) -> None:
+        verdict, count = health.verdict, self.node.restart_budget
+        self._update(verdict.name, verdict.reason, casebook.keep(verdict, papers))
+        words = f"the budget of {count} restart{'s' * (count != 1)} is spent"
+        report("giving up", words)
+        action = f"The watchdog gives up: {words}. watchdog.resume refills it."
+        self._announce("gave-up", "gave-up", action, health.fix)
+
+    def attempt(self, remedy: Remedy, before: Health) -> Health:
+        metrics.count("remedies")
+        try:
+            after = remedy.apply()
+        except (Failure, OSError) as error:
+            problem = as_failure(error).problems[0]
+            report("failed", str(problem), problem.details)
+            self.record(remedy.action, "failed", before, str(problem))
+            return before
+        report(after.verdict.name, after.verdict.reason)
+        outcome = "failed" if after.verdict.is_fault else "ok"
+        reason = f"for {before.verdict.name}; now {after.verdict.name}"
+        self.record(remedy.action, outcome, after, reason)
+        return after
+
+    def record(self, action: str, outcome: str, health: Health, reason: str) -> None:
+        profile, speed = health.profile, health.speed
+        history.add(
+            history.Entry("watchdog", action, outcome, profile=profile, speed=speed, reason=reason)
+        )
+
+    def observe(self, health: Health | None, *, verified: bool) -> None:
+        """Close the incident once the server has been well for a while, or has been stopped."""
+        incident = self.open
+        if not incident or (health and health.verdict.is_fault):
+            return
+        if health and health.verdict.name == "stopped":
+            self._end(incident, "stopped", health.verdict.reason)
+        elif incident.well_since:
+            age = incident.well_since.age()
+            if age is None:
+                self._save(replace(incident, well_since=None))
+            elif age >= (SETTLING_PASSES - 0.5) * self.node.interval:
+                self._end(incident, "ok", "it answers rightly again")
+        elif verified and (incident.fault != SUSPECT or health):
+            self._save(replace(incident, well_since=Moment.now(), acting=False))
+
+    def _update(self, fault: str, reason: str, evidence: str = "", *, acting: bool = False) -> None:
+        report(fault, reason)
+        if not self.open:
+            metrics.count("incidents")
+        before = self.open or Incident(fault, reason, Moment.now(), history.now())
+        self._save(
+            Incident(fault, reason, before.began, before.time, before.announced, evidence, acting)
+        )
+
+    def _announce(self, topic: str, kind: AlertKind, action: str, fix: str = "") -> None:
+        incident = self.open
+        if incident and topic not in incident.announced:
+            fault, reason = incident.fault, incident.reason
+            self.courier.send(
+                Alert(self.node.name, kind, fault, reason, action, fix, incident.evidence)
+            )
+            self._save(replace(incident, announced=(*incident.announced, topic)))
+            outcome = "gave up" if kind == "gave-up" else fault
+            history.add(history.Entry("watchdog", "incident", outcome, reason=reason))
+
+    def _end(self, incident: Incident, verdict: str, reason: str) -> None:
+        began, well = incident.began.age(), incident.well_since and incident.well_since.age()
+        lasted = f" after {duration(began - (well or 0))}" if began else ""
+        words = f"{incident.fault} ended{lasted}"
+        report("ended", f"{words}: {reason}")
+        self.courier.send(
+            Alert(self.node.name, "ended", verdict, reason, f"The incident of {words}.")
+        )
+        history.add(history.Entry("watchdog", "incident", "ended", reason=words))
+        budget.start_the_window()
+        keeping.forget(FILE)
+        self.open = None
+
+    def _save(self, incident: Incident) -> None:
+        self.open = incident
+        keeping.save(FILE, incident)

@@ -1,0 +1,75 @@
+"""A file for the textfile collector of Prometheus's node exporter."""
+
+import time
+import typing
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import standing
+from ..probe.verdict import VerdictName
+from ..settings import Node
+from ..system import write_text
+from . import budget, courier, keeping, pause
+
+FILE = "counts.json"
+COUNTERS = {
+    "incidents": "Incidents that the watchdog has opened.",
+    "remedies": "Restarts and unloads by the watchdog.",
+    "docker_restarts": "Restarts that Docker made after the server died.",
+}
+
+
+@dataclass(frozen=True)
+class Counts:
+    totals: dict[str, int] = field(default_factory=dict)
+
+
+def count(name: str, times: int = 1) -> None:
+    totals = (keeping.load(FILE, Counts) or Counts()).totals
+    keeping.save(FILE, Counts(totals | {name: totals.get(name, 0) + times}))
+
+
+def write(node: Node, *, in_incident: bool) -> None:
+    if node.metrics_file:
+        with suppress(OSError):  # its time stamp then grows old, and a rule says so
+            write_text(Path(node.metrics_file), _text(node, in_incident))
+
+
+def _text(node: Node, in_incident: bool) -> str:
+    last, totals = standing.recall(), (keeping.load(FILE, Counts) or Counts()).totals
+    gauges = {
+        "last_pass_timestamp_seconds": ("When the last pass ended.", round(time.time())),
+        "incident_open": ("Whether a fault or a suspicion stands.", in_incident),
+        "restarts_left": ("What is left of the restart budget.", budget.left(node)),
+        "gave_up": (
+            "Whether the budget is spent, and a fault stands.",
+            budget.current(node).exhausted,
+        ),
+        "paused": ("Whether the operator has paused the watchdog.", bool(pause.current())),
+        "undelivered_alerts": (
+            "Alerts that wait to be sent again.",
+            sum(letter.tries > 0 for letter in courier.waiting()),
+        ),
+    }
+    families = [_family(name, "gauge", help, {"": value}) for name, (help, value) in gauges.items()]
+    families += [
+        _family(f"{name}_total", "counter", help, {"": totals.get(name, 0)})
+        for name, help in COUNTERS.items()
+    ]
+    if last:
+        names = typing.get_args(VerdictName)
+        states: dict[str, float] = {
+            f'{{verdict="{name}"}}': name == last.verdict.name for name in names
+        }
+        families.append(_family("verdict", "gauge", "1 for the latest verdict.", states))
+    if last and last.speed:
+        help = "The speed of the last probe."
+        families.append(_family("tokens_per_second", "gauge", help, {"": round(last.speed, 1)}))
+    return "".join(families)
+
+
+def _family(name: str, kind: str, help: str, samples: dict[str, float]) -> str:
+    name = f"llamaops_watchdog_{name}"
+    lines = "".join(f"{name}{labels} {value + 0}\n" for labels, value in samples.items())
+    return f"# HELP {name} {help}\n# TYPE {name} {kind}\n{lines}"

@@ -1,0 +1,58 @@
+"""Noticing restarts that llamaops did not make: Docker's after a crash, and other guards'."""
+
+import time
+from dataclasses import dataclass
+
+from .. import history, server
+from ..programs import ANY_STATUS, run
+from ..progress import report
+from ..server import Container
+from ..system import read_text
+from . import keeping, metrics
+
+FILE = "last-start.json"
+
+
+@dataclass(frozen=True)
+class Start:
+    container: str
+    time: str
+    restarts: int  # by Docker, which counts from 0 again whenever it is told to start it
+
+
+def notice(container: Container) -> None:
+    before = keeping.load(FILE, Start)
+    if before and before.time == container.started_at:
+        return
+    keeping.save(FILE, Start(container.id, container.started_at, container.restarts))
+    if container.restarts:
+        goes_on = (
+            before and before.container == container.id and before.restarts < container.restarts
+        )
+        times = container.restarts - (before.restarts if before and goes_on else 0)
+        metrics.count("docker_restarts", times)
+        _record("docker", container, _last_death(container) + f", {times} times" * (times > 1))
+    elif read_text(server.STARTED) not in (None, container.started_at):
+        from ..guards import others
+
+        suspects = ", ".join(others())
+        _record("unknown", container, "started by hand" + (suspects and f", or by {suspects}"))
+
+
+def _last_death(container: Container) -> str:
+    """`inspect` forgets how the last run ended. Docker's recent events do not."""
+    window = ("--since=0", f"--until={time.time():.3f}", f"--filter=container={container.id}")
+    form = '--format={{.Action}} {{index .Actor.Attributes "exitCode"}}'
+    kinds = ("--filter=event=die", "--filter=event=oom")
+    events = run("docker", "events", *window, *kinds, form, timeout=5, accept=ANY_STATUS).out
+    match events.split()[-3:]:
+        case ["oom", "die", _]:
+            return "the server ran out of memory"
+        case [*_, "die", status]:
+            return f"the server died with status {status}"
+    return "the server died"
+
+
+def _record(who: str, container: Container, reason: str) -> None:
+    report("noticed", f"a restart by {'Docker' if who == 'docker' else 'someone else'}: {reason}")
+    history.add(history.Entry(who, "restart", "noticed", profile=container.profile, reason=reason))

@@ -1,0 +1,106 @@
+"""Guarding the llama-server that llamaops deployed."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from .. import lock, server, standing
+from ..errors import Failure
+from ..probe.examination import PATIENCE, Examination
+from ..probe.health import Health
+from ..programs import run
+from ..release import gate, recovery, stack
+from ..release.record import Release
+from ..settings import Node
+from . import casebook, restarts
+from .lookout import Lookout
+from .ward import Papers, Remedy, Ward, haste, still_stands
+
+DOCKERS_TURN = 3  # seconds in which Docker restarts a server that has crashed
+
+
+class StackWard(Ward):
+    def __init__(self, node: Node, release: Release) -> None:
+        self.node, self.release = node, release
+        self.seen = self._examination()
+
+    def glance(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
+        if server.STOPPED.exists():
+            _notice_a_start_by_hand()
+        seen = self.seen
+        seen.look()
+        if seen.container and seen.evidence.service in ("ready", "asleep"):
+            restarts.notice(seen.container)
+        if seen.is_open and not Lookout(seen).patrol(urgent=urgent, warn=warn):
+            return None
+        if lock.holder("server") or seen.verdict.name == "busy":
+            return None
+        seen.remember()
+        return seen.health()
+
+    def confirm(self) -> Health:
+        first = self.seen
+        if first.verdict.name == "down":
+            time.sleep(DOCKERS_TURN)
+        second = self._examination(haste(first))
+        second.look(PATIENCE)
+        second.quiz()
+        second.measure()
+        self.seen = first if still_stands(first, second) else second
+        self.seen.remember()
+        return self.seen.health()
+
+    def papers(self) -> Papers:
+        seen, container = self.seen, self.seen.container
+        papers = casebook.of(seen)
+        if container and seen.docker_answers:
+            papers["server.log"] = "\n".join(container.last_lines(2000))
+        if seen.evidence.service == "ready":
+            papers["slots.json"] = seen.api.request("/slots", 2).text
+            papers["metrics.txt"] = seen.api.request("/metrics", 2).text
+        return papers
+
+    def remedies(self) -> Iterator[Remedy]:
+        if self.seen.docker_answers or not self.node.restart_docker:
+            yield Remedy("restart", f"release {self.release.number}", self._restart)
+            self.seen = self._examination()
+            self.seen.look()
+        if self.node.restart_docker and self._is_dockers_fault():
+            yield Remedy("restart-docker", "Docker, and the server", self._restart_docker)
+
+    def is_verified(self) -> bool:
+        last = standing.recall()
+        return last is not None and last.verdict.name == "ok"
+
+    def _is_dockers_fault(self) -> bool:
+        """Docker is hung, or does not hand over a card that works in the node."""
+        seen, card = self.seen, self.seen.evidence.card
+        if not seen.docker_answers:
+            return True
+        if not card or card.fault or not seen.container:
+            return False
+        no_cuda = seen.verdict.name == "down" and seen.container.cuda_failure()
+        return seen.verdict.name == "cpu-fallback" or bool(no_cuda)
+
+    def _restart(self) -> Health:
+        """The verified release runs again, whatever has been done to the files on disk."""
+        container = server.inspect()
+        if container and not stack.not_served(self.node, container, self.release):
+            with suppress(Failure):  # the verdict says why it has not started
+                server.restart()
+        else:
+            recovery.restore_over_edits(self.node)
+        return gate.verify(self.node, self.release.baselines)
+
+    def _restart_docker(self) -> Health:
+        run("systemctl", "restart", "docker.service", timeout=300)
+        return self._restart()
+
+    def _examination(self, haste: float = 1) -> Examination:
+        return Examination(self.node, self.release.baselines, haste)
+
+
+def _notice_a_start_by_hand() -> None:
+    with suppress(Failure), lock.hold("server", "the watchdog"):
+        if (container := server.inspect()) and container.running:
+            server.STOPPED.unlink(missing_ok=True)

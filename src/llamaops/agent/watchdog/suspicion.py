@@ -1,0 +1,106 @@
+"""What real traffic gives away. A suspicion brings an alert and a probe, and never a restart. Pure."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ..probe.api import Slot
+from ..probe.log import Finished
+
+IN_A_ROW = 3  # answers
+SAMPLES = 2  # of a running answer's speed
+SHORTEST = 16  # tokens; a shorter answer says nothing of speed, and is meant to end at its limit
+LONGEST_LINE = 1500  # tokens with no line break, as in an endless `????`
+KNOWN_CAPS = 16
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    kind: Literal["runaway", "limits", "speed"]
+    words: str
+    task: int = 0  # the answer that runs away
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind} {self.task}"
+
+
+@dataclass(frozen=True)
+class Sight:
+    at: float
+    slots: tuple[Slot, ...]
+    answers: tuple[Finished, ...]  # to users, since the last probe
+    prompt_tokens: float  # the server's count
+
+
+@dataclass(frozen=True)
+class Traffic:
+    last: Sight | None = None
+    caps: tuple[int, ...] = ()  # token limits that clients have asked for
+    speeds: tuple[float, ...] = ()  # of running answers, together, between passes
+    suspicion: Suspicion | None = None  # stands until a probe settles it
+    dismissed: dict[str, float] = field(default_factory=dict)  # and until when
+
+
+def observe(traffic: Traffic, sight: Sight, floor: float, runaway: int) -> Traffic:
+    caps = [slot.cap for slot in sight.slots if slot.cap and slot.cap not in traffic.caps]
+    speed = _running_speed(traffic.last, sight) if traffic.last else None
+    seen = replace(
+        traffic,
+        last=replace(sight, answers=()),
+        caps=(*traffic.caps, *caps)[-KNOWN_CAPS:],
+        speeds=() if speed is None else (*traffic.speeds, speed)[-SAMPLES:],
+        dismissed={key: until for key, until in traffic.dismissed.items() if until > sight.at},
+    )
+    raised = (
+        *_runaways(traffic.last, sight, runaway),
+        *_limits(seen, sight),
+        *_crawls(seen, sight, floor),
+    )
+    fresh = next((found for found in raised if found.key not in seen.dismissed), None)
+    return replace(seen, suspicion=traffic.suspicion or fresh)
+
+
+def dismiss(traffic: Traffic, until: float) -> Traffic:
+    """A probe has settled it. The same sign brings no other probe for a while."""
+    settled = {traffic.suspicion.key: until} if traffic.suspicion else {}
+    return replace(traffic, suspicion=None, speeds=(), dismissed=traffic.dismissed | settled)
+
+
+def _growth(last: Sight | None, slot: Slot) -> int:
+    """During a prompt a slot can keep its last answer's count, so only growth is believed."""
+    earlier = [old for old in last.slots if old.busy and old.task == slot.task] if last else []
+    return max(slot.decoded - earlier[0].decoded, 0) if earlier and slot.busy else 0
+
+
+def _running_speed(last: Sight, sight: Sight) -> float | None:
+    """None unless the same answers ran all the time, with no prompt between their tokens."""
+    growths = [_growth(last, slot) for slot in sight.slots if slot.busy]
+    same = len(growths) == sum(slot.busy for slot in last.slots)
+    if not growths or not all(growths) or not same or last.prompt_tokens != sight.prompt_tokens:
+        return None
+    return sum(growths) / (sight.at - last.at)
+
+
+def _runaways(last: Sight | None, sight: Sight, runaway: int) -> Iterator[Suspicion]:
+    for slot in sight.slots:
+        endless_line = slot.decoded >= LONGEST_LINE and not slot.has_line_break
+        if _growth(last, slot) and (slot.decoded >= runaway or endless_line):
+            words = f"an answer has run to {slot.decoded} tokens" + " on one line" * endless_line
+            yield Suspicion("runaway", words, slot.task)
+
+
+def _limits(traffic: Traffic, sight: Sight) -> Iterator[Suspicion]:
+    latest = [answer for answer in sight.answers if answer.tokens >= SHORTEST][-IN_A_ROW:]
+    if len(latest) == IN_A_ROW and all(a.truncated or a.tokens in traffic.caps for a in latest):
+        yield Suspicion("limits", f"the last {IN_A_ROW} answers all ended at their token limit")
+
+
+def _crawls(traffic: Traffic, sight: Sight, floor: float) -> Iterator[Suspicion]:
+    # A finished answer may have shared the card with one in every other slot.
+    slots = max(len(sight.slots), 1)
+    finished = [a.speed * slots for a in sight.answers if a.tokens >= SHORTEST][-SAMPLES:]
+    for speeds in (traffic.speeds, finished):
+        if len(speeds) == SAMPLES and max(speeds) < floor:
+            words = f"answers run at {speeds[-1]:.1f} tok/s, under the floor of {floor:.1f}"
+            yield Suspicion("speed", words)

@@ -1,0 +1,104 @@
+"""The `watchdog` tasks."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from llamaops.cli.command import command
+
+if TYPE_CHECKING:
+    from llamaops.cli.terminal import Result, Terminal
+    from llamaops.config.inventory import Host
+    from llamaops.operations.run import Run
+
+
+@command(writes=False)
+def status(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """Show the watchdog's last verdict, open incident, budget and alerts. Asks the model nothing."""
+    from llamaops.agent.watchdog import control
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.overview import tell_watchdog
+
+    def action(run: Run, node: Host) -> Result:
+        return tell_watchdog(terminal, node.name, run.on(node).call(control.overview))
+
+    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+
+
+@command(for_="How long, such as 90s, 45m, 2h or 1d; a week at most. Default: 1h.")
+def pause(
+    terminal: Terminal,
+    host: str | None = None,
+    for_: str = "1h",
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """Keep the watchdog from probing, restarting and alerting for a while."""
+    from llamaops.agent.progress import duration
+    from llamaops.agent.watchdog import control
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.terminal import Result
+    from llamaops.config.plans import operator_name
+
+    seconds = _seconds(for_)
+
+    def action(run: Run, node: Host) -> Result:
+        run.on(node).call(control.hold_off, operator_name(), seconds)
+        run.say(node, "paused", f"for {duration(seconds)}; watchdog.resume ends that sooner")
+        return Result({"paused_for": seconds})
+
+    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+
+
+@command()
+def resume(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """End a pause, and refill the restart budget."""
+    from llamaops.agent.watchdog import control
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.reports import tell_plainly
+    from llamaops.config.plans import operator_name
+
+    def action(run: Run, node: Host) -> Result:
+        run.on(node).call(control.resume, operator_name())
+        return tell_plainly(terminal, node.name, "resumed", "with a full restart budget")
+
+    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+
+
+@command()
+def test_alert(
+    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+) -> Result:
+    """Send a test alert from the node down each channel that was deployed, and the heartbeat."""
+    from llamaops.agent.errors import Exit
+    from llamaops.agent.watchdog import control
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.terminal import Result
+    from llamaops.config.plans import operator_name
+
+    def action(run: Run, node: Host) -> Result:
+        troubles = run.on(node).call(control.test_alert, operator_name())
+        for channel, trouble in troubles.items():
+            run.say(node, "broken" if trouble else "ok", f"{channel}: {trouble or 'delivered'}")
+        channels = {name: {"ok": not why, "error": why or None} for name, why in troubles.items()}
+        return Result(
+            {"channels": channels}, Exit.CHECK_FAILED if any(troubles.values()) else Exit.OK
+        )
+
+    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+
+
+def _seconds(text: str) -> float:
+    import re
+
+    from llamaops.agent.errors import refusal
+
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    given = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([smhd])", text.lower())
+    if not given or not 0 < (seconds := float(given[1]) * units[given[2]]) <= 7 * units["d"]:
+        raise refusal("--for", f"cannot be {text}", "Give a time such as 45m or 2h, up to 7d.")
+    return seconds
