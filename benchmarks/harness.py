@@ -2,9 +2,13 @@
 
 import http.client
 import json
+import re
 import subprocess
 import sys
+import tempfile
 import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lab import control, layout
@@ -17,9 +21,26 @@ def deploy_afresh(inventory: Path = INVENTORY) -> None:
     inv("deploy", inventory=inventory)
 
 
+@contextmanager
+def on_defaults() -> Iterator[Path]:
+    """The lab's inventory without its short intervals."""
+    shortened = re.compile(r"^ *(llama_stall_seconds|watchdog_\w*interval):.*\n", re.MULTILINE)
+    with tempfile.NamedTemporaryFile("w", dir=INVENTORY.parent, suffix=".yml") as file:
+        file.write(shortened.sub("", INVENTORY.read_text()))
+        file.flush()
+        yield Path(file.name)
+
+
+def watchdog_entries() -> list[dict[str, str]]:
+    entries = json.loads(inv("history", "--json", "--last", "999"))["history"]
+    return [entry for entry in entries if entry["who"] == "watchdog"]
+
+
 def inv(*words: str, inventory: Path = INVENTORY) -> str:
     argv = [sys.executable, "-m", "invoke", *words, "--inventory", str(inventory)]
-    return subprocess.check_output(argv, cwd=layout.CHECKOUT, text=True)
+    return subprocess.run(
+        argv, cwd=layout.CHECKOUT, text=True, capture_output=True, check=True
+    ).stdout
 
 
 def chat(prompt: str, tokens: int, timeout: float = 60) -> str | None:

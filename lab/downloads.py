@@ -11,7 +11,7 @@ from lab.shell import LabError, run
 DEBIAN_RELEASE = "trixie"
 DEBIAN_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,python3,sudo,curl,procps,iproute2,iptables,"
-    "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx,libfaketime"
+    "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx,libfaketime,promtool"
 )
 MODEL_FILE = "SmolLM2-135M-Instruct-Q8_0.gguf"
 
@@ -41,10 +41,6 @@ def llama_cpp(build: str) -> Path:
 
 def ollama() -> Path:
     return _from_conda_forge("ollama", "ollama ==0.24.0 cpu*")
-
-
-def promtool() -> Path:
-    return _from_conda_forge("prometheus", "prometheus") / "bin/promtool"
 
 
 def _from_conda_forge(name: str, spec: str) -> Path:

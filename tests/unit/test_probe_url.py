@@ -1,5 +1,6 @@
 """The probe against servers that misbehave in ways that the real one cannot be made to."""
 
+import itertools
 import json
 import socket
 import threading
@@ -79,6 +80,7 @@ def verdict(url, timeout="5"):
         (lambda _: [b"<html>"], 200, "unknown"),
         (lambda _: [completion("Paris")[:30]], 200, "unknown"),
         (lambda _: [b"[" * 2**16] * 200, 200, "unknown"),
+        (lambda _: itertools.repeat(b"?" * 2**16, 2**16), 200, "unknown"),  # all but endless
         (lambda _: [b"{}"], 401, "unauthorized"),
         (lambda _: [b"{}"], 503, "loading"),
     ],

@@ -11,8 +11,10 @@ from llamaops.agent.probe.questions import Question, read_answer
 from llamaops.agent.probe.verdict import Evidence, judge
 from llamaops.agent.programs import Ran
 from llamaops.agent.web import Reply
+from tests.support import SAMPLES
 
-QUESTION = Question("What is the capital of France?", "Paris")
+QUESTION = Question("What is the capital of France?", "Paris", subject="France")
+ANSWERS = json.loads((SAMPLES / "answers.json").read_bytes())
 
 
 def answer(content, finish="stop", reasoning="", logprob=-0.1, question=QUESTION):
@@ -88,6 +90,7 @@ HEALTHY = Evidence(
         ("unknown", {"speeds": ()}),
         ("unknown", {"speeds": (2,)}),
         ("unknown", {"card": None}),
+        ("unknown", {"process": None, "obstacle": "Docker does not answer"}),
     ],
 )
 def test_evidence_has_its_verdict(verdict, seen):
@@ -132,6 +135,54 @@ def test_any_short_unit_repeated_is_garbage(start, unit, cut):
 )
 def test_rules_tables_code_and_other_scripts_are_not(text):
     assert repeating_tail(text) is None
+
+
+def twice(**reply):
+    return judge(replace(HEALTHY, answers=(answer(**reply),) * 2)).name
+
+
+@pytest.mark.parametrize("reply", ANSWERS["garbage"])
+def test_the_shapes_of_garbage(reply):
+    assert twice(**reply) == "garbage"
+
+
+@pytest.mark.parametrize("reply", ANSWERS["healthy"])
+def test_healthy_answers_that_look_odd(reply):
+    assert twice(**reply) in ("ok", "unknown")
+
+
+@given(st.text(min_size=1, max_size=8), st.sampled_from(["content", "reasoning"]), st.booleans())
+def test_a_loop_in_any_script_and_either_field_is_garbage_at_once(unit, field, good_start):
+    text = "It is Paris. " * good_start + unit * 170
+    spoiled = answer(**{"content": "", "finish": "length", field: text})
+    assert judge(replace(HEALTHY, answers=(spoiled,))).name == "garbage"
+
+
+@given(st.text(max_size=200).filter(lambda soup: "paris" not in soup.lower()))
+def test_soup_that_does_not_repeat_is_garbage_too(soup):
+    assert twice(content=soup) == "garbage"
+
+
+WORDS = st.lists(
+    st.text(st.characters(categories=["L"]), min_size=2, max_size=6),
+    min_size=1,
+    max_size=5,
+    unique=True,
+)
+BLOCKS = st.one_of(
+    WORDS.map(lambda words: " ".join(words) + "."),
+    WORDS.map(lambda cells: f"| {' | '.join(cells)} |\n" + "|:---" * len(cells) + "|"),
+    st.builds(
+        lambda mark, width: mark * width, st.sampled_from("-=_*#\u2500"), st.integers(3, 120)
+    ),
+    st.integers(0, 8).map(lambda depth: "for x in xs:\n" + "    " * depth + "pass"),
+)
+
+
+@given(st.lists(BLOCKS, max_size=4, unique=True), st.integers(0, 10))
+def test_healthy_markdown_cut_anywhere_is_not(blocks, cut):
+    rest = "\n\n".join(blocks)
+    assert twice(content=f"Paris.\n\n{rest[: max(len(rest) - cut, 0)]}", finish="length") == "ok"
 
 
 JSON = st.recursive(

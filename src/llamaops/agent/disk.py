@@ -1,7 +1,6 @@
 """Free space, and a reserve of it that lets healing and rollback work on a full disk."""
 
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +16,8 @@ def nearest(path: Path) -> Path:
 
 
 def free(path: Path) -> int:
-    return shutil.disk_usage(nearest(path)).free
+    volume = os.statvfs(nearest(path))
+    return volume.f_bavail * volume.f_frsize
 
 
 def keep_reserve() -> None:

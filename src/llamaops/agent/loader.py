@@ -3,14 +3,20 @@
 A running agent holds all its sources, so replacing the file on disk never disturbs it.
 """
 
+import gc
+import marshal
 import sys
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from pathlib import Path
+from types import CodeType, ModuleType
+
+BYTECODE = Path("/run/llamaops/bytecode")  # for the watchdog, which starts twice a minute
 
 
 class Sources:
-    def __init__(self, sources: dict[str, str]) -> None:
-        self._sources = sources
+    def __init__(self, sources: dict[str, str], cache: Path | None) -> None:
+        self._sources, self._cache = sources, cache
 
     def find_spec(
         self, name: str, _path: object = None, _target: object = None
@@ -24,14 +30,30 @@ class Sources:
 
     def exec_module(self, module: ModuleType) -> None:
         name = module.__name__
-        exec(compile(self._sources[name], name, "exec"), vars(module))
+        exec(self._code(name), vars(module))
+
+    def _code(self, name: str) -> CodeType:
+        source = self._sources[name]
+        if not self._cache:
+            return compile(source, name, "exec")
+        file, stamp = self._cache / name, (sys.version, source)
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            made_from, code = marshal.loads(file.read_bytes())
+            if made_from == stamp and isinstance(code, CodeType):
+                return code
+        code = compile(source, name, "exec")
+        with suppress(OSError):
+            self._cache.mkdir(mode=0o700, exist_ok=True)
+            file.write_bytes(marshal.dumps((stamp, code)))
+        return code
 
     def _is_package(self, name: str) -> bool:
         return any(other.startswith(f"{name}.") for other in self._sources)
 
 
 def start(sources: dict[str, str]) -> None:
-    sys.meta_path.insert(0, Sources(sources))
+    gc.set_threshold(50_000)  # importing makes many objects, and no garbage
+    sys.meta_path.insert(0, Sources(sources, BYTECODE if sys.argv[1:] == ["watchdog"] else None))
     from llamaops.agent.main import main
 
     sys.exit(main(sys.argv[1:]))

@@ -1,18 +1,17 @@
 """The server's Docker container: looking at it, starting it and stopping it."""
 
-import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from . import disk
+from . import disk, dockerd
 from .processes import Processes, beside
 from .profile.command import local_address
-from .programs import ANY_STATUS, Ran, run
+from .programs import Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
 from .system import polling, read_text, write_text
@@ -64,17 +63,17 @@ class Container:
 
     def cuda_failure(self) -> str | None:
         """CUDA starts first or never, so only the beginning of this start's log is read."""
-        until = datetime.fromisoformat(self.started_at[:19]) + timedelta(minutes=2)
-        log = self._log("--since", self.started_at, "--until", f"{until.isoformat()}Z")
+        since = int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
+        fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
+        log = self._log(since=f"{since}{fraction}", until=since + 120)
         failure = re.search(r"failed to initialize CUDA.*", log)
         return failure[0] if failure else None
 
     def last_lines(self, count: int = 15) -> tuple[str, ...]:
-        return tuple(self._log("--tail", str(count)).splitlines()[-count:])
+        return tuple(self._log(tail=count).splitlines()[-count:])
 
-    def _log(self, *options: str) -> str:
-        ran = run("docker", "logs", *options, self.id, timeout=20, accept=ANY_STATUS)
-        return redact(ran.out + ran.err, self.env.get("LLAMA_API_KEY", ""))
+    def _log(self, **window: str | int) -> str:
+        return redact(dockerd.log(self.id, **window), self.env.get("LLAMA_API_KEY", ""))
 
 
 def url(env: Mapping[str, str]) -> str:
@@ -91,11 +90,8 @@ def redact(text: str, keys: str) -> str:
 
 
 def inspect(name: str = CONTAINER) -> Container | None:
-    ran = run("docker", "container", "inspect", "--", name, timeout=30, accept=(0, 1))
-    if ran.status:
-        run("docker", "version", timeout=30)  # fails in turn if the trouble is Docker itself
+    if not (found := dockerd.container(name)):
         return None
-    (found,) = json.loads(ran.out)
     state = found["State"]
     return Container(
         id=found["Id"],

@@ -124,7 +124,17 @@ def test_ollama_is_not_harmed_and_is_restarted_when_it_hangs_or_dies(watchdog, e
     watchdog.passes(3)
     assert engine.runner("ollama runner") == runner, "a probe made it load the model anew"
 
-    assert json.loads(engine.chat(900))["usage"]["completion_tokens"] > 500
+    story = {
+        "model": "chat",
+        "raw": True,
+        "stream": False,
+        "prompt": "One two three four five six seven, and " * 8,
+    }
+    story["options"] = {"num_ctx": 3072, "num_predict": 900, "temperature": 0, "repeat_penalty": 1}
+    told = json.loads(
+        watchdog.node(f"curl -s 127.0.0.1:11434/api/generate -d '{json.dumps(story)}'")
+    )
+    assert told["eval_count"] == 900, "long enough to keep a probe waiting past the stall time"
     watchdog.inv("watchdog.pause")
     watchdog.passes(1)
     watchdog.node("HOME=/root /opt/ollama/bin/ollama stop chat")

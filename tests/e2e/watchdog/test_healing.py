@@ -6,6 +6,11 @@ from lab import machine
 from tests.e2e.watchdog.conftest import ESSAY
 
 HEALED = [("restart", "ok")]
+REAPER = """
+for turn in $(seq 20); do
+    lab-fault slow-load; lab-fault crash; sleep 4
+done
+"""
 
 
 def on_every_start(watchdog, fault, condition="true"):
@@ -105,12 +110,22 @@ def test_a_fault_that_always_returns_spends_the_budget_and_alerts_once(watchdog)
     assert watchdog.lab.started() == started
     assert watchdog.inv("watchdog.status", "--json", code=1).json["restarts_left"] == 0
 
+    watchdog.inv("watchdog.resume")
+    watchdog.await_end()
+    assert watchdog.inv("watchdog.status", "--json").json["restarts_left"] == 1
+
     watchdog.lab.pve("pct reboot 1004")
     machine.wait_for("lxc1004")
-    watchdog.await_end()
-    assert watchdog.inv("watchdog.status", "--json").json["restarts_left"] == 0
-    watchdog.inv("watchdog.resume")
-    assert watchdog.inv("watchdog.status", "--json").json["restarts_left"] == 2
+    assert watchdog.inv("watchdog.status", "--json").json["restarts_left"] == 1
+
+
+def test_a_server_that_dies_in_every_load_is_down(watchdog):
+    watchdog.deploy(watchdog_restart_budget=0)
+    watchdog.node.put("/run/reaper", REAPER)
+    watchdog.node("systemd-run --collect --unit=reaper sh /run/reaper")
+    watchdog.await_line("gave-up", "/srv/inbox.jsonl")
+    watchdog.node("systemctl stop reaper; docker restart -t 0 llama-server")
+    assert watchdog.told() == [("gave-up", "down")]
 
 
 def test_it_heals_on_a_full_disk(watchdog):

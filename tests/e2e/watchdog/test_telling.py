@@ -1,21 +1,11 @@
 """Alerts, metrics, the log, and the operator's controls."""
 
 import json
-import subprocess
 
-from lab import downloads
 from tests.e2e.watchdog.conftest import LOG, METRICS
 from tests.support import CHECKOUT
 
 RULES = CHECKOUT / "templates/prometheus/alerts.yml"
-
-
-def promtool(*words, feed=""):
-    done = subprocess.run(
-        [downloads.promtool(), *words], input=feed, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def test_a_failed_delivery_is_retried_in_order_and_holds_up_no_cure(watchdog):
@@ -93,7 +83,7 @@ def test_observing_records_what_it_would_do_in_metrics_and_a_rotated_log(watchdo
     assert len(watchdog.log()) < 1000
 
     metrics = watchdog.node(f"cat {METRICS}")
-    promtool("check", "metrics", feed=metrics)
+    watchdog.node("promtool check metrics", metrics)
     assert 'llamaops_watchdog_verdict{verdict="cpu-fallback"} 1\n' in metrics
     assert "llamaops_watchdog_incident_open 1\n" in metrics
     used = {
@@ -105,5 +95,5 @@ def test_observing_records_what_it_would_do_in_metrics_and_a_rotated_log(watchdo
     watchdog.await_end()
 
 
-def test_the_alert_rules_pass_promtool(lab):
-    assert "6 rules found" in promtool("check", "rules", RULES)
+def test_the_alert_rules_pass_promtool(watchdog):
+    assert "6 rules found" in watchdog.node("promtool check rules", RULES.read_text())

@@ -1,6 +1,7 @@
 """Gathering all the evidence about one model of an engine: its API, its processes and the card."""
 
 import time
+from urllib.parse import urlsplit
 
 from .. import processes, server, systemd
 from ..errors import Failure
@@ -10,7 +11,6 @@ from ..probe.health import Health
 from ..probe.questions import Answer, Question
 from ..probe.verdict import Evidence
 from ..settings import Guarded, Node
-from ..system import polling
 from ..web import Reply
 from .adapters import ENGINES
 from .interview import EngineInterview
@@ -28,13 +28,16 @@ class EngineExamination(EngineInterview):
 
     def look(self, patience: float = 0) -> None:
         """Everything that loads no model. An engine that is away gets `patience` seconds."""
-        for _ in polling(patience, 1):
-            self.knock()
-            if self.evidence.service not in ("closed", "silent"):
-                break
+        moved, most = time.monotonic(), 0
+        while self.knock().trouble:
             if _was_stopped(self.guarded.restart):
                 self.note(process="stopped", detail="the operator stopped the engine")
                 return
+            if (loaded := self._processes().bytes_loaded()) > most + 2**20:  # it is still loading
+                moved, most = time.monotonic(), loaded
+            if time.monotonic() - moved + 1 > patience:
+                break
+            time.sleep(1)
         if self.evidence.service == "silent":
             self.note(activity="stalled", detail=f"its list of models gives {self.evidence.detail}")
         if self.guarded.check_gpu:
@@ -45,21 +48,27 @@ class EngineExamination(EngineInterview):
     def health(self) -> Health:
         return Health.of(self.evidence, self.model, ours=False)
 
+    def _processes(self) -> processes.Processes:
+        """None for an engine on another machine, whatever runs here under its name."""
+        here = urlsplit(self.guarded.url).hostname in ("127.0.0.1", "::1", "localhost")
+        local = here or self.guarded.check_gpu
+        return processes.named(self.engine.program) if local else processes.Processes(())
+
     def _note_presence(self, *, on_cpu: bool) -> None:
         if on_cpu:
             self.note(presence=gpu.Presence(None, False, f"{self.model} has size_vram 0"))
-        elif found := processes.named(self.engine.program):
-            self.note(presence=gpu.presence(found))
+        elif found := self._processes():
+            self.note(presence=gpu.presence(found, self.evidence.card))
         else:
             self.note(obstacle=f"no {self.engine.program} process runs here, to find on the GPU")
 
     def _request(self, question: Question, tokens: int) -> Answer:
-        self._spent = processes.named(self.engine.program).cpu_seconds()
+        self._spent = self._processes().cpu_seconds()
         return super()._request(question, tokens)
 
     def _explain_silence(self, reply: Reply) -> None:
         """The probe may have stood in a queue, unless the engine computed nothing all that time."""
-        found = processes.named(self.engine.program)
+        found = self._processes()
         loaded = found.bytes_loaded()
         time.sleep(1)
         idle = 0 <= found.cpu_seconds() - self._spent < IDLE_SHARE * self.stall

@@ -59,7 +59,8 @@ class Api:
             headers["Authorization"] = f"Bearer {self.key}"
         data = None if body is None else json.dumps(body).encode()
         reply = exchange(self.url + path, timeout, data, headers)
-        return replace(reply, text=reply.text.replace(self.key, "***")) if self.key else reply
+        quotable = self.key and reply.status != 200  # an error can repeat the key
+        return replace(reply, text=reply.text.replace(self.key, "***")) if quotable else reply
 
     def workload(self, timeout: float) -> Workload | None:
         """None if the server does not say. Older builds say only between two batches."""

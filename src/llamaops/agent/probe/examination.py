@@ -49,7 +49,7 @@ class Examination(Interview):
         if self.evidence.process != "stopped":
             self.note(card=gpu.read_card(self.node.devices))
         if self.container and self.is_open:
-            presence = gpu.presence(self.container.processes())
+            presence = gpu.presence(self.container.processes(), self.evidence.card)
             failure = None if presence.vram else self.container.cuda_failure()
             self.note(presence=replace(presence, admission=failure))
 
@@ -138,12 +138,16 @@ class Examination(Interview):
         """
         started = moved = time.monotonic()
         remind, most = Reminder("loading"), container.processes().bytes_loaded()
+        step = ""
         while running := container.processes():
             self.knock()
             if self.evidence.service not in ("closed", "loading", "silent"):
                 return True
-            if (loaded := running.bytes_loaded()) > most + 2**20:
-                most, moved = loaded, time.monotonic()
+            earlier = step
+            if self.evidence.service == "silent":  # queued requests can take every HTTP thread
+                step = self._last_logged()
+            if (loaded := running.bytes_loaded()) > most + 2**20 or step != (earlier or step):
+                most, moved = max(loaded, most), time.monotonic()
                 if moved - started >= patience:
                     self.note(activity="advancing")
                     return True

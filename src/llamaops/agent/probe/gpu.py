@@ -29,7 +29,7 @@ class Card:
 class Presence:
     """The signs that a server is on the card."""
 
-    vram: int | None  # MiB that nvidia-smi lists for its processes
+    vram: int | None  # MiB that nvidia-smi lists for its processes; asked only in doubt
     holds_nodes: bool
     admission: str | None = None  # the server's own word that it is not
 
@@ -71,10 +71,12 @@ def parse_card(ran: Ran) -> Card:
     return Card(" and ".join(names), drivers[0], _total(used), _total(total))
 
 
-def presence(server: Processes) -> Presence:
-    listed = vram_by_process()
+def presence(server: Processes, card: Card | None) -> Presence:
+    holds_nodes = server.has_open(UVM)
+    beyond_doubt = holds_nodes and card and (card.used or 0) >= IDLE_CARD_MIB
+    listed = {} if beyond_doubt else vram_by_process()
     own = [listed[pid] for pid in server.pids if pid in listed]
-    return Presence(sum(own) if own else None, server.has_open(UVM))
+    return Presence(sum(own) if own else None, holds_nodes)
 
 
 def load() -> int | None:

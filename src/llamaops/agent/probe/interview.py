@@ -94,7 +94,10 @@ class Interview:
             if not self.is_open or not any(map(is_right, self.evidence.answers)):
                 break
             before = self._peek()
-            answer = self._ask(essay(), tokens)
+            crawls = 0 < 2 * self.evidence.answers[-1].speed < self.evidence.floor
+            answer = self._ask(
+                essay(), SHORT_ANSWER // 2 if crawls and tokens == SHORT_ANSWER else tokens
+            )
             self.note(answers=(*self.evidence.answers, answer))
             if not answer.speed:
                 continue
@@ -114,7 +117,10 @@ class Interview:
         return answer
 
     def _request(self, question: Question, tokens: int) -> Answer:
-        return ask(self.api, question, tokens, self.stall, self.model)
+        """A server that is known to crawl gets the time to finish, or it could not be called slow."""
+        speed = self.evidence.answers[-1].speed if self.evidence.answers else 0
+        crawl = 2 * tokens / max(speed, 0.1) if 0 < speed < self.evidence.floor else 0
+        return ask(self.api, question, tokens, self.stall + crawl, self.model)
 
     def _explain_silence(self, reply: Reply) -> None:
         """A probe that has waited in a queue is no evidence of a hang."""

@@ -58,7 +58,12 @@ def repeating_tail(text: str) -> str | None:
         unit, run = backwards[:length], length
         while run < len(backwards) and backwards[run] == backwards[run - length]:
             run += 1
-        is_rule = _RULE.fullmatch(unit) and run < min(_LONGEST_RULE, len(text.strip()))
-        if run >= max(16, 6 * length) and not is_rule:
+        if run >= max(16, 6 * length) and not _is_layout(unit, run, backwards[run:]):
             return unit[::-1]
     return None
+
+
+def _is_layout(unit: str, run: int, before_backwards: str) -> bool:
+    """A rule, a table's border or an indent, in a text that has words too."""
+    is_drawn = _RULE.fullmatch(unit) and (unit.strip() or before_backwards.startswith("\n"))
+    return bool(is_drawn and run < _LONGEST_RULE and before_backwards.strip())

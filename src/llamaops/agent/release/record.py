@@ -8,6 +8,8 @@ from ..profile import dotenv
 from ..profile.command import Dialect, arguments
 
 RELEASES = store.STATE / "releases"
+# While this exists, the stack may be an unverified release. Its content only serves the history.
+PENDING = store.STATE / "pending.json"
 KEPT = 5
 IMAGE_REPOSITORY = "llamaops-server"
 

@@ -5,10 +5,8 @@ from ..progress import report
 from ..settings import Node
 from ..system import sync_folder, write_text
 from . import edits, record, stack
-from .record import Release
+from .record import PENDING, Release
 
-# While this exists, the stack may be an unverified release. Its content only serves the history.
-PENDING = store.STATE / "pending.json"
 # Exists once the latest change has touched the server, and holds the release that it began from.
 BEGAN_FROM = store.RUNTIME / "began-from"
 

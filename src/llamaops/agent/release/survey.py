@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .. import lock, settings, standing, store
 from ..resources.converge import Outcome
 from ..settings import Node
-from . import record, recovery, stack
+from . import record, stack
 from .change import Change
 from .draft import draft
 
@@ -26,7 +26,7 @@ def survey(node: Node, change: Change) -> Survey:
     if current and before:
         stack.refuse_if_moved(before, node)
     outcomes = stack.differences(node, release)
-    verified = current and current.is_same_as(release) and not recovery.PENDING.exists()
+    verified = current and current.is_same_as(release) and not record.PENDING.exists()
     if not verified and not any(outcome.differences for outcome in outcomes):
         outcomes.append(
             Outcome("release", (f"{release.profile} runs, and has not passed the gate",))

@@ -41,7 +41,7 @@ class Transaction:
 
     def _attempt(self) -> Done:
         disk.make_room()
-        if recovery.PENDING.exists():
+        if record.PENDING.exists():
             recovery.recover(self.node)
         files = edits.on_disk(self.node)
         self.candidate = draft(self.node, self.change)

@@ -1,7 +1,6 @@
 """The evidence of each incident, saved before a restart destroys it."""
 
 import json
-import shutil
 import time
 from collections.abc import Callable
 
@@ -42,7 +41,7 @@ def keep(verdict: Verdict, papers: Callable[[], Papers]) -> str:
     try:
         earlier = sorted(FOLDER.glob("[0-9]" * 6 + "-*"))
         for old in earlier[: 1 - KEPT]:
-            shutil.rmtree(old)
+            run("rm", "--recursive", old)
         if disk.free(store.STATE) < 2 * disk.RESERVE_SIZE:
             raise OSError("the disk is nearly full")
         number = int(earlier[-1].name[:6]) + 1 if earlier else 1

@@ -64,6 +64,7 @@ def resume(who: str) -> None:
     settings.installed()
     pause.end()
     budget.refill()
+    incident.take_up_again()
     history.add(history.Entry(who, "watchdog.resume", "ok"))
 
 

@@ -1,5 +1,6 @@
 """Guarding a server of another engine."""
 
+import math
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -8,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from .. import lock, settings, standing, store
 from ..engines import rounds
 from ..engines.examination import EngineExamination
+from ..probe.examination import PATIENCE
 from ..probe.health import Health
 from ..programs import run
+from ..progress import duration
 from ..settings import Guarded, Node
 from ..system import polling
 from . import casebook
@@ -28,45 +31,53 @@ class Use:
     since: float
     asked: float | None = None
     traffic: bool = True  # since then
+    faulty: bool = False  # at that probe
 
 
 @dataclass(frozen=True)
 class Notes:
     models: dict[str, Use] = field(default_factory=dict)  # the loaded ones
+    loading: dict[str, float] = field(default_factory=dict)  # and since when
 
 
 class EngineWard(Ward):
     def __init__(self, node: Node, guarded: Guarded) -> None:
         self.node, self.guarded, self.key = node, guarded, settings.secrets().api_key
         self.everyone = rounds.each(node, self.key)
-        self.seen = self.everyone[0]
+        self.seen, self.notes = self.everyone[0], store.load(NOTES, Notes) or Notes()
 
     def glance(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
-        before, uses, telling = store.load(NOTES, Notes) or Notes(), {}, []
+        uses, telling = {}, []
         for seen in self.everyone:
-            seen.look()
+            seen.look(seen.stall)  # it may be restarting by itself
             if seen.loaded and seen.is_open:
-                use = _updated(before.models.get(seen.model), seen.loaded.used)
+                use = _updated(self.notes.models.get(seen.model), seen.loaded.used)
                 due = urgent or self._is_due(use, busy=seen.loaded.busy)
                 uses[seen.model] = self._probe(seen) if due else use
             if seen.evidence.answers or not seen.is_open:
                 telling.append(seen)
-            if seen.verdict.is_fault and telling and telling[-1] is seen:
-                break
-        store.save(NOTES, Notes(uses))
+            if seen.verdict.name in ("down", "wedged"):
+                break  # each other model would take as long to say the same
+        loading = [seen.model for seen in telling if seen.verdict.name == "loading"]
+        since = {model: self.notes.loading.get(model, time.monotonic()) for model in loading}
+        store.save(NOTES, Notes(uses, since))
         if not telling or lock.holder("server"):
             return None
-        self.seen = rounds.worst(telling)
-        if self.seen.verdict.name == "asleep" and uses:
-            return None  # another model is loaded, and its last verdict stands
+        self.seen = rounds.worst([self._with_deadline(seen) for seen in telling])
+        verdict = self.seen.verdict
+        unasked = any(use.faulty or verdict.name == "asleep" for use in uses.values())
+        if unasked and not verdict.is_fault:
+            return None  # another model's last verdict says more
         return rounds.remember(self.seen)
 
     def confirm(self) -> Health:
         first, second = self.seen, self._examination()
         second.stall *= haste(first)
-        second.look(second.stall)  # it may be restarting by itself
+        second.look(PATIENCE)
         second.quiz()
-        self.seen = first if still_stands(first, second) else second
+        self.seen = first if still_stands(first, self._with_deadline(second)) else second
+        if not self.seen.verdict.is_fault:
+            NOTES.unlink(missing_ok=True)
         return rounds.remember(self.seen)
 
     def papers(self) -> Papers:
@@ -97,7 +108,14 @@ class EngineWard(Ward):
         after = self._examination(seen.model)
         after.knock()
         now = time.monotonic()
-        return Use(after.loaded.used if after.loaded else None, now, asked=now, traffic=False)
+        used = after.loaded.used if after.loaded else None
+        return Use(used, now, asked=now, traffic=False, faulty=seen.verdict.is_fault)
+
+    def _with_deadline(self, seen: EngineExamination) -> EngineExamination:
+        lasted = time.monotonic() - self.notes.loading.get(seen.model, math.inf)
+        if seen.verdict.name == "loading" and lasted > self.guarded.longest_request:
+            seen.note(activity="stalled", detail=f"it has been loading for {duration(lasted)}")
+        return seen
 
     def _insist(self, seen: EngineExamination) -> None:
         """Engines show no progress, so a probe that is kept waiting waits out any real request."""
@@ -111,17 +129,26 @@ class EngineWard(Ward):
 
     def _unload(self) -> Health:
         self.seen.engine.unload(self.seen.loaded.name if self.seen.loaded else self.seen.model)
-        for _ in polling(UNLOADING, 0.3):
-            after = self._examination()
-            after.knock()
-            if after.verdict.name == "asleep":
-                return self._verify()
+        if self._leaves_the_list(UNLOADING):
+            return self._verify()
         health = self.seen.health()
         return replace(health, verdict=replace(health.verdict, reason="it stays loaded"))
 
     def _restart(self) -> Health:
         run(*self.guarded.restart, timeout=600)
+        self._leaves_the_list(self.node.stall_seconds)  # the command may only have set it going
         return self._verify()
+
+    def _leaves_the_list(self, patience: float) -> bool:
+        for _ in polling(patience, 0.3):
+            after = self._examination()
+            after.knock()
+            if (
+                after.verdict.name in ("asleep", "down", "loading")
+                and after.evidence.service != "silent"
+            ):
+                return True
+        return False
 
     def _verify(self) -> Health:
         """Load the model again if it was loaded, as its users had it, and ask it."""
@@ -144,4 +171,4 @@ class EngineWard(Ward):
 def _updated(use: Use | None, used: str | None) -> Use:
     if use and use.used == used:
         return use
-    return Use(used, time.monotonic(), use.asked if use else None)
+    return Use(used, time.monotonic(), use.asked if use else None, faulty=bool(use and use.faulty))

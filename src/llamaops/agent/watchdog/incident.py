@@ -37,6 +37,13 @@ def current() -> Incident | None:
     return keeping.load(FILE, Incident)
 
 
+def take_up_again() -> None:
+    """After the watchdog has given up, and the operator has refilled its budget."""
+    if (incident := current()) and "gave-up" in incident.announced:
+        announced = tuple(topic for topic in incident.announced if topic != "gave-up")
+        keeping.save(FILE, replace(incident, announced=announced, acting=True))
+
+
 class Incidents:
     def __init__(self, node: Node, courier: Courier) -> None:
         self.node, self.courier, self.open = node, courier, current()

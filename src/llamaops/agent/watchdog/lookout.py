@@ -1,5 +1,6 @@
 """Watching a running server's traffic, and asking it a question only when one is due."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -45,7 +46,7 @@ class Lookout:
         if not notes or notes.start != self.container.started_at:
             risk = eviction.risk(self.node, self.container, seen.api)
             notes = Notes(self.container.started_at, risk, time.monotonic())
-        self.notes = notes
+        self.notes, self._sleep = notes, self.container.number("--sleep-idle-seconds")
 
     def patrol(self, *, urgent: bool, warn: Callable[[str], None]) -> bool:
         """False if it leaves the examination with nothing to say."""
@@ -66,7 +67,7 @@ class Lookout:
 
     def _is_falling_asleep(self, log: Log) -> bool:
         """Even reading its counters would start its idle time anew. A hung server never sleeps."""
-        notes, sleep = self.notes, self.container.number("--sleep-idle-seconds")
+        notes, sleep = self.notes, self._sleep
         if not sleep or notes.busy or not notes.touched or log.last_step != notes.last_step:
             return False
         return time.monotonic() - notes.touched < sleep + 2 * self.node.interval + self.seen.stall
@@ -85,6 +86,7 @@ class Lookout:
                 work.slots or seen.api.slots(1),
                 tuple(answer for answer in log.answers if answer.task > probed),
                 work.counters.get("prompt_tokens_total", 0),
+                failures=sum(task > probed for task in log.failed),
             )
             traffic = suspicion.observe(
                 traffic, sight, seen.evidence.floor, self.node.runaway_tokens
@@ -110,20 +112,24 @@ class Lookout:
             traffic=traffic,
             idle_for=idle_for,
             asked_ago=asked_ago,
-            interval=self.node.probe_interval,
+            interval=math.inf if self._sleep else self.node.probe_interval,
         )
 
     def _investigate(self, warn: Callable[[str], None]) -> None:
         """Join the queue, so that the probe gets the first slot that is free."""
-        seen, found = self.seen, self.notes.traffic.suspicion
-        if found and not seen.is_open and found.kind != "limits":  # that can be a client's habit
+        seen, traffic, now = self.seen, self.notes.traffic, time.monotonic()
+        found, busy, rest = traffic.suspicion, not seen.is_open, now + self.node.probe_interval
+        if found and busy and now < traffic.no_queueing_until:
+            return
+        if found and busy and found.kind != "limits":  # that can be a client's habit
             warn(found.words)
         seen.note(activity=None)
         seen.quiz()
-        answered = any(map(is_right, seen.evidence.answers))
         seen.measure()
-        if found and (seen.verdict.name != "busy" or (answered and found.kind != "speed")):
-            until = 0 if seen.verdict.is_fault else time.monotonic() + self.node.probe_interval
-            self.notes = replace(self.notes, traffic=suspicion.dismiss(self.notes.traffic, until))
+        if found and seen.verdict.name != "busy":
+            traffic = suspicion.dismiss(traffic, until=rest)
+        elif found and any(map(is_right, seen.evidence.answers)):
+            traffic = replace(traffic, no_queueing_until=rest)  # the rest can wait for idleness
         elif found:
             warn(found.words)
+        self.notes = replace(self.notes, traffic=traffic)

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from .. import lock, progress, settings, standing
 from ..errors import Failure
 from ..probe.health import Health
-from ..release import record, recovery
+from ..release import record
 from ..settings import Node
 from . import budget, incident, journal, metrics, pause
 from .courier import Courier
@@ -30,7 +30,9 @@ def _ward(node: Node) -> Ward | None:
         return EngineWard(node, node.engine)
     from .stack_ward import StackWard
 
-    if recovery.PENDING.exists():
+    if record.PENDING.exists():
+        from ..release import recovery
+
         recovery.recover(node)
     return StackWard(node, release) if (release := record.current()) else None
 

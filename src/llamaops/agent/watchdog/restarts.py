@@ -10,7 +10,8 @@ from ..server import Container
 from ..system import read_text
 from . import keeping, metrics
 
-FILE = "last-start.json"
+FILE = "last-start.json"  # the last that was seen to have loaded
+CRASH_LOOP = 3
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,7 @@ def notice(container: Container) -> None:
         return
     keeping.save(FILE, Start(container.id, container.started_at, container.restarts))
     if container.restarts:
-        goes_on = (
-            before and before.container == container.id and before.restarts < container.restarts
-        )
-        times = container.restarts - (before.restarts if before and goes_on else 0)
+        times = _since(before, container)
         metrics.count("docker_restarts", times)
         _record("docker", container, _last_death(container) + f", {times} times" * (times > 1))
     elif read_text(server.STARTED) not in (None, container.started_at):
@@ -37,6 +35,21 @@ def notice(container: Container) -> None:
 
         suspects = ", ".join(others())
         _record("unknown", container, "started by hand" + (suspects and f", or by {suspects}"))
+
+
+def crash_loop(container: Container) -> str | None:
+    """A server that dies in each load looks, at any one moment, like one that is loading."""
+    before = keeping.load(FILE, Start)
+    times = 0 if before and before.time == container.started_at else _since(before, container)
+    if times < CRASH_LOOP:
+        return None
+    return f"Docker has restarted it {times} times, and it does not load: {_last_death(container)}"
+
+
+def _since(before: Start | None, container: Container) -> int:
+    if before and before.container == container.id and before.restarts < container.restarts:
+        return container.restarts - before.restarts
+    return container.restarts
 
 
 def _last_death(container: Container) -> str:

@@ -9,7 +9,6 @@ from ..errors import Failure
 from ..probe.examination import PATIENCE, Examination
 from ..probe.health import Health
 from ..programs import run
-from ..release import gate, recovery, stack
 from ..release.record import Release
 from ..settings import Node
 from . import casebook, restarts
@@ -28,9 +27,7 @@ class StackWard(Ward):
         if server.STOPPED.exists():
             _notice_a_start_by_hand()
         seen = self.seen
-        seen.look()
-        if seen.container and seen.evidence.service in ("ready", "asleep"):
-            restarts.notice(seen.container)
+        _look(seen)
         if seen.is_open and not Lookout(seen).patrol(urgent=urgent, warn=warn):
             return None
         if lock.holder("server") or seen.verdict.name == "busy":
@@ -43,7 +40,7 @@ class StackWard(Ward):
         if first.verdict.name == "down":
             time.sleep(DOCKERS_TURN)
         second = self._examination(haste(first))
-        second.look(PATIENCE)
+        _look(second, PATIENCE)
         second.quiz()
         second.measure()
         self.seen = first if still_stands(first, second) else second
@@ -84,6 +81,8 @@ class StackWard(Ward):
 
     def _restart(self) -> Health:
         """The verified release runs again, whatever has been done to the files on disk."""
+        from ..release import gate, recovery, stack  # a quiet pass does without these
+
         container = server.inspect()
         if container and not stack.not_served(self.node, container, self.release):
             with suppress(Failure):  # the verdict says why it has not started
@@ -98,6 +97,16 @@ class StackWard(Ward):
 
     def _examination(self, haste: float = 1) -> Examination:
         return Examination(self.node, self.release.baselines, haste)
+
+
+def _look(seen: Examination, patience: float = 0) -> None:
+    seen.look(patience)
+    if not seen.container:
+        return
+    if seen.evidence.service in ("ready", "asleep"):
+        restarts.notice(seen.container)
+    elif seen.verdict.name == "loading" and (words := restarts.crash_loop(seen.container)):
+        seen.note(process="exited", detail=words)
 
 
 def _notice_a_start_by_hand() -> None:

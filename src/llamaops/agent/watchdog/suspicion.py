@@ -16,7 +16,7 @@ KNOWN_CAPS = 16
 
 @dataclass(frozen=True)
 class Suspicion:
-    kind: Literal["runaway", "limits", "speed"]
+    kind: Literal["runaway", "limits", "speed", "errors"]
     words: str
     task: int = 0  # the answer that runs away
 
@@ -31,6 +31,7 @@ class Sight:
     slots: tuple[Slot, ...]
     answers: tuple[Finished, ...]  # to users, since the last probe
     prompt_tokens: float  # the server's count
+    failures: int = 0  # of users' requests, since the last probe
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Traffic:
     caps: tuple[int, ...] = ()  # token limits that clients have asked for
     speeds: tuple[float, ...] = ()  # of running answers, together, between passes
     suspicion: Suspicion | None = None  # stands until a probe settles it
+    no_queueing_until: float = 0  # a right answer has half settled it
     dismissed: dict[str, float] = field(default_factory=dict)  # and until when
 
 
@@ -54,6 +56,7 @@ def observe(traffic: Traffic, sight: Sight, floor: float, runaway: int) -> Traff
     )
     raised = (
         *_runaways(traffic.last, sight, runaway),
+        *[Suspicion("errors", "requests fail with a compute error")] * bool(sight.failures),
         *_limits(seen, sight),
         *_crawls(seen, sight, floor),
     )
@@ -64,7 +67,13 @@ def observe(traffic: Traffic, sight: Sight, floor: float, runaway: int) -> Traff
 def dismiss(traffic: Traffic, until: float) -> Traffic:
     """A probe has settled it. The same sign brings no other probe for a while."""
     settled = {traffic.suspicion.key: until} if traffic.suspicion else {}
-    return replace(traffic, suspicion=None, speeds=(), dismissed=traffic.dismissed | settled)
+    return replace(
+        traffic,
+        suspicion=None,
+        speeds=(),
+        no_queueing_until=0,
+        dismissed=traffic.dismissed | settled,
+    )
 
 
 def _growth(last: Sight | None, slot: Slot) -> int:

@@ -1,0 +1,60 @@
+"""Reading from Docker's socket. The watchdog does so at every pass, and the CLI would double its cost."""
+
+import http.client
+import json
+import socket
+from contextlib import closing
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from .errors import Exit, Failure, Problem
+
+SOCKET = "/var/run/docker.sock"
+PATIENCE = 30  # seconds
+LARGEST = 2**24
+
+
+def container(name: str) -> dict[str, Any] | None:
+    """As `docker inspect` gives it."""
+    status, body = _get(f"/containers/{quote(name, safe='')}/json")
+    if status not in (200, 404):
+        raise _silence(body.decode(errors="replace").strip())
+    return dict(json.loads(body)) if status == 200 else None
+
+
+def log(name: str, **window: str | int) -> str:
+    """Both streams, in order. Nothing if Docker does not have it."""
+    query = urlencode({"stdout": 1, "stderr": 1, **window})
+    try:
+        status, body = _get(f"/containers/{quote(name, safe='')}/logs?{query}")
+    except Failure:
+        return ""
+    return _unframed(body).decode(errors="replace") if status == 200 else ""
+
+
+def _unframed(body: bytes) -> bytes:
+    """Without a terminal, each piece has a head: its stream, three zeros, and its length."""
+    pieces, place = [], 0
+    while body[place + 1 : place + 4] == b"\0\0\0":
+        end = place + 8 + int.from_bytes(body[place + 4 : place + 8], "big")
+        pieces.append(body[place + 8 : end])
+        place = end
+    return b"".join(pieces) + body[place:]
+
+
+def _get(path: str) -> tuple[int, bytes]:
+    try:
+        with closing(http.client.HTTPConnection("docker")) as connection:
+            connection.sock = socket.socket(socket.AF_UNIX)
+            connection.sock.settimeout(PATIENCE)
+            connection.sock.connect(SOCKET)
+            connection.request("GET", path)
+            with connection.getresponse() as reply:
+                return reply.status, reply.read(LARGEST)
+    except (OSError, http.client.HTTPException) as error:
+        raise _silence(f"{SOCKET}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def _silence(words: str) -> Failure:
+    hint = "See `systemctl status docker`. If it is not installed, run provision."
+    return Failure(Exit.CHECK_FAILED, Problem("", "Docker does not answer", hint, (words,)))

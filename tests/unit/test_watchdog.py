@@ -1,0 +1,188 @@
+"""The watchdog's pure decisions."""
+
+import json
+import struct
+
+import gguf
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from llamaops.agent.gguf import model_keys
+from llamaops.agent.probe import log
+from llamaops.agent.probe.api import Slot, Workload
+from llamaops.agent.probe.log import Finished
+from llamaops.agent.probe.rivals import Contention
+from llamaops.agent.watchdog.alerts import Alert, webhook_request
+from llamaops.agent.watchdog.eviction import has_partial_memory
+from llamaops.agent.watchdog.lookout import is_due
+from llamaops.agent.watchdog.suspicion import Sight, Traffic, dismiss, observe
+
+# As build 9222 wrote it, across a restart of the container.
+RECORDED = """\
+0.09.430.771 I slot launch_slot_: id  0 | task 900 | processing task, is_child = 0
+0.00.430.911 I srv          main: server is listening on http://0.0.0.0:8089
+0.05.417.986 I slot print_timing: id  0 | task 277 |
+prompt eval time =      83.94 ms /    10 tokens (    8.39 ms per token,   119.14 tokens per second)
+       eval time =     200.00 ms /    20 tokens (   10.00 ms per token,   100.00 tokens per second)
+      total time =     293.51 ms /    30 tokens
+0.05.418.239 I slot      release: id  0 | task 277 | stop processing: n_tokens = 54, truncated = 1
+0.05.430.554 I slot get_availabl: id  0 | task -1 | selected slot by LCP similarity
+0.05.430.771 I slot launch_slot_: id  0 | task 298 | processing task, is_child = 0
+0.05.430.948 I srv  params_from_: Chat format: peg-native
+0.09.570.953 I srv  update_slots: all slots are idle"""
+
+
+def test_the_log_gives_this_starts_answers_and_its_last_step():
+    read = log.read(tuple(RECORDED.splitlines()))
+    assert (read.last_task, read.answers) == (298, (Finished(277, 20, 100, truncated=True),))
+    assert read.last_step.endswith("task 298 | processing task, is_child = 0")
+
+
+def test_a_compute_error_is_suspect_and_a_full_context_is_not():
+    said = "srv    send_error: task id = {}, error: {}".format
+    failed = log.read(
+        (said(4, "Compute error."), said(5, "Context size has been exceeded."))
+    ).failed
+    assert failed == (4,)
+    assert observe(Traffic(), Sight(0, (), (), 0, len(failed)), 10, 99).suspicion.kind == "errors"
+
+
+def test_a_growing_queue_is_not_progress():
+    def signs(requests, decoded):
+        return Workload(requests, (Slot(7, True, decoded=decoded),), {"n_decode_total": 1e6}).signs
+
+    assert signs(1, 5) == signs(9, 5) != signs(1, 6)
+
+
+def seen(*sights, traffic=None):
+    """Each sight is (slots, answers), half a minute after the one before. The floor is 10."""
+    traffic = traffic or Traffic()
+    for slots, answers in sights:
+        at = traffic.last.at + 30 if traffic.last else 0
+        traffic = observe(traffic, Sight(at, tuple(slots), tuple(answers), 0), 10, runaway=16384)
+    return traffic
+
+
+def running(*counts, **more):
+    return [([Slot(1, True, decoded=count, **more)], []) for count in counts]
+
+
+def finished(*tokens, speed=20, slots=1, truncated=False):
+    answers = [Finished(task, count, speed, truncated) for task, count in enumerate(tokens)]
+    return [([Slot(9, False, cap=256)] * slots, answers)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "sights"),
+    [
+        ("runaway", running(16000, 16600)),
+        ("runaway", running(1000, 1600, has_line_break=False)),
+        ("speed", running(10, 70, 130)),
+        ("speed", finished(40, 90, speed=2)),
+        ("limits", finished(256, 256, 256)),
+        ("limits", finished(900, 70, 300, truncated=True)),
+        (None, running(600, 1200, 1800)),
+        (None, running(10, 70)),
+        (None, running(20000, 20000, 20000)),  # a prompt, with the last answer's count
+        (None, running(0, 0, 0)),
+        (None, finished(40, 90, speed=6, slots=4)),
+        (None, finished(2, 3, 1, speed=2)),
+        (None, finished(256, 100, 256)),
+        (None, finished(256, 256)),
+    ],
+)
+def test_what_traffic_is_suspect(kind, sights):
+    found = seen(*sights).suspicion
+    assert (found and found.kind) == kind
+
+
+def test_a_suspicion_stands_until_dismissed_and_then_rests_for_a_while():
+    limits = finished(256, 256, 256)
+    traffic = seen(*limits, *finished())
+    assert traffic.suspicion
+    traffic = seen(*limits, traffic=dismiss(traffic, until=80))
+    assert not traffic.suspicion
+    assert seen(*limits, traffic=traffic).suspicion
+
+
+@given(st.lists(st.tuples(st.integers(1, 9000), st.floats(10, 200)), max_size=12))
+def test_answers_at_speed_that_end_by_themselves_are_never_suspect(answers):
+    done = [Finished(task, *answer) for task, answer in enumerate(answers)]
+    assert not seen(([Slot(1, False, cap=9001)], done)).suspicion
+
+
+@pytest.mark.parametrize(
+    ("careful", "traffic", "idle_for", "asked_ago", "due"),
+    [
+        (False, True, 0, 5, True),
+        (False, False, 900, 900, False),
+        (False, False, 1800, 1800, True),
+        (False, False, 0, None, True),
+        (True, True, 1799, 9000, False),
+        (True, True, 1800, 9000, True),
+        (True, False, 0, None, True),  # a fresh start has nothing cached
+        (True, True, 0, None, False),
+    ],
+)
+def test_when_a_probe_is_due(careful, traffic, idle_for, asked_ago, due):
+    times = {"idle_for": idle_for, "asked_ago": asked_ago, "interval": 1800}
+    assert is_due(careful=careful, traffic=traffic, **times) is due
+
+
+@pytest.mark.parametrize(
+    ("architecture", "key", "value", "partial"),
+    [
+        ("qwen35moe", "ssm.state_size", 128, True),
+        ("gemma4", "attention.sliding_window", 512, True),
+        ("phi3", "attention.sliding_window", 0, False),
+        ("llama", "attention.head_count", 9, False),
+    ],
+)
+def test_the_header_tells_a_hybrid_or_windowed_model(tmp_path, architecture, key, value, partial):
+    writer = gguf.GGUFWriter(tmp_path / "m.gguf", architecture)
+    writer.add_array("general.tags", ["a", "b"])
+    writer.add_uint32(f"{architecture}.{key}", value)
+    writer.add_token_list(["x"])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    assert has_partial_memory(model_keys(tmp_path / "m.gguf")) is partial
+
+
+@pytest.mark.parametrize("head", [b"", b"GGML", struct.pack("<4sIQQQ", b"GGUF", 3, 0, 1, 2**60)])
+def test_any_other_file_is_refused(tmp_path, head):
+    (tmp_path / "m").write_bytes(head)
+    with pytest.raises(ValueError, match=r"GGUF|header"):
+        model_keys(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("cores", "threads", "taken", "card", "explains"),
+    [
+        (6, 6, 1.0, 0, True),
+        (6, 6, 0.2, None, False),
+        (16, 6, 8.0, 0, False),
+        (16, 6, 0.0, 95, True),
+    ],
+)
+def test_what_explains_slowness(cores, threads, taken, card, explains):
+    assert bool(Contention(cores, threads, taken, card).explanation()) is explains
+
+
+def test_each_service_gets_its_own_form_and_a_models_words_stay_words():
+    alert = Alert(
+        "n\u00f6de", "began", "garbage", "@everyone <!channel> " + "?" * 5000, fix="Do it."
+    )
+
+    def body(form):
+        return json.loads(webhook_request(form, alert)[0])
+
+    assert body("json").items() >= {"node": "n\u00f6de", "event": "began", "fix": "Do it."}.items()
+    assert body("discord")["allowed_mentions"] == {"parse": []}
+    assert len(body("discord")["content"]) <= 2000
+    assert "&lt;!channel&gt;" in body("slack")["text"]
+    assert body("gotify").keys() == {"title", "message", "priority"}
+    text, headers = webhook_request("ntfy", alert)
+    assert text.endswith(b"Fix: Do it.")
+    assert headers == {"Title": "n?de: garbage", "Priority": "high", "Tags": "warning"}
