@@ -17,7 +17,7 @@ RESULTS = """\
 | Exit | Meaning |
 |---|---|
 | 0 | Done; the verdicts `ok`, `busy` and `asleep`; also `--check` with changes pending |
-| 1 | A check failed; any other verdict; Ctrl-C; Invoke's own usage errors |
+| 1 | A check failed; any other verdict; `provision` needs a reboot; Ctrl-C; Invoke's own usage errors |
 | 2 | Refused, and the server is unchanged: bad input, lock held, preflight failed, hand edit in the way |
 | 3 | The change failed and was rolled back; the old release answers |
 | 4 | The change failed, and the server is not healthy |
@@ -31,7 +31,9 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | From | Fields |
 |---|---|
 | A failure | `errors`, each with `place`, `cause`, `hint` and `details` |
-| `deploy`, `sync` | `changed` (a count), `changes` |
+| `deploy`, `sync`, `provision` | `changed` (a count), `changes`; from `provision` also `reboot_needed` |
+| `doctor` | `findings`, each with `layer`, `severity`, `message`, `fix` and `where`; with `--before-reboot`, `go` |
+| `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes` |
 | `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline` |
 | A release | `release`, `image`, `downtime` |
 | `validate-reboot` | `verdict`, `broken`, `links` |
@@ -65,7 +67,9 @@ def _tasks() -> Iterable[list[str]]:
         arguments = task.get_arguments()
         words = [name, *(argument.name.upper() for argument in arguments if argument.positional)]
         flags = [
-            a.name for a in arguments if not a.positional and a.name not in ("host", "inventory")
+            f"no-{a.name}" if a.default is True else a.name
+            for a in arguments
+            if not a.positional and a.name not in ("host", "inventory")
         ]
         yield [_code(" ".join(words)), " ".join(map(_flag, flags)), task.__doc__]
 

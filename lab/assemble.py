@@ -1,36 +1,36 @@
-"""Turning two copies of Debian into a Proxmox host and its guest."""
+"""Turning copies of Debian into a Proxmox host and its guest."""
 
 import os
 import shutil
-import stat
-import uuid
 from pathlib import Path
 
 from lab.layout import GUEST_ROOT, RECIPE, SSH_KEY
 from lab.shell import run
-from lab.standins import driver
-
-UNPRIVILEGED_OFFSET = 100_000
+from lab.standins import driver, installer, programs, templates
 
 # A program, and the function of lab/standins that plays it.
 PROGRAMS = {
-    "common": {"usr/bin/nvidia-smi": "nvidia_smi:main", "usr/local/bin/lab-fault": "faults:main"},
+    "common": {"usr/local/bin/lab-fault": "faults:main", "usr/local/bin/lab-hub": "hub:main"},
     "host": {
         "usr/sbin/pct": "pct:main",
+        "usr/bin/pveam": "templates:pveam",
         "usr/bin/pveversion": "pct:pveversion",
         "usr/local/bin/pve-guests": "guests:main",
         "usr/sbin/modprobe": "driver:modprobe",
-        "usr/bin/nvidia-modprobe": "driver:nvidia_modprobe",
+        "usr/sbin/modinfo": "installer:modinfo",
+        "usr/sbin/update-initramfs": "installer:update_initramfs",
         "usr/local/bin/lab-kernel": "driver:boot",
     },
     "guest": {
-        "usr/bin/nvidia-container-runtime-hook": "cuda:container_hook",
         "app/llama-server": "cuda:entrypoint",
-        "usr/local/bin/lab-hub": "hub:main",
-        "usr/local/bin/lab-inbox": "inbox:main",
         "app/model-runner": "engines:model_runner",
         "app/local-ai": "engines:local_ai",
+        "usr/local/bin/lab-inbox": "inbox:main",
     },
+}
+TOOLKIT = {
+    "usr/bin/nvidia-container-runtime-hook": "cuda:container_hook",
+    "usr/bin/nvidia-ctk": "installer:nvidia_ctk",
 }
 MASKED = {
     "common": (
@@ -45,65 +45,46 @@ MASKED = {
     "host": "docker.service docker.socket containerd.service",
     "guest": "systemd-modules-load.service",
 }
+BLACKLIST = "etc/modprobe.d/blacklist-nouveau.conf"
 
 
 def assemble(host: Path, debian: Path) -> None:
-    for root, role, name in ((host, "host", "pve"), (host / GUEST_ROOT, "guest", "llama")):
-        root.mkdir(parents=True)
-        run("tar", "--extract", "--numeric-owner", "--file", debian, "--directory", root)
-        _give_identity(root, name)
-        _add_standins(root, "common")
-        _add_standins(root, role)
-        driver.install_libraries(driver.VERSION, root)
-        shutil.copytree(RECIPE / "standins", root / "usr/local/lib/standins", ignore=_bytecode)
+    guest = host / GUEST_ROOT
+    for root, role, name in ((host, "host", "pve"), (guest, "guest", "llama")):
+        unpack(debian, root, role)
+        templates.give_identity(root, name, SSH_KEY.with_suffix(".pub"))
+        installer.install(root, driver.VERSION, "proprietary" if role == "host" else None)
         run("chroot", root, "python3", "-m", "compileall", "-q", "/usr/local/lib/standins")
+    (host / f"boot/vmlinuz-{os.uname().release}").touch()
+    for path in (host / BLACKLIST, host / driver.INITRAMFS.relative_to("/")):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("blacklist nouveau\n")
+    add_toolkit(guest, no_cgroups=True)
 
 
-def shift_owners(root: Path, offset: int) -> None:
-    """Move every file's owner, as Proxmox does when it unpacks an unprivileged container."""
-    for path in (root, *root.rglob("*")):
-        before = path.lstat()
-        owner, group = (id % UNPRIVILEGED_OFFSET + offset for id in (before.st_uid, before.st_gid))
-        os.lchown(path, owner, group)
-        if before.st_mode & (stat.S_ISUID | stat.S_ISGID):  # chown has cleared these
-            path.chmod(before.st_mode)
+def unpack(debian: Path, root: Path, role: str) -> None:
+    root.mkdir(parents=True)
+    run("tar", "--extract", "--numeric-owner", "--file", debian, "--directory", root)
+    for part in ("common", role):
+        _add_standins(root, part)
+    bytecode = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(RECIPE / "standins", root / "usr/local/lib/standins", ignore=bytecode)
 
 
-def _give_identity(root: Path, name: str) -> None:
-    (root / "etc/hostname").write_text(f"{name}\n")
-    (root / "etc/hosts").write_text(f"127.0.0.1 localhost {name}\n")
-    (root / "etc/resolv.conf").write_text("")
-    (root / "etc/machine-id").write_text(f"{uuid.uuid4().hex}\n")
-    for key in (root / "etc/ssh").glob("ssh_host_*"):
-        key.unlink()
-    for kind in ("ed25519", "ecdsa"):
-        run("ssh-keygen", "-t", kind, "-N", "", "-f", root / f"etc/ssh/ssh_host_{kind}_key")
-    (root / "root/.ssh").mkdir(mode=0o700, exist_ok=True)
-    shutil.copy(SSH_KEY.with_suffix(".pub"), root / "root/.ssh/authorized_keys")
+def add_toolkit(root: Path, *, no_cgroups: bool) -> None:
+    for program, target in TOOLKIT.items():
+        programs.write(root / program, target)
+    config = root / driver.TOOLKIT_CONFIG.relative_to("/")
+    config.parent.mkdir(parents=True, exist_ok=True)
+    setting = "no-cgroups = true" if no_cgroups else "#no-cgroups = false"
+    config.write_text(f"[nvidia-container-cli]\n{setting}\n")
 
 
 def _add_standins(root: Path, role: str) -> None:
-    run("rsync", "--recursive", "--links", f"{RECIPE / 'files' / role}/", root)
+    files = RECIPE / "files" / role
+    run("rsync", "--recursive", "--links", f"{files}/", root)
     for program, target in PROGRAMS[role].items():
-        module, function = target.split(":")
-        path = root / program
-        path.parent.mkdir(exist_ok=True)
-        path.unlink(missing_ok=True)
-        path.write_text(
-            "#!/usr/bin/python3 -IS\n"
-            "import sys\n"
-            "sys.path.append('/usr/local/lib')\n"
-            f"from standins.{module} import {function}\n"
-            f"sys.exit({function}(sys.argv[1:]))\n"
-        )
-        path.chmod(0o755)
-    units = [
-        unit.name for unit in (RECIPE / "files" / role).glob("usr/lib/systemd/system/*[!@].service")
-    ]
-    if units:
+        programs.write(root / program, target)
+    if units := [unit.name for unit in files.glob("usr/lib/systemd/system/*[!@].service")]:
         run("chroot", root, "systemctl", "enable", *units)
     run("chroot", root, "systemctl", "mask", *MASKED[role].split())
-
-
-def _bytecode(_folder: str, _names: list[str]) -> list[str]:
-    return ["__pycache__"]

@@ -1,15 +1,18 @@
 """Building the pristine lab: driver, container and Docker present, and no stack."""
 
 import hashlib
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab import downloads, image, machine
-from lab.assemble import UNPRIVILEGED_OFFSET, assemble, shift_owners
+from lab.assemble import assemble
 from lab.cache import cached
 from lab.layout import GUEST_ROOT, LIVE, RECIPE, SSH_KEY
 from lab.shell import run
+from lab.standins.guests import UNPRIVILEGED_OFFSET
+from lab.standins.templates import shift_owners
 
 LLAMA_BUILDS = ("9222", "8646")
 HUB_REPOSITORY = "srv/hub/lab/SmolLM2-135M-Instruct-GGUF"
@@ -28,7 +31,7 @@ def pristine() -> Path:
 
     recipe: list[str | Path] = [RECIPE / name for name in INGREDIENTS]
     recipe += [debian.parent.name, model.parent.name, *(path.name for path in llamas.values())]
-    recipe += [downloads.ollama().name, SSH_KEY.with_suffix(".pub")]
+    recipe += [downloads.ollama().name, os.uname().release, SSH_KEY.with_suffix(".pub")]
     title = "assembling the Proxmox host, its guest and the server's image"
     return cached("machine", recipe, title, lambda target: _make(target, debian, llamas, model))
 

@@ -3,14 +3,12 @@
 import re
 from pathlib import Path
 
-from lab import build, engines, layout, machine, prerequisites
-from lab.assemble import shift_owners
+from lab import build, engines, layout, machine, prerequisites, states
 from lab.shell import LabError, run, say, step
 
 SERVER_FAULTS = ("garbage", "wedge", "slow", "slow-boot", "slow-load", "crash", "cpu-fallback")
 HOST_FAULTS = ("uvm-missing", "major-moved", "gpu-off-bus")
 FAULTS = (*SERVER_FAULTS, "driver-mismatch", *HOST_FAULTS)
-GUEST_CONFIG = layout.LIVE / "var/lib/pve-cluster/files/nodes/pve/lxc/1004.conf"
 ORIGIN = layout.HOME / "live.origin"  # names the build that the live machine was copied from
 
 
@@ -31,15 +29,21 @@ def down() -> None:
     say("down")
 
 
-def reset(*, privileged: bool = False) -> None:
+def reset(*, privileged: bool = False, bare: bool = False, hand_built: bool = False) -> None:
+    if bare and (privileged or hand_built):
+        raise LabError("a bare host has no container\n  Give --bare alone.")
     _require_suitable_machine()
     machine.halt()
-    _restore(_pristine())
+    pristine = _pristine()
+    _restore(pristine)
     if privileged:
-        ORIGIN.unlink()
-        shift_owners(layout.LIVE / layout.GUEST_ROOT, 0)
-        GUEST_CONFIG.write_text(GUEST_CONFIG.read_text().replace("unprivileged: 1\n", ""))
+        states.make_privileged()
+    if bare:
+        states.make_bare(pristine)
     _boot()
+    if hand_built:
+        with step("building a stack by hand"):
+            states.build_by_hand()
 
 
 def fault(name: str) -> None:

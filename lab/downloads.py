@@ -1,6 +1,7 @@
 """The real programs that the lab is made of: Debian, llama.cpp, Ollama and a chat model."""
 
 import asyncio
+import shlex
 import tempfile
 from pathlib import Path
 
@@ -13,26 +14,50 @@ DEBIAN_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,python3,sudo,curl,procps,iproute2,iptables,"
     "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx,libfaketime,promtool"
 )
+TEMPLATE_PACKAGES = "systemd,systemd-sysv,dbus,openssh-server,procps,iproute2"
+ADDED_PACKAGES = "python3 curl ca-certificates docker.io docker-cli docker-compose docker-buildx"
 MODEL_FILE = "SmolLM2-135M-Instruct-Q8_0.gguf"
 
 
 def debian() -> Path:
     def make(target: Path) -> None:
-        run(
-            "mmdebstrap",
-            "--variant=minbase",
-            f"--include={DEBIAN_PACKAGES}",
-            '--aptopt=Acquire::Check-Valid-Until "false"',  # a caching mirror may lag
-            "--dpkgopt=force-unsafe-io",
-            "--dpkgopt=path-exclude=/usr/share/doc/*",
-            "--dpkgopt=path-exclude=/usr/share/locale/*",
-            "--format=tar",  # built in /tmp: apt's own user may not reach the checkout
-            DEBIAN_RELEASE,
-            target / "root.tar",
-        )
+        _bootstrap(target / "root.tar", DEBIAN_PACKAGES)
 
     title = "building a Debian 13 system (about a minute)"
     return cached("debian", [DEBIAN_RELEASE, DEBIAN_PACKAGES], title, make) / "root.tar"
+
+
+def template() -> Path:
+    """A folder with a smaller system as root.tar, and in packages/ all that `provision` adds to it."""
+
+    def make(target: Path) -> None:
+        (target / "packages").mkdir()
+        fetch = f"apt-get install --yes --download-only --no-install-recommends {ADDED_PACKAGES}"
+        _bootstrap(
+            target / "root.tar",
+            TEMPLATE_PACKAGES,
+            f"--customize-hook=APT_CONFIG=$MMDEBSTRAP_APT_CONFIG {fetch}",
+            f"--customize-hook=sync-out /var/cache/apt/archives {shlex.quote(f'{target}/packages')}",
+        )
+
+    recipe: list[str | Path] = [DEBIAN_RELEASE, TEMPLATE_PACKAGES, ADDED_PACKAGES]
+    return cached("template", recipe, "building a Debian 13 template (about a minute)", make)
+
+
+def _bootstrap(tar: Path, packages: str, *options: str) -> None:
+    run(
+        "mmdebstrap",
+        "--variant=minbase",
+        f"--include={packages}",
+        '--aptopt=Acquire::Check-Valid-Until "false"',  # a caching mirror may lag
+        "--dpkgopt=force-unsafe-io",
+        "--dpkgopt=path-exclude=/usr/share/doc/*",
+        "--dpkgopt=path-exclude=/usr/share/locale/*",
+        "--format=tar",  # built in /tmp: apt's own user may not reach the checkout
+        *options,
+        DEBIAN_RELEASE,
+        tar,
+    )
 
 
 def llama_cpp(build: str) -> Path:

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import tarfile
+from functools import partial
 from pathlib import Path
 
 from lab.shell import run
@@ -17,14 +18,21 @@ LINKS = ("bin", "lib", "lib64", "usr/bin/sh", "usr/bin/python3")
 def write_tar(target: Path, system: Path, llama: Path, model: Path) -> None:
     """Pack what the server needs from a root file system and a llama.cpp prefix."""
     with tarfile.open(target, "w") as tar:
+        add = partial(tar.add, filter=_as_root)
         for name in (*TREES, *LINKS):
-            tar.add(system / name, name)
+            add(system / name, name)
         for path in sorted({*TOOLS, *_system_libraries(system)}):
             real = run("chroot", system, "realpath", path).strip()
-            tar.add(system / real.lstrip("/"), re.sub(r"^/(usr/)?", "usr/", path))
+            add(system / real.lstrip("/"), re.sub(r"^/(usr/)?", "usr/", path))
         tar.add(llama / "bin/llama-server", "opt/llama.cpp/bin/llama-server")
         for name in sorted(_loaded_libraries(llama, model)):
-            tar.add((llama / "lib" / name).resolve(), f"opt/llama.cpp/lib/{name}")
+            add((llama / "lib" / name).resolve(), f"opt/llama.cpp/lib/{name}")
+
+
+def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    """An unprivileged guest's files have shifted owners."""
+    entry.uid = entry.gid = 0
+    return entry
 
 
 def _system_libraries(system: Path) -> set[str]:

@@ -9,6 +9,7 @@ HOME = CHECKOUT / ".lab"
 CACHE = HOME / "cache"
 LIVE = HOME / "live"  # the Proxmox host's root file system
 GUEST_ROOT = Path("var/lib/lxc/1004/rootfs")  # the guest's, within the host's
+GUEST_CONFIG = LIVE / "var/lib/pve-cluster/files/nodes/pve/lxc/1004.conf"
 
 SSH_CONFIG = HOME / "ssh_config"
 SSH_KEY = HOME / "id_ed25519"

@@ -35,8 +35,9 @@ def boot() -> None:
             pass_fds=listeners,
             start_new_session=True,
         )
-    for host in layout.SSH_PORTS:
-        wait_for(host)
+    wait_for("pve")
+    if layout.GUEST_CONFIG.exists():
+        wait_for("lxc1004")
 
 
 def wait_for(host: str) -> None:
@@ -74,8 +75,8 @@ def halt() -> None:
         raise LabError(f"processes in {cgroup} outlived SIGKILL")
 
 
-def ssh(host: str, command: str) -> str:
-    return run("ssh", "-F", layout.SSH_CONFIG, host, command, timeout=300)
+def ssh(host: str, command: str, stdin: str = "") -> str:
+    return run("ssh", "-F", layout.SSH_CONFIG, host, command, stdin=stdin.encode(), timeout=300)
 
 
 def _listen(port: int) -> socket.socket:
@@ -92,8 +93,10 @@ def _write_ssh_files() -> None:
     roots = {"pve": layout.LIVE, "lxc1004": layout.LIVE / layout.GUEST_ROOT}
     config, known = "", ""
     for host, port in layout.SSH_PORTS.items():
-        kind, key, *_ = (roots[host] / "etc/ssh/ssh_host_ed25519_key.pub").read_text().split()
-        known += f"[127.0.0.1]:{port} {kind} {key}\n"
+        for file in roots[host].glob(
+            "etc/ssh/ssh_host_ed25519_key.pub"
+        ):  # a bare host has no guest
+            known += f"[127.0.0.1]:{port} {' '.join(file.read_text().split()[:2])}\n"
         config += f"Host {host}\n  HostName 127.0.0.1\n  Port {port}\n"
     layout.KNOWN_HOSTS.write_text(known)
     layout.SSH_CONFIG.write_text(

@@ -14,6 +14,7 @@ PACKAGES = {
     "ca-certificates": "/etc/ssl/certs/ca-certificates.crt",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
     "gpg": "gpg",
+    "gpg-agent": "gpg-agent",
     "iproute2": "ip",
     "mmdebstrap": "mmdebstrap",
     "mount": "mount",

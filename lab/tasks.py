@@ -35,13 +35,22 @@ def down(context: Context) -> None:
         control.down()
 
 
-@task(auto_shortflags=False, help={"privileged": "Make lxc1004 a privileged container."})
-def reset(context: Context, privileged: bool = False) -> None:
+@task(
+    auto_shortflags=False,
+    help={
+        "privileged": "Make lxc1004 a privileged container.",
+        "bare": "Leave a host with no driver and no container, for `provision`.",
+        "hand_built": "Add a running stack that was built by hand, for `adopt`.",
+    },
+)
+def reset(
+    context: Context, privileged: bool = False, bare: bool = False, hand_built: bool = False
+) -> None:
     """Return the lab to before the first deploy: driver, container and Docker, and no stack."""
     with _plain_errors(context):
         from lab import control
 
-        control.reset(privileged=privileged)
+        control.reset(privileged=privileged, bare=bare, hand_built=hand_built)
 
 
 @task(auto_shortflags=False)

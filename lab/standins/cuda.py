@@ -4,8 +4,9 @@ import ctypes
 import os
 import signal
 import sys
+from pathlib import Path
 
-from . import card
+from . import card, driver
 
 SERVER = "/opt/llama.cpp/bin/llama-server"
 PR_SET_PDEATHSIG = 1
@@ -44,4 +45,11 @@ def container_hook(_argv: list[str]) -> str | None:
     sys.stdin.read()
     if trouble := card.nvml_trouble():
         return f"nvidia-container-cli: initialization error: nvml error: {trouble[1]}"
+    unprivileged = Path("/proc/self/uid_map").read_text().split()[1] != "0"
+    if unprivileged and "\nno-cgroups = true" not in driver.TOOLKIT_CONFIG.read_text():
+        return (
+            "nvidia-container-cli: mount error: failed to add device rules: unable to find any "
+            "existing device filters attached to the cgroup: "
+            "bpf_prog_query(BPF_CGROUP_DEVICE) failed: operation not permitted"
+        )
     return None

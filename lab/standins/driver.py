@@ -18,6 +18,10 @@ DEVICES = Path("/run/lab/devices")
 FRONTEND_MAJOR = 195
 OFF_THE_BUS = MODULES / "nvidia/off-the-bus"  # gone with the module, at a reboot
 MOVED_MAJOR = Path("/var/lib/lab-uvm-major")
+INITRAMFS = Path("/boot/initrd.img")
+CARD = Path("/sys/bus/pci/devices/0000:01:00.0")
+GTX_1060 = {"vendor": "0x10de", "device": "0x1c03", "class": "0x030000"}
+TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 NVML = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
 
 
@@ -26,8 +30,14 @@ def boot(argv: list[str]) -> None:
     if argv == ["mount"]:
         DEVICES.parent.mkdir(exist_ok=True)
         DEVICES.write_text(Path("/proc/devices").read_text())
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", MODULES], check=True)
+        for folder in (MODULES, Path("/sys/bus")):
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder], check=True)
         subprocess.run(["mount", "--bind", DEVICES, "/proc/devices"], check=True)
+        CARD.mkdir(parents=True)
+        for name, value in GTX_1060.items():
+            (CARD / name).write_text(f"{value}\n")
+        if "blacklist nouveau" not in INITRAMFS.read_text():
+            (MODULES / "nouveau").mkdir()
         return
     for listing in filter(Path.exists, sorted(Path("/etc/modules-load.d").glob("*.conf"))):
         for name in re.findall(r"^\s*(\w[\w-]*)", listing.read_text(), re.MULTILINE):
@@ -36,24 +46,36 @@ def boot(argv: list[str]) -> None:
 
 def modprobe(argv: list[str]) -> int:
     for name in (word.replace("-", "_") for word in argv if not word.startswith("-")):
-        if name not in ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm"):
+        if (
+            name not in ("nvidia", "nvidia_uvm", "nvidia_modeset", "nvidia_drm")
+            or not module_file().exists()
+        ):
             print(f"modprobe: FATAL: Module {name} not found", file=sys.stderr)
+            return 1
+        if (MODULES / "nouveau").exists():
+            print(f"modprobe: ERROR: could not insert '{name}': No such device", file=sys.stderr)
             return 1
         _load("nvidia")
         _load(name)
     return 0
 
 
-def nvidia_modprobe(argv: list[str]) -> None:
+def nvidia_modprobe(argv: list[str]) -> int:
     """With -u, `-c` names a UVM minor, so `-u -c 0` does not make /dev/nvidia0."""
     minors = [int(value) for flag, value in pairwise(argv) if flag == "-c"]
-    modprobe(["nvidia_uvm" if "-u" in argv else "nvidia"])
+    if modprobe(["nvidia_uvm" if "-u" in argv else "nvidia"]):
+        return 1
     for minor in minors:
         if "-u" in argv:
             _make_node("nvidia-uvm", _majors()["nvidia-uvm"], minor)
             _make_node("nvidia-uvm-tools", _majors()["nvidia-uvm"], minor + 1)
         else:
             _make_node("nvidiactl" if minor == 255 else f"nvidia{minor}", FRONTEND_MAJOR, minor)
+    return 0
+
+
+def module_file(kernel: str | None = None) -> Path:
+    return Path("/lib/modules", kernel or os.uname().release, "updates/dkms/nvidia.ko")
 
 
 def install_libraries(version: str, root: Path = Path("/")) -> None:
@@ -94,7 +116,7 @@ def _load(name: str) -> None:
     if (MODULES / name).exists():
         return
     (MODULES / name).mkdir()
-    (MODULES / name / "version").write_text(f"{VERSION}\n")
+    (MODULES / name / "version").write_text(f"{module_file().read_text().split()[1]}\n")
     if name == "nvidia":
         _register(FRONTEND_MAJOR, "nvidia")
         _register(FRONTEND_MAJOR, "nvidiactl")

@@ -1,7 +1,8 @@
 """A model hub with Hugging Face's addresses, serving /srv/hub/OWNER/REPO on the guest's loopback.
 
 Beside a repository's files, `.token` makes it private and `.rate` limits it to so many bytes a
-second. It also lists the refs of a llama.cpp repository, as a git server would.
+second. It also lists the refs of a llama.cpp repository, as a git server would, and serves NVIDIA's
+installers of any version, /srv/mirror, and the Docker registry in that.
 """
 
 import functools
@@ -14,7 +15,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from . import programs
+
 ROOT = Path("/srv/hub")
+MIRROR = Path("/srv/mirror")
 REPOSITORY = r"(\w[\w.-]*/\w[\w.-]*)"
 PIECE = 1 << 20
 
@@ -40,9 +44,34 @@ def _tree(repository: Path) -> list[dict[str, object]]:
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = unquote(urlsplit(self.path).path)
+        installer = re.fullmatch(r"/nvidia/([\d.]+)/NVIDIA-Linux-x86_64-\1\.run", path)
         if path == "/llama.cpp.git/info/refs":
             self._send_file(ROOT / "git-refs", ROOT / ".rate")
-            return
+        elif installer:
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(programs.script("installer", "main", installer[1]).encode())
+        elif path.startswith(("/v2/", "/mirror/")):
+            self._serve_mirror(path)
+        else:
+            self._serve_models(path)
+
+    def do_HEAD(self) -> None:
+        self._reply(405, {})
+
+    def _serve_mirror(self, path: str) -> None:
+        image = re.fullmatch(r"/v2/library/llama-lab/(manifests|blobs)/([\w:]+)", path)
+        file = MIRROR / "registry" / image[2] if image else Path("/srv" + path).resolve()
+        if path == "/v2/":
+            self._reply(200, {})
+        elif not (file.is_relative_to(MIRROR) and file.is_file()):
+            self._reply(404, {})
+        elif image and image[1] == "manifests":
+            self._send_file(file, ROOT / ".rate", "application/vnd.oci.image.manifest.v1+json")
+        else:
+            self._send_file(file, ROOT / ".rate")
+
+    def _serve_models(self, path: str) -> None:
         request = re.fullmatch(rf"/api/models/{REPOSITORY}/(refs|tree)(.*)", path) or re.fullmatch(
             rf"/{REPOSITORY}/(resolve)/\w+/(.+)", path
         )
@@ -73,11 +102,12 @@ class Hub(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(document).encode())
 
-    def _send_file(self, path: Path, rate: Path) -> None:
+    def _send_file(self, path: Path, rate: Path, kind: str = "application/octet-stream") -> None:
         size = path.stat().st_size
         wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
         start = int(wanted[1]) if wanted else 0
         self.send_response(206 if wanted else 200)
+        self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(size - start))
         if wanted:
             self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")

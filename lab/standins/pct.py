@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import guests, pveconf
+from . import guests, pveconf, templates
 from .guests import PveError
 
 APPLIED_LIVE = r"onboot|startup|hostname|tags|protection|cores|memory|swap|net\d+"
@@ -21,8 +21,12 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def pveversion(_argv: list[str]) -> None:
-    print(f"pve-manager/9.0.11/3bf5476b8a4699e2 (running kernel: {os.uname().release})")
+def pveversion(argv: list[str]) -> None:
+    if "--verbose" in argv:
+        print("pve-manager: 9.0.11 (running version: 9.0.11/3bf5476b8a4699e2)")
+        print("lxc-pve: 6.0.5-3\npve-container: 6.0.13")
+    else:
+        print(f"pve-manager/9.0.11/3bf5476b8a4699e2 (running kernel: {os.uname().release})")
 
 
 def _dispatch(argv: list[str]) -> None:
@@ -39,10 +43,20 @@ def _dispatch(argv: list[str]) -> None:
             print(pveconf.Section([], live.options | pending.options, live.raw).text(), end="")
         case ["set", vmid, *words]:
             _set(vmid, _options(words))
+        case ["create", vmid, template, *words]:
+            templates.create(vmid, template, _options(words))
+        case ["resize", vmid, "rootfs", size]:
+            _resize(vmid, size)
         case ["unlock", vmid]:
             sections = guests.read(vmid)
             sections[""].options.pop("lock", None)
             guests.save(vmid, sections)
+        case _:
+            _run_or_stop(argv)
+
+
+def _run_or_stop(argv: list[str]) -> None:
+    match argv:
         case ["start", vmid]:
             guests.start(vmid)
         case ["stop", vmid]:
@@ -75,7 +89,7 @@ def _list() -> None:
     rows = [("VMID", "Status", "Lock", "Name")]
     for vmid in guests.vmids():
         options = guests.read(vmid)[""].options
-        rows.append((vmid, _state(vmid), options.get("lock", ""), options["hostname"]))
+        rows.append((vmid, _state(vmid), options.get("lock", ""), options.get("hostname", "")))
     for row in rows if len(rows) > 1 else []:
         print("{:<10} {:<10} {:<12} {:<20}".format(*row))
 
@@ -84,6 +98,16 @@ def _options(words: list[str]) -> dict[str, str]:
     if len(words) % 2 or not all(word.startswith("-") for word in words[::2]):
         raise PveError("400 Parameter verification failed.")
     return {key.lstrip("-"): value for key, value in zip(words[::2], words[1::2], strict=True)}
+
+
+def _resize(vmid: str, size: str) -> None:
+    guests.refuse_if_locked(vmid)
+    sections = guests.read(vmid)
+    volume, _, old = sections[""].options["rootfs"].partition(",size=")
+    if int(size.rstrip("G")) < int(old.rstrip("G")):
+        raise PveError("unable to shrink disk size")
+    sections[""].options["rootfs"] = f"{volume},size={size}"
+    guests.save(vmid, sections)
 
 
 def _set(vmid: str, changes: dict[str, str]) -> None:

@@ -1,6 +1,6 @@
 # On the node: the agent, and what it needs to work alone.
 resources:
-  - name: The agent's state, which also marks the stack as ours
+  - name: The agent's state
     directory:
       path: "{{ agent_state }}"
       mode: "0700"
@@ -12,7 +12,7 @@ resources:
       mode: "0755"
       show: checksum
 
-  - name: The agent's settings
+  - name: The agent's settings, which also mark the stack as ours
     file:
       path: "{{ agent_settings_path }}"
       content: "{{ agent_settings }}"

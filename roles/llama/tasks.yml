@@ -11,18 +11,3 @@ resources:
       template: env/secrets.env.j2
       mode: "0600"
       show: secret
-
-  - name: The units that start the stack and check its speed
-    loop: [llama-compose.service, llama-postboot-restart.service]
-    file:
-      path: "/etc/systemd/system/{{ item }}"
-      template: "systemd/{{ item }}.j2"
-
-  - name: Start the stack at boot
-    unit:
-      name: llama-compose.service
-
-  - name: Check its speed after each boot
-    unit:
-      name: llama-postboot-restart.service
-      started: false

@@ -38,3 +38,20 @@ def test_a_privileged_guest_gains_the_gpu_in_either_style(lab):
     )  # starting a stopped guest disrupts nothing
     assert "dev2: /dev/nvidia-uvm,mode=0666" in lab.pve("pct set 1004 --cores 4; pct config 1004")
     assert inv("deploy", "--json").json["changed"] == 0
+
+
+def test_a_config_that_someone_changes_meanwhile_is_refused(deployed):
+    before = deployed.pve(f"cat {CONFIG}")
+    deployed.pve.put(CONFIG, before.replace("c 510:*", "c 234:*"))
+    # Proxmox's lock is held until the agent waits for it, and the config is then edited.
+    lock = "/run/lock/lxc/pve-config-1004.lock"
+    waited_for = f"ls -l /proc/$(pgrep -f llamaops.agent.ready | head -1)/fd | grep -q {lock}"
+    deployed.pve.put(
+        "/run/meanwhile",
+        f"for i in $(seq 300); do {waited_for} && break; sleep 0.1; done\n"
+        f"echo 'tags: new' >> {CONFIG}\n",
+    )
+    deployed.pve(f"mkdir -p /run/lock/lxc; systemd-run --collect flock {lock} sh /run/meanwhile")
+    assert "someone else changed it" in inv("deploy", "--yes", code=2).err
+    assert "510" not in deployed.pve(f"cat {CONFIG}")
+    deployed.pve.put(CONFIG, before)

@@ -17,7 +17,7 @@ def test_after_a_host_reboot_the_server_answers_and_nothing_is_restarted(deploye
     before = deployed.pve(BOOT_ID), deployed.node(BOOT_ID)
     result = inv("validate-reboot", "--reboot", "host", "--yes", "--json").json
     assert (result["verdict"], result["broken"]) == ("ok", None)
-    assert [link["name"] for link in result["links"]][::17] == ["kernel modules", "speed"]
+    assert [link["name"] for link in result["links"]][::18] == ["card", "speed"]
     assert deployed.pve(BOOT_ID) != before[0]
     assert deployed.node(BOOT_ID) != before[1]
     assert "left alone: ok" in deployed.node(POSTBOOT)

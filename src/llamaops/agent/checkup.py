@@ -1,9 +1,10 @@
 """The node's health, on request."""
 
-from . import lock, settings
+from . import lock, server, settings
 from .engines import rounds
 from .probe.examination import PATIENCE, Examination
 from .probe.health import Health
+from .programs import ANY_STATUS, run
 from .release import gate, record
 
 
@@ -22,3 +23,14 @@ def verify() -> Health:
     """After a start: waits for the load, and insists on an answer."""
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
         return gate.verify(settings.installed(), record.baselines())
+
+
+def revive() -> Health:
+    """After work below the server, which may have left it unable to start until now."""
+    node = settings.installed()
+    with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
+        container = server.inspect()
+        if not (container and container.running) and not server.was_stopped(container):
+            server.start(node)
+            run("systemctl", "start", "--no-block", "llama-compose.service", accept=ANY_STATUS)
+        return gate.verify(node, record.baselines())

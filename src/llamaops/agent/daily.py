@@ -12,6 +12,8 @@ from .system import write_text
 def stop(who: str, now: bool) -> None:
     """The server stays stopped, through reboots and the watchdog, until a command starts it."""
     node, purpose = settings.installed(), f"stop by {who}"
+    if server.is_inherited():
+        raise refusal("", "the server is still the hand-built one", "Stop it as you used to.")
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
         if not now:
             handover.drain(node)

@@ -38,6 +38,15 @@ def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
         yield
 
 
+def await_free(scope: Scope) -> None:
+    """An agent whose operator has gone still finishes its step."""
+    remind = Reminder("waiting", every=5)
+    for _ in polling(LONG_WAIT, 0.2):
+        if not (name := holder(scope)):
+            return
+        remind(f"for {name}")
+
+
 def holder(scope: Scope) -> str | None:
     try:
         with (RUNTIME / f"{scope}.lock").open() as file:

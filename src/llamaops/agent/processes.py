@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,8 +53,16 @@ def beside(first: int) -> Processes:
 
 def named(program: str) -> Processes:
     """Those of a program, and all that they have started."""
+    return _with_descendants(lambda _, name: name == program)
+
+
+def below(first: int) -> Processes:
+    return _with_descendants(lambda pid, _: pid == first)
+
+
+def _with_descendants(is_wanted: Callable[[int, str], bool]) -> Processes:
     stats = {pid: fields for pid in _all() if (fields := _stat(pid))}
-    found = [pid for pid, fields in stats.items() if fields[0] == program]
+    found = [pid for pid, fields in stats.items() if is_wanted(pid, fields[0])]
     for parent in found:
         found += [pid for pid in stats if stats[pid][2] == str(parent) and pid not in found]
     return Processes(tuple(found))

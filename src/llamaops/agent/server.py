@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from . import disk, dockerd
+from . import disk, dockerd, store
 from .processes import Processes, beside
 from .profile.command import local_address
 from .programs import Ran, run
@@ -21,6 +21,14 @@ GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the fir
 STOPPED = STATE / "stopped"  # the operator ran `stop`
 # Exists if the agent started the server in this boot, and has not stopped it. Holds that start's time.
 STARTED = RUNTIME / "started"
+
+INHERITED = STATE / "inherited.json"  # exists while the server is a hand-built stack's
+
+
+@dataclass(frozen=True)
+class Inherited:
+    container: str
+    env: dict[str, str] = field(repr=False)  # where it listens, and its key, in a profile's words
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,18 @@ def redact(text: str, keys: str) -> str:
     return text
 
 
-def inspect(name: str = CONTAINER) -> Container | None:
+def is_inherited() -> bool:
+    return INHERITED.exists()
+
+
+def inspect() -> Container | None:
+    if inherited := store.load(INHERITED, Inherited):
+        container = named(inherited.container)
+        return container and replace(container, env=inherited.env)
+    return named(CONTAINER)
+
+
+def named(name: str) -> Container | None:
     if not (found := dockerd.container(name)):
         return None
     state = found["State"]
@@ -166,7 +185,10 @@ def remove() -> None:
     """
     STARTED.unlink(missing_ok=True)
     ours = (f"--filter=name={CONTAINER}$", f"--filter=label=com.docker.compose.project={PROJECT}")
-    if ids := run("docker", "ps", "--all", "--quiet", *ours).out.split():
+    ids = run("docker", "ps", "--all", "--quiet", *ours).out.split()
+    if is_inherited() and (theirs := inspect()):
+        ids = [theirs.id, *(id for id in ids if not theirs.id.startswith(id))]
+    if ids:
         # A dead runner's removal of the same container may still be under way, so try again.
         for left in polling(60, 0.5):
             accept = (0, 1) if left > 2 else (0,)

@@ -2,19 +2,22 @@
 
 from invoke import Collection, Program
 
-from llamaops.cli import change, daily, look, verify, watchdog
+from llamaops.cli import change, daily, look, setup, verify, watchdog
 
 
 def collection() -> Collection:
     tasks = Collection()
-    for module in (change, daily, look, verify):
+    for module in (change, daily, look, setup, verify):
         for task in Collection.from_module(module).tasks.values():
             tasks.add_task(task)
     tasks.add_collection(Collection.from_module(watchdog))
     return tasks
 
 
+namespace = collection()  # what an operator's one-line tasks.py imports
+
+
 def main() -> None:
     from importlib.metadata import version
 
-    Program(version("llamaops"), collection(), name="llamaops", binary="llamaops").run()
+    Program(version("llamaops"), namespace, name="llamaops", binary="llamaops").run()

@@ -1,11 +1,13 @@
-"""How a deploy, its preview and a sync read."""
+"""How a deploy, a provision, their previews and a sync read."""
 
+from llamaops.agent.errors import Exit
 from llamaops.agent.progress import Event, duration
 from llamaops.agent.resources.converge import Outcome
 from llamaops.cli.reports import tell_health
 from llamaops.cli.terminal import Result, Terminal
 from llamaops.config.inventory import Host
 from llamaops.operations.deploy import Deployed
+from llamaops.operations.provision import Provisioned
 
 
 def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: bool) -> Result:
@@ -18,8 +20,26 @@ def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: 
         if unchanged := sum(not outcome.differences for outcome in outcomes):
             terminal.tell(host, Event("ok", f"{unchanged} resource{'s' * (unchanged > 1)}"))
     if found.skipped:
-        terminal.tell(node.name, Event("skipped", "it is stopped, so it cannot be looked at"))
+        terminal.tell(node.name, Event("skipped", f"it cannot be looked at: {found.skipped}"))
     return _close(terminal, found, "to change", {})
+
+
+def tell_provisioned(
+    terminal: Terminal, node: Host, done: Provisioned, *, check: bool, with_diff: bool
+) -> Result:
+    host = node.settings.lxc_host or node.name
+    if done.reboot:
+        then = "Reboot it and run provision again, or pass --reboot."
+        terminal.tell(host, Event("reboot", f"is needed: {done.reboot}", () if check else (then,)))
+    if check:
+        result = tell_preview(terminal, node, done, with_diff=with_diff)
+    else:
+        fields = (
+            tell_health(terminal, node.name, done.health, "verified").fields if done.health else {}
+        )
+        result = _close(terminal, done, "changed", fields)
+    code = Exit.CHECK_FAILED if done.reboot and not check else Exit.OK
+    return Result(result.fields | {"reboot_needed": bool(done.reboot)}, code)
 
 
 def tell_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:

@@ -1,12 +1,16 @@
 """How results read, as lines and as JSON fields."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.probe.health import Health
 from llamaops.agent.progress import Event, duration
 from llamaops.agent.release.change import Done
 from llamaops.cli.terminal import Result, Terminal
+
+if TYPE_CHECKING:
+    from llamaops.operations.doctor import Diagnosis
 
 
 def health_fields(health: Health) -> dict[str, Any]:
@@ -43,6 +47,30 @@ def tell_done(terminal: Terminal, host: str, done: Done) -> Result:
     return Result(
         fields | {"release": done.release, "image": done.image, "downtime": done.downtime}
     )
+
+
+def tell_diagnosis(
+    terminal: Terminal, host: str, found: "Diagnosis", *, before_reboot: bool
+) -> Result:
+    findings = found.of("reboot") if before_reboot else found.findings
+    faulty = {finding.layer for finding in findings if finding.severity != "advice"}
+    for layer, words in found.sound.items():
+        if layer not in faulty:
+            terminal.tell(host, Event("ok", f"{layer}: {words}"))
+    for finding in findings:
+        lead = "will break at reboot: " if finding.severity == "reboot" else ""
+        fix = f"On {finding.where}: {finding.fix}"
+        terminal.tell(
+            host, Event(finding.severity, f"{finding.layer}: {lead}{finding.message}", (fix,))
+        )
+    fields: dict[str, Any] = {"findings": wire.encode(findings)}
+    if before_reboot:
+        fields["go"] = not faulty
+        terminal.line("No-go: mend that before you reboot." if faulty else "Go.")
+    elif not faulty:
+        terminal.line("Nothing is broken.")
+    verdict = {"verdict": found.health.verdict.name} if found.health else {}
+    return Result(fields | verdict, Exit.CHECK_FAILED if faulty else Exit.OK)
 
 
 def tell_plainly(terminal: Terminal, host: str, status: str, text: str) -> Result:

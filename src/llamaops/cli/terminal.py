@@ -14,7 +14,7 @@ from llamaops.agent.progress import Event
 
 STYLES = {
     **dict.fromkeys(("ok", "verified", "restored", "rebooted"), "green"),
-    **dict.fromkeys(("changed", "pending", "note", "kept"), "yellow"),
+    **dict.fromkeys(("changed", "pending", "note", "kept", "advice", "reboot"), "yellow"),
     **dict.fromkeys(
         ("broken", "garbage", "wedged", "slow", "down", "gpu-lost", "cpu-fallback"), "red"
     ),
@@ -101,6 +101,18 @@ class Terminal:
             return _attended() and click.confirm(question, err=True)
         except click.Abort:
             return False
+
+    def ask(self, question: str, default: str = "") -> str:
+        import click
+
+        if not _attended():
+            return default
+        try:
+            return str(
+                click.prompt(question, default, show_default=bool(default), err=True)
+            ).strip()
+        except click.Abort:
+            raise refusal("", "no answer was given", "Nothing was changed.") from None
 
     def password(self, prompt: str) -> str | None:
         import click

@@ -69,6 +69,42 @@ def validate_reboot(
 
 @command(
     writes=False,
+    before_reboot="Only give a go or a no-go for the kernel that will boot next.",
+    bundle="Also write a support archive (.tar.gz) with no secrets.",
+)
+def doctor(
+    terminal: Terminal,
+    host: str | None = None,
+    before_reboot: bool = False,
+    bundle: str | None = None,
+    inventory: str | None = None,
+    json: bool = False,
+) -> Result:
+    """Check upward from the card to the speed, and give the fix for the first layer that is broken."""
+    from pathlib import Path
+
+    from llamaops.agent.errors import refusal
+    from llamaops.cli.nodes import on_each
+    from llamaops.cli.reports import tell_diagnosis
+    from llamaops.operations.doctor import Doctor
+
+    def action(run: Run, node: Host) -> Result:
+        archive = Path(bundle).expanduser() if bundle else None
+        if archive and (archive.exists() or not archive.parent.is_dir()):
+            cause = "exists already" if archive.exists() else "is in no folder that exists"
+            raise refusal(str(archive), cause, "Name a new file, for one node at a time.")
+        doctor = Doctor(run, node, before_reboot=before_reboot)
+        result = tell_diagnosis(terminal, node.name, doctor.examine(), before_reboot=before_reboot)
+        if archive:
+            doctor.write_bundle(archive)
+            terminal.line(f"Wrote {archive}. It holds no secrets, but does name your hosts.")
+        return result
+
+    return on_each(terminal, inventory, host, action, go_on=True)
+
+
+@command(
+    writes=False,
     url="The server's address. An API key is read from LLAMA_API_KEY.",
     timeout="Seconds to wait for an answer. Default: 60.",
     model="The model to ask for, on a server that has several.",

@@ -1,7 +1,7 @@
 """The inventory: its Proxmox hosts and its nodes, checked."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,9 @@ class Host:
     def through_pct(self) -> bool:
         return bool(self.settings.lxc_host and not self.settings.ansible_host)
 
+    def by_way_of_pct(self) -> "Host":
+        return replace(self, settings=self.settings.model_copy(update={"ansible_host": None}))
+
     @property
     def target(self) -> Target:
         settings = self.settings
@@ -51,6 +54,15 @@ class Inventory:
     proxmox: dict[str, Host]
     nodes: dict[str, Host]
     groups: Groups
+
+    def moved_to(self, root: Path) -> "Inventory":
+        """As if it lay in an operator's folder, which need not exist yet."""
+        folder = Folder(root / "inventory")
+        proxmox, nodes = (
+            {name: replace(host, folder=folder) for name, host in hosts.items()}
+            for hosts in (self.proxmox, self.nodes)
+        )
+        return Inventory(folder.inventory / self.path.name, proxmox, nodes, self.groups)
 
     def host_of(self, node: Host) -> Host | None:
         return self.proxmox.get(node.settings.lxc_host or "")

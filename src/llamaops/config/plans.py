@@ -117,8 +117,14 @@ def for_node(node: Host, offered: Offer, kept: settings.Secrets, *, force: bool 
         | _agent(node, replace(kept, api_key=""))
         | {"api_key": kept.api_key}
     )
-    names = ("agent", "llama", "sync", "watchdog", *node.settings.llama_extra_roles)
+    names = ("agent", "llama", "boot", "sync", "watchdog", *node.settings.llama_extra_roles)
     return roles.plan(node.folder, names, node.variables | decided)
+
+
+def for_takeover(node: Host, kept: settings.Secrets) -> Plan:
+    """What a release needs, and no more: none of it touches a hand-built stack."""
+    decided = _agent(node, replace(kept, api_key="")) | {"api_key": kept.api_key}
+    return roles.plan(node.folder, ("agent", "llama"), node.variables | decided)
 
 
 def for_guard(node: Host, kept: settings.Secrets) -> Plan:

@@ -15,7 +15,10 @@ from llamaops.config.files import Folder
 from llamaops.config.templates import Templates
 from llamaops.config.yamlfile import Located
 
-SHIPPED_ROLES = ("nvidia", "passthrough", "agent", "llama", "sync", "watchdog")
+SHIPPED_ROLES = (
+    *("driver", "persistence", "container", "python", "guest"),  # provision's
+    *("nvidia", "passthrough", "agent", "llama", "boot", "sync", "watchdog"),
+)
 KINDS = {kind.kind: kind for kind in typing.get_args(AnyResource)}
 _STEP_KEYS = ("name", "when", "loop", "notify")
 

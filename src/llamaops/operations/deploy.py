@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 
 from llamaops.agent import checkup, lock, systemd
 from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.handbuilt import keep
+from llamaops.agent.handbuilt import survey as handbuilt
 from llamaops.agent.probe.health import Health
+from llamaops.agent.profile import dotenv
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
 from llamaops.agent.release.change import Request
@@ -24,7 +27,7 @@ class Deployed:
     survey: Survey | None = None
     health: Health | None = None  # None if the model was not asked
     standing: Summary | None = None
-    skipped: bool = False  # the guest is stopped, in a preview
+    skipped: str = ""  # in a preview: why the node cannot be looked at
 
     @property
     def changes(self) -> list[Outcome]:
@@ -38,9 +41,9 @@ class Deploy:
         """Renders everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.change = plans.change(node, request)
-        self.plan = plans.for_node(
-            node, self.change.offer, secrets.for_node(node), force=request.force
-        )
+        self.secrets, self.is_takeover = secrets.for_node(node), False
+        self.plan = plans.for_node(node, self.change.offer, self.secrets, force=request.force)
+        self.driver_here = Plan((), {})
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
 
@@ -59,10 +62,10 @@ class Deploy:
                     f"the container is allowed major {major}, which the GPU does not use",
                 )
         elif not self.run.on(self.node).call(systemd.in_container):
-            self.plan = self.driver_plan + self.plan
+            self.driver_here = self.driver_plan
         if guest_runs:
             self._preview_node(found)
-        found.skipped = not guest_runs
+        found.skipped = "" if guest_runs else "it is stopped"
         return found
 
     def apply(self) -> Deployed:
@@ -72,12 +75,16 @@ class Deploy:
         disruptions = [outcome.disruption for outcome in done.changes if outcome.disruption]
         for action in disruptions:
             self.run.operator.require_consent(self.node.name, action)
+        on_the_host = self.host and any(o.disruption for o in done.outcomes[self.host.name])
         if self.host:
-            self._apply_host(self.host, done, consented=bool(disruptions))
-        guest_started = bool(disruptions) or not done.survey
+            self._apply_host(self.host, done, consented=bool(on_the_host))
+        guest_started = bool(on_the_host) or not done.survey
         if guest_started:
             self.run.rejoin(self.node)
             self._preview_node(done)
+            for outcome in done.outcomes[self.node.name]:
+                if outcome.disruption and outcome.disruption not in disruptions:
+                    self.run.operator.require_consent(self.node.name, outcome.disruption)
         self._apply_node(done, guest_started)
         return done
 
@@ -89,12 +96,31 @@ class Deploy:
         return self.run.on(self.node).call(survey, plans.node_settings(self.node), self.change)
 
     def _preview_node(self, found: Deployed) -> None:
-        found.survey = self._survey()
+        agent, plan, takeover = self.run.on(self.node), self.plan, None
+        if container := self.node.settings.llama_adopted:
+            takeover = agent.call(
+                handbuilt.survey, plans.node_settings(self.node), self.change, container
+            )
+        if takeover:  # its profiles are saved first, and so are not in the way
+            plan = plans.for_node(self.node, self.change.offer, self.secrets, force=True)
+        self.is_takeover, found.survey = bool(takeover), takeover or self._survey()
         found.standing = found.survey.standing
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
-        resources = self.run.on(self.node).call(converge.check, self.plan)
+        resources = agent.call(converge.check, self.driver_here + plan)
         found.outcomes[self.node.name] = resources + found.survey.outcomes
+
+    def _take_over(self) -> list[Outcome]:
+        """The toolkit's units come only afterwards, so a failure leaves the hand-built ones."""
+        given, offer = self.node.settings, self.change.offer
+        model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
+        container = given.llama_adopted or ""
+        self.run.on(self.node).call(
+            keep.save, container, given.llama_models_dir, model, str(self.change)
+        )
+        first = self._converge(self.node, plans.for_takeover(self.node, self.secrets))
+        released = launch(self.run, self.node, self.change)
+        return [outcome for outcome in first if outcome.differences] + released.outcomes
 
     def _apply_host(self, host: Host, done: Deployed, *, consented: bool) -> None:
         if _any_differ(done.outcomes[host.name]):
@@ -107,7 +133,8 @@ class Deploy:
     def _apply_node(self, done: Deployed, guest_started: bool) -> None:
         agent, outcomes = self.run.on(self.node), done.outcomes[self.node.name]
         if _any_differ(outcomes):
-            outcomes = self._converge(self.node, self.plan)
+            outcomes = self._take_over() if self.is_takeover else []
+            outcomes += self._converge(self.node, self.driver_here + self.plan)
             done.survey = self._survey()
             if _any_differ(done.survey.outcomes):
                 released = launch(self.run, self.node, self.change)
@@ -118,11 +145,7 @@ class Deploy:
         self._count(self.node, outcomes)
         # A reload of systemd can take the GPU from a running container.
         if not done.health and (guest_started or any(change.reloads for change in done.changes)):
-            done.health = agent.call(checkup.verify)
-            if (verdict := done.health.verdict).name not in ("ok", "stopped"):
-                cause = f"the server is {verdict.name}: {verdict.reason}"
-                code = Exit.CHECK_FAILED if verdict.healthy else Exit.UNHEALTHY  # too busy to prove
-                raise Failure(code, Problem(self.node.name, cause, "Run validate-reboot."))
+            done.health = require_healthy(self.node, agent.call(checkup.verify))
 
     def _converge(self, host: Host, plan: Plan, may_disrupt: bool = False) -> list[Outcome]:
         return self.run.on(host).call(converge.apply, plan, str(self.change), may_disrupt)
@@ -130,6 +153,14 @@ class Deploy:
     def _count(self, host: Host, outcomes: list[Outcome]) -> None:
         if unchanged := sum(not outcome.differences for outcome in outcomes):
             self.run.say(host, "ok", f"{unchanged} resource{'s' * (unchanged > 1)}")
+
+
+def require_healthy(node: Host, health: Health) -> Health:
+    if (verdict := health.verdict).name not in ("ok", "stopped"):
+        cause = f"the server is {verdict.name}: {verdict.reason}"
+        code = Exit.CHECK_FAILED if verdict.healthy else Exit.UNHEALTHY  # too busy to prove
+        raise Failure(code, Problem(node.name, cause, "Run doctor."))
+    return health
 
 
 def _any_differ(outcomes: list[Outcome]) -> bool:

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass
 
-from llamaops.agent import chain, checkup, lock, system, systemd
-from llamaops.agent.chain import Link, Subject
+from llamaops.agent import checkup, system
+from llamaops.agent.checks import chain
+from llamaops.agent.checks.link import Link, Subject
+from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.verdict import VerdictName
 from llamaops.agent.proxmox import guest
 from llamaops.config import plans
 from llamaops.config.inventory import Host
+from llamaops.operations import reboot
+from llamaops.operations.doctor import Doctor
 from llamaops.operations.run import Run
 
 # The last links, and the verdicts that break each.
@@ -32,10 +36,10 @@ class Validation:
         return next((name for name, link in self.links.items() if link.fix), None)
 
 
-def validate(run: Run, node: Host, reboot: str | None) -> Validation:
+def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
     host = run.inventory.host_of(node)
     subject = Subject(node.settings.lxc_vmid or 0, plans.device_paths(node))
-    old_boot = _reboot(run, node, host, reboot) if reboot else None
+    old_boot = _reboot(run, node, host, reboot_first) if reboot_first else None
     links: dict[str, Link] = {}
     found: Health | None = None
 
@@ -43,15 +47,15 @@ def validate(run: Run, node: Host, reboot: str | None) -> Validation:
         return not any(link.fix for link in links.values())
 
     if host:
-        links |= run.on(host).call(chain.walk, subject, list(chain.ON_THE_HOST))
-        _tell(run, host, list(chain.ON_THE_HOST), links)
+        links |= run.on(host).call(chain.walk, subject, chain.boot_order(chain.ON_THE_HOST))
+        _tell(run, host, chain.boot_order(chain.ON_THE_HOST), links)
     if intact():
         if old_boot is not None:
             run.say(node, "rebooted", f"its boot ID is now {run.rejoin(node, old_boot)}")
-        links |= run.on(node).call(chain.walk, subject, list(chain.ON_THE_NODE))
-    _tell(run, node, list(chain.ON_THE_NODE), links)
+        links |= run.on(node).call(chain.walk, subject, chain.boot_order(chain.ON_THE_NODE))
+    _tell(run, node, chain.boot_order(chain.ON_THE_NODE), links)
     if intact():
-        found = run.on(node).call(checkup.verify if reboot else checkup.examine)
+        found = run.on(node).call(checkup.verify if reboot_first else checkup.examine)
         links |= _server_links(found)
     _tell(run, node, list(SERVER_LINKS), links)
     return Validation(
@@ -61,25 +65,18 @@ def validate(run: Run, node: Host, reboot: str | None) -> Validation:
 
 def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
     """Reboot with consent, and return the boot ID that the node had; none if it was stopped."""
-    vmid, old_boot = node.settings.lxc_vmid or 0, ""
-    if not host or run.on(host).call(guest.init_pid, vmid):
-        old_boot = run.on(node).call(system.boot_id)
-        if holder := run.on(node).call(lock.holder, "change"):
-            raise lock.taken(holder, node.name)
-    target = host if host and what == "host" else node
-    others = " and stop all its guests" if target is host else ""
-    run.operator.require_consent(target.name, f"reboot {target.name}{others}")
-    run.say(target, "rebooting", f"the {what}")
-    if host and target is host:
-        run.leave(node)
-        old_host_boot = run.on(host).call(system.boot_id)
-        run.on(host).call(systemd.reboot)
-        run.say(host, "rebooted", f"its boot ID is now {run.rejoin(host, old_host_boot)}")
-    elif host:
-        run.leave(node)
-        run.on(host).call(guest.start_or_restart, vmid)
-    else:
-        run.on(node).call(systemd.reboot)
+    runs = not host or run.on(host).call(guest.init_pid, node.settings.lxc_vmid or 0)
+    old_boot = run.on(node).call(system.boot_id) if runs else ""
+    if host and what == "guest":
+        reboot.container(run, host, node)
+        return old_boot
+    if obstacles := Doctor(run, node, before_reboot=True).examine().of("reboot"):
+        problems = (
+            Problem(found.layer, f"no-go: {found.message}", f"On {found.where}: {found.fix}")
+            for found in obstacles
+        )
+        raise Failure(Exit.REFUSED, *problems)
+    reboot.host(run, host or node, node)
     return old_boot
 
 

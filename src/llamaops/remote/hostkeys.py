@@ -59,17 +59,28 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
                 f"the host key of {host} is unknown: {shown}",
                 "Compare it with the host's, and accept it at a terminal. --yes never accepts a key.",
             )
-        self._record(f"{host} {key.get_name()} {key.get_base64()}\n")
-
-    def _record(self, line: str) -> None:
-        for file in self._route.known_hosts[:1]:
-            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            unfinished = file.is_file() and file.read_bytes()[-1:] not in (b"", b"\n")
-            with file.open("a") as known:
-                known.write("\n" * unfinished + line)
+        _record(self._route, f"{key.get_name()} {key.get_base64()}")
 
     def _distrust(self, cause: str, hint: str) -> Failure:
         return Failure(Exit.UNREACHABLE, Problem(self._name, cause, hint))
+
+
+def learn(route: Route, keys: list[str]) -> Path | None:
+    """Record keys that a trusted host vouches for, unless one is known. Returns where they went."""
+    known = {entry.key for file in route.known_hosts for entry in _find(route.known_as, file)}
+    if not keys or not route.known_hosts or any(key.split()[1] in known for key in keys):
+        return None
+    for key in keys:
+        _record(route, key)
+    return route.known_hosts[0].resolve()
+
+
+def _record(route: Route, key: str) -> None:
+    for file in route.known_hosts[:1]:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        unfinished = file.is_file() and file.read_bytes()[-1:] not in (b"", b"\n")
+        with file.open("a") as known:
+            known.write("\n" * unfinished + f"{route.known_as} {key}\n")
 
 
 def _find(host: str, file: Path) -> list[Entry]:

@@ -15,6 +15,15 @@ from llamaops.remote.target import Prompts, Route
 AGENT_PATIENCE = 60  # seconds; an agent may wait for a touch or a click
 
 
+def public_keys(route: Route) -> list[str]:
+    """Those of the key files; with none, the agent's."""
+    halves = [_public_half(file).strip() for file in route.identity_files]
+    if any(halves):
+        return list(filter(None, halves))
+    with _Agent(route.agent_socket or os.environ.get("SSH_AUTH_SOCK", "")) as agent:
+        return [f"{key.get_name()} {key.get_base64()}" for key in agent.get_keys()]
+
+
 class Identities(AuthStrategy):
     def __init__(self, route: Route, prompts: Prompts) -> None:
         super().__init__(paramiko.SSHConfig())

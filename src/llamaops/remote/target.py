@@ -102,7 +102,7 @@ def _ask_openssh(target: Target) -> list[tuple[str, str]]:
     try:
         ran = subprocess.run(
             argv,
-            cwd=target.folder,
+            cwd=target.folder if target.folder.is_dir() else None,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -33,7 +33,7 @@ def test_a_fault_is_named_and_healed_with_one_restart(watchdog, fault, verdict, 
     watchdog.deploy()
     watchdog.lab.fault(fault)
     assert watchdog.lab.get("/health") == {"status": "ok"}
-    watchdog.meanwhile("Hello", 2)
+    watchdog.meanwhile("Hello", 2, times=8 if fault == "slow" else 1)
     watchdog.await_end()
 
     assert watchdog.told() == [("began", verdict), ("ended", "ok")]

@@ -83,7 +83,7 @@ def _was_stopped(restart: tuple[str, ...]) -> bool:
             case ("systemctl", "restart", unit):
                 return systemd.is_stopped(unit)
             case ("docker", "restart", name):
-                return bool((container := server.inspect(name)) and container.stopped_by_hand)
+                return bool((container := server.named(name)) and container.stopped_by_hand)
     except Failure:
         pass
     return False

@@ -21,7 +21,7 @@ def refuse_if_taken() -> None:
     if release := record.current():
         cause = f"llamaops serves {release.profile} here, and a node has one watchdog"
         raise refusal("", cause, "Remove watchdog_engine, or guard that engine from another node.")
-    if not store.STATE.is_dir() and (units := sorted(UNITS.glob("llama-gpu-watchdog.*"))):
+    if not settings.SETTINGS.exists() and (units := sorted(UNITS.glob("llama-gpu-watchdog.*"))):
         cause = "there is a watchdog here that llamaops did not put there; it is untouched"
         raise refusal("", cause, "Stop it, and move these away.", map(str, units))
 

@@ -21,8 +21,7 @@ _BY_CARD_FAULT = {
         "Run deploy: it makes the device nodes, mends the passthrough, and asks to restart the guest."
     ),
     r"version mismatch|couldn't find libnvidia-ml": (
-        "Install NVIDIA's libraries of exactly the loaded module's version in the node. "
-        "If the host's driver was upgraded, reboot the host first."
+        "Run provision: it gives the node libraries of exactly the loaded module's version."
     ),
     r"GPU is lost|requires reset|device handle|No devices were found": (
         "Reboot the host. If the card stays away, power it off, and check the card's seat and supply."
@@ -36,8 +35,10 @@ def next_step(verdict: Verdict, *, ours: bool = True) -> str:
     if verdict.name == "gpu-lost":
         fixes = (fix for sign, fix in _BY_CARD_FAULT.items() if re.search(sign, verdict.reason))
         fix = next(fixes, _BY_VERDICT["gpu-lost"])
-        if not ours and fix.startswith("Run "):
+        if not ours and fix.startswith("Run deploy"):
             fix = "Load the module and make the device nodes on the host, and restart the guest."
+        elif not ours and fix.startswith("Run provision"):
+            fix = "Install NVIDIA's libraries of exactly the loaded module's version."
         return f"A restart of the server will not help. {fix}"
     if ours or verdict.name in ("loading", "unauthorized"):
         return _BY_VERDICT.get(verdict.name, "")

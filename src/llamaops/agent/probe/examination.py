@@ -66,7 +66,10 @@ class Examination(Interview):
         answer = super().measure(tokens)
         if self.container and self.verdict.name == "slow" and not self.evidence.rival:
             threads = self.container.number("-t", "--threads")
-            self.note(rival=rivals.sample(self.container.processes(), threads).explanation())
+            before, sample = self._peek(), rivals.sample(self.container.processes(), threads)
+            if before != self._peek() or (before and before.requests):  # the card's load is its own
+                sample = replace(sample, card_load=None)
+            self.note(rival=sample.explanation())
         return answer
 
     def health(self) -> Health:

@@ -22,6 +22,7 @@ class Interview:
         self.api, self.evidence, self.stall, self.style = api, evidence, stall, style
         self.model = model
         self.workload: Workload | None = None
+        self.has_one_slot = False
 
     @property
     def verdict(self) -> Verdict:
@@ -44,6 +45,7 @@ class Interview:
         """/props neither queues nor wakes a sleeping model, and unlike /health it tests the key."""
         reply = self.api.request("/props", timeout)
         self._note_service(reply)
+        self.has_one_slot = reply.get("total_slots") == 1
         return reply
 
     def watch(self, patience: float = 0) -> None:
@@ -143,6 +145,8 @@ class Interview:
         return Workload(requests=1)  # only a server at work is silent
 
     def _had_company(self, before: Workload | None, answer: Answer) -> bool:
+        if self.has_one_slot:
+            return False  # the others wait their turn, and the server's clock leaves that out
         for _ in polling(1, 0.2):  # long enough to see a client that sends request after request
             after = self._peek()
             if not before or not after:

@@ -31,7 +31,7 @@ class ContainerConfig:
     @staticmethod
     def read(vmid: int) -> "ContainerConfig":
         if (text := read_text(path(vmid))) is None:
-            hint = "Check lxc_host and lxc_vmid in the inventory; `pct list` shows the containers."
+            hint = "Run provision to make it, or check lxc_host and lxc_vmid against `pct list`."
             raise refusal(str(path(vmid)), f"this host has no container {vmid}", hint)
         return ContainerConfig(text)
 

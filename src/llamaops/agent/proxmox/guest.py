@@ -1,5 +1,8 @@
 """A container, seen from its host. Looking uses LXC's tools, which start far faster than `pct`."""
 
+import re
+
+from .. import processes
 from ..programs import ANY_STATUS, run
 from . import devices
 
@@ -21,6 +24,28 @@ def device_states(vmid: int, paths: tuple[str, ...]) -> dict[str, str]:
         path: "blocked" if state == devices.USABLE and path not in allowed else state
         for path, state in states.items()
     }
+
+
+def runs(vmid: int, program: str) -> bool:
+    """Whether a process of that name is in the container, at any depth."""
+    first = init_pid(vmid)
+    return first is not None and bool(
+        set(processes.below(first).pids) & set(processes.named(program).pids)
+    )
+
+
+def host_keys(vmid: int) -> list[str]:
+    """Its SSH server's public keys. They are read inside it, where its links lead nowhere else."""
+    ran = run(
+        "lxc-attach",
+        f"--name={vmid}",
+        "--",
+        "sh",
+        "-c",
+        "cat /etc/ssh/ssh_host_*_key.pub",
+        accept=ANY_STATUS,
+    )
+    return re.findall(r"^[\w@.-]+ [A-Za-z0-9+/=]+(?= |$)", ran.out, re.MULTILINE)
 
 
 def start_or_restart(vmid: int) -> None:

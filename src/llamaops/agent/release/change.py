@@ -43,7 +43,7 @@ class Request:
     accept_slower: bool = False  # forget the profile's baseline
 
     def __str__(self) -> str:
-        subject = self.profile or self.image or (self.release and f"to {self.release}")
+        subject = self.profile or self.image or (self.release is not None and f"to {self.release}")
         return f"{self.action} {subject}" if subject else self.action
 
 

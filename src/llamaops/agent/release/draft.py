@@ -68,5 +68,5 @@ def _earlier(current: Release, number: int | None) -> Release:
     if number == current.number:
         raise refusal("", f"release {number} is the current one", "To start it anew, run restart.")
     kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
-    cause = f"release {number} is not kept" if number else "there is no earlier release"
+    cause = f"release {number} is not kept" if number is not None else "there is no earlier release"
     raise refusal("", cause, f"The last {record.KEPT} are kept; `history` lists them.", kept)

@@ -1,6 +1,7 @@
 """Having a release's image on the node, pinned by its ID."""
 
 import json
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -23,7 +24,9 @@ def is_here(image: Image) -> bool:
     if image.id:
         return bool(describe(image.id))
     local = describe(image.name) if image.name else None
-    return bool(local and not local["RepoDigests"])  # made here, so no registry has a newer one
+    repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", image.name, count=1).rpartition("/")[2]
+    pulled = local and any(f"{repository}@" in digest for digest in local["RepoDigests"] or ())
+    return bool(local and not pulled)  # made or named here, so no registry has a newer one
 
 
 def obtain(image: Image, recipe: Recipe, *, no_cache: bool = False) -> Image:

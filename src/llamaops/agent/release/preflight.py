@@ -32,9 +32,7 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
     old = old if old and old.running else None
     card = gpu.read_card(node.devices) or gpu.Card()
     if card.fault:
-        raise refusal(
-            "", f"the GPU is lost: {card.fault}", "Run validate-reboot to find the layer."
-        )
+        raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
     wanted = models.locate(folder, release, change.hub)
     _check_disk(node, change, release, wanted)
     _check_port(release, old)

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Literal
 
 from .. import history, lock, server, settings
+from ..errors import refusal
+from ..handbuilt import keep
 from ..profile import dotenv
 from ..programs import ANY_STATUS, run
 from ..progress import report, size
@@ -26,6 +28,8 @@ class Spare:
 
 def find() -> list[Spare]:
     node = settings.installed()
+    if server.is_inherited():
+        raise refusal("", "the server is still the hand-built one", "Take it over first.")
     return [*_models(node), *_images(), *_build_cache()]
 
 
@@ -51,6 +55,7 @@ def _models(node: Node) -> list[Spare]:
     folder, container = Path(node.models_dir), server.inspect()
     models = [release.model for release in record.kept()]
     in_use = [dotenv.values(read_text(node.env_file) or ""), container.env if container else {}]
+    in_use += [{"MODEL": hand_built.model}] if (hand_built := keep.saved()) else []
     models += [cache.find(folder, values.get("MODEL", "")) for values in in_use]
     needed = {(folder / file).resolve() for model in models if model for file in model.files}
     # A profile can also name files of the cache by path: a projector, or a draft model.
@@ -73,6 +78,7 @@ def _models(node: Node) -> list[Spare]:
 
 def _images() -> list[Spare]:
     needed = {release.image.id for release in record.kept()}
+    needed |= {hand_built.stack.image_id} if (hand_built := keep.saved()) else set()
     ours = run("docker", "images", "--quiet", "--no-trunc", record.IMAGE_REPOSITORY).out.split()
     spares = []
     for image in sorted(set(ours) - needed):

@@ -1,6 +1,7 @@
 """Going back to the last verified release: after a failed gate, a dead runner or a power cut."""
 
 from .. import disk, history, lock, server, store
+from ..handbuilt import keep
 from ..progress import report
 from ..settings import Node
 from ..system import sync_folder, write_text
@@ -23,10 +24,18 @@ def end() -> None:
 
 
 def restore(node: Node) -> Release | None:
-    """Start the last verified release; with none, leave no server. The caller holds the lock."""
+    """Start the last verified release; with none, a hand-built stack or no server. Needs the lock."""
     disk.make_room()
-    release = record.current()
+    release, hand_built = record.current(), keep.saved()
     server.remove()
+    if hand_built and not release:
+        report("restoring", "release 0, the hand-built stack")
+        keep.start_again(hand_built, node)
+        keep.give_back(hand_built, node)
+        end()
+        return None
+    if hand_built and server.is_inherited():
+        keep.clear_away(hand_built, node)
     if release:
         report("restoring", f"release {release.number}, {release.profile}")
         stack.put(node, release)

@@ -14,7 +14,7 @@ from ..resources.converge import Outcome
 from ..resources.files import File
 from ..settings import SETTINGS, Node
 from ..system import read_text, write_text
-from . import cache
+from . import cache, record
 from .record import Image, Release
 
 # The Compose template leaves these for the node, which alone learns how an image spells its flags.
@@ -58,9 +58,13 @@ def put_config(node: Node, release: Release) -> None:
 
 def refuse_if_foreign(node: Node) -> None:
     """Before the first deploy, nothing of the stack may be there."""
+    if server.is_inherited() and not record.current():
+        raise refusal(
+            "", "the hand-built stack still serves here", "Set llama_adopted again, or run adopt."
+        )
     before = store.load(SETTINGS, Node)
     only_guarded = before is not None and before.engine is not None
-    if store.STATE.is_dir() and not only_guarded:
+    if (SETTINGS.exists() or record.current()) and not only_guarded:
         return
     found = [
         str(path)
@@ -72,7 +76,7 @@ def refuse_if_foreign(node: Node) -> None:
     found += [f"the Docker container {server.CONTAINER}"] if server.inspect() else []
     if found:
         cause = "there is a stack here that llamaops did not put there; it is untouched"
-        raise refusal("", cause, "Stop it and move these away, or deploy to another node.", found)
+        raise refusal("", cause, "Run adopt, to take it over.", found)
 
 
 def refuse_if_moved(before: Node, now: Node) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .. import disk, history, lock, server
 from ..errors import Exit, Failure, Problem, as_failure, refusal
+from ..handbuilt import keep
 from ..probe.health import Health
 from ..progress import report
 from ..resources.converge import Outcome
@@ -43,6 +44,8 @@ class Transaction:
         disk.make_room()
         if record.PENDING.exists():
             recovery.recover(self.node)
+        if hand_built := self._release_zero():
+            return self._give_back(hand_built)
         files = edits.on_disk(self.node)
         self.candidate = draft(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
@@ -88,19 +91,53 @@ class Transaction:
             self.stopped_at = time.monotonic()
             recovery.begin(self.change.who, str(self.request))
             handover.vacate(self.node)
+            if server.is_inherited() and (hand_built := keep.saved()):
+                keep.stop_guards(hand_built)
+                keep.clear_away(hand_built, self.node)
+                outcomes = [replace(outcome, new=True) for outcome in outcomes]  # may hold secrets
             stack.put(self.node, candidate)
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
             health = self._verify(candidate)
             if health.verdict.name != "ok":
-                raise Failure(Exit.UNHEALTHY, _rejection(candidate, health))
+                raise Failure(Exit.UNHEALTHY, _rejection(candidate.profile, health))
             committed = self._commit(candidate, health)
         except (Exception, KeyboardInterrupt) as error:
             _see_it_through()
             raise self._fall_back(_explained(error)) from None
         recovery.end()
         return committed
+
+    def _release_zero(self) -> keep.Saved | None:
+        """The hand-built stack, if that is what a rollback goes to."""
+        wanted, kept = self.request.release, record.kept()
+        is_next = kept and (wanted == 0 or (wanted is None and len(kept) == 1))
+        return keep.saved() if self.request.action == "rollback" and is_next else None
+
+    def _give_back(self, hand_built: keep.Saved) -> Done:
+        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
+            if not self.request.now:
+                handover.drain(self.node)
+            edits.back_up(self.node, record.current())
+            try:
+                self.stopped_at = time.monotonic()
+                recovery.begin(self.change.who, str(self.request))
+                handover.vacate(self.node)
+                report("starting", "release 0, the hand-built stack")
+                keep.start_again(hand_built, self.node)
+                self._await_load()
+                health = gate.verify(self.node, {})
+                if health.verdict.name != "ok":
+                    raise Failure(Exit.UNHEALTHY, _rejection("the hand-built stack", health))
+                _see_it_through()
+                keep.retire_releases(hand_built)
+            except (Exception, KeyboardInterrupt) as error:
+                _see_it_through()
+                raise self._fall_back(_explained(error)) from None
+            keep.give_back(hand_built, self.node)
+            recovery.end()
+        return Done(0, hand_built.stack.image_name, health, self.downtime, [])
 
     def _start(self, candidate: Release) -> None:
         report("starting", f"{candidate.profile} on {candidate.image}")
@@ -143,23 +180,24 @@ class Transaction:
         """Restore the previous release, verify that too, and say how things stand."""
         try:
             previous = recovery.restore(self.node)
-            if previous is None:
+            if previous is None and not server.is_inherited():
                 stopped = Problem(
                     "", "the first deploy failed, so no server runs", "Its downloads are kept."
                 )
                 return Failure(Exit.UNHEALTHY, *failure.problems, stopped)
             self._await_load()
-            health = gate.verify(self.node, previous.baselines)
+            health = gate.verify(self.node, record.baselines())
         except (Failure, OSError) as error:
             return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
+        name = previous.profile if previous else "the hand-built stack"
         if health.verdict.healthy:
-            report("restored", f"{previous.profile} answers again: {health.pace or 'it is busy'}")
+            report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
             return Failure(Exit.ROLLED_BACK, *failure.problems)
         cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"
         return Failure(
             Exit.UNHEALTHY,
             *failure.problems,
-            Problem(previous.profile, cause, "Run validate-reboot."),
+            Problem(name, cause, "Run doctor."),
         )
 
     def _record(self, outcome: str, done: Done | None = None, reason: str = "") -> None:
@@ -191,10 +229,10 @@ def _explained(error: Exception | KeyboardInterrupt) -> Failure:
     return as_failure(error)
 
 
-def _rejection(candidate: Release, health: Health) -> Problem:
+def _rejection(name: str, health: Health) -> Problem:
     container = server.inspect()
     hint = "Those are the server's last lines. Mend the profile or the image, and try again."
     if health.verdict.name == "slow":
         hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
     cause = f"failed the gate as {health.verdict.name}: {health.verdict.reason}"
-    return Problem(candidate.profile, cause, hint, container.last_lines() if container else ())
+    return Problem(name, cause, hint, container.last_lines() if container else ())

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from ..proxmox import config, devices, guest
+from .. import store
+from ..programs import run
+from ..proxmox import config, creation, devices, guest, sizing
 from ..proxmox.config import ContainerConfig
 from .base import Resource, State
 
@@ -35,6 +37,64 @@ class ConfigLines(Resource):
 
     def _lines(self) -> list[str]:
         return [line for line in self.content.splitlines() if line.strip()]
+
+
+@dataclass(frozen=True)
+class ContainerOptions(Resource):
+    """A container with these options, made from the template if there is none. `disk` is in GiB."""
+
+    kind = "container_options"
+    vmid: int
+    options: dict[str, str]
+    os_template: str = ""
+    template_storage: str = "local"
+    ssh_keys: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"container {self.vmid}'s options"
+
+    def expected(self) -> State:
+        return {"state": "present", **self.options}
+
+    def actual(self) -> State:
+        if not config.path(self.vmid).exists():
+            return {}
+        current = ContainerConfig.read(self.vmid)
+        state = {"state": "present", **{key: self._held(current, key) for key in self.options}}
+        if state != self.expected():
+            config.require_editable(self.vmid, current)
+        return state
+
+    def disruption(self, actual: State) -> str | None:
+        pending = actual and actual.get("features") != self.options.get("features")
+        restart = f"restart container {self.vmid} to let it run Docker"
+        return restart if pending and guest.init_pid(self.vmid) else None
+
+    def fix(self, actual: State) -> None:
+        if not actual:
+            creation.create(
+                self.vmid, self.os_template, self.template_storage, self.options, self.ssh_keys
+            )
+            return
+        restart = self.disruption(actual)
+        store.back_up(config.path(self.vmid))
+        for key, value in self.options.items():
+            words = (
+                ("resize", "rootfs", f"{value}G") if key == "disk" else ("set", f"--{key}", value)
+            )
+            if actual[key] != value:
+                run("pct", words[0], str(self.vmid), *words[1:], timeout=600)
+        if restart:
+            guest.start_or_restart(self.vmid)
+
+    def _held(self, current: ContainerConfig, key: str) -> str:
+        """Proxmox adds to a volume and to a network card as it makes them, and reorders a list."""
+        if key == "disk":
+            return f"{sizing.size_of(current, key):g}"
+        held, wanted = current.option(key) or "", self.options[key]
+        same = set(wanted.split(",")) <= set(held.split(",")) or (key == "rootfs" and held)
+        return wanted if same else held
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,22 @@ from ..errors import Exit, Failure, Problem, refusal
 from ..progress import report
 from ..system import write_text
 from .base import differences
-from .containers import ConfigLines, Container
+from .containers import ConfigLines, Container, ContainerOptions
 from .files import Directory, File
+from .nvidia import Driver
 from .services import Command, Package, Unit
 
-AnyResource = Directory | File | Package | Unit | Command | Container | ConfigLines
+AnyResource = (
+    Directory
+    | File
+    | Package
+    | Unit
+    | Command
+    | Container
+    | ConfigLines
+    | ContainerOptions
+    | Driver
+)
 HANDLERS = store.STATE / "handlers"
 
 

@@ -26,11 +26,21 @@ class Package(Resource):
 
     def actual(self) -> State:
         form = "--showformat=${db:Status-Status}"
-        return {"state": run("dpkg-query", "--show", form, "--", self.name, accept=(0, 1)).out}
+        status = run("dpkg-query", "--show", form, "--", self.name, accept=(0, 1)).out
+        return {"state": status.replace("not-installed", "")}
 
     def fix(self, actual: State) -> None:
+        run(
+            "dpkg", "--configure", "--pending", timeout=SLOW, accept=(0, 1, 2)
+        )  # after an interruption
         run("apt-get", "update", timeout=SLOW / 3, accept=(0, 100))  # install says what is amiss
-        options = ("--yes", "--no-install-recommends", "--no-remove")
+        options = (
+            "--yes",
+            "--no-install-recommends",
+            "--no-remove",
+            "-o",
+            "DPkg::Lock::Timeout=120",
+        )
         run("apt-get", "install", *options, "--", self.name, timeout=SLOW)
 
 
@@ -77,6 +87,7 @@ class Command(Resource):
     creates: tuple[str, ...] = ()  # paths that exist once it has run
     devices: tuple[str, ...] = ()  # NVIDIA nodes that have the driver's numbers once it has run
     unless: tuple[str, ...] = ()  # a program that changes nothing, and exits 0 once it has run
+    title: str = ""  # to show in place of a long command line
 
     def __post_init__(self) -> None:
         if not self.argv:
@@ -84,10 +95,14 @@ class Command(Resource):
 
     @property
     def label(self) -> str:
-        return shlex.join(self.argv)
+        return self.title or shlex.join(self.argv)
+
+    @property
+    def _test(self) -> str:
+        return "its test" if self.title else shlex.join(self.unless)
 
     def expected(self) -> State:
-        test = {shlex.join(self.unless): "passes"} if self.unless else {}
+        test = {self._test: "passes"} if self.unless else {}
         return dict.fromkeys(self.creates, "present") | dict.fromkeys(self.devices, USABLE) | test
 
     def actual(self) -> State:
@@ -95,7 +110,7 @@ class Command(Resource):
         state |= {device.path: device.state() for device in on_this_host(self.devices)}
         if self.unless:
             failed = run(*self.unless, accept=range(256)).status
-            state[shlex.join(self.unless)] = "fails" if failed else "passes"
+            state[self._test] = "fails" if failed else "passes"
         return state
 
     def fix(self, actual: State) -> None:

@@ -9,7 +9,8 @@ from ..probe.log import Finished
 
 IN_A_ROW = 3  # answers
 SAMPLES = 2  # of a running answer's speed
-SHORTEST = 16  # tokens; a shorter answer says nothing of speed, and is meant to end at its limit
+SHORTEST = 16  # tokens; a shorter answer is meant to end at its limit
+SHORTEST_TIMED = 8
 LONGEST_LINE = 1500  # tokens with no line break, as in an endless `????`
 KNOWN_CAPS = 16
 
@@ -108,7 +109,7 @@ def _limits(traffic: Traffic, sight: Sight) -> Iterator[Suspicion]:
 def _crawls(traffic: Traffic, sight: Sight, floor: float) -> Iterator[Suspicion]:
     # A finished answer may have shared the card with one in every other slot.
     slots = max(len(sight.slots), 1)
-    finished = [a.speed * slots for a in sight.answers if a.tokens >= SHORTEST][-SAMPLES:]
+    finished = [a.speed * slots for a in sight.answers if a.tokens >= SHORTEST_TIMED][-SAMPLES:]
     for speeds in (traffic.speeds, finished):
         if len(speeds) == SAMPLES and max(speeds) < floor:
             words = f"answers run at {speeds[-1]:.1f} tok/s, under the floor of {floor:.1f}"

@@ -1,0 +1,60 @@
+"""The ways in which `lab.reset` can leave the lab, other than pristine."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from lab import assemble, machine, mirror
+from lab.build import HUB_REPOSITORY, LLAMA_BUILDS
+from lab.downloads import MODEL_FILE
+from lab.layout import GUEST_CONFIG, GUEST_ROOT, LIVE, RECIPE
+from lab.shell import run
+from lab.standins import driver, installer, templates
+
+HAND_BUILT = RECIPE / "hand-built"
+
+
+def make_privileged() -> None:
+    assemble.add_toolkit(LIVE / GUEST_ROOT, no_cgroups=False)
+    templates.shift_owners(LIVE / GUEST_ROOT, 0)
+    GUEST_CONFIG.write_text(GUEST_CONFIG.read_text().replace("unprivileged: 1\n", ""))
+
+
+def make_bare(pristine: Path) -> None:
+    """A host with a card, on nouveau, and no container."""
+    installer.uninstall(LIVE)
+    (LIVE / assemble.BLACKLIST).unlink()
+    (LIVE / driver.INITRAMFS.relative_to("/")).write_text("")
+    (LIVE / "usr/lib/systemd/system/lab-nodes-by-hand.service").unlink()
+    GUEST_CONFIG.unlink()
+    shutil.rmtree((LIVE / GUEST_ROOT).parent, ignore_errors=True)
+    run("cp", "--archive", "--link", mirror.contents(pristine), LIVE / "srv/mirror")
+    mirror.use_for_apt(LIVE)
+
+
+def build_by_hand() -> None:
+    """On the running lab: a stack as its operator would have made it with shell scripts."""
+    for host in ("pve", "lxc1004"):
+        files = run(
+            "tar", "--create", "--owner=0", "--group=0", "--directory", HAND_BUILT / host, "."
+        )
+        machine.ssh(host, "tar --extract --no-overwrite-dir --directory /", files)
+    snapshot = "sed '$a snaptime: 1770000000' /etc/pve/lxc/1004.conf"
+    machine.ssh(
+        "pve",
+        "systemctl enable --now nvidia-modprobe-ensure && "
+        f"""printf '\\n[before-gpu-tuning]\\n%s\\n' "$({snapshot})" >> /etc/pve/lxc/1004.conf""",
+    )
+    cache = "/opt/llama/cache/models--lab--SmolLM2-135M-Instruct-GGUF"
+    commit = hashlib.sha1(b"as it was downloaded").hexdigest()
+    machine.ssh(
+        "lxc1004",
+        f"set -e; mkdir -p {cache}/{{blobs,refs,snapshots/{commit}}}; cd {cache}; "
+        f"model=/{HUB_REPOSITORY}/{MODEL_FILE}; blob=blobs/$(sha256sum $model | cut -c-64); "
+        f"cp $model $blob; ln -s ../../$blob snapshots/{commit}/{MODEL_FILE}; "
+        f"printf {commit} > refs/main; cd /opt/llama; cp configs/daily.env .env; "
+        f"docker tag llama-lab:b{LLAMA_BUILDS[0]} llama-server:latest; "
+        "systemctl enable llama-postboot-restart; "
+        "systemctl enable --now llama-compose llama-gpu-watchdog.timer; "
+        "curl --fail --retry 60 --retry-delay 1 --retry-all-errors 127.0.0.1:8089/health",
+    )

@@ -1,0 +1,25 @@
+# On the machine that has the card. A driver that works gets none of this.
+resources:
+  - name: What DKMS needs to build the module, for this kernel and for later ones
+    loop: build_packages
+    package:
+      name: "{{ item }}"
+
+  - name: Keep nouveau off the card
+    when: block_nouveau
+    file:
+      path: /etc/modprobe.d/blacklist-nouveau.conf
+      template: modprobe/nouveau.conf.j2
+    notify: rebuild the initramfs
+
+  - name: The driver, once nouveau has gone
+    when: install_driver
+    driver:
+      version: "{{ module.version }}"
+      module: "{{ module.flavour }}"
+      url: "{{ nvidia_driver_url }}"
+
+handlers:
+  - name: rebuild the initramfs
+    command:
+      argv: [update-initramfs, -u, -k, all]

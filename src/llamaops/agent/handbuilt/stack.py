@@ -1,0 +1,149 @@
+"""Finding the hand-built stack, as Docker and systemd have it. Writes nothing."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+from .. import dockerd, guards, processes
+from ..errors import refusal
+from ..profile.recognise import Recognised, recognise
+from ..programs import run
+from ..system import read_text
+
+_COMPOSE = "com.docker.compose."
+
+
+@dataclass(frozen=True)
+class Stack:
+    container: str
+    project: str
+    service: str
+    folder: str
+    compose_files: tuple[str, ...]
+    env_file: str
+    image_name: str
+    image_id: str
+    program: str  # llama-server's path in the image
+    args: list[str] = field(repr=False)  # of the process itself
+    is_wrapped: bool  # a script starts it, so Compose's command is not its arguments
+    env: dict[str, str] = field(repr=False)
+    mounts: dict[str, str]  # the node's path for each one in the container
+    host: str  # where the node serves it
+    port: str
+    api_key: str = field(repr=False)
+
+    @property
+    def recognised(self) -> Recognised:
+        return recognise(self.args, self.env)
+
+    def on_the_node(self, inside: str) -> Path | None:
+        return on_the_node(self.mounts, inside)
+
+    def compose(self, env_file: str = "") -> list[str]:
+        """The start of a Compose command for it."""
+        options = ["--project-name", self.project, "--project-directory", self.folder]
+        options += [word for file in self.compose_files for word in ("--file", file)]
+        env_file = env_file or self.env_file
+        return [
+            "docker",
+            "compose",
+            *options,
+            *(["--env-file", env_file] * Path(env_file).exists()),
+        ]
+
+    def keepers(self) -> list[Path]:
+        """The units and cron files that start or restart it."""
+        names = (self.container, self.folder, "llama-compose")
+        named = Path("/etc/systemd/system").glob("llama-*.*")
+        units = {*guards.keepers_of(names), *(unit for unit in named if unit.is_file())}
+        timers = (unit.with_suffix(".timer") for unit in list(units) if unit.suffix == ".service")
+        return sorted(units | set(filter(Path.is_file, timers)))
+
+
+def running_servers() -> dict[str, int]:
+    """Each container that runs llama-server, and that process."""
+    found = {}
+    for name in run("docker", "ps", "--format={{.Names}}").out.split():
+        state = (dockerd.container(name) or {}).get("State", {})
+        pids = processes.beside(state.get("Pid", 0)).pids
+        if servers := [pid for pid in pids if PurePath(_argv(pid)[0]).name == "llama-server"]:
+            found[name] = min(servers)
+    return found
+
+
+def find(name: str | None) -> Stack:
+    servers = running_servers()
+    if name is None and len(servers) > 1:
+        raise refusal(
+            "", "several containers run llama-server", "Name one with --container.", servers
+        )
+    name = name or next(iter(servers), "")
+    if name not in servers or not (found := dockerd.container(name)):
+        cause = f"no container {name + ' ' if name else ''}runs llama-server here"
+        raise refusal(
+            "", cause, "Start the hand-built stack first: what it really runs is what counts."
+        )
+    labels = {
+        key.removeprefix(_COMPOSE): value
+        for key, value in (found["Config"]["Labels"] or {}).items()
+    }
+    if "project.working_dir" not in labels:
+        raise refusal(name, "was not started by Docker Compose", "Put it in a Compose file first.")
+    program, *args = _argv(servers[name])
+    env = dict(entry.partition("=")[::2] for entry in _strings(servers[name], "environ"))
+    mounts = {mount["Destination"]: mount["Source"] for mount in found["Mounts"]}
+    real, folder = recognise(args, env), labels["project.working_dir"]
+    host, port = _published(name, found, real.values)
+    given = (found["Config"]["Entrypoint"] or []) + (found["Config"]["Cmd"] or [])
+    return Stack(
+        container=name,
+        project=labels["project"],
+        service=labels["service"],
+        folder=folder,
+        compose_files=tuple(labels["project.config_files"].split(",")),
+        env_file=labels.get("project.environment_file", "").split(",")[-1] or f"{folder}/.env",
+        image_name=found["Config"]["Image"],
+        image_id=found["Image"],
+        program=given[0] if PurePath(given[0]).name == "llama-server" else program,
+        args=given[1:] if PurePath(given[0]).name == "llama-server" else args,
+        is_wrapped=PurePath(given[0]).name != "llama-server",
+        env=env,
+        mounts=mounts,
+        host=host,
+        port=port,
+        api_key=_api_key(real.aside, mounts),
+    )
+
+
+def on_the_node(mounts: dict[str, str], inside: str) -> Path | None:
+    holders = [mount for mount in mounts if PurePath(inside).is_relative_to(mount)]
+    nearest = max(holders, key=len, default=None)
+    return Path(mounts[nearest], PurePath(inside).relative_to(nearest)) if nearest else None
+
+
+def _published(name: str, found: dict[str, Any], values: dict[str, str]) -> tuple[str, str]:
+    host, port = values.get("HOST") or "127.0.0.1", values.get("PORT") or "8080"
+    if found["HostConfig"]["NetworkMode"] == "host":
+        return host, port
+    if not (bindings := (found["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp")):
+        hint = "Publish it first: a deployed server listens on the node, and on no Docker network."
+        raise refusal(name, f"does not publish its port {port}", hint)
+    return bindings[0]["HostIp"] or "0.0.0.0", bindings[0]["HostPort"]
+
+
+def _api_key(aside: dict[str, str], mounts: dict[str, str]) -> str:
+    file = on_the_node(mounts, aside.get("API_KEY_FILE", ""))
+    listed = re.findall(r"^[^#\s]\S*", (file and read_text(file)) or "", re.MULTILINE)
+    return ",".join(filter(None, (aside.get("API_KEY"), *listed)))
+
+
+def _argv(pid: int) -> list[str]:
+    return _strings(pid, "cmdline") or [""]
+
+
+def _strings(pid: int, file: str) -> list[str]:
+    try:
+        return (read_text(Path(f"/proc/{pid}/{file}")) or "").split("\0")[:-1]
+    except OSError:  # it has just ended
+        return []

@@ -1,0 +1,72 @@
+"""Which driver suits a card. Pure."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Flavour = Literal["proprietary", "open"]
+NEWEST = 10**6
+
+
+@dataclass(frozen=True)
+class Module:
+    version: str  # two or three parts, with leading zeros: never a number
+    flavour: Flavour
+
+    def __str__(self) -> str:
+        return f"{self.version} ({self.flavour})"
+
+    @property
+    def branch(self) -> int:
+        return int(self.version.partition(".")[0])
+
+
+@dataclass(frozen=True)
+class Generation:
+    name: str
+    first_id: int  # NVIDIA gives out PCI device IDs in the order of its generations
+    branches: range
+    flavours: tuple[Flavour, ...]  # the preferred one first
+
+
+GENERATIONS = (
+    Generation("Blackwell or later", 0x2900, range(570, NEWEST), ("open",)),
+    Generation("Turing or later", 0x1E00, range(525, NEWEST), ("open", "proprietary")),
+    Generation("Maxwell, Pascal or Volta", 0x1340, range(525, 581), ("proprietary",)),
+    Generation("Kepler or older", 0, range(0), ()),  # CUDA 12 has dropped these
+)
+
+
+@dataclass(frozen=True)
+class PciCard:
+    address: str
+    device_id: int
+    bound_to: str = ""  # the kernel driver that has it
+
+    def __str__(self) -> str:
+        return f"{self.address} (10de:{self.device_id:04x}, {self.generation.name})"
+
+    @property
+    def generation(self) -> Generation:
+        return next(known for known in GENERATIONS if self.device_id >= known.first_id)
+
+
+def flavour_for(cards: tuple[PciCard, ...]) -> Flavour:
+    return "open" if all("open" in card.generation.flavours for card in cards) else "proprietary"
+
+
+def misfit(cards: tuple[PciCard, ...], module: Module) -> str | None:
+    """Why this module cannot drive one of the cards. An old card beside a usable one is let be."""
+    usable = [card for card in cards if card.generation.flavours]
+    if cards and not usable:
+        return f"the card {cards[0]} is too old for CUDA 12"
+    for card in usable:
+        branches, flavours = card.generation.branches, card.generation.flavours
+        if module.branch >= branches.stop:
+            return f"driver {module.version} has dropped the card {card}: {branches[-1]} is its last branch"
+        if module.branch < branches.start:
+            return (
+                f"driver {module.version} is too old for the card {card}: it needs {branches.start}"
+            )
+        if module.flavour not in flavours:
+            return f"the {module.flavour} module cannot drive the card {card}: it needs the {flavours[0]} one"
+    return None

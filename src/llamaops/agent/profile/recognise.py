@@ -1,0 +1,113 @@
+"""From a llama-server's real arguments to the profile that gives the same server. Pure."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from .keys import ITSELF, KEYS, PASSED_THROUGH
+
+_SPELLINGS = {
+    "MODEL": "-m --model -hfr --hf-repo",
+    "ALIAS": "-a",
+    "DEVICE": "-dev",
+    "CTX": "--ctx-size",
+    "N_PREDICT": "--predict --n-predict",
+    "NGLAYERS": "--gpu-layers --n-gpu-layers",
+    "CPUMOE": "--override-tensor",
+    "FLASHATTN": "--flash-attn",
+    "BATCH": "--batch-size",
+    "UBATCH": "--ubatch-size",
+    "THREADS": "--threads",
+    "THREADS_BATCH": "--threads-batch",
+    "PARALLEL": "--parallel",
+    "CACHE_TYPE_K": "--cache-type-k",
+    "CACHE_TYPE_V": "--cache-type-v",
+    "CTX_CHECKPOINTS": "-ctxcp --swa-checkpoints",
+    "CACHE_RAM": "-cram",
+    "SPEC_DRAFT_N_MAX": "--draft-max --draft-n --draft",
+    "SPEC_DRAFT_N_MIN": "--draft-min --draft-n-min",
+    "SPEC_DRAFT_P_MIN": "--draft-p-min",
+    "MMPROJ": "-mm",
+    "FIT": "-fit",
+    # No profile keys, but they may not stay among the arguments.
+    "API_KEY": "--api-key",
+    "API_KEY_FILE": "--api-key-file",
+    "HF_TOKEN": "-hft --hf-token",
+    "HF_FILE": "-hff --hf-file",
+}
+_KEY_OF_FLAG = {key.flag: name for name, key in KEYS.items() if key.flag not in (None, ITSELF)}
+_KEY_OF_FLAG |= {flag: name for name, flags in _SPELLINGS.items() for flag in flags.split()}
+_SWITCHES = {
+    **dict.fromkeys(("--jinja", "--no-jinja"), "JINJA_FLAG"),
+    **dict.fromkeys(("--mmap", "--no-mmap"), "MMAP_FLAG"),
+    "--mlock": "MLOCK_FLAG",
+}
+_ALWAYS_PASSED = ("--metrics", "--no-mmproj")
+# Variables that a flag of the toolkit's own would override, or that hold a secret.
+_KEY_OF_VARIABLE = {
+    **{
+        f"LLAMA_ARG_{name}": name
+        for name in ["MODEL", "HOST", "PORT", "ALIAS", "DEVICE", "FIT", "MMPROJ", "HF_FILE"]
+    },
+    **dict.fromkeys(("LLAMA_API_KEY", "LLAMA_ARG_API_KEY"), "API_KEY"),
+    "LLAMA_ARG_API_KEY_FILE": "API_KEY_FILE",
+    "LLAMA_ARG_HF_REPO": "MODEL",
+}
+_AS_WRITTEN = (
+    "MODEL",
+    "MMPROJ",
+    "HOST",
+    "PORT",
+)  # these depend on the container, and are moved later
+
+
+@dataclass(frozen=True)
+class Recognised:
+    values: dict[str, str]  # profile keys
+    aside: dict[str, str]  # API_KEY, API_KEY_FILE, HF_TOKEN and HF_FILE
+
+
+def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
+    """What was not passed stays unpassed, so the toolkit's defaults for it are blanked."""
+    found = dict.fromkeys(("FIT", *_SWITCHES.values()), "")
+    for name in env:
+        if name in _KEY_OF_VARIABLE or name.startswith(PASSED_THROUGH):
+            found[_KEY_OF_VARIABLE.get(name, name)] = env[name]
+    extra: list[str] = []
+    for flag, value in _paired(args):
+        name = _KEY_OF_FLAG.get(flag, "")
+        if flag in _SWITCHES:
+            found[_SWITCHES[flag]] = flag
+        elif value is not None and _fits(name, value, found) and not _is_overridden(name, extra):
+            found[name] = value
+        elif flag not in _ALWAYS_PASSED:
+            extra += [flag] if value is None else [flag, value]
+    aside = {name: found.pop(name) for name in _SPELLINGS if name not in KEYS and name in found}
+    return Recognised(found | ({"EXTRA_ARGS": shlex.join(extra)} if extra else {}), aside)
+
+
+def _paired(args: list[str]) -> Iterator[tuple[str, str | None]]:
+    """An old build's `-fa` takes no value."""
+    words = list(reversed(args))
+    while words:
+        word = words.pop()
+        takes_value = word in _KEY_OF_FLAG and words
+        bare = _KEY_OF_FLAG.get(word) == "FLASHATTN" and takes_value and words[-1].startswith("-")
+        yield word, words.pop() if takes_value and not bare else None
+
+
+def _fits(name: str, value: str, found: Mapping[str, str]) -> bool:
+    """Not a value that a profile would read otherwise, such as 160K. Repeated -ot rules add up."""
+    if name in _AS_WRITTEN or name not in KEYS:
+        return True
+    try:
+        return KEYS[name].type.normalise(value) == value and not (
+            name == "CPUMOE" and name in found
+        )
+    except ValueError:
+        return False
+
+
+def _is_overridden(name: str, extra: list[str]) -> bool:
+    """EXTRA_ARGS comes last, so a later value must follow an earlier one there."""
+    return any(_KEY_OF_FLAG.get(word) == name for word in extra)

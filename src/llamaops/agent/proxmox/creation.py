@@ -1,0 +1,82 @@
+"""Making a container, and knowing whether one that exists is the node's."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from ..errors import Exit, Failure, Problem, refusal
+from ..nvidia.driver import version_order
+from ..programs import ANY_STATUS, run
+from ..progress import report
+from ..settings import SETTINGS
+from . import config, guest, host
+from .config import ContainerConfig
+
+# By major version: older ones refuse Debian 13's point releases, and the oldest lack devN.
+LEAST_PVE_CONTAINER = {5: "5.3.1", 6: "6.0.10"}
+
+
+def existing(vmid: int, hostname: str) -> ContainerConfig | None:
+    """None if the ID is free. Refuses one that belongs to something else."""
+    host.require_proxmox()
+    hint = "Choose a free lxc_vmid; nothing was changed."
+    if not config.path(vmid).exists():
+        for other in Path("/etc/pve/nodes").glob(f"*/*/{vmid}.conf"):
+            kind = "virtual machine" if other.parent.name == "qemu-server" else "container"
+            raise refusal("", f"{vmid} is a {kind} on {other.parents[1].name}", hint)
+        return None
+    found = ContainerConfig.read(vmid)
+    if found.option("lock") == "create":
+        hint = (
+            f"If no task is making it, run `pct unlock {vmid}; pct destroy {vmid}`, and this again."
+        )
+        raise refusal("", f"container {vmid} is half made", hint)
+    name, pid = found.option("hostname") or "", guest.init_pid(vmid)
+    if name.lower() != hostname.lower() and not Path(f"/proc/{pid}/root{SETTINGS}").exists():
+        hint = f"If it is this node, set `lxc_hostname: {name}`. If not: {hint.lower()}"
+        raise refusal("", f"container {vmid} is named {name}, and not {hostname}", hint)
+    return found
+
+
+def require_recent_proxmox() -> None:
+    version = host.package_versions().get("pve-container", "0")
+    order = version_order(version)
+    least = LEAST_PVE_CONTAINER.get(max(order[0], min(LEAST_PVE_CONTAINER)), "0")
+    if order < version_order(least):
+        cause = f"pve-container {version} cannot make a Debian 13 container; {least} can"
+        raise refusal("", cause, "Upgrade the host with `apt full-upgrade`.")
+
+
+def create(vmid: int, template: str, storage: str, options: dict[str, str], keys: str) -> None:
+    volume = _stored(template, storage) or _download(template, storage)
+    words = [word for key, value in options.items() for word in (f"--{key}", value)]
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(keys)
+        file.flush()
+        words += ["--ssh-public-keys", file.name] if keys else []
+        report("creating", f"container {vmid} from {volume}")
+        run("pct", "create", str(vmid), volume, *words, timeout=1200)
+
+
+def newest(template: str, listing: str) -> str | None:
+    """Names change with each point release, so one is matched by its start and its architecture."""
+    names = re.findall(rf"(?:\S+/|(?<!\S)){re.escape(template)}_\S+_amd64\.tar\.\w+", listing)
+    return max(names, key=version_order, default=None)
+
+
+def _stored(template: str, storage: str) -> str | None:
+    return newest(template, run("pveam", "list", storage).out)
+
+
+def _download(template: str, storage: str) -> str:
+    """pveam exits 0 when it fails, so only its list tells."""
+    run("pveam", "update", timeout=300, accept=ANY_STATUS)
+    if not (name := newest(template, run("pveam", "available", "--section", "system").out)):
+        hint = "Check lxc_template against `pveam available`, and the host's network."
+        raise refusal("pveam", f"offers no template {template}", hint)
+    report("fetching", name)
+    ran = run("pveam", "download", storage, name, timeout=1200, accept=ANY_STATUS)
+    if not (volume := _stored(template, storage)):
+        hint = "Check lxc_template_storage, and the host's network."
+        raise Failure(Exit.CHECK_FAILED, Problem(name, "was not downloaded", hint, ran.tail()))
+    return volume

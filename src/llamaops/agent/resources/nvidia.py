@@ -1,0 +1,86 @@
+"""NVIDIA's driver, from its own installer."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..errors import Exit, Failure, Problem, refusal
+from ..nvidia import driver
+from ..probe import gpu
+from ..programs import ANY_STATUS, run, run_aloud
+from ..progress import report
+from .base import Resource, State
+
+CHOOSES_FLAVOUR = 555  # the first branch whose installer has --kernel-module-type
+
+
+@dataclass(frozen=True)
+class Driver(Resource):
+    """With no `module`, the libraries alone: a guest uses its host's kernel."""
+
+    kind = "driver"
+    version: str
+    url: str  # of the folder that holds a folder for each version
+    module: Literal["", "proprietary", "open"] = ""
+
+    @property
+    def label(self) -> str:
+        return "NVIDIA driver" if self.module else "NVIDIA libraries"
+
+    def expected(self) -> State:
+        module = {"module": f"{self.version} ({self.module})"} if self.module else {}
+        return {"libraries": self.version, "nvidia-smi": "present", **module}
+
+    def actual(self) -> State:
+        state = {"libraries": gpu.library_version() or ""}
+        state["nvidia-smi"] = "present" if Path("/usr/bin/nvidia-smi").exists() else ""
+        if self.module:
+            state["module"] = str(driver.module_for(run("uname", "-r").out.strip()) or "")
+        if state != self.expected() and driver.is_packaged():
+            hint = (
+                f"Install {self.version} with apt, or purge its NVIDIA packages and run this again."
+            )
+            raise refusal(
+                self.label, "came from apt, and must not be mixed with NVIDIA's installer", hint
+            )
+        return state
+
+    def disruption(self, actual: State) -> str | None:
+        return f"install the {self.label} {self.version}"
+
+    def fix(self, actual: State) -> None:
+        name = f"NVIDIA-Linux-x86_64-{self.version}.run"
+        with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:  # /tmp may be RAM
+            installer = Path(scratch, name)
+            report("fetching", name)
+            patient = (
+                "--retry",
+                "3",
+                "--retry-connrefused",
+                "--speed-time",
+                "60",
+                "--speed-limit",
+                "1",
+            )
+            fetch = ("curl", "--fail", "--silent", "--show-error", "--location", *patient)
+            hint = "Check nvidia_driver_version and nvidia_driver_url."
+            _require(name, hint, *fetch, "--output", installer, f"{self.url}/{self.version}/{name}")
+            installer.chmod(0o700)
+            report("installing", f"{self.label} {self.version}")
+            hint = "Read /var/log/nvidia-installer.log. A new kernel may need a later driver."
+            _require(name, hint, installer, "--silent", f"--tmpdir={scratch}", *self._options())
+        run("ldconfig", accept=ANY_STATUS)
+
+    def _options(self) -> list[str]:
+        if not self.module:
+            return ["--no-kernel-modules"]
+        if int(self.version.partition(".")[0]) >= CHOOSES_FLAVOUR:
+            return ["--dkms", f"--kernel-module-type={self.module}"]
+        return ["--dkms", *(["-m=kernel-open"] if self.module == "open" else [])]
+
+
+def _require(place: str, hint: str, *argv: str | Path) -> None:
+    if (ran := run_aloud("installing", *argv)).status:
+        cause = f"{Path(argv[0]).name} exited {ran.status}"
+        raise Failure(Exit.CHECK_FAILED, Problem(place, cause, hint, ran.tail()))

@@ -1,0 +1,105 @@
+"""The files of a new operator's folder, and those that `adopt` adds. None is ever overwritten."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from llamaops.agent.handbuilt.reading import Profile
+from llamaops.agent.profile import dotenv
+from llamaops.agent.profile.keys import KEYS
+from llamaops.config.schema import Settings
+
+TASKS = "from llamaops.cli import namespace  # noqa: F401\n"
+IGNORED = "inventory/secrets/\n.venv/\n__pycache__/\n*.bak\n"
+SCHEMA = "hosts.schema.json"
+
+
+@dataclass(frozen=True)
+class NewFile:
+    path: Path
+    text: str
+    secret: bool = False
+
+    def is_taken(self) -> bool:
+        """By something else."""
+        same = self.path.is_file() and self.path.read_bytes() == self.text.encode()
+        return os.path.lexists(self.path) and not same
+
+    def write(self) -> bool:
+        """False if something is there already."""
+        self.path.parent.mkdir(0o700 if self.secret else 0o777, parents=True, exist_ok=True)
+        try:
+            descriptor = os.open(
+                self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if self.secret else 0o666
+            )
+        except FileExistsError:
+            return False
+        with open(descriptor, "wb") as file:  # noqa: PTH123 (a descriptor)
+            file.write(self.text.encode())
+        return True
+
+
+def inventory(document: dict[str, Any]) -> str:
+    return f"# yaml-language-server: $schema={SCHEMA}\n{as_yaml(document)}"
+
+
+def as_yaml(document: dict[str, Any]) -> str:
+    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def api_key(inventory_folder: Path, node: str, key: str) -> tuple[list[NewFile], dict[str, Any]]:
+    """The key's files, and the setting that reads it."""
+    folder = inventory_folder / "secrets"
+    files = [
+        NewFile(folder / f"{node}.key", f"{key}\n", secret=True),
+        NewFile(folder / ".gitignore", "*\n"),
+    ]
+    return files, {"llama_api_key_command": ["cat", f"secrets/{node}.key"]}
+
+
+def editor_schema() -> str:
+    variables = Settings.model_json_schema()
+    variables.pop("required")
+    for name, key in variables["properties"].items():
+        if name.endswith(("_command", "_args", "_models")):  # one line of words will do too
+            variables["properties"][name] = {
+                "type": ["array", "string"],
+                "description": key["description"],
+            }
+    ours = {"anyOf": [{"$ref": "#/$defs/variables"}, {"type": "null"}]}
+    group = {
+        "type": ["object", "null"],
+        "properties": {
+            "hosts": {"type": ["object", "null"], "additionalProperties": ours},
+            "vars": ours,
+            "children": {
+                "type": ["object", "null"],
+                "additionalProperties": {"$ref": "#/$defs/group"},
+            },
+        },
+        "additionalProperties": False,
+    }
+    schema = {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "type": "object",
+        "additionalProperties": {"$ref": "#/$defs/group"},
+        "$defs": {"group": group, "variables": variables},
+    }
+    return json.dumps(schema, indent=1) + "\n"
+
+
+def adopted_profile(profile: Profile, source: str) -> str:
+    order = {name: place for place, name in enumerate(KEYS)}
+    values = sorted(profile.values.items(), key=lambda item: order.get(item[0], len(order)))
+    lines = [
+        f"# Read by adopt from {source}. An empty value keeps one of the toolkit's defaults off."
+    ]
+    lines += [f"{key}={dotenv.quote(value)}" for key, value in values]
+    if profile.ignored:
+        lines += ["", "# These were in its file, and never reached the server."]
+        lines += [f"# {key}={' '.join(value.split())}" for key, value in profile.ignored.items()]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,106 @@
+"""`adopt`: read a hand-built setup, and write its settings and profiles. The hosts are only read."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from llamaops.agent.errors import Failure, refusal
+from llamaops.agent.handbuilt import reading
+from llamaops.agent.handbuilt.keep import SERVER_IMAGE
+from llamaops.agent.handbuilt.reading import Reading
+from llamaops.agent.profile import reader
+from llamaops.agent.proxmox import guest
+from llamaops.agent.proxmox import host as proxmox
+from llamaops.config import scaffold
+from llamaops.config.files import shown
+from llamaops.config.inventory import Host
+from llamaops.config.scaffold import NewFile
+from llamaops.operations.run import Run
+
+
+@dataclass(frozen=True)
+class Adoption:
+    reading: Reading
+    profile: str
+    files: list[NewFile]
+
+
+def find_container(run: Run, host: Host) -> int:
+    """The one container of a Proxmox host in which llama-server runs."""
+    agent = run.on(host)
+    serving = [
+        int(vmid)
+        for vmid in agent.call(proxmox.containers)
+        if agent.call(guest.runs, int(vmid), "llama-server")
+    ]
+    if len(serving) != 1:
+        cause = (
+            f"llama-server runs in {' and '.join(map(str, serving)) or 'none'} of its containers"
+        )
+        raise refusal(host.name, cause, "Name one with --vmid." if serving else "Start it first.")
+    return serving[0]
+
+
+def read(run: Run, node: Host, container: str | None) -> Adoption:
+    """Refuses, with nothing written, where a file of the operator's is in the way."""
+    found, folder = run.on(node).call(reading.read, container), node.folder.inventory
+    files, names = [], {}
+    for name, profile in found.profiles.items():
+        text = scaffold.adopted_profile(profile, f"{node.name}:{found.folder}")
+        try:
+            reader.read(text, name)
+        except Failure as failure:
+            if name == found.active:
+                raise
+            found.notes.append(f"the profile {name} is left out: {failure.problems[0].cause}")
+            continue
+        plain = re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or "adopted"
+        file = NewFile(folder / f"profiles/{plain}.env", text)
+        if file.is_taken():  # by a profile of the operator's, which stays
+            file = replace(file, path=file.path.with_stem(f"{plain}-{node.name}"))
+        files.append(file)
+        names[name] = file.path.stem
+    settings = _settings(run, node, found) | {"llama_profile": names[found.active]}
+    if found.api_key:
+        key_files, setting = scaffold.api_key(folder, f"{node.name}-adopted", found.api_key)
+        files, settings = files + key_files, settings | setting
+    elif node.settings.llama_api_key_command or node.settings.llama_api_key_env:
+        found.notes.append("the inventory gives it an API key, which its clients do not send yet")
+    head = f"# Read by adopt. These win over what the inventory itself says of {node.name}.\n"
+    files.append(NewFile(_place_for_settings(node), head + scaffold.as_yaml(settings)))
+    if taken := [
+        shown(file.path) for file in files if file.is_taken() and file.path.name != ".gitignore"
+    ]:
+        raise refusal(
+            "",
+            "adopt would write other text to files that exist",
+            "Move them away, and run this again.",
+            taken,
+        )
+    return Adoption(found, names[found.active], files)
+
+
+def _settings(run: Run, node: Host, found: Reading) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if host := run.inventory.host_of(node):
+        config = run.on(host).call(proxmox.containers)[str(node.settings.lxc_vmid)]
+        settings |= {"lxc_hostname": name} if (name := config.option("hostname")) else {}
+    return settings | {
+        "nvidia_cards": list(found.cards or node.settings.nvidia_cards),
+        "llama_adopted": found.container,
+        "llama_dir": found.folder,
+        "llama_models_dir": found.models_dir,
+        "llama_image": SERVER_IMAGE,
+    }
+
+
+def _place_for_settings(node: Host) -> Path:
+    """Ansible reads only the first of a host's files, or else its whole folder."""
+    stem = node.folder.inventory / "host_vars" / node.name
+    others = (Path(f"{stem}{suffix}") for suffix in ("", ".yaml", ".json"))
+    return (
+        stem / "adopted.yml"
+        if stem.is_dir()
+        else next(filter(Path.exists, others), Path(f"{stem}.yml"))
+    )

@@ -1,0 +1,145 @@
+"""`doctor`: check upward from the card, and report the first layer that is broken."""
+
+import io
+import json
+import tarfile
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from llamaops.agent import checkup, server, systemd, wire
+from llamaops.agent.checks import bundle, card, chain, docker, stack
+from llamaops.agent.checks.link import Check, Layer, Link, Severity, Subject
+from llamaops.agent.errors import Exit, Failure
+from llamaops.agent.nvidia import driver
+from llamaops.agent.probe.health import Health
+from llamaops.agent.proxmox import guest
+from llamaops.agent.release import record
+from llamaops.config import plans
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+
+LAYER_OF_VERDICT: dict[str, Layer] = {"garbage": "answer", "unknown": "answer", "slow": "speed"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    layer: Layer
+    severity: Severity
+    message: str
+    fix: str
+    where: str  # a host's name, or "your machine"
+
+
+@dataclass
+class Diagnosis:
+    sound: dict[Layer, str] = field(default_factory=dict)  # each layer that holds, in words
+    everything: list[Finding] = field(default_factory=list)
+    health: Health | None = None
+
+    def of(self, severity: Severity) -> list[Finding]:
+        return [finding for finding in self.everything if finding.severity == severity]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Only the worst kind: the rest would be noise until that is mended."""
+        return self.of("broken") or self.of("reboot") or self.of("advice")
+
+
+class Doctor:
+    def __init__(self, run: Run, node: Host, *, before_reboot: bool = False) -> None:
+        self.run, self.node, self.host = run, node, run.inventory.host_of(node)
+        self.before_reboot, self.found = before_reboot, Diagnosis()
+        self.subject = Subject(node.settings.lxc_vmid or 0, plans.device_paths(node))
+        self.inside: Host | None = None  # the node, by a route that works
+
+    def examine(self) -> Diagnosis:
+        has_card = self.host or not self.run.on(self.node).call(systemd.in_container)
+        if has_card:
+            machine = self.host or self.node
+            self._check(machine, chain.ON_THE_HOST if self.host else card.CHECKS)
+            self.subject = replace(
+                self.subject, next_driver=self.run.on(machine).call(driver.next_version)
+            )
+        if inside := self._reach_the_node():
+            self._check(inside, docker.CHECKS)
+            self._examine_the_server(inside)
+        return self.found
+
+    def write_bundle(self, path: Path) -> None:
+        papers = {"findings.json": json.dumps(wire.encode(self.found.everything), indent=2)}
+        if self.host:
+            found = self.run.on(self.host).call(bundle.of_the_host, self.subject.vmid)
+            papers |= {f"{self.host.name}/{name}": text for name, text in found.items()}
+        if self.inside:
+            found = self.run.on(self.inside).call(bundle.of_the_node)
+            papers |= {f"{self.node.name}/{name}": text for name, text in found.items()}
+        with tarfile.open(path, "x:gz") as archive:
+            for name, text in papers.items():
+                data, entry = text.encode(errors="replace"), tarfile.TarInfo(name)
+                entry.size, entry.mtime = len(data), int(time.time())
+                archive.addfile(entry, io.BytesIO(data))
+
+    def _reach_the_node(self) -> Host | None:
+        if self.host and not self.run.on(self.host).call(guest.init_pid, self.subject.vmid):
+            return None
+        try:
+            self.run.on(self.node)
+            self.inside = self.node
+        except Failure as failure:
+            if not self.host or failure.code != Exit.UNREACHABLE:
+                raise
+            self._go_through_the_host(failure)
+        return self.inside
+
+    def _go_through_the_host(self, by_ssh: Failure) -> None:
+        try:
+            self.run.on(inside := self.node.by_way_of_pct())
+        except Failure:
+            self._add("libraries", Link("the guest has no Python 3.10 or later", "Run provision."))
+            return
+        self.inside, problem = inside, by_ssh.problems[0]
+        self._add("container", Link(f"SSH fails: {problem.cause}", problem.hint, severity="advice"))
+
+    def _examine_the_server(self, inside: Host) -> None:
+        agent = self.run.on(inside)
+        if agent.call(record.current):
+            self._check(inside, stack.CHECKS)
+        elif not agent.call(server.is_inherited):
+            fix = "Run deploy; or adopt, if you have built a stack by hand."
+            self._add(
+                "container", Link("llamaops has deployed nothing here", fix, severity="advice")
+            )
+            return
+        if self.before_reboot or self.found.of("broken"):
+            return
+        health = self.found.health = agent.call(checkup.examine)
+        verdict = health.verdict
+        if not verdict.healthy:
+            link = Link(f"{verdict.name}: {verdict.reason}", health.fix)
+            self._add(LAYER_OF_VERDICT.get(verdict.name, "container"), link)
+        elif verdict.name == "ok":
+            self.found.sound |= {"answer": health.exchange, "speed": health.pace}
+        else:
+            self.found.sound["answer"] = f"not asked: {verdict.reason}"
+
+    def _check(self, machine: Host, checks: tuple[Check, ...]) -> None:
+        only_foresee = self.before_reboot or bool(self.found.of("broken"))
+        names = [check.name for check in checks]
+        links = self.run.on(machine).call(chain.examine, self.subject, names, only_foresee)
+        for name, link in links.items():
+            check = chain.BY_NAME[name]
+            if link.fix:
+                self._add(check.layer, link)
+            elif self.before_reboot or (check.role == "boot" and not self.found.of("broken")):
+                earlier = self.found.sound.get(check.layer)
+                self.found.sound[check.layer] = "; ".join(filter(None, (earlier, link.detail)))
+
+    def _add(self, layer: Layer, link: Link) -> None:
+        if link.severity == "broken" and self.found.of("broken"):
+            return
+        machines = {"host": self.host or self.node, "node": self.node}
+        where = machines[link.where].name if link.where in machines else "your machine"
+        self.found.everything.append(
+            Finding(layer, link.severity, link.detail, link.fix or "", where)
+        )

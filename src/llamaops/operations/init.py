@@ -1,0 +1,119 @@
+"""`init`: an operator's folder, with an inventory of one node."""
+
+import secrets
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llamaops.agent import system
+from llamaops.agent.errors import Failure, Problem, refusal
+from llamaops.agent.proxmox import guest
+from llamaops.agent.proxmox import host as proxmox
+from llamaops.config import inventory, profiles, scaffold
+from llamaops.config.files import Folder
+from llamaops.config.inventory import NODES, PROXMOX, Inventory
+from llamaops.config.scaffold import NewFile
+from llamaops.operations.run import Run
+
+FLAG_OF_KEY = {
+    "lxc_vmid": "--vmid",
+    "ansible_user": "--user",
+    "ansible_ssh_common_args": "--ssh-args",
+}
+
+
+@dataclass(frozen=True)
+class Answers:
+    proxmox: str  # none for a plain machine
+    address: str  # none to go through `pct exec`
+    vmid: int = 1004
+    name: str = ""
+    user: str = "root"
+    ssh_args: str = ""
+    profile: str = ""  # none where `adopt` will choose
+    api_key: bool = False
+
+    @property
+    def node(self) -> str:
+        return self.name or (f"lxc{self.vmid}" if self.proxmox else "llama")
+
+
+def files(root: Path, answers: Answers) -> list[NewFile]:
+    """Refuses before anything is written."""
+    folder = root / "inventory"
+    new = [
+        NewFile(root / "tasks.py", scaffold.TASKS),
+        NewFile(root / ".gitignore", scaffold.IGNORED),
+        NewFile(folder / scaffold.SCHEMA, scaffold.editor_schema()),
+    ]
+    settings: dict[str, Any] = {}
+    if answers.profile:
+        profile = profiles.named(Folder(folder), answers.profile, "--profile")
+        new.append(NewFile(folder / "profiles" / profile.path.name, profile.path.read_text()))
+        settings["llama_profile"] = profile.name
+    if answers.api_key and not (folder / "hosts.yml").exists():
+        key_files, setting = scaffold.api_key(folder, answers.node, secrets.token_urlsafe(32))
+        new, settings = new + key_files, settings | setting
+    text = scaffold.inventory(_document(answers, settings))
+    _load(text)
+    return [*new, NewFile(folder / "hosts.yml", text)]
+
+
+def trial(root: Path, answers: Answers) -> Inventory:
+    """The inventory that these answers would give, with nothing written."""
+    return _load(scaffold.inventory(_document(answers, {}))).moved_to(root)
+
+
+def test_connection(run: Run) -> str:
+    """Returns the command to run next."""
+    next_step = "deploy --diff"
+    for node in run.inventory.nodes.values():
+        if host := run.inventory.host_of(node):
+            vmid, containers = node.settings.lxc_vmid or 0, run.on(host).call(proxmox.containers)
+            run.say(host, "ok", "a Proxmox host answers")
+            if str(vmid) not in containers or not run.on(host).call(guest.init_pid, vmid):
+                run.say(
+                    node,
+                    "note",
+                    f"container {vmid} {'is stopped' if str(vmid) in containers else 'does not exist yet'}",
+                )
+                next_step = "provision --check"
+                continue
+        run.on(node).call(system.boot_id)
+        run.say(node, "ok", "it answers")
+    return next_step
+
+
+def _document(answers: Answers, settings: dict[str, Any]) -> dict[str, Any]:
+    if not answers.proxmox and not answers.address:
+        raise refusal(
+            "init", "needs --proxmox or --address", "Give the Proxmox host's address or ssh alias."
+        )
+    shared = {"ansible_user": answers.user}
+    shared |= {"ansible_ssh_common_args": answers.ssh_args} if answers.ssh_args else {}
+    node: dict[str, Any] = {"ansible_host": answers.address} if answers.address else {}
+    document: dict[str, Any] = {"all": {"vars": shared}}
+    if answers.proxmox:
+        document[PROXMOX] = {"hosts": {"pve": {"ansible_host": answers.proxmox}}}
+        node |= {"lxc_host": "pve", "lxc_vmid": answers.vmid}
+    return document | {NODES: {"hosts": {answers.node: node | settings}}}
+
+
+def _load(text: str) -> Inventory:
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "hosts.yml")
+        path.write_text(text, encoding="utf-8")
+        try:
+            return inventory.load(path)
+        except Failure as failure:
+            raise Failure(failure.code, *map(_by_flag, failure.problems)) from None
+
+
+def _by_flag(problem: Problem) -> Problem:
+    key, _, cause = problem.cause.partition(" ")
+    if key == "ansible_host":
+        return Problem("--proxmox or --address", cause, "Give an address or an ssh alias.")
+    if key in FLAG_OF_KEY:
+        return Problem(FLAG_OF_KEY[key], cause, problem.hint)
+    return Problem("--name", problem.cause, "Use letters, digits, dots and dashes.")

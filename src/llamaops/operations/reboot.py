@@ -1,0 +1,51 @@
+"""Rebooting a host or a guest, with consent."""
+
+from llamaops.agent import lock, system, systemd
+from llamaops.agent.errors import Exit, Failure
+from llamaops.agent.proxmox import guest
+from llamaops.agent.proxmox import host as proxmox
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+
+
+def host(run: Run, target: Host, node: Host) -> None:
+    """A Proxmox host, or a node that is a machine of its own."""
+    refuse_if_locked(run, target)
+    others = []
+    if target is not node:
+        for sibling in run.inventory.guests_of(target):
+            if run.on(target).call(guest.init_pid, sibling.settings.lxc_vmid or 0):
+                _refuse_if_locked_inside(run, sibling)
+        others = run.on(target).call(proxmox.other_guests, node.settings.lxc_vmid or 0)
+    if others:
+        run.say(target, "note", "these guests will stop too:", tuple(others))
+    stop = f", which stops {len(others)} other guest{'s' * (len(others) > 1)}" if others else ""
+    run.operator.require_consent(target.name, f"reboot {target.name}{stop}")
+    run.say(target, "rebooting", "the host")
+    old_boot = run.on(target).call(system.boot_id)
+    run.on(target).call(systemd.reboot)
+    run.close()
+    run.say(target, "rebooted", f"its boot ID is now {run.rejoin(target, old_boot)}")
+
+
+def container(run: Run, through: Host, node: Host) -> None:
+    vmid = node.settings.lxc_vmid or 0
+    if run.on(through).call(guest.init_pid, vmid):
+        refuse_if_locked(run, node)
+    run.operator.require_consent(node.name, f"reboot {node.name}")
+    run.say(node, "rebooting", "the guest")
+    run.leave(node)
+    run.on(through).call(guest.start_or_restart, vmid)
+
+
+def refuse_if_locked(run: Run, machine: Host) -> None:
+    if holder := run.on(machine).call(lock.holder, "change"):
+        raise lock.taken(holder, machine.name)
+
+
+def _refuse_if_locked_inside(run: Run, node: Host) -> None:
+    try:
+        refuse_if_locked(run, node)
+    except Failure as failure:
+        if failure.code != Exit.UNREACHABLE:  # a guest with no agent yet has no change under way
+            raise
