@@ -49,7 +49,8 @@ def create(vmid: str, volume: str, options: dict[str, str]) -> None:
     subprocess.run(["tar", "-x", "--numeric-owner", "-f", template, "-C", root], check=True)
     keys = options.pop("ssh-public-keys", None)
     give_identity(root, options["hostname"], Path(keys) if keys else None)
-    if options.get("unprivileged") == "1":
+    if options.pop("unprivileged", "1") == "1":
+        options["unprivileged"] = "1"
         shift_owners(root, guests.UNPRIVILEGED_OFFSET)
     storage, _, size = options["rootfs"].partition(":")
     options["rootfs"] = f"{storage}:vm-{vmid}-disk-0,size={size}G"

@@ -1,2 +1,3 @@
 nvidia_toolkit_url: https://nvidia.github.io/libnvidia-container
-llama_docker_packages: [docker.io, docker-cli, docker-compose, docker-buildx]
+# Compose comes last, since a Compose that works is the sign that all are there.
+llama_docker_packages: [docker.io, docker-cli, docker-buildx, docker-compose]

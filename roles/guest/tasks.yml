@@ -1,7 +1,7 @@
 # On the node: all that lies between the host's module and the server.
 resources:
   - name: What downloads need
-    loop: [curl, ca-certificates]
+    loop: download_tools
     package:
       name: "{{ item }}"
 

@@ -4,6 +4,7 @@ resources:
   - name: The models' folder
     directory:
       path: "{{ llama_models_dir }}"
+      mode: ""  # it may be the operator's own, or a mount of the host's
 
   - name: The API key
     file:

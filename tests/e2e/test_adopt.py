@@ -2,8 +2,8 @@
 
 import pytest
 
-from lab import control, layout
-from tests.support import eventually, inv
+from lab import control, layout, machine
+from tests.support import eventually, inv, start_inv
 
 CONFIG = "/etc/pve/lxc/1004.conf"
 THEIRS = (
@@ -84,7 +84,7 @@ def test_adopt_takeover_and_rollback(hand_built, tmp_path):
     assert lab.node(THEIRS) == files
 
 
-def test_a_takeover_that_fails_puts_the_hand_built_stack_back(hand_built, operator):
+def test_a_takeover_that_fails_or_loses_power_puts_the_hand_built_stack_back(hand_built, operator):
     lab = hand_built
     lab.node(
         "cd /opt/llama; sed -i 's/--jinja/--api-key s3cret-key &/' docker-compose.yml; "
@@ -101,6 +101,14 @@ def test_a_takeover_that_fails_puts_the_hand_built_stack_back(hand_built, operat
     assert lab.node(THEIRS) == files
 
     profile.write_text(good)
+    cut_short = start_inv("deploy", "--yes", "--inventory", operator.save())
+    eventually(lambda: lab.node("docker ps --quiet --filter name=llama-server"))
+    lab.pve("pct stop 1004; pct start 1004")
+    cut_short.communicate(timeout=120)
+    machine.wait_for("lxc1004")
+    eventually(lambda: lab.node(THEIRS) == files)
+    eventually(lambda: operator("health", code=None).code == 0)
+
     shown += failed.text + operator("deploy", "--yes").text
     assert "s3cret" not in shown + good
     assert "LLAMA_API_KEY=s3cret-key" in lab.container()["Config"]["Env"]

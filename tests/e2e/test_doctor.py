@@ -11,6 +11,12 @@ CONFIG = "/etc/pve/lxc/1004.conf"
 MODULE = "/lib/modules/$(uname -r)/updates/dkms/nvidia.ko"
 # As operators have reported them. The lab has no AppArmor, and no systemd that takes a card away.
 RUNC_SAYS = "open sysctl net.ipv4.ip_unprivileged_port_start file: reopen fd 8: permission denied"
+BROKEN_RUNC = f"""#!/bin/sh
+case "$*" in *" create "*) ;; *) exec /usr/bin/runc.real "$@";; esac
+while [ "$1" != --log ]; do shift; done
+echo '{{"level": "error", "msg": "{RUNC_SAYS}"}}' > "$2"
+exit 1
+"""
 NVML_SAYS = "Failed to initialize NVML: Unknown Error"
 
 
@@ -123,8 +129,7 @@ def test_d3_no_cgroups_is_missing(deployed):
 
 
 def test_d4_no_new_container_starts(deployed):
-    broken = f'#!/bin/sh\ncase "$*" in *" create "*) echo "{RUNC_SAYS}" >&2; exit 1;; esac\n'
-    deployed.node.put("/run/runc", broken + 'exec /usr/bin/runc.real "$@"\n')
+    deployed.node.put("/run/runc", BROKEN_RUNC)
     deployed.node("r=$(command -v runc); mv $r /usr/bin/runc.real; install /run/runc $r")
     assert finding("docker", "AppArmor")["where"] == "pve"
     assert inv("health", "--json").json["verdict"] == "ok"

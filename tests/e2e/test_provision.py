@@ -68,7 +68,7 @@ def test_a_bare_host_ends_in_a_right_answer_though_interrupted(bare, operator):
 def test_a_privileged_guest_is_provisioned_and_survives_a_major_that_moves(bare, operator):
     operator.node["lxc_unprivileged"] = False
     operator("provision", "--yes", "--reboot")
-    assert "unprivileged: 0" in bare.pve(f"cat {CONFIG}")
+    assert "unprivileged" not in bare.pve(f"cat {CONFIG}")
     assert "no-cgroups = true" not in bare.node("cat /etc/nvidia-container-runtime/config.toml")
     operator("deploy")
     bare.fault("major-moved")  # devN entries follow it

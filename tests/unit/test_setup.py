@@ -11,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamaops.agent import guards
-from llamaops.agent.checks.bundle import redact
 from llamaops.agent.errors import Failure
 from llamaops.agent.nvidia.cards import Module, PciCard
 from llamaops.agent.nvidia.driver import Course, Facts, decide
@@ -21,6 +20,7 @@ from llamaops.agent.profile.recognise import recognise
 from llamaops.agent.proxmox import sizing
 from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.proxmox.creation import newest
+from llamaops.agent.secrecy import hide
 from tests.support import SAMPLES, inv, inv_at_terminal
 
 KEPLER, PASCAL, TURING, BLACKWELL = (
@@ -98,9 +98,9 @@ def test_a_profiles_own_arguments_are_recognised_as_that_profile(name, dialect):
 
 
 def test_what_a_profile_would_read_otherwise_is_passed_on_as_it_was():
-    args = "-m /m.gguf -c 160K -fa -ot a=CPU -ot b=CPU --temp 0.6 --api-key k -n -1"
+    args = "-m /m.gguf -c 160K -fa -ot a=CPU -ot b=CPU --temp 0.6 --api-key j --api-key k -n -1"
     found = recognise(args.split(), {"LLAMA_ARG_PORT": "81", "LLAMA_ARG_TOP_K": "5", "PATH": "/"})
-    assert found.aside == {"API_KEY": "k"}
+    assert found.aside == {"API_KEY": "j,k"}
     assert {key: value for key, value in found.values.items() if value} == {
         "MODEL": "/m.gguf",
         "PORT": "81",
@@ -119,6 +119,9 @@ def test_what_a_profile_would_read_otherwise_is_passed_on_as_it_was():
         ("@reboot cd /opt/ai && docker compose up -d", True),
         ("0 4 * * * root docker restart llama-ui", False),
         ("@reboot cd /opt/ai2 && docker compose up -d", False),
+        ("WorkingDirectory=/opt/ai/webui\nExecStart=docker compose up", False),
+        ("After=llama.service\nExecStart=docker compose up", False),
+        ("ExecStart=docker compose -f /opt/ai/docker-compose.yml up", True),
         ("0 4 * * * root docker logs llama", False),
         ("# 0 4 * * * root docker restart llama", False),
     ],
@@ -131,14 +134,17 @@ def test_a_takeover_stops_only_what_keeps_this_stack(line, keeps):
     "text",
     [
         "HF_TOKEN=hunter2",
+        "DB_PASS=hunter2",
+        "-hft hunter2",
+        "WEBHOOK_URL=http://localhost/hunter2",
         "--api-key hunter2",
         "- --api-key\n- hunter2",
         '"password": "hunter2"',
         "http://me:hunter2@localhost",
     ],
 )
-def test_a_bundle_hides_secrets_that_it_was_not_told_of(text):
-    assert "hunter2" not in redact(text, [])
+def test_what_looks_like_a_secret_is_hidden(text):
+    assert "hunter2" not in hide(text)
 
 
 def test_init_by_prompts_gives_a_folder_in_which_inv_works(tmp_path):

@@ -46,7 +46,10 @@ def keepers_of(names: tuple[str, ...]) -> list[Path]:
 def keeps(text: str, names: tuple[str, ...]) -> bool:
     """Whether a unit, or one line of a cron file, does."""
     text = _with_scripts(text)
-    named = any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) for name in names)
+    itself = (
+        r"(?<![\w-]){}(\.service|/|/[\w.-]+\.(sh|ya?ml))?(?![\w/.-])"  # and no folder inside it
+    )
+    named = any(re.search(itself.format(re.escape(name)), text) for name in names)
     return named and bool(_RESTARTS.search(text) or _STARTS.search(text))
 
 
@@ -60,7 +63,9 @@ def _with_scripts(text: str) -> str:
     """Its lines that count, and those of the scripts that they name."""
     if str(AGENT) in text:
         return ""
-    text = re.sub(r"(?m)^\s*#.*$", "", text)
+    text = re.sub(
+        r"(?m)^\s*(#|(Description|After|Before|Wants|Requires|PartOf|BindsTo)=).*$", "", text
+    )
     scripts = (_small_text(Path(path)) for path in re.findall(r"/[\w./-]+", text))
     return "\n".join([text, *(script for script in scripts if script.startswith("#!"))])
 

@@ -56,4 +56,6 @@ def start(sources: dict[str, str]) -> None:
     sys.meta_path.insert(0, Sources(sources, BYTECODE if sys.argv[1:] == ["watchdog"] else None))
     from llamaops.agent.main import main
 
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # so that Python ends without sweeping them
+    sys.exit(status)

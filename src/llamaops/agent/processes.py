@@ -56,6 +56,12 @@ def named(program: str) -> Processes:
     return _with_descendants(lambda _, name: name == program)
 
 
+def holding(device: str) -> list[str]:
+    """Each process that has it open, in words."""
+    pids = (pid for pid in _all() if Processes((pid,)).has_open(device))
+    return [f"{name} (pid {pid})" for pid in pids for name in _stat(pid)[:1]]
+
+
 def below(first: int) -> Processes:
     return _with_descendants(lambda pid, _: pid == first)
 

@@ -61,8 +61,10 @@ def for_python(node: Host) -> Plan:
 
 def for_guest(node: Host, found: toolkit.Facts, *, in_container: bool) -> Plan:
     theirs = ("docker-compose-plugin",) if found.has_upstream_docker else ()
+    sources = node.settings.nvidia_driver_url + node.settings.nvidia_toolkit_url
     is_set = f"grep -Eqs '^ *no-cgroups *= *true' {toolkit.CONFIG}"
     decided = {
+        "download_tools": ["curl", *(["ca-certificates"] if "https:" in sources else [])],
         "in_container": in_container,
         "loaded_version": found.module,
         "lacks_toolkit": not found.has_toolkit,

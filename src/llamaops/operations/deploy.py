@@ -10,6 +10,7 @@ from llamaops.agent.probe.health import Health
 from llamaops.agent.profile import dotenv
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
+from llamaops.agent.release import recovery
 from llamaops.agent.release.change import Request
 from llamaops.agent.release.survey import Survey, survey
 from llamaops.agent.resources import converge
@@ -115,6 +116,7 @@ class Deploy:
         given, offer = self.node.settings, self.change.offer
         model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
         container = given.llama_adopted or ""
+        self.run.on(self.node).call(recovery.recover, plans.node_settings(self.node))
         self.run.on(self.node).call(
             keep.save, container, given.llama_models_dir, model, str(self.change)
         )
@@ -135,6 +137,8 @@ class Deploy:
         if _any_differ(outcomes):
             outcomes = self._take_over() if self.is_takeover else []
             outcomes += self._converge(self.node, self.driver_here + self.plan)
+            if self.node.settings.llama_adopted:
+                agent.call(keep.remove_bridge)
             done.survey = self._survey()
             if _any_differ(done.survey.outcomes):
                 released = launch(self.run, self.node, self.change)

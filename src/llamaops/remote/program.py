@@ -15,4 +15,4 @@ def source() -> str:
         modules[".".join(parts).removesuffix(".__init__")] = file.read_text(encoding="utf-8")
     loader = modules.pop("llamaops.agent.loader")
     listing = "".join(f"    {name!r}: {text!r},\n" for name, text in modules.items())
-    return f"#!/usr/bin/env python3\n{loader}\n\nstart({{\n{listing}}})\n"
+    return f"#!/usr/bin/env -S python3 -IS\n{loader}\n\nstart({{\n{listing}}})\n"

@@ -7,14 +7,10 @@ from .. import history, server, settings, store
 from ..errors import Failure
 from ..programs import ANY_STATUS, run
 from ..proxmox import config
+from ..release import record
+from ..secrecy import hide
 from ..system import read_text
 from ..watchdog import journal
-
-# What follows a telling name or flag, to the end of its line; and the login in an address.
-_NAMED = re.compile(
-    r"""((?:key|token|secret|passw\w*)["']?[ \t]*[=:]|--[\w-]*(?:key|token)["']?,?\s+).*""", re.I
-)
-_LOGIN = re.compile(r"://[^/\s@]+@")
 
 
 def of_the_host(vmid: int) -> dict[str, str]:
@@ -45,7 +41,7 @@ def of_the_node() -> dict[str, str]:
         "watchdog.log": "\n".join(journal.last_lines(500)),
         "history.jsonl": read_text(history.FILE) or "",
     }
-    if node:
+    if node and record.current():  # a hand-built stack's files can hold anything
         papers["profile.env"] = read_text(node.env_file) or ""
         papers["compose.yaml"] = read_text(node.compose_file) or ""
         secrets += re.findall(r"=['\"]?([^'\"\n]+)", read_text(node.secrets_file) or "")
@@ -64,13 +60,8 @@ def of_the_node() -> dict[str, str]:
     return _cleaned(papers | _of_the_card(), secrets)
 
 
-def redact(text: str, secrets: list[str]) -> str:
-    text = server.redact(text, ",".join(secrets))
-    return _LOGIN.sub("://***@", _NAMED.sub(r"\1***", text))
-
-
 def _cleaned(papers: dict[str, str], secrets: list[str]) -> dict[str, str]:
-    return {name: redact(text, secrets) for name, text in papers.items()}
+    return {name: hide(server.redact(text, ",".join(secrets))) for name, text in papers.items()}
 
 
 def _of_the_card() -> dict[str, str]:

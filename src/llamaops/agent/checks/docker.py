@@ -67,13 +67,13 @@ def _new_container(_: Subject) -> Link:
     release, container = record.current(), server.inspect()
     if not (image := release.image.id if release else container and container.image):
         return Link("there is no image to try")
-    throwaway = ("docker", "run", "--rm", "--network=none", "--gpus=all", "--pull=never", image)
-    return judge_start(run(*throwaway, "--version", timeout=120, accept=ANY_STATUS))
+    options = ("--rm", "--network=none", "--gpus=all", "--pull=never", "--entrypoint=true")
+    return judge_start(run("docker", "run", *options, image, timeout=120, accept=ANY_STATUS))
 
 
 def judge_start(ran: Ran) -> Link:
     said = " ".join(ran.err.split())[-400:]
-    if not ran.status or "Error response from daemon" not in ran.err:
+    if not ran.status or "executable file not found" in ran.err:  # that is runc's last step
         return Link("a new container starts")
     if "BPF_CGROUP_DEVICE" in ran.err:
         return _NO_CGROUPS

@@ -10,23 +10,33 @@ from .. import guards, lock, server, store
 from ..programs import ANY_STATUS, run
 from ..progress import report
 from ..release import images, record
-from ..settings import Node
+from ..settings import AGENT, Node
 from ..system import read_text, write_text
 from ..systemd import unit_state
 from . import stack as stacks
-from .stack import Stack
+from .stack import OUR_UNITS, Stack
 
 FOLDER = store.STATE / "release-0"
 MANIFEST = FOLDER / "manifest.json"
 ORIGINAL_IMAGE = "llamaops-hand-built:original"
 SERVER_IMAGE = "llamaops-hand-built:server"  # the same, with llama-server as its entry point
-OUR_UNITS = (
-    "llama-gpu-watchdog.timer",
-    "llama-gpu-watchdog.service",
-    "llama-postboot-restart.service",
-    "llama-compose.service",
-)
 UNITS = Path("/etc/systemd/system")
+# Between the old units and the toolkit's, this starts or recovers the server at boot.
+BRIDGE = UNITS / "llamaops-takeover.service"
+BRIDGE_TEXT = f"""\
+[Unit]
+Description=Start or recover llama-server during a takeover
+ConditionPathExists=!{UNITS}/multi-user.target.wants/llama-compose.service
+Wants=docker.service
+After=docker.service network.target
+
+[Service]
+Type=oneshot
+ExecStart={AGENT} boot
+
+[Install]
+WantedBy=multi-user.target
+"""
 LARGEST_FILE = 5 * 2**20
 SILENCED = "# stopped by llamaops: "
 
@@ -54,8 +64,6 @@ def saved() -> Saved | None:
 def save(container: str, models_dir: str, model: str, purpose: str) -> None:
     """It changes nothing of the stack."""
     with lock.hold("change", purpose):
-        if record.PENDING.exists():
-            return  # an earlier takeover was cut short, and its copy is the true one
         stack = stacks.find(container)
         store.STATE.mkdir(mode=0o700, exist_ok=True)
         _set_aside(FOLDER)
@@ -77,12 +85,13 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
 
 def stop_guards(kept: Saved) -> None:
     """Timers first, and then whatever they may have started."""
+    write_text(BRIDGE, BRIDGE_TEXT)
+    run("systemctl", "enable", BRIDGE.name)
     for unit in sorted(kept.units, key=lambda unit: not unit.name.endswith(".timer")):
-        run("systemctl", "disable", "--no-reload", "--now", "--", unit.name, timeout=180)
-    names = (kept.stack.container, kept.stack.folder, "llama-compose")
+        run("systemctl", "disable", "--now", "--", unit.name, timeout=180)
     for cron in map(Path, kept.crons):
         lines = (read_text(cron) or "").splitlines(keepends=True)
-        quiet = (SILENCED * guards.keeps(line, names) + line for line in lines)
+        quiet = (SILENCED * guards.keeps(line, kept.stack.names) + line for line in lines)
         _write_like(cron, "".join(quiet))
     for name in (*(unit.name for unit in kept.units), *kept.crons):
         report("stopped", name)
@@ -124,12 +133,21 @@ def give_back(kept: Saved, node: Node) -> None:
         _copy(_copy_of(UNITS / unit.name), UNITS / unit.name)
     for cron in map(Path, kept.crons):
         _write_like(cron, (read_text(cron) or "").replace(SILENCED, ""))
+    remove_bridge()
     run("systemctl", "daemon-reload")
     for unit in kept.units:
         if unit.enabled:
-            run("systemctl", "enable", "--no-reload", "--", unit.name)
+            run("systemctl", "enable", "--", unit.name)
         if unit.resumes:
             run("systemctl", "start", "--no-block", "--", unit.name)
+    inside = ("docker", "exec", kept.stack.container, "nvidia-smi", "--list-gpus")
+    if "Failed to initialize NVML" in run(*inside, accept=ANY_STATUS).out:  # the reload took it
+        run("docker", "restart", kept.stack.container, timeout=120)
+
+
+def remove_bridge() -> None:
+    for path in (UNITS / "multi-user.target.wants" / BRIDGE.name, BRIDGE):
+        path.unlink(missing_ok=True)
 
 
 def retire_releases(kept: Saved) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import guards
 from ..errors import Failure, refusal
 from ..profile import dotenv
-from ..profile.keys import PASSED_THROUGH
+from ..profile.keys import KEYS, PASSED_THROUGH
 from ..profile.recognise import Recognised, recognise
 from ..profile.types import MODELS_MOUNT, is_path
 from ..programs import run
@@ -79,6 +79,11 @@ def read(container: str | None) -> Reading:
     )
 
 
+def shown(key: str, value: str) -> str:
+    """Only a profile key's value, or a small number, is surely no secret."""
+    return value if key in KEYS or re.fullmatch(r"[\d.]{0,4}", value) else "***"
+
+
 def other_services(stack: Stack) -> list[str]:
     return sorted(set(run(*stack.compose(), "config", "--services").out.split()) - {stack.service})
 
@@ -126,7 +131,7 @@ def _profile(stack: Stack, models: Path, real: Recognised, file: Path) -> Profil
     compose = "".join(read_text(Path(path)) or "" for path in stack.compose_files)
     passed = _passes_its_env_file(stack)
     ignored = {
-        key: "***" if re.search("KEY|TOKEN|SECRET|PASS", key) else value
+        key: shown(key, value)
         for key, value in _written(file).items()
         if not re.search(
             rf"\$\{{?{re.escape(key)}\b|^[\s-]*{re.escape(key)}:?\s*$", _uncommented(compose), re.M

@@ -11,6 +11,13 @@ from ..profile.recognise import Recognised, recognise
 from ..programs import run
 from ..system import read_text
 
+# The hand-built units of these names make way for the toolkit's.
+OUR_UNITS = (
+    "llama-gpu-watchdog.timer",
+    "llama-gpu-watchdog.service",
+    "llama-postboot-restart.service",
+    "llama-compose.service",
+)
 _COMPOSE = "com.docker.compose."
 
 
@@ -37,8 +44,17 @@ class Stack:
     def recognised(self) -> Recognised:
         return recognise(self.args, self.env)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        """By which a script would start or restart it."""
+        return (self.container, self.folder, "llama-compose")
+
     def on_the_node(self, inside: str) -> Path | None:
-        return on_the_node(self.mounts, inside)
+        holders = [mount for mount in self.mounts if PurePath(inside).is_relative_to(mount)]
+        nearest = max(holders, key=len, default=None)
+        return (
+            Path(self.mounts[nearest], PurePath(inside).relative_to(nearest)) if nearest else None
+        )
 
     def compose(self, env_file: str = "") -> list[str]:
         """The start of a Compose command for it."""
@@ -54,9 +70,8 @@ class Stack:
 
     def keepers(self) -> list[Path]:
         """The units and cron files that start or restart it."""
-        names = (self.container, self.folder, "llama-compose")
-        named = Path("/etc/systemd/system").glob("llama-*.*")
-        units = {*guards.keepers_of(names), *(unit for unit in named if unit.is_file())}
+        named = (Path("/etc/systemd/system", name) for name in OUR_UNITS)
+        units = {*guards.keepers_of(self.names), *filter(Path.is_file, named)}
         timers = (unit.with_suffix(".timer") for unit in list(units) if unit.suffix == ".service")
         return sorted(units | set(filter(Path.is_file, timers)))
 
@@ -112,14 +127,8 @@ def find(name: str | None) -> Stack:
         mounts=mounts,
         host=host,
         port=port,
-        api_key=_api_key(real.aside, mounts),
+        api_key=_api_key(real.aside, servers[name]),
     )
-
-
-def on_the_node(mounts: dict[str, str], inside: str) -> Path | None:
-    holders = [mount for mount in mounts if PurePath(inside).is_relative_to(mount)]
-    nearest = max(holders, key=len, default=None)
-    return Path(mounts[nearest], PurePath(inside).relative_to(nearest)) if nearest else None
 
 
 def _published(name: str, found: dict[str, Any], values: dict[str, str]) -> tuple[str, str]:
@@ -132,9 +141,14 @@ def _published(name: str, found: dict[str, Any], values: dict[str, str]) -> tupl
     return bindings[0]["HostIp"] or "0.0.0.0", bindings[0]["HostPort"]
 
 
-def _api_key(aside: dict[str, str], mounts: dict[str, str]) -> str:
-    file = on_the_node(mounts, aside.get("API_KEY_FILE", ""))
-    listed = re.findall(r"^[^#\s]\S*", (file and read_text(file)) or "", re.MULTILINE)
+def _api_key(aside: dict[str, str], pid: int) -> str:
+    listed = []
+    if file := aside.get("API_KEY_FILE"):
+        seen = Path(
+            f"/proc/{pid}/root{file}" if file.startswith("/") else f"/proc/{pid}/cwd/{file}"
+        )
+        if not (listed := re.findall(r"^[^#\s]\S*", read_text(seen) or "", re.MULTILINE)):
+            raise refusal(file, "holds its API keys, and cannot be read now", "Put it back.")
     return ",".join(filter(None, (aside.get("API_KEY"), *listed)))
 
 

@@ -4,8 +4,8 @@ import shlex
 from pathlib import Path
 
 from .. import lock, settings, store
-from ..checks.bundle import redact
 from ..errors import refusal
+from ..profile import dotenv
 from ..release import record
 from ..release.change import Change
 from ..release.draft import draft
@@ -42,10 +42,7 @@ def survey(node: Node, change: Change, container: str) -> Survey | None:
             tuple(steps),
             f"take over the hand-built stack in {stack.folder}",
         ),
-        Outcome(
-            str(node.env_file),
-            tuple(diff(redact(read_text(node.env_file) or "", [stack.api_key]), release.env)),
-        ),
+        Outcome(str(node.env_file), tuple(diff(_profile_keys(node), release.env))),
         Outcome("the server's arguments", tuple(diff(before, after))),
     ]
     return Survey(outcomes, release.profile, [], None, lock.holder("change"))
@@ -75,3 +72,9 @@ def _one_a_line(args: list[str], key: str) -> str:
             lines.append([])
         lines[-1].append("***" if key and word in (key, *key.split(",")) else word)
     return "\n".join(sorted(shlex.join(line) for line in lines if line))
+
+
+def _profile_keys(node: Node) -> str:
+    """Other keys of a hand-built .env can be anybody's secrets."""
+    values = dotenv.values(read_text(node.env_file) or "")
+    return "".join(f"{key}={reading.shown(key, value)}\n" for key, value in values.items())

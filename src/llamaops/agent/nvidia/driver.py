@@ -5,14 +5,17 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import processes
 from ..errors import refusal
 from ..probe import gpu
 from ..programs import ANY_STATUS, run
+from ..store import STATE
 from ..system import read_text
 from . import cards
 from .cards import Flavour, Module, PciCard
 
 PINS = ("/etc/kernel/next-boot-pin", "/etc/kernel/proxmox-boot-pin")  # the first wins
+UNFINISHED = STATE / "driver-installer-unfinished"
 FOR_A_VM = "vfio-pci"
 
 
@@ -25,7 +28,7 @@ class Facts:
     libraries: str | None
     nouveau: bool
     is_proxmox: bool
-    has_persistence: bool  # a unit for it that is not ours
+    has_persistence: bool  # by other means than our unit
     can_persist: bool
 
 
@@ -40,15 +43,16 @@ class Course:
 def facts() -> Facts:
     kernel = os.uname().release
     unit = run("systemctl", "cat", "nvidia-persistenced.service", accept=ANY_STATUS)
+    daemon_runs = bool(processes.named("nvidia-persistenced"[:15]))  # the kernel cuts a name short
     return Facts(
         cards=tuple(card for card in pci_cards() if card.bound_to != FOR_A_VM),
         kernel=kernel,
         installed=module_for(kernel),
         loaded=gpu.module_version(),
-        libraries=gpu.library_version(),
+        libraries=None if UNFINISHED.exists() else gpu.library_version(),
         nouveau=Path("/sys/module/nouveau").is_dir(),
         is_proxmox=Path("/etc/pve").is_dir(),
-        has_persistence=not unit.status and "Written by llamaops" not in unit.out,
+        has_persistence="Written by llamaops" not in unit.out and (not unit.status or daemon_runs),
         can_persist=Path("/usr/bin/nvidia-persistenced").exists(),
     )
 
@@ -105,6 +109,10 @@ def next_version() -> str | None:
 
 def version_order(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)]
+
+
+def users() -> list[str]:
+    return processes.holding("/dev/nvidiactl")
 
 
 def is_packaged() -> bool:

@@ -78,6 +78,8 @@ def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
         name = _KEY_OF_FLAG.get(flag, "")
         if flag in _SWITCHES:
             found[_SWITCHES[flag]] = flag
+        elif name == "API_KEY" and value:  # these add up
+            found[name] = ",".join(filter(None, (found.get(name), value)))
         elif value is not None and _fits(name, value, found) and not _is_overridden(name, extra):
             found[name] = value
         elif flag not in _ALWAYS_PASSED:

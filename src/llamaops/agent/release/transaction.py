@@ -51,6 +51,8 @@ class Transaction:
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
             outcomes = stack.differences(self.node, self.candidate)
+            if server.is_inherited():  # a diff of its files could show secrets
+                outcomes = [Outcome(o.label, ("replaces the hand-built one",)) for o in outcomes]
             restart = self._needs_restart(self.candidate, outcomes)
             if restart and not self.request.now:
                 handover.drain(self.node)
@@ -94,7 +96,6 @@ class Transaction:
             if server.is_inherited() and (hand_built := keep.saved()):
                 keep.stop_guards(hand_built)
                 keep.clear_away(hand_built, self.node)
-                outcomes = [replace(outcome, new=True) for outcome in outcomes]  # may hold secrets
             stack.put(self.node, candidate)
             for outcome in outcomes:
                 outcome.announce()
@@ -137,6 +138,9 @@ class Transaction:
                 raise self._fall_back(_explained(error)) from None
             keep.give_back(hand_built, self.node)
             recovery.end()
+            health = gate.verify(self.node, {})  # systemd has reloaded since
+        if not health.verdict.healthy:
+            raise Failure(Exit.UNHEALTHY, _rejection("the hand-built stack", health))
         return Done(0, hand_built.stack.image_name, health, self.downtime, [])
 
     def _start(self, candidate: Release) -> None:

@@ -1,13 +1,13 @@
 """What every kind of resource has, and how two states are compared."""
 
 import difflib
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ..secrecy import hide
+
 State = dict[str, str]
-_SECRET = re.compile(r"""((?:API[_-]KEY|[_-]TOKEN)["']?[\s=:]+)\S.*""", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,4 +50,4 @@ def differences(actual: State, expected: State) -> tuple[str, ...]:
 def diff(before: str, after: str) -> list[str]:
     changes = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
     lines = (f"{line[0]} {line[1:]}" for line in changes if not line.startswith("@@"))
-    return [_SECRET.sub(r"\1***", line) for line in lines]  # a hand edit can hold one
+    return [hide(line) for line in lines]  # a hand edit can hold one

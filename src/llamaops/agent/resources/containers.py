@@ -92,6 +92,8 @@ class ContainerOptions(Resource):
         """Proxmox adds to a volume and to a network card as it makes them, and reorders a list."""
         if key == "disk":
             return f"{sizing.size_of(current, key):g}"
+        if key in ("unprivileged", "onboot"):  # Proxmox leaves out one that is off
+            return str(int(current.is_on(key)))
         held, wanted = current.option(key) or "", self.options[key]
         same = set(wanted.split(",")) <= set(held.split(",")) or (key == "rootfs" and held)
         return wanted if same else held

@@ -20,7 +20,7 @@ class _Entry(Resource):
     def __post_init__(self) -> None:
         if not self.path.startswith("/"):
             raise ValueError(f"path must be absolute, and is {self.path}")
-        if not re.fullmatch(r"[0-7]{4}", self.mode):
+        if not re.fullmatch(r"[0-7]{4}", self.mode) and (self.mode or self.kind != "directory"):
             raise ValueError(f'mode must be four octal digits such as "0644", and is {self.mode}')
 
     @property
@@ -40,17 +40,18 @@ class _Entry(Resource):
 @dataclass(frozen=True)
 class Directory(_Entry):
     kind = "directory"
-    mode: str = "0755"
+    mode: str = "0755"  # or empty, for any
 
     def expected(self) -> State:
-        return {"mode": self.mode}
+        return {"mode": self.mode or "any"}
 
     def actual(self) -> State:
-        return self._mode()
+        found = self._mode()
+        return found if self.mode or not found else self.expected()
 
     def fix(self, actual: State) -> None:
         Path(self.path).mkdir(parents=True, exist_ok=True)
-        Path(self.path).chmod(int(self.mode, 8))
+        Path(self.path).chmod(int(self.mode or "0755", 8))
 
 
 @dataclass(frozen=True)

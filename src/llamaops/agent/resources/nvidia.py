@@ -10,6 +10,7 @@ from ..nvidia import driver
 from ..probe import gpu
 from ..programs import ANY_STATUS, run, run_aloud
 from ..progress import report
+from ..system import write_text
 from .base import Resource, State
 
 CHOOSES_FLAVOUR = 555  # the first branch whose installer has --kernel-module-type
@@ -30,11 +31,12 @@ class Driver(Resource):
 
     def expected(self) -> State:
         module = {"module": f"{self.version} ({self.module})"} if self.module else {}
-        return {"libraries": self.version, "nvidia-smi": "present", **module}
+        return {"libraries": self.version, "nvidia-smi": "present", "installer": "done", **module}
 
     def actual(self) -> State:
         state = {"libraries": gpu.library_version() or ""}
         state["nvidia-smi"] = "present" if Path("/usr/bin/nvidia-smi").exists() else ""
+        state["installer"] = "cut short" if driver.UNFINISHED.exists() else "done"
         if self.module:
             state["module"] = str(driver.module_for(run("uname", "-r").out.strip()) or "")
         if state != self.expected() and driver.is_packaged():
@@ -44,6 +46,9 @@ class Driver(Resource):
             raise refusal(
                 self.label, "came from apt, and must not be mixed with NVIDIA's installer", hint
             )
+        if state != self.expected() and self.module and (users := driver.users()):
+            hint = "Stop these, or the guests that they run in: the installer gives up otherwise."
+            raise refusal(self.label, "cannot be replaced while its module is in use", hint, users)
         return state
 
     def disruption(self, actual: State) -> str | None:
@@ -69,7 +74,9 @@ class Driver(Resource):
             installer.chmod(0o700)
             report("installing", f"{self.label} {self.version}")
             hint = "Read /var/log/nvidia-installer.log. A new kernel may need a later driver."
+            write_text(driver.UNFINISHED, self.version)
             _require(name, hint, installer, "--silent", f"--tmpdir={scratch}", *self._options())
+            driver.UNFINISHED.unlink()
         run("ldconfig", accept=ANY_STATUS)
 
     def _options(self) -> list[str]:

@@ -4,7 +4,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..programs import run
+from ..errors import Exit, Failure, Problem
+from ..programs import ANY_STATUS, run
 from ..proxmox.devices import USABLE, on_this_host
 from ..systemd import unit_state
 from .base import Resource, State
@@ -33,7 +34,7 @@ class Package(Resource):
         run(
             "dpkg", "--configure", "--pending", timeout=SLOW, accept=(0, 1, 2)
         )  # after an interruption
-        run("apt-get", "update", timeout=SLOW / 3, accept=(0, 100))  # install says what is amiss
+        update = run("apt-get", "update", timeout=SLOW / 3, accept=(0, 100))  # one source may do
         options = (
             "--yes",
             "--no-install-recommends",
@@ -41,7 +42,13 @@ class Package(Resource):
             "-o",
             "DPkg::Lock::Timeout=120",
         )
-        run("apt-get", "install", *options, "--", self.name, timeout=SLOW)
+        ran = run("apt-get", "install", *options, "--", self.name, timeout=SLOW, accept=ANY_STATUS)
+        if ran.status:
+            said = (*update.err.splitlines()[:4], *ran.tail(8))
+            hint = "Mend what apt reports, and run this again."
+            if "enterprise.proxmox" in update.err:
+                hint = "With no subscription, turn on Proxmox's pve-no-subscription repository."
+            raise Failure(Exit.CHECK_FAILED, Problem(self.label, "cannot be installed", hint, said))
 
 
 @dataclass(frozen=True)
