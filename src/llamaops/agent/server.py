@@ -11,7 +11,7 @@ from typing import Any
 from . import disk, dockerd, store
 from .processes import Processes, beside
 from .profile.command import local_address
-from .programs import Ran, run
+from .programs import ANY_STATUS, Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
 from .system import polling, read_text, write_text
@@ -75,6 +75,12 @@ class Container:
         fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
         log = self._log(since=f"{since}{fraction}", until=since + 120)
         failure = re.search(r"failed to initialize CUDA.*", log)
+        return failure[0] if failure else None
+
+    def nvml_failure(self) -> str | None:
+        """The toolkit puts nvidia-smi in a container. Where it has not, nothing can be said."""
+        inside = ("docker", "exec", self.id, "nvidia-smi", "--list-gpus")
+        failure = re.search("Failed to initialize NVML.*", run(*inside, accept=ANY_STATUS).out)
         return failure[0] if failure else None
 
     def last_lines(self, count: int = 15) -> tuple[str, ...]:

@@ -99,6 +99,7 @@ def adopt(
     json: bool = False,
 ) -> Result:
     """Read a hand-built setup, and write its inventory and profiles. The hosts are only read."""
+    from llamaops.agent.errors import refusal
     from llamaops.cli import onboarding
     from llamaops.cli.nodes import on_each
     from llamaops.operations import adopt, init
@@ -110,6 +111,10 @@ def adopt(
         return onboarding.adopt_anew(
             terminal, dir, answers, container, search=bool(proxmox and not vmid)
         )
+
+    if (dir, vmid, name, user, ssh_args) != (".", "", "", "root", ""):
+        cause = "--dir, --vmid, --name, --user and --ssh-args are for a new inventory"
+        raise refusal("adopt", cause, "Add --proxmox or --address, or leave them out.")
 
     def action(run: Run, node: Host) -> Result:
         return onboarding.tell_adopted(terminal, node, adopt.read(run, node, container), [])

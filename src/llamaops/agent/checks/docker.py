@@ -68,10 +68,10 @@ def _new_container(_: Subject) -> Link:
     if not (image := release.image.id if release else container and container.image):
         return Link("there is no image to try")
     options = ("--rm", "--network=none", "--gpus=all", "--pull=never", "--entrypoint=true")
-    return judge_start(run("docker", "run", *options, image, timeout=120, accept=ANY_STATUS))
+    return _judge_start(run("docker", "run", *options, image, timeout=120, accept=ANY_STATUS))
 
 
-def judge_start(ran: Ran) -> Link:
+def _judge_start(ran: Ran) -> Link:
     said = " ".join(ran.err.split())[-400:]
     if not ran.status or "executable file not found" in ran.err:  # that is runc's last step
         return Link("a new container starts")

@@ -1,7 +1,6 @@
 """On the node: the stack's units and its container."""
 
 from .. import guards, server, settings
-from ..programs import ANY_STATUS, Ran, run
 from ..progress import Reminder
 from ..release import record, stack
 from ..system import polling
@@ -35,15 +34,9 @@ def _container(_: Subject) -> Link:
 
 def _card_inside(_: Subject) -> Link:
     container = server.inspect()
-    inside = ("docker", "exec", container.id if container else server.CONTAINER)
-    return judge_inside(run(*inside, "nvidia-smi", "--list-gpus", timeout=30, accept=ANY_STATUS))
-
-
-def judge_inside(ran: Ran) -> Link:
-    """The toolkit puts nvidia-smi in the container. Where it has not, nothing can be said."""
-    if "Failed to initialize NVML" not in ran.out:
+    if not (failure := container and container.nvml_failure()):
         return Link("nothing says that it has lost the card")
-    detail = f"the card has been taken from the running container, as a daemon-reload can: {ran.tail(1)[0]}"
+    detail = f"the card has been taken from the container, as a daemon-reload can: {failure}"
     fix = "Run restart. If you override the Compose template, list the device nodes in it."
     return Link(detail, fix, "cpu-fallback")
 

@@ -140,8 +140,7 @@ def give_back(kept: Saved, node: Node) -> None:
             run("systemctl", "enable", "--", unit.name)
         if unit.resumes:
             run("systemctl", "start", "--no-block", "--", unit.name)
-    inside = ("docker", "exec", kept.stack.container, "nvidia-smi", "--list-gpus")
-    if "Failed to initialize NVML" in run(*inside, accept=ANY_STATUS).out:  # the reload took it
+    if (container := server.inspect()) and container.nvml_failure():  # the reload took the card
         run("docker", "restart", kept.stack.container, timeout=120)
 
 

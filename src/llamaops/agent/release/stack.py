@@ -59,9 +59,8 @@ def put_config(node: Node, release: Release) -> None:
 def refuse_if_foreign(node: Node) -> None:
     """Before the first deploy, nothing of the stack may be there."""
     if server.is_inherited() and not record.current():
-        raise refusal(
-            "", "the hand-built stack still serves here", "Set llama_adopted again, or run adopt."
-        )
+        hint = f"Run adopt. If you have removed it, remove {store.STATE} and {SETTINGS.parent} too."
+        raise refusal("", "this node's server is a hand-built stack", hint)
     before = store.load(SETTINGS, Node)
     only_guarded = before is not None and before.engine is not None
     if (SETTINGS.exists() or record.current()) and not only_guarded:

@@ -2,6 +2,8 @@
 
 import signal
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from .. import disk, history, lock, server
@@ -16,6 +18,7 @@ from .change import Change, Done
 from .draft import draft, still_passed_over
 from .record import Release
 
+HAND_BUILT = "the hand-built stack"
 OUTCOMES = {Exit.REFUSED: "refused", Exit.ROLLED_BACK: "rolled back", Exit.UNHEALTHY: "failed"}
 
 
@@ -88,11 +91,20 @@ class Transaction:
         server.STOPPED.unlink(missing_ok=True)
         return self._commit(candidate, health)
 
-    def _swap(self, candidate: Release, outcomes: list[Outcome]) -> tuple[Release, Health]:
+    @contextmanager
+    def _server_away(self) -> Iterator[None]:
+        """Take the old server off the card. If anything then fails, put it back."""
         try:
             self.stopped_at = time.monotonic()
             recovery.begin(self.change.who, str(self.request))
             handover.vacate(self.node)
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            _see_it_through()
+            raise self._fall_back(_explained(error)) from None
+
+    def _swap(self, candidate: Release, outcomes: list[Outcome]) -> tuple[Release, Health]:
+        with self._server_away():
             if server.is_inherited() and (hand_built := keep.saved()):
                 keep.stop_guards(hand_built)
                 keep.clear_away(hand_built, self.node)
@@ -100,13 +112,7 @@ class Transaction:
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
-            health = self._verify(candidate)
-            if health.verdict.name != "ok":
-                raise Failure(Exit.UNHEALTHY, _rejection(candidate.profile, health))
-            committed = self._commit(candidate, health)
-        except (Exception, KeyboardInterrupt) as error:
-            _see_it_through()
-            raise self._fall_back(_explained(error)) from None
+            committed = self._commit(candidate, _passed(candidate.profile, self._verify(candidate)))
         recovery.end()
         return committed
 
@@ -121,26 +127,18 @@ class Transaction:
             if not self.request.now:
                 handover.drain(self.node)
             edits.back_up(self.node, record.current())
-            try:
-                self.stopped_at = time.monotonic()
-                recovery.begin(self.change.who, str(self.request))
-                handover.vacate(self.node)
-                report("starting", "release 0, the hand-built stack")
+            with self._server_away():
+                report("starting", f"release 0, {HAND_BUILT}")
                 keep.start_again(hand_built, self.node)
                 self._await_load()
-                health = gate.verify(self.node, {})
-                if health.verdict.name != "ok":
-                    raise Failure(Exit.UNHEALTHY, _rejection("the hand-built stack", health))
+                _passed(HAND_BUILT, gate.verify(self.node, {}))
                 _see_it_through()
                 keep.retire_releases(hand_built)
-            except (Exception, KeyboardInterrupt) as error:
-                _see_it_through()
-                raise self._fall_back(_explained(error)) from None
             keep.give_back(hand_built, self.node)
             recovery.end()
             health = gate.verify(self.node, {})  # systemd has reloaded since
         if not health.verdict.healthy:
-            raise Failure(Exit.UNHEALTHY, _rejection("the hand-built stack", health))
+            raise Failure(Exit.UNHEALTHY, _rejection(HAND_BUILT, health))
         return Done(0, hand_built.stack.image_name, health, self.downtime, [])
 
     def _start(self, candidate: Release) -> None:
@@ -193,7 +191,7 @@ class Transaction:
             health = gate.verify(self.node, record.baselines())
         except (Failure, OSError) as error:
             return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
-        name = previous.profile if previous else "the hand-built stack"
+        name = previous.profile if previous else HAND_BUILT
         if health.verdict.healthy:
             report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
             return Failure(Exit.ROLLED_BACK, *failure.problems)
@@ -231,6 +229,12 @@ def _explained(error: Exception | KeyboardInterrupt) -> Failure:
             Exit.REFUSED, Problem("", "the change was cancelled", "Its downloads are kept.")
         )
     return as_failure(error)
+
+
+def _passed(name: str, health: Health) -> Health:
+    if health.verdict.name != "ok":
+        raise Failure(Exit.UNHEALTHY, _rejection(name, health))
+    return health
 
 
 def _rejection(name: str, health: Health) -> Problem:
