@@ -150,8 +150,9 @@ def test_ollama_is_not_harmed_and_is_restarted_when_it_hangs_or_dies(watchdog, e
     watchdog.await_end()
     assert (watchdog.told()[0], watchdog.remedies()) == (("began", "down"), [("restart", "ok")])
 
-    engine.chat(1)
-    watchdog.node(f"rm /srv/inbox.jsonl; kill -STOP {engine.runner('ollama runner')}")
-    watchdog.await_line("wedged", "/srv/inbox.jsonl")
+    # Ollama replaces a runner that hangs by itself, so all of it is frozen.
+    watchdog.node("rm /srv/inbox.jsonl; systemctl kill -s STOP ollama")
     watchdog.await_end()
+    assert watchdog.told() == [("began", "wedged"), ("ended", "asleep")]
+    engine.chat(1)
     assert watchdog.inv("health", "--json").json["verdict"] == "ok"

@@ -114,7 +114,11 @@ class Incidents:
             if age is None:
                 self._save(replace(incident, well_since=None))
             elif age >= (SETTLING_PASSES - 0.5) * self.node.interval:
-                self._end(incident, "ok", "it answers rightly again")
+                last = standing.recall()
+                if last and last.verdict.name == "asleep":
+                    self._end(incident, "asleep", "it is up again, with no model loaded")
+                else:
+                    self._end(incident, "ok", "it answers rightly again")
         elif verified and (incident.fault != SUSPECT or health):
             self._save(replace(incident, well_since=Moment.now(), acting=False))
 
