@@ -138,6 +138,7 @@ def test_of_two_switches_at_once_one_runs(deployed):
 
 
 def test_rollback_works_on_a_full_disk(deployed):
+    deployed.spoil()
     state, before = "/var/lib/llamaops", deployed.context()
     inv("switch-profile", "lab-large" if before == 2048 else "lab-small")
     deployed.node(
