@@ -36,6 +36,10 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes` |
 | `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline` |
 | A release | `release`, `image`, `downtime` |
+| `bench` | `number`, `verdict`, `healing`, `failures` (a count), `shifts`, and `levels`: each with `prompt`, `generation`, `throughput` and `first_token` (`median`, `low`, `high`), `draft_acceptance`, `peak_vram_mib`, `failures` and `spoiled` |
+| `upgrade --compare` | `shifts`, each with `level`, `measure`, `before`, `after`, `change` and `within_noise` |
+| `fit` | `fits`, `largest_context`, `vram`, `ram`, `room`, `notes`, and `parts`: each with `name`, `vram`, `ram` and `exact`. Sizes are bytes |
+| `tune` | `recommended`, `saved`, and `candidates`: each with `settings`, `ok`, `failure`, `tokens_per_second`, `vram_mib` and `benchmark` |
 | `validate-reboot` | `verdict`, `broken`, `links` |
 | `watchdog.status` | `running`, `verdict`, `verdict_age`, `incident`, `restarts_left`, `paused_for`, `undelivered`, `other_guards` |
 | `watchdog.test-alert` | `channels`, each with `ok` and `error` |

@@ -6,7 +6,16 @@ from pathlib import Path
 from lab import build, engines, layout, machine, prerequisites, states
 from lab.shell import LabError, run, say, step
 
-SERVER_FAULTS = ("garbage", "wedge", "slow", "slow-boot", "slow-load", "crash", "cpu-fallback")
+SERVER_FAULTS = (
+    "garbage",
+    "wedge",
+    "slow",
+    "sluggish",
+    "slow-boot",
+    "slow-load",
+    "crash",
+    "cpu-fallback",
+)
 HOST_FAULTS = ("uvm-missing", "major-moved", "gpu-off-bus")
 FAULTS = (*SERVER_FAULTS, "driver-mismatch", *HOST_FAULTS)
 ORIGIN = layout.HOME / "live.origin"  # names the build that the live machine was copied from

@@ -22,7 +22,7 @@ PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 
 def main(argv: list[str]) -> None:
     name, *words = argv
-    faults = (garbage, wedge, slow, slow_boot, slow_load, crash, cpu_fallback)
+    faults = (garbage, wedge, slow, sluggish, slow_boot, slow_load, crash, cpu_fallback)
     below_docker = (uvm_missing, major_moved, driver_mismatch, gpu_off_bus)
     helpers = (hold, throttle, starve)
     known = {function.__name__: function for function in (*faults, *below_docker, *helpers)}
@@ -73,18 +73,24 @@ def slow() -> str:
     return "the server is now ten times slower, until it is restarted"
 
 
+def sluggish() -> str:
+    _server()
+    _detach("throttle", "0.015")
+    return "the server is now about half as fast, until it is restarted"
+
+
 def slow_boot() -> str:
     SLOW_BOOT_ARMED.touch()
     os.sync()
     return "the first server after the next boot will be ten times slower, until it is restarted"
 
 
-def throttle() -> str:
-    """Let the first server that appears run a tenth of the time, for as long as it lives."""
+def throttle(stopped: str = "0.18") -> str:
+    """Let the first server that appears run only now and then, for as long as it lives."""
     server = os.pidfd_open(_await_server())
     with suppress(ProcessLookupError):
         while True:
-            _stutter(server, stopped=0.18, running=0.015)
+            _stutter(server, stopped=float(stopped), running=0.015)
     return "the server has ended"
 
 

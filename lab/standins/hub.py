@@ -104,17 +104,18 @@ class Hub(BaseHTTPRequestHandler):
 
     def _send_file(self, path: Path, rate: Path, kind: str = "application/octet-stream") -> None:
         size = path.stat().st_size
-        wanted = re.fullmatch(r"bytes=(\d+)-", self.headers.get("Range", ""))
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         start = int(wanted[1]) if wanted else 0
+        end = min(int(wanted[2]) + 1, size) if wanted and wanted[2] else size
         self.send_response(206 if wanted else 200)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(size - start))
+        self.send_header("Content-Length", str(end - start))
         if wanted:
-            self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
+            self.send_header("Content-Range", f"bytes {start}-{end - 1}/{size}")
         self.end_headers()
         with path.open("rb") as file:
             file.seek(start)
-            while piece := file.read(PIECE):
+            while piece := file.read(min(PIECE, end - file.tell())):
                 self.wfile.write(piece)
                 with suppress(FileNotFoundError):
                     time.sleep(len(piece) / int(rate.read_text()))

@@ -45,6 +45,11 @@ class Lab:
     def spoil(self):
         self.state = "unknown"
 
+    def require_built(self):
+        if not machine.is_up():
+            control.reset()
+            self.spoil()
+
     def container(self):
         return json.loads(self.node("docker inspect llama-server"))[0]
 

@@ -48,6 +48,8 @@ def test_listing_tasks_loads_no_heavy_library():
         (["upgrade", "--ref", "a;b"], "cannot be a;b"),
         (["rollback", "--to", "last"], "whole number"),
         (["validate-reboot", "--reboot", "both"], "guest or host"),
+        (["bench", "--concurrency", "1,0"], "from 1 to 64"),
+        (["tune", "qwen3.6-mtp", "--vary", "CTX=big"], "CTX cannot be big"),
     ],
 )
 def test_bad_input_is_refused_before_anything_connects(hosts, words, said):

@@ -1,29 +1,14 @@
 """The probe against servers that misbehave in ways that the real one cannot be made to."""
 
 import itertools
-import json
 import socket
-import threading
 import time
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from llamaops.agent.errors import Failure
-from llamaops.agent.probe.questions import CAPITALS
 from llamaops.operations.probe import probe_url
-
-
-def completion(content="", reasoning="", finish="stop"):
-    message = {"content": content, "reasoning_content": reasoning}
-    return json.dumps({"choices": [{"message": message, "finish_reason": finish}]}).encode()
-
-
-def capital(request):
-    return next(
-        city for land, city in CAPITALS.items() if land in request["messages"][0]["content"]
-    )
+from tests.unit.servers import capital, completion
 
 
 def thinker(request):
@@ -41,33 +26,7 @@ def trickle(_request):
         yield b" "
 
 
-@pytest.fixture
-def serve():
-    servers = []
-
-    def start(reply, status=200):
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                server.requests.append(request)
-                self.send_response(status if self.path == "/v1/chat/completions" else 404)
-                self.end_headers()
-                with suppress(ConnectionError):
-                    self.wfile.writelines(reply(request))
-
-        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        servers.append(server)
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
-
-
-def verdict(url, timeout="5"):
+def verdict(url, timeout=5):
     return probe_url(url, timeout, "", exact_ok=False).verdict.name
 
 
@@ -90,7 +49,7 @@ def test_each_reply_has_a_verdict(serve, reply, status, expected):
 
 
 def test_a_reply_that_never_ends_is_a_hang(serve):
-    assert verdict(serve(trickle).url, "0.5") == "wedged"
+    assert verdict(serve(trickle).url, 0.5) == "wedged"
 
 
 @pytest.mark.parametrize("path", ["/", "/v1", "/v1/chat/completions", "/health"])
@@ -108,16 +67,7 @@ def test_a_closed_port_is_down():
         assert verdict(f"127.0.0.1:{closed.getsockname()[1]}") == "down"
 
 
-@pytest.mark.parametrize(
-    ("url", "timeout"),
-    [
-        ("", "1"),
-        ("ftp://localhost", "1"),
-        ("http://localhost:x", "1"),
-        ("localhost", "soon"),
-        ("localhost", "0"),
-    ],
-)
-def test_bad_input_is_refused(url, timeout):
-    with pytest.raises(Failure, match=r"--url|--timeout"):
-        verdict(url, timeout)
+@pytest.mark.parametrize("url", ["", "ftp://localhost", "http://localhost:x"])
+def test_a_bad_address_is_refused(url):
+    with pytest.raises(Failure, match="--url"):
+        verdict(url)

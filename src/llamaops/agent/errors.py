@@ -35,6 +35,13 @@ class Failure(Exception):
         self.problems = problems
 
 
+class Unfit(Failure):
+    """A refusal that is a profile's own fault, and neither the node's nor the network's."""
+
+    def __init__(self, place: str, cause: str, hint: str, details: Iterable[str] = ()) -> None:
+        super().__init__(Exit.REFUSED, Problem(place, cause, hint, tuple(details)))
+
+
 def refusal(place: str, cause: str, hint: str, details: Iterable[str] = ()) -> Failure:
     return Failure(Exit.REFUSED, Problem(place, cause, hint, tuple(details)))
 

@@ -86,6 +86,14 @@ class Container:
     def last_lines(self, count: int = 15) -> tuple[str, ...]:
         return tuple(self._log(tail=count).splitlines()[-count:])
 
+    def complaint(self) -> str:
+        """The likeliest cause of its end, in its own words."""
+        lines = self.last_lines(60)
+        for sign in ("out of memory", r"^[\d.]+ E ", "error"):
+            if found := [line for line in lines if re.search(sign, line)]:
+                return " ".join(re.sub(r"^[\d.]+ [A-Z] (srv +\w+:)?", "", found[0]).split())[:200]
+        return ""
+
     def _log(self, **window: str | int) -> str:
         return redact(dockerd.log(self.id, **window), self.env.get("LLAMA_API_KEY", ""))
 

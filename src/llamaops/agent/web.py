@@ -40,14 +40,12 @@ class Reply:
 
 def exchange(url: str, timeout: float, data: bytes | None, headers: Mapping[str, str]) -> Reply:
     """GET, or POST if there is data. It uses no proxy, and follows no redirect."""
-    parts = urlsplit(url)
-    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    connection = connect(parts.hostname or "", parts.port or connect.default_port, timeout=timeout)
+    connection = connection_to(url, timeout)
     try:
         connection.connect()
     except (OSError, UnicodeError) as error:
         why = getattr(error, "strerror", None) or error
-        return Reply(0, f"cannot connect to {parts.hostname}:{connection.port}: {why}", "closed")
+        return Reply(0, f"cannot connect to {connection.host}:{connection.port}: {why}", "closed")
 
     # A socket's own timeout starts again with every byte, so a trickle would never end.
     expired = threading.Event()
@@ -55,8 +53,7 @@ def exchange(url: str, timeout: float, data: bytes | None, headers: Mapping[str,
     alarm.daemon = True
     alarm.start()
     try:
-        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        connection.request("GET" if data is None else "POST", target, data, dict(headers))
+        connection.request("GET" if data is None else "POST", target_of(url), data, dict(headers))
         with connection.getresponse() as response:
             reply = Reply(response.status, response.read(LARGEST_REPLY).decode(errors="replace"))
     except TimeoutError:
@@ -67,6 +64,17 @@ def exchange(url: str, timeout: float, data: bytes | None, headers: Mapping[str,
         alarm.cancel()
         connection.close()
     return Reply(0, f"no reply within {timeout:.0f} s", "timeout") if expired.is_set() else reply
+
+
+def connection_to(url: str, timeout: float) -> http.client.HTTPConnection:
+    parts = urlsplit(url)
+    connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
+    return connect(parts.hostname or "", parts.port or connect.default_port, timeout=timeout)
+
+
+def target_of(url: str) -> str:
+    parts = urlsplit(url)
+    return (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
 
 
 def is_url(text: str) -> bool:

@@ -2,12 +2,12 @@
 
 from invoke import Collection, Program
 
-from llamaops.cli import change, daily, look, setup, verify, watchdog
+from llamaops.cli import change, daily, look, measure, setup, verify, watchdog
 
 
 def collection() -> Collection:
     tasks = Collection()
-    for module in (change, daily, look, setup, verify):
+    for module in (change, daily, look, measure, setup, verify):
         for task in Collection.from_module(module).tasks.values():
             tasks.add_task(task)
     tasks.add_collection(Collection.from_module(watchdog))

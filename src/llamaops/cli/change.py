@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from llamaops.cli.command import command, whole_number
+from llamaops.cli.command import command
 
 if TYPE_CHECKING:
     from invoke import Task
@@ -54,7 +54,7 @@ def release_task(**help: str) -> Callable[[Callable[..., dict[str, Any]]], Task[
             fields.__doc__,
             signature,
         )
-        return command(writes=True, **help)(body)
+        return command(writes=True, repeatable=(), optional=(), **help)(body)
 
     return decorate
 
@@ -99,12 +99,24 @@ def switch_profile(name: str) -> dict[str, Any]:
     return {"action": "switch-profile", "profile": name or "''"}
 
 
-@release_task(ref="A llama.cpp tag, branch or commit to build.", image="A published image to use.")
-def upgrade(ref: str | None = None, image: str | None = None) -> dict[str, Any]:
+@release_task(
+    ref="A llama.cpp tag, branch or commit to build.",
+    image="A published image to use.",
+    compare="Benchmark the old build and the new, and roll back if the new is too much slower.",
+    max_loss="The percentage of speed that --compare lets it lose. Default: 10.",
+)
+def upgrade(
+    ref: str | None = None,
+    image: str | None = None,
+    compare: bool = False,
+    max_loss: str | None = None,
+) -> dict[str, Any]:
     """Serve the same profile from another build of llama.cpp."""
+    from llamaops.cli.flags import share
     from llamaops.operations.change import wanted_image
 
-    return {"action": "upgrade", "image": wanted_image(ref, image)}
+    loss = share("--max-loss", max_loss or "10") if compare or max_loss is not None else None
+    return {"action": "upgrade", "image": wanted_image(ref, image), "most_loss": loss}
 
 
 @release_task(no_cache="Use none of Docker's cached build steps.")
@@ -116,6 +128,8 @@ def rebuild(no_cache: bool = False) -> dict[str, Any]:
 @release_task(to="A release's number, from `history`. Default: the one before.")
 def rollback(to: str | None = None) -> dict[str, Any]:
     """Go back to an earlier release, through the same gate."""
+    from llamaops.cli.flags import whole_number
+
     return {"action": "rollback", "release": None if to is None else whole_number("--to", to)}
 
 

@@ -17,6 +17,8 @@ SHARED_HELP = {
     "host": "A node, a group, or a comma list of them. Not needed with one node.",
     "inventory": "The inventory file. Default: LLAMAOPS_INVENTORY, or inventory/hosts.yml.",
     "json": "Print one JSON object on standard output, and nothing else.",
+    "markdown": "Print the tables as Markdown on standard output, and nothing else.",
+    "plot": "Also draw the figures in this .png, .svg or .pdf file. Needs matplotlib.",
     "yes": "Consent to what would be asked about. It never accepts a host key.",
     "now": "Do not wait for running requests.",
     "force": "Overwrite files that were edited on the node. A backup is kept.",
@@ -25,7 +27,13 @@ SHARED_HELP = {
 Body = Callable[..., "Result"]
 
 
-def command(*, writes: bool = True, **help: str) -> Callable[[Body], "Task[Any]"]:
+def command(
+    *,
+    writes: bool = True,
+    repeatable: tuple[str, ...] = (),
+    optional: tuple[str, ...] = (),
+    **help: str,
+) -> Callable[[Body], "Task[Any]"]:
     """The function gets a Terminal in place of Invoke's context, and returns a Result."""
 
     def decorate(body: Body) -> "Task[Any]":
@@ -33,7 +41,7 @@ def command(*, writes: bool = True, **help: str) -> Callable[[Body], "Task[Any]"
         required = [p.name for p in parameters if p.default is p.empty]
 
         @functools.wraps(body)
-        def run(context: Context, *words: str, **flags: Any) -> None:
+        def run(context: Context, /, *words: str, **flags: Any) -> None:
             flags |= zip(required, words, strict=False)
             if any(flags[name] in ("--help", "-h") for name in required):
                 _print_help(
@@ -43,20 +51,17 @@ def command(*, writes: bool = True, **help: str) -> Callable[[Body], "Task[Any]"
 
         def make_task() -> "Task[Any]":  # a task gives out its help texts only once
             shared = {p.name: SHARED_HELP[p.name] for p in parameters if p.name in SHARED_HELP}
-            return Task(run, help=shared | help, auto_shortflags=False)
+            return Task(
+                run,
+                help=shared | help,
+                auto_shortflags=False,
+                iterable=repeatable,
+                optional=optional,
+            )
 
         return make_task()
 
     return decorate
-
-
-def whole_number(flag: str, text: str) -> int:
-    """Invoke's own conversion would end in a traceback."""
-    from llamaops.agent.errors import refusal
-
-    if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise refusal(flag, f"cannot be {text}", "Give a whole number.")
-    return int(text)
 
 
 def _print_help(task: "Task[Any]") -> None:
@@ -71,8 +76,10 @@ def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: boo
     from llamaops.agent.errors import as_failure, refusal
     from llamaops.cli.terminal import Terminal
 
-    terminal = Terminal(json=flags.get("json", False), yes=flags.get("yes", False))
+    terminal = Terminal(**{name: flags.get(name, False) for name in ("json", "markdown", "yes")})
     try:
+        if flags.get("json") and flags.get("markdown"):
+            raise refusal("--markdown", "does not go with --json", "Choose one.")
         for name in required:
             if flags[name].startswith("-"):
                 raise refusal(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command, whole_number
+from llamaops.cli.command import command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -63,6 +63,7 @@ def history(
 ) -> Result:
     """List changes, incidents and restarts, with who, when, outcome, speed and downtime."""
     from llamaops.agent.history import entries
+    from llamaops.cli.flags import whole_number
     from llamaops.cli.nodes import on_each
     from llamaops.cli.overview import tell_history
 
@@ -90,6 +91,7 @@ def logs(
     from contextlib import suppress
 
     from llamaops.agent import daily
+    from llamaops.cli.flags import whole_number
     from llamaops.cli.nodes import on_each
     from llamaops.cli.terminal import Result
 

@@ -28,10 +28,13 @@ def on_each(
     *,
     go_on: bool = False,
     any_engine: bool = False,
+    only_one: str = "",
 ) -> Result:
     """A failure stops the nodes after it, unless `go_on`. Several nodes' results go under `nodes`."""
     run = Run(open_inventory(terminal, inventory), terminal)
     nodes, results = run.inventory.select(host), {}
+    if only_one and len(nodes) > 1:
+        raise refusal("--host", "names several nodes", f"Name one: {only_one} takes one at a time.")
     try:
         for node in nodes:
             try:

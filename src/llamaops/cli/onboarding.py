@@ -2,13 +2,12 @@
 
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.progress import Event
 from llamaops.cli.terminal import Result, Terminal
-from llamaops.config.files import shown
+from llamaops.config.files import shown, typed
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
 from llamaops.operations import adopt, init
@@ -30,7 +29,7 @@ def adopt_anew(
     terminal: Terminal, dir: str, answers: init.Answers, container: str | None, *, search: bool
 ) -> Result:
     """Into a folder that has no inventory yet."""
-    root = Path(dir).expanduser().absolute()
+    root = typed(dir)
     if (root / "inventory/hosts.yml").exists():
         hint = "Add the node to it, and run adopt --host NODE; or choose another --dir."
         raise refusal(shown(root / "inventory/hosts.yml"), "exists already", hint)

@@ -1,7 +1,5 @@
 """How `status`, `watchdog.status` and `history` read."""
 
-from datetime import datetime
-
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.history import Entry
@@ -9,7 +7,7 @@ from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.status import Status
 from llamaops.agent.watchdog.control import Overview
 from llamaops.cli.reports import health_fields
-from llamaops.cli.terminal import Result, Terminal
+from llamaops.cli.terminal import Result, Terminal, local_time
 
 
 def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
@@ -55,7 +53,7 @@ def tell_watchdog(terminal: Terminal, host: str, found: Overview) -> Result:
         and f"by {found.paused_by}, for {duration(found.paused_for)} more",
         "verdict": last and f"{last.verdict.name}: {last.verdict.reason}, {duration(last.age)} ago",
         "incident": incident
-        and f"{incident.fault} since {_local(incident.time)}: {incident.reason}{healing}",
+        and f"{incident.fault} since {local_time(incident.time)}: {incident.reason}{healing}",
         "evidence": incident and incident.evidence,
         "budget": f"{found.restarts_left} of {found.restart_budget} restarts left",
         "probes": found.probes_rarely and f"only when long idle or suspect: {found.probes_rarely}",
@@ -105,7 +103,7 @@ def tell_history(terminal: Terminal, entries: list[Entry]) -> Result:
 
 def _row(entry: Entry) -> list[str]:
     return [
-        _local(entry.time),
+        local_time(entry.time),
         entry.who,
         entry.action.partition(" ")[0],
         entry.outcome,
@@ -116,7 +114,3 @@ def _row(entry: Entry) -> list[str]:
         duration(entry.downtime) if entry.downtime else "",
         entry.reason,
     ]
-
-
-def _local(time: str) -> str:
-    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"

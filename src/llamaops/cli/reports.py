@@ -44,6 +44,7 @@ def tell_done(terminal: Terminal, host: str, done: Done) -> Result:
     fields = tell_health(terminal, host, done.health, "verified").fields
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
     terminal.line(f"Release {done.release} in {duration(terminal.elapsed)}{down}")
+    fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
     return Result(
         fields | {"release": done.release, "image": done.image, "downtime": done.downtime}
     )

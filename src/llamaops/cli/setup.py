@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command, whole_number
+from llamaops.cli.command import command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -23,6 +23,8 @@ FOLDER_HELP = {
 
 @command(
     writes=True,
+    repeatable=(),
+    optional=(),
     **FOLDER_HELP,
     vmid="The container's ID. Default: 1004.",
     profile="The first profile, which is copied for you to edit. Default: qwen3.6-mtp.",
@@ -45,11 +47,12 @@ def init(
 ) -> Result:
     """Make an operator's folder, by prompts or by flags. It overwrites nothing."""
     from contextlib import closing
-    from pathlib import Path
 
+    from llamaops.cli.flags import whole_number
     from llamaops.cli.nodes import open_inventory
     from llamaops.cli.onboarding import write_new
     from llamaops.cli.terminal import Result
+    from llamaops.config.files import typed
     from llamaops.operations import init
     from llamaops.operations.run import Run
 
@@ -63,7 +66,7 @@ def init(
         api_key = api_key or terminal.trust(
             "Make an API key? Without one, anyone on the network can use the server"
         )
-    number, root = whole_number("--vmid", vmid or "1004"), Path(dir).expanduser().absolute()
+    number, root = whole_number("--vmid", vmid or "1004"), typed(dir)
     answers = init.Answers(
         proxmox, address, number, name, user, ssh_args, profile or "qwen3.6-mtp", api_key
     )
@@ -79,6 +82,8 @@ def init(
 
 @command(
     writes=True,
+    repeatable=(),
+    optional=(),
     **FOLDER_HELP
     | {"proxmox": "With no inventory yet: the Proxmox host, on which the container is found."},
     vmid="The container's ID, if several run llama-server.",
@@ -101,6 +106,7 @@ def adopt(
     """Read a hand-built setup, and write its inventory and profiles. The hosts are only read."""
     from llamaops.agent.errors import refusal
     from llamaops.cli import onboarding
+    from llamaops.cli.flags import whole_number
     from llamaops.cli.nodes import on_each
     from llamaops.operations import adopt, init
 

@@ -6,6 +6,7 @@ import re
 import sys
 import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TextIO
 
 from llamaops.agent import wire
@@ -13,10 +14,21 @@ from llamaops.agent.errors import Exit, Failure, refusal
 from llamaops.agent.progress import Event
 
 STYLES = {
-    **dict.fromkeys(("ok", "verified", "restored", "rebooted"), "green"),
+    **dict.fromkeys(("ok", "verified", "restored", "rebooted", "fits", "best"), "green"),
     **dict.fromkeys(("changed", "pending", "note", "kept", "advice", "reboot"), "yellow"),
     **dict.fromkeys(
-        ("broken", "garbage", "wedged", "slow", "down", "gpu-lost", "cpu-fallback"), "red"
+        (
+            "broken",
+            "garbage",
+            "wedged",
+            "slow",
+            "down",
+            "gpu-lost",
+            "cpu-fallback",
+            "failed",
+            "too big",
+        ),
+        "red",
     ),
     "skipped": "dim",
 }
@@ -33,9 +45,9 @@ class Result:
 
 
 class Terminal:
-    def __init__(self, *, json: bool = False, yes: bool = False) -> None:
-        self._json, self._yes = json, yes
-        self._out = sys.stderr if json else sys.stdout
+    def __init__(self, *, json: bool = False, markdown: bool = False, yes: bool = False) -> None:
+        self._json, self._markdown, self._yes = json, markdown, yes
+        self._out = sys.stderr if json or markdown else sys.stdout
         self._started = time.monotonic()
         self.name_width = 0
 
@@ -58,23 +70,36 @@ class Terminal:
         for detail in event.details:
             _write(self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], "")))
 
+    def table_of(self, rows: list[dict[str, str]]) -> None:
+        """A column that is empty in every row is left out."""
+        if headers := [name for name in next(iter(rows), ()) if any(row[name] for row in rows)]:
+            self.table(headers, [[row[name] for name in headers] for row in rows])
+
     def table(self, headers: list[str], rows: list[list[str]]) -> None:
+        if self._markdown:
+            for row in (headers, ["---"] * len(headers), *rows):
+                cells = (re.sub(r"[\\|<*`]", r"\\\g<0>", " ".join(cell.split())) for cell in row)
+                _write(sys.stdout, (f"| {' | '.join(cells)} |", ""))
+            _write(sys.stdout)
+            return
         from rich.console import Console
         from rich.table import Table
         from rich.text import Text
 
-        table = Table(*headers, box=None, pad_edge=False)
+        table = Table(box=None, pad_edge=False)
+        for header in headers:
+            table.add_column(Text(_printable(header)), overflow="fold")
         for row in rows:
             table.add_row(*(Text(_printable(cell)) for cell in row))
         Console(file=self._out, width=None if self._out.isatty() else 1000).print(table)
 
-    def failed(self, failure: Failure) -> Result:
+    def failed(self, failure: Failure, fields: dict[str, Any] | None = None) -> Result:
         for problem in failure.problems:
             _write(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
             for detail in problem.details:
                 _write(sys.stderr, (f"    {detail}", DIFF_STYLES.get(detail[:2], "dim")))
             _write(sys.stderr, (f"  {problem.hint}", ""))
-        return Result({"errors": wire.encode(failure.problems)}, failure.code)
+        return Result({**(fields or {}), "errors": wire.encode(failure.problems)}, failure.code)
 
     def finish(self, result: Result) -> None:
         if self._json:
@@ -121,6 +146,10 @@ class Terminal:
             return click.prompt(prompt, hide_input=True, err=True) if _attended() else None
         except click.Abort:
             return None
+
+
+def local_time(time: str) -> str:
+    return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
 def _attended() -> bool:

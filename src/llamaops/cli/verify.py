@@ -59,10 +59,8 @@ def validate_reboot(
             return Result(fields)
         link = found.links[found.broken]
         cause = f"the first broken link is {found.broken}: {link.detail}"
-        failed = terminal.failed(
-            Failure(Exit.CHECK_FAILED, Problem(node.name, cause, link.fix or ""))
-        )
-        return Result(fields | failed.fields, failed.code)
+        problem = Problem(node.name, cause, link.fix or "")
+        return terminal.failed(Failure(Exit.CHECK_FAILED, problem), fields)
 
     return on_each(terminal, inventory, host, action, go_on=not reboot)
 
@@ -81,15 +79,15 @@ def doctor(
     json: bool = False,
 ) -> Result:
     """Check upward from the card to the speed, and give the fix for the first layer that is broken."""
-    from pathlib import Path
 
     from llamaops.agent.errors import refusal
     from llamaops.cli.nodes import on_each
     from llamaops.cli.reports import tell_diagnosis
+    from llamaops.config.files import typed
     from llamaops.operations.doctor import Doctor
 
     def action(run: Run, node: Host) -> Result:
-        archive = Path(bundle).expanduser() if bundle else None
+        archive = typed(bundle) if bundle else None
         if archive and (archive.exists() or not archive.parent.is_dir()):
             cause = "exists already" if archive.exists() else "is in no folder that exists"
             raise refusal(str(archive), cause, "Name a new file, for one node at a time.")
@@ -119,10 +117,11 @@ def probe(
     json: bool = False,
 ) -> Result:
     """Judge any OpenAI-compatible server by its answer alone. No inventory, no SSH."""
+    from llamaops.cli.flags import number
     from llamaops.cli.reports import tell_health
     from llamaops.operations.probe import probe_url
 
-    found = probe_url(url or "", timeout, model, exact_ok=exact_ok)
+    found = probe_url(url or "", number("--timeout", timeout, "seconds"), model, exact_ok=exact_ok)
     result = tell_health(terminal, "server", found)
     terminal.line("Judged by the answer alone: the GPU and the speed were not checked.")
     return result

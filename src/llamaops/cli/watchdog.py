@@ -38,11 +38,12 @@ def pause(
     """Keep the watchdog from probing, restarting and alerting for a while."""
     from llamaops.agent.progress import duration
     from llamaops.agent.watchdog import control
+    from llamaops.cli import flags
     from llamaops.cli.nodes import on_each
     from llamaops.cli.terminal import Result
     from llamaops.config.plans import operator_name
 
-    seconds = _seconds(for_)
+    seconds = flags.seconds("--for", for_)
 
     def action(run: Run, node: Host) -> Result:
         run.on(node).call(control.hold_off, operator_name(), seconds)
@@ -90,15 +91,3 @@ def test_alert(
         )
 
     return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
-
-
-def _seconds(text: str) -> float:
-    import re
-
-    from llamaops.agent.errors import refusal
-
-    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-    given = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?([smhd])", text.lower())
-    if not given or not 0 < (seconds := float(given[1]) * units[given[2]]) <= 7 * units["d"]:
-        raise refusal("--for", f"cannot be {text}", "Give a time such as 45m or 2h, up to 7d.")
-    return seconds

@@ -32,6 +32,11 @@ class Folder:
         return dict(sorted({file.stem: file for file in files}.items()))
 
 
+def typed(text: str) -> Path:
+    """A path that the operator has typed, made absolute with its links kept."""
+    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 (~nobody stays)
+
+
 def shown(path: Path) -> str:
     """A path as the operator would type it."""
     relative = os.path.relpath(path)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from llamaops.config.files import Folder
+from llamaops.config.files import Folder, typed
 
 DEFAULT, FALLBACK = "inventory/hosts.yml", "inventory/lab.yml"
 
@@ -22,7 +22,7 @@ class Location:
 def locate(option: str | None) -> Location:
     """The file need not exist: the offline commands want only its folder."""
     if named := option or os.environ.get("LLAMAOPS_INVENTORY"):
-        path = Path(os.path.abspath(Path(named).expanduser()))  # noqa: PTH100 (keeps links)
+        path = typed(named)
         return Location(path / "hosts.yml" if path.is_dir() else path)
     for folder in (Path.cwd(), *Path.cwd().parents):  # upward, as Invoke looks for tasks.py
         for name in (DEFAULT, FALLBACK):

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from llamaops.agent import settings, store
 from llamaops.agent.engines.adapters import ENGINES
+from llamaops.agent.errors import refusal
 from llamaops.agent.proxmox import devices, passthrough
 from llamaops.agent.proxmox.host import Facts
 from llamaops.agent.release import stack
@@ -14,6 +15,7 @@ from llamaops.agent.release.change import Change, Offer, Recipe, Request
 from llamaops.agent.release.hub import Hub
 from llamaops.agent.release.record import Image
 from llamaops.agent.resources.converge import Plan
+from llamaops.agent.web import is_url
 from llamaops.config import extras, profiles, roles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
@@ -87,9 +89,15 @@ def offer(node: Host) -> Offer:
     )
 
 
+def hub(node: Host | None) -> Hub:
+    named = node and node.settings.llama_hf_endpoint
+    endpoint = named or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
+    if not is_url(endpoint):
+        raise refusal("HF_ENDPOINT", "is not an http or https address", "Mend it, or unset it.")
+    return Hub(endpoint.rstrip("/"), secrets.hub_token(node))
+
+
 def change(node: Host, request: Request) -> Change:
-    endpoint = node.settings.llama_hf_endpoint or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
-    hub = Hub(endpoint.rstrip("/"), secrets.hub_token(node))
     given, offered = node.settings, offer(node)
     image = offered.first_image if request.action == "deploy" else request.image
     may_build = request.action == "rebuild" or (image and image.ref)
@@ -99,7 +107,7 @@ def change(node: Host, request: Request) -> Change:
         given.llama_cuda_version,
         given.llama_build_gib,
     )
-    return Change(request, operator_name(), offered, hub, recipe)
+    return Change(request, operator_name(), offered, hub(node), recipe)
 
 
 def dockerfile(node: Host) -> str:

@@ -52,16 +52,17 @@ def named_or_at(folder: Folder, name: str) -> Profile:
     return read(Path(name).absolute()) if is_file else named(folder, name)
 
 
+def require_usable_name(name: str, place: str) -> None:
+    if not re.fullmatch(r"\w[\w .+-]{0,200}", name):
+        cause = f"{name} is no usable name for a profile"
+        raise refusal(place, cause, "Use letters, digits, dots and dashes.")
+
+
 def readable(folder: Folder) -> tuple[dict[str, Profile], list[Problem]]:
     profiles, problems = {}, list[Problem]()
     for name, file in folder.profiles().items():
         try:
-            if not re.fullmatch(r"\w[\w .+-]*", name):
-                raise refusal(
-                    shown(file),
-                    "is no usable name for a profile",
-                    "Use letters, digits, dots and dashes.",
-                )
+            require_usable_name(name, shown(file))
             profiles[name] = read(file)
         except Failure as failure:
             problems += failure.problems

@@ -1,6 +1,6 @@
 """What `provision` wants on each host, given the facts of that host."""
 
-from pathlib import Path
+import os
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.nvidia import driver, toolkit
@@ -97,7 +97,7 @@ def _new_container(node: Host) -> dict[str, str]:
 def _ssh_keys(node: Host) -> str:
     """A node that is reached through `pct exec` needs none."""
     if named := node.settings.lxc_ssh_public_key_file:
-        keys = files.read_text(node.folder.inventory / Path(named).expanduser(), 64)
+        keys = files.read_text(node.folder.inventory / os.path.expanduser(named), 64)  # noqa: PTH111
         if "PRIVATE KEY" in keys or ("ssh-" not in keys and "ecdsa-" not in keys):
             place = node.written.where("lxc_ssh_public_key_file")
             raise refusal(place, f"{named} is not a public key", "Name its .pub file.")

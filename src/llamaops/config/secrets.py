@@ -15,8 +15,10 @@ def for_node(node: Host) -> Secrets:
     return Secrets(_secret(node, "llama_api_key"), webhook, heartbeat)
 
 
-def hub_token(node: Host) -> str:
-    return _secret(node, "llama_hf_token", "HF_TOKEN" if os.environ.get("HF_TOKEN") else None)
+def hub_token(node: Host | None) -> str:
+    usual = os.environ.get("HF_TOKEN", "").strip()
+    own = node and _secret(node, "llama_hf_token")
+    return own or (usual and _checked(usual, "the variable HF_TOKEN", ""))
 
 
 def _url(node: Host, name: str) -> str:
@@ -29,8 +31,8 @@ def _url(node: Host, name: str) -> str:
     return url
 
 
-def _secret(node: Host, name: str, usual_variable: str | None = None) -> str:
-    variable = getattr(node.settings, f"{name}_env") or usual_variable
+def _secret(node: Host, name: str) -> str:
+    variable = getattr(node.settings, f"{name}_env")
     command = getattr(node.settings, f"{name}_command")
     if command:
         place = node.written.where(f"{name}_command")
@@ -40,6 +42,10 @@ def _secret(node: Host, name: str, usual_variable: str | None = None) -> str:
         value, source = os.environ.get(variable, "").strip(), f"the variable {variable}"
     else:
         return ""
+    return _checked(value, source, place)
+
+
+def _checked(value: str, source: str, place: str) -> str:
     if not value:
         raise refusal(
             place, f"{source} is empty or not set", "Provide the secret, and run this again."

@@ -16,8 +16,12 @@ from llamaops.agent.settings import ProbeStyle
 from llamaops.agent.web import is_url
 
 
-def probe_url(url: str, timeout: str, model: str, *, exact_ok: bool) -> Health:
-    api, seconds = Api(_root(url), _api_key()), _seconds(timeout)
+def api_at(url: str) -> Api:
+    return Api(_root(url), _api_key())
+
+
+def probe_url(url: str, seconds: float, model: str, *, exact_ok: bool) -> Health:
+    api = api_at(url)
     style: ProbeStyle = "exact-ok" if exact_ok else "question"
     evidence, quick = Evidence(checks_gpu=False, checks_speed=False), min(seconds, QUICK)
     interview = Interview(api, evidence, seconds, style, model)
@@ -60,12 +64,6 @@ def _root(url: str) -> str:
         raise refusal("--url", "needs a server's http or https address", hint)
     path = re.sub(r"(/health|/v1(/chat/completions|/models|/health)?)?/*$", "", parts.path, count=1)
     return f"{parts.scheme}://{parts.netloc}{path}"
-
-
-def _seconds(timeout: str) -> float:
-    if not re.fullmatch(r"[0-9]{0,6}\.?[0-9]{1,6}", timeout) or not float(timeout):
-        raise refusal("--timeout", f"cannot be {timeout}", "Give a number of seconds above 0.")
-    return float(timeout)
 
 
 def _api_key() -> str:

@@ -4,6 +4,7 @@ Fabric's own reader misses `Include` and misjudges `Match`, so `ssh -G` does the
 """
 
 import getpass
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ def resolve(target: Target, jumps_left: int = MOST_JUMPS) -> Route:
         return re.sub(r"%(.)", lambda token: tokens.get(token[1], token[0]), text)
 
     def path(text: str) -> Path:
-        return target.folder / Path(expand(text)).expanduser()
+        return target.folder / os.path.expanduser(expand(text))  # noqa: PTH111 (~nobody stays)
 
     # ssh -G joins paths with spaces and quotes none, so split only where a path begins.
     lists = (setting.get(f"{scope}knownhostsfile", "none") for scope in ("user", "global"))

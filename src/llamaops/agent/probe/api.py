@@ -53,12 +53,16 @@ class Api:
     url: str
     key: str = field(default="", repr=False)
 
+    @property
+    def headers(self) -> dict[str, str]:
+        login = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        return {"Content-Type": "application/json", **login}
+
     def request(self, path: str, timeout: float, body: object = None) -> Reply:
-        headers = {"Content-Type": "application/json"}
-        if self.key:
-            headers["Authorization"] = f"Bearer {self.key}"
         data = None if body is None else json.dumps(body).encode()
-        reply = exchange(self.url + path, timeout, data, headers)
+        return self.discreet(exchange(self.url + path, timeout, data, self.headers))
+
+    def discreet(self, reply: Reply) -> Reply:
         quotable = self.key and reply.status != 200  # an error can repeat the key
         return replace(reply, text=reply.text.replace(self.key, "***")) if quotable else reply
 

@@ -5,6 +5,7 @@ note, and `$NAME` is refused, since the node has no such variable to put there.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..errors import Problem
@@ -45,6 +46,10 @@ def parse(text: str, place: str) -> tuple[list[Entry], list[Problem]]:
 def values(text: str) -> dict[str, str]:
     """The well-formed assignments of a file; the last of a repeated key wins."""
     return {entry.key: entry.value for entry in parse(text, "")[0]}
+
+
+def dumps(assignments: Mapping[str, str]) -> str:
+    return "".join(f"{key}={quote(value)}\n" for key, value in assignments.items())
 
 
 def quote(value: str) -> str:

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ..bench.comparison import Shift
+from ..bench.trials import Trial
 from ..probe.health import Health
 from ..resources.converge import Outcome
 from .hub import Hub
 from .record import Image
 
-Action = Literal["deploy", "switch-profile", "upgrade", "rebuild", "restart", "start", "rollback"]
+Action = Literal[
+    "deploy", "switch-profile", "upgrade", "rebuild", "restart", "start", "rollback", "tune"
+]
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,11 @@ class Offer:
 @dataclass(frozen=True)
 class Request:
     action: Action
-    profile: str = ""  # for switch-profile
+    profile: str = ""  # for switch-profile and tune
     image: Image | None = None  # for upgrade
     release: int | None = None  # for rollback; None is the one before
     no_cache: bool = False  # for rebuild
+    most_loss: float | None = None  # for upgrade: time both builds, and allow this share
     force: bool = False  # overwrite hand edits
     now: bool = False  # do not wait for running requests
     accept_slower: bool = False  # forget the profile's baseline
@@ -66,3 +71,5 @@ class Done:
     health: Health
     downtime: float | None
     outcomes: list[Outcome]
+    shifts: tuple[Shift, ...] = ()  # from upgrade --compare
+    trial: Trial | None = None

@@ -24,7 +24,7 @@ def draft(node: Node, change: Change) -> Release:
     match request.action:
         case "deploy":
             return _updated(release, offer, force=request.force)
-        case "switch-profile":
+        case "switch-profile" | "tune":
             env = offer.profiles[request.profile]
             return replace(release, profile=request.profile, env=env, edited_by_hand=False)
         case "upgrade" if request.image:

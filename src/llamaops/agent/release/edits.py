@@ -80,5 +80,5 @@ def _applied(current: Release, env: str, place: str) -> Release:
     values = reader.read(env, place)
     values |= derive(name, values)
     if dotenv.values(env) != values:
-        env = "".join(f"{key}={dotenv.quote(value)}\n" for key, value in values.items())
+        env = dotenv.dumps(values)
     return replace(current, profile=name, env=env, edited_by_hand=True)

@@ -2,24 +2,27 @@
 
 import hashlib
 import http.client
+import io
 import json
 import os
 import re
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from ..errors import refusal
+from ..errors import Failure, Unfit, refusal
 from ..progress import Reminder, report, size
 from ..system import sync_folder
 
 SILENCE = 60  # seconds without a byte that end an attempt
 ATTEMPTS = 4  # in a row that bring no new byte
 PAGES = 20
+PIECE = 2**21  # bytes of a header in one request
 _NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
 
 
@@ -53,10 +56,7 @@ class Hub:
             ]
             _require_safe_names(commit, blobs)
         except urllib.error.HTTPError as error:
-            hint = "Check MODEL. A private or gated model needs HF_TOKEN."
-            raise refusal(
-                repository, f"{self.endpoint} has no such model (HTTP {error.code})", hint
-            ) from None
+            raise self._denial(repository, error) from None
         except (*_NETWORK_ERRORS, ValueError, LookupError, TypeError) as error:
             cause = f"cannot list it at {self.endpoint}: {getattr(error, 'reason', error)}"
             raise refusal(
@@ -64,9 +64,37 @@ class Hub:
             ) from None
         return commit, {blob.path: blob for blob in blobs}
 
+    def _denial(self, repository: str, error: urllib.error.HTTPError) -> Failure:
+        """It leaves out the address, which after a redirect holds a signature."""
+        if error.code not in (401, 403, 404):
+            return refusal(
+                repository, f"{self.endpoint} answers HTTP {error.code}", "Try again later."
+            )
+        hint = "Check MODEL. A private or gated model needs HF_TOKEN."
+        return Unfit(repository, f"{self.endpoint} has no such model (HTTP {error.code})", hint)
+
+    def head_of(self, repository: str, commit: str, blob: Blob) -> BinaryIO:
+        """A file that is fetched piece by piece, only as far as it is read. Reading raises OSError."""
+        url = self._address(repository, commit, blob)
+
+        def fetch(start: int, length: int) -> bytes:
+            if start >= blob.size:
+                return b""
+            wanted = {"Range": f"bytes={start}-{min(start + length, blob.size) - 1}"}
+            try:
+                with self._open(url, wanted) as response:
+                    if response.status != 206:  # a mirror that ignores ranges
+                        response.read(start)
+                    return bytes(response.read(length))
+            except urllib.error.HTTPError as error:
+                raise self._denial(repository, error) from None
+            except http.client.HTTPException as error:
+                raise ConnectionError(f"the reply broke off ({type(error).__name__})") from None
+
+        return io.BufferedReader(_Pieces(fetch), PIECE)
+
     def download(self, repository: str, commit: str, blob: Blob, target: Path) -> None:
-        url = f"{self.endpoint}/{repository}/resolve/{commit}/{quote(blob.path)}"
-        partial = partial_file(target)
+        url, partial = self._address(repository, commit, blob), partial_file(target)
         partial.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("ab") as file:
             resumed = f", from {size(file.tell())}" if file.tell() else ""
@@ -79,6 +107,9 @@ class Hub:
             raise refusal(blob.path, "the download does not match its checksum", "Run this again.")
         partial.replace(target)
         sync_folder(target.parent)
+
+    def _address(self, repository: str, commit: str, blob: Blob) -> str:
+        return f"{self.endpoint}/{repository}/resolve/{commit}/{quote(blob.path)}"
 
     def _complete(self, url: str, blob: Blob, file: BinaryIO) -> None:
         idle_attempts, furthest, trouble = 0, file.tell(), "the transfer ends early"
@@ -116,6 +147,20 @@ class Hub:
         if self.token:  # for the hub alone, not for the storage that it redirects to
             request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         return urllib.request.urlopen(request, timeout=SILENCE)
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, fetch: Callable[[int, int], bytes]) -> None:
+        self._fetch, self._place = fetch, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._fetch(self._place, len(buffer))
+        buffer[: len(piece)] = piece
+        self._place += len(piece)
+        return len(piece)
 
 
 def partial_file(target: Path) -> Path:

@@ -1,14 +1,15 @@
 """Having a profile's model on the node before anything stops, so that no start needs the network."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import refusal
+from ..errors import Unfit
 from ..profile.types import MODELS_MOUNT, is_path
 from . import cache, record
 from .hub import Blob, Hub, partial_file
-from .record import Model, Release
+from .record import Model
 
 
 @dataclass(frozen=True)
@@ -30,17 +31,22 @@ class Wanted:
         return sum(sizes or (_size(models / file) for file in self.model.files))
 
 
-def locate(models: Path, release: Release, hub: Hub) -> Wanted:
+def locate(
+    models: Path, values: Mapping[str, str], hub: Hub, pinned: Model | None = None
+) -> Wanted:
     """The hub is asked only for a model that is not here, so a re-upload is never picked up."""
-    values = release.values
     name = values["MODEL"]
     extras = [local_file(models, "MMPROJ", values["MMPROJ"])] if values.get("MMPROJ") else []
     if is_path(name):
         files = [local_file(models, "MODEL", path) for path in cache.shards(name)]
         return Wanted(Model(name, (*files, *extras)), {})
-    for model in (release.model, *(kept.model for kept in record.kept()), cache.find(models, name)):
+    for model in (pinned, *(kept.model for kept in record.kept()), cache.find(models, name)):
         if model and model.name == name and all((models / file).is_file() for file in model.files):
             return Wanted(model, {})
+    return on_hub(models, name, hub)
+
+
+def on_hub(models: Path, name: str, hub: Hub) -> Wanted:
 
     repository, quant = cache.split_name(name)
     commit, blobs = hub.listing(repository)
@@ -48,7 +54,7 @@ def locate(models: Path, release: Release, hub: Hub) -> Wanted:
     if not chosen or not all(path in blobs for path in chosen):
         offered = sorted(path for path in blobs if path.endswith(".gguf"))
         hint = "Put the quant of one of its files after the colon in MODEL."
-        raise refusal(repository, f"has no whole {quant} model", hint, offered[:30])
+        raise Unfit(repository, f"has no whole {quant} model", hint, offered[:30])
     snapshot = cache.repository_folder(models, name) / "snapshots" / commit
     downloads = {snapshot / path: blobs[path] for path in chosen}
     model = Model(name, tuple(str(path.relative_to(models)) for path in downloads), commit)
@@ -74,7 +80,7 @@ def local_file(models: Path, key: str, path: str) -> str:
     inside = path.removeprefix(f"{MODELS_MOUNT}/")
     if inside == path or not (models / inside).is_file():
         hint = f"The server sees the node's {models} as {MODELS_MOUNT}. Put the file there."
-        raise refusal(f"{key}={path}", "there is no such file", hint)
+        raise Unfit(f"{key}={path}", "there is no such file", hint)
     return inside
 
 

@@ -8,14 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import disk, server
-from ..errors import refusal
+from ..errors import Failure, Unfit, refusal
+from ..fit import survey as fit
 from ..probe import gpu
 from ..profile import dotenv
 from ..programs import ANY_STATUS, run
 from ..progress import report, size
 from ..settings import Node
 from ..store import RUNTIME
-from ..system import memory, read_text
+from ..system import read_text
 from . import images, models, stack
 from .change import Change
 from .models import Wanted
@@ -23,7 +24,7 @@ from .record import Release
 
 HEADROOM = 64 * 2**20  # to be left free wherever a change writes
 PULL_SPACE = 6 * 2**30  # a CUDA server image, packed and unpacked
-TRIAL = "llama-trial"
+THROWAWAY = "llama-trial"
 
 
 def prepare(node: Node, change: Change, release: Release) -> Release:
@@ -33,10 +34,10 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
     card = gpu.read_card(node.devices) or gpu.Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
-    wanted = models.locate(folder, release, change.hub)
+    wanted = models.locate(folder, release.values, change.hub, release.model)
     _check_disk(node, change, release, wanted)
     _check_port(release, old)
-    _check_memory(release, wanted.weight(folder) - (card.total or 0) * 2**20, old)
+    _check_memory(folder, change, release, wanted, card)
 
     release = replace(release, model=models.fetch(folder, wanted, change.hub))
     image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
@@ -79,18 +80,24 @@ def _check_port(release: Release, old: server.Container | None) -> None:
         ) from None
 
 
-def _check_memory(release: Release, off_the_card: int, old: server.Container | None) -> None:
-    """What cannot fit on the card must fit in RAM. LXCFS shows the guest's limit in /proc/meminfo."""
-    values, seen = release.values, memory()
-    room = min(seen["MemTotal"], seen["MemAvailable"] + (old.processes().memory() if old else 0))
+def _check_memory(
+    folder: Path, change: Change, release: Release, wanted: Wanted, card: gpu.Card
+) -> None:
+    """Only what is certain is refused: weights that card and RAM together cannot hold."""
+    values, room = release.values, fit.room(card)
+    off_the_card = wanted.weight(folder) - (card.total or 0) * 2**20
     pageable = values.get("MMAP_FLAG") != "--no-mmap" and not values.get("MLOCK_FLAG")
-    if off_the_card > room and not pageable:
-        cause = f"needs {size(off_the_card)} of RAM or more; with the old server gone, {size(room)} is free"
-        raise refusal(release.profile, cause, "Give the guest more memory, or use a smaller quant.")
-    cache = max(int(values.get("CACHE_RAM", 8192)), 0) * 2**20
-    if max(off_the_card, 0) + cache > room:
-        text = f"the weights and a full prompt cache ({size(cache)}) exceed the {size(room)} of free RAM"
-        report("note", text, ("Lower CACHE_RAM, or the kernel may kill the server one day.",))
+    if room.ram is not None and off_the_card > room.ram and not pageable:
+        free = f"with the old server gone, {size(room.ram)} is free"
+        cause = f"needs {size(off_the_card)} of RAM or more; {free}"
+        raise Unfit(release.profile, cause, "Give the guest more memory, or use a smaller quant.")
+    try:
+        for text, remedy in fit.of_wanted(folder, wanted, values, change.hub, room).warnings(
+            spare=0
+        ):
+            report("note", f"{release.profile}: {text}", (remedy,))
+    except Failure as failure:
+        report("note", f"its memory cannot be predicted: {failure}")
 
 
 def _try_arguments(node: Node, release: Release) -> None:
@@ -111,14 +118,14 @@ def _try_arguments(node: Node, release: Release) -> None:
             "--rm",
             "-T",
             "--no-deps",
-            f"--name={TRIAL}",
+            f"--name={THROWAWAY}",
             server.CONTAINER,
             *release.args,
         )
-        run("docker", "rm", "--force", TRIAL, accept=ANY_STATUS)
+        run("docker", "rm", "--force", THROWAWAY, accept=ANY_STATUS)
         ran = server.compose(folder, *words, "--version", "--version", accept=ANY_STATUS)
     if ran.status:
         key = dotenv.values(read_text(node.secrets_file) or "").get("LLAMA_API_KEY", "")
         said = server.redact(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
         cause = f"does not start on {release.image}; the old server is untouched"
-        raise refusal(release.profile, cause, "Mend the profile, or choose another build.", said)
+        raise Unfit(release.profile, cause, "Mend the profile, or choose another build.", said)

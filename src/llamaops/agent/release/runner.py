@@ -23,6 +23,7 @@ from ..systemd import is_stopping, unit_state
 from . import gate, record, recovery
 from .change import Change, Done
 from .transaction import Transaction
+from .tryout import Tryout
 
 FOLDER = store.RUNTIME / "changes"
 LATEST = FOLDER / "latest"  # names the last change that got the lock
@@ -92,7 +93,8 @@ def main(name: str) -> None:
             recovery.BEGAN_FROM.unlink(missing_ok=True)
             write_text(LATEST, name)
             _forget_old_changes()
-            ending = Line(done=Transaction(settings.installed(), change).perform())
+            kind = Tryout if change.request.action == "tune" else Transaction
+            ending = Line(done=kind(settings.installed(), change).perform())
     except Exception as error:
         failure = as_failure(error)
         ending = Line(code=failure.code, problems=failure.problems)

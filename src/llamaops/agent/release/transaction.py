@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from .. import disk, history, lock, server
+from ..bench.comparison import Shift
 from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..handbuilt import keep
 from ..probe.health import Health
@@ -15,6 +16,7 @@ from ..resources.converge import Outcome
 from ..settings import Node
 from . import edits, gate, handover, preflight, record, recovery, stack
 from .change import Change, Done
+from .contest import Contest
 from .draft import draft, still_passed_over
 from .record import Release
 
@@ -30,18 +32,28 @@ class Transaction:
         self.candidate: Release | None = None
         self.stopped_at: float | None = None
         self.downtime: float | None = None
+        self.contest: Contest | None = None
+        self.shifts: tuple[Shift, ...] = ()
 
     def perform(self) -> Done:
         try:
             done = self._attempt()
         except (Exception, KeyboardInterrupt) as error:
-            _see_it_through()
+            see_it_through()
             failure = _explained(error)
-            code = failure.code if self.stopped_at else Exit.REFUSED
-            self._record(OUTCOMES.get(code, "failed"), reason=str(failure.problems[0]))
+            code = self._exit_code(failure)
+            self._record(OUTCOMES[code], reason=str(failure.problems[0]))
             raise Failure(code, *failure.problems) from None
-        self._record("ok", done)
+        self._conclude(done)
         return done
+
+    def _exit_code(self, failure: Failure) -> Exit:
+        if failure.code in (Exit.ROLLED_BACK, Exit.UNHEALTHY):
+            return failure.code
+        return Exit.UNHEALTHY if self.stopped_at else Exit.REFUSED
+
+    def _conclude(self, done: Done) -> None:
+        self._record("ok", done)
 
     def _attempt(self) -> Done:
         disk.make_room()
@@ -57,8 +69,11 @@ class Transaction:
             if server.is_inherited():  # a diff of its files could show secrets
                 outcomes = [Outcome(o.label, ("replaces the hand-built one",)) for o in outcomes]
             restart = self._needs_restart(self.candidate, outcomes)
-            if restart and not self.request.now:
-                handover.drain(self.node)
+            if restart:
+                self._drain()
+            if self.request.most_loss is not None and (current := record.current()):
+                self.contest = Contest(self.node, current, self.request.most_loss)
+                self._drain()
             if not self.request.force:
                 edits.refuse_if_changed(files)  # the preflight may have taken an hour
             edits.back_up(self.node, record.current())
@@ -67,7 +82,13 @@ class Transaction:
         if self.request.action == "switch-profile":
             stack.put_config(self.node, release)
         disk.keep_reserve()
-        return Done(release.number, str(release.image), health, self.downtime, outcomes)
+        return Done(
+            release.number, str(release.image), health, self.downtime, outcomes, self.shifts
+        )
+
+    def _drain(self) -> None:
+        if not self.request.now:
+            handover.drain(self.node)
 
     def _needs_restart(self, candidate: Release, outcomes: list[Outcome]) -> bool:
         container, current = server.inspect(), record.current()
@@ -85,8 +106,7 @@ class Transaction:
             raise refusal("", "the server is too busy to be verified", "Try again later.")
         if health.verdict.name != "ok":
             report("note", f"the running server is {health.verdict.name}, so it is started anew")
-            if not self.request.now:
-                handover.drain(self.node)
+            self._drain()
             return None
         server.STOPPED.unlink(missing_ok=True)
         return self._commit(candidate, health)
@@ -100,7 +120,7 @@ class Transaction:
             handover.vacate(self.node)
             yield
         except (Exception, KeyboardInterrupt) as error:
-            _see_it_through()
+            see_it_through()
             raise self._fall_back(_explained(error)) from None
 
     def _swap(self, candidate: Release, outcomes: list[Outcome]) -> tuple[Release, Health]:
@@ -112,7 +132,10 @@ class Transaction:
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
-            committed = self._commit(candidate, _passed(candidate.profile, self._verify(candidate)))
+            health = _passed(candidate.profile, self._verify(candidate))
+            if self.contest:
+                self.shifts = tuple(self.contest.judge(candidate, self._baselines(candidate)[0]))
+            committed = self._commit(candidate, health)
         recovery.end()
         return committed
 
@@ -124,15 +147,14 @@ class Transaction:
 
     def _give_back(self, hand_built: keep.Saved) -> Done:
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
-            if not self.request.now:
-                handover.drain(self.node)
+            self._drain()
             edits.back_up(self.node, record.current())
             with self._server_away():
                 report("starting", f"release 0, {HAND_BUILT}")
                 keep.start_again(hand_built, self.node)
                 self._await_load()
                 _passed(HAND_BUILT, gate.verify(self.node, {}))
-                _see_it_through()
+                see_it_through()
                 keep.retire_releases(hand_built)
             keep.give_back(hand_built, self.node)
             recovery.end()
@@ -164,7 +186,7 @@ class Transaction:
 
     def _commit(self, candidate: Release, health: Health) -> tuple[Release, Health]:
         """Starting the same release again makes no new one."""
-        _see_it_through()
+        see_it_through()
         baselines, known = self._baselines(candidate)
         baseline = known.baseline if known else health.speed or 0
         best = baselines[candidate.profile] = max(baseline, baselines.get(candidate.profile, 0))
@@ -179,28 +201,26 @@ class Transaction:
         return release, replace(health, baseline=best)
 
     def _fall_back(self, failure: Failure) -> Failure:
-        """Restore the previous release, verify that too, and say how things stand."""
         try:
-            previous = recovery.restore(self.node)
-            if previous is None and not server.is_inherited():
-                stopped = Problem(
-                    "", "the first deploy failed, so no server runs", "Its downloads are kept."
-                )
-                return Failure(Exit.UNHEALTHY, *failure.problems, stopped)
-            self._await_load()
-            health = gate.verify(self.node, record.baselines())
+            self._restore()
         except (Failure, OSError) as error:
             return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
+        return Failure(Exit.ROLLED_BACK, *failure.problems)
+
+    def _restore(self) -> Health:
+        """Start the previous release, and verify that too."""
+        previous = recovery.restore(self.node)
+        if previous is None and not server.is_inherited():
+            cause = "the first deploy failed, so no server runs"
+            raise Failure(Exit.UNHEALTHY, Problem("", cause, "Its downloads are kept."))
+        self._await_load()
+        health = gate.verify(self.node, record.baselines())
         name = previous.profile if previous else HAND_BUILT
-        if health.verdict.healthy:
-            report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
-            return Failure(Exit.ROLLED_BACK, *failure.problems)
-        cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"
-        return Failure(
-            Exit.UNHEALTHY,
-            *failure.problems,
-            Problem(name, cause, "Run doctor."),
-        )
+        if not health.verdict.healthy:
+            cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"
+            raise Failure(Exit.UNHEALTHY, Problem(name, cause, "Run doctor."))
+        report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
+        return health
 
     def _record(self, outcome: str, done: Done | None = None, reason: str = "") -> None:
         history.add(
@@ -218,7 +238,7 @@ class Transaction:
         )
 
 
-def _see_it_through() -> None:
+def see_it_through() -> None:
     """A commit or a restore is not cancelled."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 

@@ -1,0 +1,1 @@
+"""Measuring a server's speed, with a probe before, between and after."""

@@ -1,0 +1,38 @@
+"""The benchmarks that a node keeps."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from .. import store
+from .figures import Benchmark
+
+FOLDER = store.STATE / "benchmarks"
+KEPT = 20  # for each profile and build
+
+
+def keep(benchmark: Benchmark) -> Benchmark:
+    """It gets its number. A full disk loses the copy, and never the result."""
+    numbers = (int(path.stem) for path in _paths())
+    numbered = replace(benchmark, number=1 + max(numbers, default=0))
+    with suppress(OSError):
+        store.save(FOLDER / f"{numbered.number}.json", numbered)
+        alike = [
+            old
+            for old in kept()
+            if (old.profile, old.build) == (benchmark.profile, benchmark.build)
+        ]
+        for old in alike[:-KEPT]:
+            (FOLDER / f"{old.number}.json").unlink()
+        return numbered
+    return benchmark
+
+
+def kept() -> list[Benchmark]:
+    """Oldest first."""
+    return [benchmark for path in _paths() if (benchmark := store.load(path, Benchmark))]
+
+
+def _paths() -> list[Path]:
+    numbered = (path for path in FOLDER.glob("*.json") if path.stem.isdecimal())
+    return sorted(numbered, key=lambda path: int(path.stem))

@@ -1,0 +1,84 @@
+"""What is to be measured, cut to fit the server's context. Pure."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..errors import refusal
+
+Case = Literal["short", "long", "sustained"]
+CASES: tuple[Case, ...] = ("short", "long", "sustained")
+ANSWER = 128  # tokens, but for the sustained case
+USUAL_DEPTH = 4096
+FRAME = 96  # tokens kept for the chat template and the question
+SLACK = 0.02  # a prompt's length in tokens is known only so well
+
+
+@dataclass(frozen=True)
+class Wish:
+    cases: tuple[Case, ...] = CASES
+    depths: tuple[int, ...] = ()  # of the long prompts; none for one that suits the context
+    concurrency: tuple[int, ...] = (1,)
+    runs: int = 3
+    sustained: int = 1024  # tokens
+    fill: bool = False  # end with one prompt that fills each slot
+
+
+@dataclass(frozen=True)
+class Capacity:
+    slots: int | None  # None if the server does not say
+    slot_context: int
+    context: int  # of all the slots together
+
+    def room(self, concurrency: int) -> int:
+        """Tokens for each request. Slots can share a pool, and all fail when that is full."""
+        return min(self.slot_context, self.context // min(concurrency, self.slots or concurrency))
+
+
+@dataclass(frozen=True)
+class Level:
+    case: Literal["short", "long", "sustained", "fill"]
+    depth: int  # tokens before the question
+    tokens: int  # the limit of the answer
+    concurrency: int
+    runs: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.case} {self.depth}" if self.depth else self.case
+
+    def __str__(self) -> str:
+        return self.name + f", {self.concurrency} at once" * (self.concurrency > 1)
+
+
+def plan(wish: Wish, capacity: Capacity) -> list[Level]:
+    levels = [
+        level
+        for concurrency in wish.concurrency
+        for case in wish.cases
+        for level in _levels(wish, case, concurrency, capacity.room(concurrency))
+    ]
+    if wish.fill:
+        together = max(capacity.context // capacity.slot_context, 1)
+        levels.append(Level("fill", _deepest(capacity.room(together)), ANSWER, together, 1))
+    return levels
+
+
+def _levels(wish: Wish, case: Case, concurrency: int, room: int) -> list[Level]:
+    deepest, at = _deepest(room), f" with {concurrency} requests at once" * (concurrency > 1)
+    if deepest < 1:
+        cause = f"a request has only {room} tokens of context{at}"
+        raise refusal("", cause, "Use a larger CTX, or a lower --concurrency.")
+    if case != "long":
+        tokens = ANSWER if case == "short" else min(wish.sustained, room - FRAME)
+        return [Level(case, 0, tokens, concurrency, wish.runs)]
+    if max(wish.depths, default=0) > deepest:
+        cause = f"{max(wish.depths)} does not fit: a request has {room} tokens of context{at}"
+        raise refusal(
+            "--depth", cause, f"Give {deepest} or less, which leaves room for the answer."
+        )
+    depths = wish.depths or (min(USUAL_DEPTH, room // 2, deepest),)
+    return [Level(case, depth, ANSWER, concurrency, wish.runs) for depth in depths]
+
+
+def _deepest(room: int) -> int:
+    return int((room - ANSWER - FRAME) * (1 - SLACK))

@@ -1,0 +1,134 @@
+"""Taking a server through the levels. It stops at the first probe that finds it unwell."""
+
+import random
+import time
+from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .. import progress
+from ..probe.api import QUICK, Api
+from ..probe.verdict import Verdict
+from ..progress import Reminder, report
+from . import text
+from .figures import Figures, Round
+from .levels import Capacity, Level, Wish, plan
+from .stream import Stream
+
+USUAL_TOKEN = 4.3  # characters, for a server that does not tokenize on request
+LOOK_EVERY = 5  # seconds
+
+
+@dataclass(frozen=True)
+class Sight:
+    """What can be seen of a server without asking it anything."""
+
+    vram_mib: int | None = None
+    trouble: str = ""
+
+
+class Subject(ABC):
+    """A server that has just passed a probe."""
+
+    api: Api
+    capacity: Capacity
+    patience: float  # seconds in which some request must advance
+    model: str = ""
+
+    @abstractmethod
+    def probe(self) -> Verdict: ...
+
+    def glance(self) -> Sight:
+        return Sight()
+
+
+def measure(subject: Subject, wish: Wish) -> tuple[list[Figures], Verdict]:
+    levels, requests, found = plan(wish, subject.capacity), Requests(subject), []
+    for level in levels:
+        report(
+            "timing", f"{level}: {level.runs * level.concurrency} of up to {level.tokens} tokens"
+        )
+        rounds, trouble, before = list[Round](), "", _generated(subject.api)
+        while len(rounds) < level.runs and not trouble and not progress.abandoned.is_set():
+            seeds = range(len(rounds) * level.concurrency, (len(rounds) + 1) * level.concurrency)
+            one, trouble = _round(subject, level, [requests.body(level, seed) for seed in seeds])
+            rounds.append(one)
+            if not trouble and any(sample.failure for sample in one.samples):
+                trouble = _unwell(subject.probe())
+        shared = _had_company(rounds, before, _generated(subject.api))
+        verdict = subject.probe()
+        found.append(Figures.of(level, rounds, _unwell(verdict) or trouble, shared))
+        if found[-1].spoiled or progress.abandoned.is_set():
+            break
+    return found, verdict
+
+
+class Requests:
+    def __init__(self, subject: Subject) -> None:
+        self._model, self._is_llama = subject.model, subject.capacity.slots is not None
+        sample = text.chronicle(0, 20_000)
+        tokens = subject.api.request("/tokenize", QUICK, {"content": sample}).get("tokens")
+        self._token = (
+            len(sample) / len(tokens) if tokens and isinstance(tokens, list) else USUAL_TOKEN
+        )
+
+    def body(self, level: Level, seed: int) -> dict[str, Any]:
+        """But for its opening, it is the same in every benchmark, so that two can be compared."""
+        content = text.prompt(random.randrange(10**6), seed, int(level.depth * self._token))
+        return {
+            "messages": [{"role": "user", "content": content}],
+            "max_tokens": level.tokens,
+            "temperature": 0.7,  # at 0 a model can loop, and a loop is easy to draft
+            "seed": seed,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+            **({"model": self._model} if self._model else {}),
+            **({"cache_prompt": False, "return_progress": True} if self._is_llama else {}),
+        }
+
+
+def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tuple[Round, str]:
+    streams = [Stream(subject.api, body) for body in bodies]
+    started, remind, sights = time.monotonic(), Reminder("timing", every=30), []
+    with ThreadPoolExecutor(len(streams)) as pool:
+        running, why = [pool.submit(stream.run) for stream in streams], "the benchmark was ended"
+        try:
+            while wait(running, min(LOOK_EVERY, subject.patience)).not_done:
+                sights.append(subject.glance())
+                remind(f"{level}: {streams[0].progress}")
+                # Each batch of a long prompt takes longer than the last.
+                patience = max(subject.patience, *(4 * stream.longest_step for stream in streams))
+                if time.monotonic() - max(stream.heard_at for stream in streams) > patience:
+                    why = f"no sign of progress for {patience:.0f} s"
+                    break
+                if sights[-1].trouble or progress.abandoned.is_set():
+                    break
+        finally:
+            seconds = time.monotonic() - started
+            for stream, job in zip(streams, running, strict=True):
+                if not job.done():
+                    stream.cut(why)
+    sights.append(subject.glance())
+    vram = max((sight.vram_mib or 0 for sight in sights), default=0) or None
+    trouble = next((sight.trouble for sight in sights if sight.trouble), "")
+    return Round([job.result() for job in running], seconds, vram), trouble
+
+
+def _unwell(verdict: Verdict) -> str:
+    return "" if verdict.name == "ok" else f"the server is {verdict.name}: {verdict.reason}"
+
+
+def _generated(api: Api) -> float | None:
+    with suppress(TimeoutError):
+        if (work := api.workload(QUICK)) and work.counters:
+            return work.generated
+    return None
+
+
+def _had_company(rounds: list[Round], before: float | None, after: float | None) -> bool:
+    samples = [sample for one in rounds for sample in one.samples]
+    if before is None or after is None or any(sample.failure for sample in samples):
+        return False
+    return after - before > sum(sample.tokens for sample in samples) + after * 1e-5  # six digits

@@ -1,0 +1,112 @@
+"""Benchmarking the node's own server."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from .. import history, lock, server, settings
+from ..errors import Exit, Failure, Problem, refusal
+from ..probe import gpu
+from ..probe.examination import Examination
+from ..probe.health import Health
+from ..probe.verdict import Verdict
+from ..progress import report
+from ..release import gate, record
+from ..settings import Node
+from ..watchdog.ward import is_curable
+from ..web import number
+from . import archive
+from .figures import Benchmark
+from .levels import Capacity, Wish
+from .measure import Sight, Subject, measure
+
+
+class OwnServer(Subject):
+    """The caller holds the lock's `server` scope, and has verified the server."""
+
+    def __init__(self, node: Node, baselines: Mapping[str, float]) -> None:
+        self.node, self.baselines = node, baselines
+        self.health: Health | None = None  # by the last probe
+        examination = Examination(node, baselines)
+        examination.look()
+        props = examination.knock()
+        slot = int(number(props.get("default_generation_settings", "n_ctx")))
+        if not examination.container or not slot:
+            cause = f"the server does not give its context size: {props}"
+            raise Failure(Exit.CHECK_FAILED, Problem("", cause, "Run health."))
+        self.container, self.card = examination.container, examination.evidence.card
+        self.api, self.patience = examination.api, examination.stall
+        whole = self.container.number("-c", "--ctx-size") or slot
+        self.capacity = Capacity(int(number(props.get("total_slots"))) or 1, slot, max(whole, slot))
+
+    def probe(self) -> Verdict:
+        self.health = gate.verify(self.node, self.baselines)
+        return self.health.verdict
+
+    def glance(self) -> Sight:
+        now = server.inspect()
+        if not now or not now.running or now.started_at != self.container.started_at:
+            return Sight(trouble=f"the server died: {self.container.complaint() or 'see `logs`'}")
+        card = gpu.read_card(self.node.devices)
+        on_card = self.container.processes().has_open(gpu.UVM)
+        return Sight(card.used if card else None, "" if on_card else "the server has left the card")
+
+    def benchmark(self, wish: Wish, build: str) -> Benchmark:
+        levels, verdict = measure(self, wish)
+        return Benchmark(
+            self.container.profile, build, levels, verdict, self.card.total if self.card else None
+        )
+
+    def heal(self, found: Benchmark) -> Benchmark:
+        """Restart a server that the benchmark has left unwell."""
+        if not self.health or not is_curable(self.health):
+            return found
+        report("healing", f"the server is {found.verdict.name} after the run, so it is restarted")
+        try:
+            server.restart()
+        except Failure as failure:
+            return replace(found, healing=Verdict("down", str(failure)))
+        return replace(found, healing=self.probe())
+
+
+def run(wish: Wish, who: str) -> Benchmark:
+    node, purpose = settings.installed(), f"bench by {who}"
+    with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
+        if not (release := record.current()) or server.is_inherited():
+            raise refusal("", "this node has no release yet", "Run deploy, or use bench --url.")
+        require_idle_and_well(node, release.baselines)
+        subject = OwnServer(node, release.baselines)
+        found = archive.keep(subject.heal(subject.benchmark(wish, str(release.image))))
+        outcome = "failed" if found.trouble else "ok"
+        history.add(
+            history.Entry(
+                who,
+                "bench",
+                outcome,
+                release.number,
+                found.profile,
+                found.build,
+                reason=found.trouble,
+            )
+        )
+    return found
+
+
+def require_idle_and_well(node: Node, baselines: Mapping[str, float]) -> None:
+    lock.await_free("watchdog")  # a pass that had begun may be asking the model
+    examination = Examination(node, baselines)
+    examination.look()
+    if examination.is_open:
+        examination.watch()
+    health = examination.health()
+    if examination.is_open or health.verdict.name == "asleep":
+        health = gate.verify(node, baselines)
+    require_ok(health)
+
+
+def require_ok(health: Health) -> None:
+    if (verdict := health.verdict).name == "busy":
+        hint = "Its clients would spoil the figures, and be slowed. Try again when it is idle."
+        raise refusal("", "the server is busy", hint)
+    if verdict.name != "ok":
+        cause = f"nothing was measured: the server is {verdict.name}: {verdict.reason}"
+        raise Failure(Exit.CHECK_FAILED, Problem("", cause, health.fix or "Look at the server."))

@@ -1,0 +1,139 @@
+"""One streamed chat request, and its timing."""
+
+import http.client
+import json
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..probe.api import QUICK, Api
+from ..probe.marking import repeating_tail
+from ..web import LARGEST_REPLY, Reply, connection_to, number, part_of, target_of
+
+FEWEST_TOKENS = 8  # a shorter answer has no speed worth the name
+
+
+@dataclass(frozen=True)
+class Sample:
+    failure: str = ""  # then the rest means nothing
+    prompt_tokens: int = 0
+    tokens: int = 0
+    first_token: float = 0  # seconds, by the client's clock
+    prompt_speed: float = 0
+    speed: float = 0
+    drafted: int = 0
+    accepted: int = 0
+    by_server: bool = False  # the two speeds are by the server's clock
+
+
+class Stream:
+    """`run` blocks, so the one who waits watches `heard_at`, and calls `cut` when patience ends."""
+
+    def __init__(self, api: Api, body: dict[str, Any]) -> None:
+        self._api, self._body = api, body
+        self._link: socket.socket | None = None
+        self._why_cut = ""
+        self.heard_at = time.monotonic()  # of the last advance; a keep-alive is none
+        self.longest_step = 0.0
+        self.progress = "waiting"
+
+    def run(self) -> Sample:
+        try:
+            sample = self._read()
+        except (OSError, UnicodeError, http.client.HTTPException) as error:
+            sample = Sample(f"the request broke off: {getattr(error, 'strerror', None) or error}")
+        except _Rejected as error:
+            sample = Sample(str(error))
+        return Sample(self._why_cut) if self._why_cut and sample.failure else sample
+
+    def cut(self, why: str) -> None:
+        self._why_cut = why
+        with suppress(OSError):
+            if self._link:
+                self._link.shutdown(socket.SHUT_RDWR)
+
+    def _read(self) -> Sample:
+        text, arrivals, last, finished = "", list[float](), dict[str, Any](), False
+        started = time.monotonic()
+        for chunk in self._chunks():
+            delta = part_of(chunk, "choices", 0, "delta")
+            fields = (
+                part_of(delta, name) for name in ("reasoning_content", "reasoning", "content")
+            )
+            if said := "".join(field for field in fields if isinstance(field, str)):
+                text = (text + said)[-4000:]
+                arrivals.append(time.monotonic())
+                self._advance(f"{len(arrivals)} tokens")
+            elif done := number(part_of(chunk, "prompt_progress", "processed")):
+                self._advance(f"{done:.0f} tokens of the prompt")
+            if len(arrivals) > 4 * self._body["max_tokens"]:
+                return Sample("the server ignores max_tokens")
+            finished = finished or bool(part_of(chunk, "choices", 0, "finish_reason"))
+            last |= {name: chunk[name] for name in ("usage", "timings") if chunk.get(name)}
+        if not finished or not arrivals:
+            return Sample("the answer was empty" if finished else "the answer broke off")
+        if unit := repeating_tail(text):
+            return Sample(f"the answer ends in {unit!r} over and over")
+        return _sample(last, [arrival - started for arrival in arrivals])
+
+    def _advance(self, progress: str) -> None:
+        if progress != self.progress:
+            self.longest_step = max(self.longest_step, time.monotonic() - self.heard_at)
+            self.heard_at, self.progress = time.monotonic(), progress
+
+    def _chunks(self) -> Iterator[dict[str, Any]]:
+        url = f"{self._api.url}/v1/chat/completions"
+        connection = connection_to(url, QUICK)
+        try:
+            connection.connect()
+            self._link = connection.sock
+            connection.sock.settimeout(None)
+            if self._why_cut:
+                return
+            connection.request("POST", target_of(url), json.dumps(self._body), self._api.headers)
+            response = connection.getresponse()
+            if response.status != 200:
+                raise self._rejected(response.status, response.read(LARGEST_REPLY))
+            while (line := response.readline(LARGEST_REPLY)) and line.strip() != b"data: [DONE]":
+                field, _, data = line.partition(b":")
+                chunk = Reply(200, data.decode(errors="replace")).get()
+                if field == b"error" or part_of(chunk, "error"):  # after status 200
+                    raise self._rejected(int(number(part_of(chunk, "error", "code"))) or 500, data)
+                if field == b"data" and isinstance(chunk, dict):
+                    yield chunk
+        finally:
+            connection.close()
+
+    def _rejected(self, status: int, body: bytes) -> Exception:
+        return _Rejected(self._api.discreet(Reply(status, body.decode(errors="replace"))))
+
+
+class _Rejected(Exception):
+    pass
+
+
+def _sample(last: dict[str, Any], arrivals: list[float]) -> Sample:
+    """llama-server's own clock leaves out the queue and the network. Other servers give none."""
+
+    def told(*path: str) -> float:
+        return number(part_of(last, *path))
+
+    prompt = told("timings", "prompt_n") + told("timings", "cache_n") or told(
+        "usage", "prompt_tokens"
+    )
+    tokens = told("timings", "predicted_n") or told("usage", "completion_tokens") or len(arrivals)
+    span, own = arrivals[-1] - arrivals[0], told("timings", "predicted_per_second")
+    speed = own or ((tokens - 1) / span if span else 0)
+    return Sample(
+        prompt_tokens=int(prompt),
+        tokens=int(tokens),
+        first_token=arrivals[0],
+        prompt_speed=told("timings", "prompt_per_second") or prompt / arrivals[0],
+        speed=speed if tokens >= FEWEST_TOKENS else 0,
+        drafted=int(told("timings", "draft_n")),
+        accepted=int(told("timings", "draft_n_accepted")),
+        by_server=bool(own),
+    )

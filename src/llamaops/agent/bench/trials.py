@@ -1,0 +1,45 @@
+"""What a node remembers of `tune`'s candidates, so that a sweep can be resumed."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import history, store
+from ..profile import dotenv
+from ..release import record
+from .figures import Benchmark
+
+FOLDER = store.STATE / "trials"
+KEPT = 500
+
+
+@dataclass(frozen=True)
+class Trial:
+    failure: str  # none if the candidate passed the gate, and survived a full context
+    benchmark: Benchmark | None = None
+    time: str = field(default_factory=history.now)
+
+
+def keep(env: str, trial: Trial) -> None:
+    """A request can fail by chance on a server that stays well, so such a trial is made again."""
+    if trial.failure and trial.benchmark and not any(it.spoiled for it in trial.benchmark.levels):
+        return
+    with suppress(OSError):
+        store.save(_path(env), trial)
+        for old in sorted(FOLDER.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-KEPT]:
+            old.unlink()
+
+
+def recall(envs: list[str]) -> list[Trial | None]:
+    return [store.load(_path(env), Trial) for env in envs]
+
+
+def forget(envs: list[str]) -> None:
+    for env in envs:
+        _path(env).unlink(missing_ok=True)
+
+
+def _path(env: str) -> Path:
+    """A trial holds for the same values on the same build and Compose file."""
+    release = record.current()
+    return FOLDER / f"{store.digest(repr((dotenv.values(env), release and release.compose)))}.json"

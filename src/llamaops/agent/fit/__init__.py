@@ -1,0 +1,1 @@
+"""Predicting a profile's VRAM and RAM from its model's header."""

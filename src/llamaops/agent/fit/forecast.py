@@ -1,0 +1,125 @@
+"""Whether a profile fits, and the largest context that would. Pure."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ..gguf import Header
+from ..progress import size
+from . import options
+from .parts import Part, Server
+
+# CUDA's pool grows after the load, so a server that fills the card runs out on a long prompt.
+SPARE = 0.1
+STEP = 1024  # of the largest context
+LONGEST = 2**20  # where the header gives no context length
+
+
+@dataclass(frozen=True)
+class Room:
+    """Bytes that the server may have; None where that is not known."""
+
+    vram: int | None = None
+    ram: int | None = None
+
+    def holds(self, parts: list[Part], spare: float = 0) -> bool:
+        vram, ram = _needs(parts)
+        on_card = self.vram is None or vram <= self.vram * (1 - spare)
+        return on_card and (self.ram is None or ram <= self.ram)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    architecture: str
+    is_known: bool  # if not, the parts are the weights alone
+    context: int
+    parts: list[Part]
+    room: Room
+    largest_context: int | None  # 0 if none fits; None if that cannot be told
+    notes: list[str]
+
+    @property
+    def vram(self) -> int:
+        return _needs(self.parts)[0]
+
+    @property
+    def ram(self) -> int:
+        """At the start."""
+        return _needs(self.parts)[1]
+
+    @property
+    def most_ram(self) -> int:
+        return sum(part.ram for part in self.parts)
+
+    @property
+    def fits(self) -> bool | None:
+        if not self.room.holds(self.parts):
+            return False
+        return True if self.is_known and self.room.vram is not None else None
+
+    def warnings(self, spare: float = SPARE) -> Iterator[tuple[str, str]]:
+        """Each with its remedy."""
+        vram, ram = self.room.vram, self.room.ram
+        shorter = (
+            f"Lower CTX to {self.largest_context}, or offload"
+            if self.largest_context
+            else "Offload"
+        )
+        if vram is not None and self.vram > vram * (1 - spare):
+            risk = "may not load" if self.vram > vram else "may run out on a long prompt"
+            text = f"it needs about {size(self.vram)} of the {size(vram)} of VRAM, and {risk}"
+            yield text, f"{shorter} less with NGLAYERS or CPUMOE."
+        if ram is not None and self.ram > ram:
+            text = f"it needs about {size(self.ram)} of RAM, and {size(ram)} is free"
+            yield text, "Give the guest more memory, or use a smaller quant."
+        elif ram is not None and self.most_ram > ram:
+            text = f"with its caches full it needs {size(self.most_ram)} of RAM, and {size(ram)} is free"
+            yield (
+                text,
+                "Lower CACHE_RAM or CTX_CHECKPOINTS, or the kernel may kill the server one day.",
+            )
+
+
+def forecast(header: Header, values: Mapping[str, str], room: Room, projector: int = 0) -> Forecast:
+    """`projector` is the size of MMPROJ's file. Raises ValueError if the header's keys are absurd."""
+    server = Server(header, options.read(values))
+    model, fixed = server.model, server.weights()
+    fixed += [Part("projector", projector, 0, exact=False)] if projector else []
+    trained = model.number("context_length", 0)
+    if not (context := server.options.context or trained):
+        raise ValueError("its header gives no context length, and the profile no CTX")
+    notes = list(_notes(server, context, trained))
+    if values.get("MMPROJ") and not projector:
+        notes.append("MMPROJ is a file of the node, and is not counted")
+    if not model.is_known:
+        return Forecast(model.name, False, context, fixed, room, None, notes)
+
+    def is_too_long(length: int) -> bool:
+        return not room.holds(fixed + server.parts(length), SPARE)
+
+    lengths = range(STEP, max(trained or LONGEST, STEP) + 1, STEP)
+    largest = None if room.vram is None else STEP * bisect_left(lengths, True, key=is_too_long)
+    return Forecast(model.name, True, context, fixed + server.parts(context), room, largest, notes)
+
+
+def _needs(parts: list[Part]) -> tuple[int, int]:
+    at_start = [part for part in parts if not part.grows]
+    return sum(part.vram for part in at_start), sum(part.ram for part in at_start)
+
+
+def _notes(server: Server, context: int, trained: int) -> Iterator[str]:
+    given, model = server.options, server.model
+    if not model.is_known:
+        yield f"llamaops does not know the architecture {model.name}, so only the weights are counted"
+    if not server.header.is_whole:
+        yield "the file ends before its tensors do: it is only a header, or a download that was cut"
+    if 0 < trained < context:
+        yield f"the model was trained for a context of {trained}"
+    if given.mtp_drafts is not None and model.mtp_from == model.blocks:
+        yield "SPEC_TYPE is draft-mtp, and this model has no MTP layers, so it will not load"
+    if given.fits_itself:
+        yield "with FIT=on, llama-server may choose a smaller context or fewer layers than these"
+    if given.has_draft_model:
+        yield "the draft model in EXTRA_ARGS is not counted"
+    if given.prompt_cache_mib < 0:
+        yield "the prompt cache has no limit, and is not counted"

@@ -1,0 +1,140 @@
+"""The parts of a server's memory, and where each one lies. Pure."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from ..gguf import Header
+from .layers import Architecture
+from .options import Options
+
+MIB = 2**20
+CUDA_RUNTIME, PROGRAM = 256 * MIB, 256 * MIB  # rough: they vary with the card and the build
+_INPUT = re.compile(r"(per_layer_)?token_embd\.|position_embd\.")  # always read on the host
+_BLOCK = re.compile(r"blk\.(\d{1,4})\.")
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    vram: int  # bytes
+    ram: int
+    exact: bool = True
+    grows: bool = False  # it is empty at the start, and this is its limit
+
+
+class Server:
+    """A model, as these options would load it."""
+
+    def __init__(self, header: Header, options: Options) -> None:
+        self.header, self.options, self.model = header, options, Architecture(header.keys)
+
+    def weights(self) -> list[Part]:
+        """Build 9222 loads an MTP layer that it does not use, and later builds do not."""
+        mtp = _part("MTP weights", self._tensors(mtp=True))
+        mtp = replace(mtp, exact=self.options.mtp_drafts is not None)
+        return [_part("weights", self._tensors(mtp=False)), *([mtp] if _total(mtp) else [])]
+
+    def parts(self, context: int) -> list[Part]:
+        """All but the weights. Needs a known architecture."""
+        options, slots = self.options, self.options.slots
+        cells = _padded(context) if options.unified else slots * _padded(_padded(context) // slots)
+        window = self._cache(
+            "sliding-window KV", "window", self._window_cells(cells), options.cache
+        )
+        state = self._state(slots * (1 + (options.mtp_drafts or 0)))
+        one_checkpoint = _total(self._state(1)) + _total(window) // slots
+        parts = [
+            self._cache("KV cache", "full", cells, options.cache),
+            window,
+            state,
+            self._mtp_cache(0 if options.mtp_drafts is None else cells),
+            self._compute(cells if options.unified else cells // slots),
+            Part("runtime", CUDA_RUNTIME * (options.gpu_layers != 0), PROGRAM, exact=False),
+            Part("prompt cache", 0, max(options.prompt_cache_mib, 0) * MIB, grows=True),
+            Part("checkpoints", 0, options.checkpoints * slots * one_checkpoint, False, grows=True),
+        ]
+        return [part for part in parts if _total(part)]
+
+    def _is_on_card(self, layer: int) -> bool:
+        """The output counts as the last layer, and layers are offloaded from the last."""
+        offloaded = self.options.gpu_layers
+        return offloaded is None or layer > self.model.blocks - offloaded
+
+    def _tensors(self, *, mtp: bool) -> Iterator[tuple[bool, float]]:
+        tensors, output = self.header.tensors, self.model.blocks
+        for name, tensor in tensors.items():
+            layer = int(block[1]) if (block := _BLOCK.match(name)) else output
+            if (self.model.mtp_from <= layer < output) != mtp:
+                continue
+            usual = not _INPUT.match(name) and self._is_on_card(layer)
+            ruled = (on_card for rule, on_card in self.options.rules if rule.search(name))
+            yield next(ruled, usual), tensor.size
+        embedding = tensors.get("token_embd.weight")
+        if embedding and not mtp and "output.weight" not in tensors and self._is_on_card(output):
+            yield True, embedding.size  # it serves as the output too, so the card gets a copy
+
+    def _mtp_cache(self, cells: int) -> Part:
+        """Build 9222 gives it the main cache's types, and later builds the draft cache's."""
+        main, draft = self.options.cache, self.options.draft_cache
+        larger = self._cache("MTP KV", "mtp", cells, max(main, draft, key=sum))
+        return replace(larger, exact=main == draft)
+
+    def _cache(self, name: str, kind: str, cells: int, types: tuple[float, float]) -> Part:
+        key, value = types
+        return self._by_layer(
+            name,
+            (
+                cells * (layer.key * key + layer.value * value) * (layer.kind == kind)
+                for layer in self.model.layers()
+            ),
+        )
+
+    def _state(self, copies: int) -> Part:
+        return self._by_layer("recurrent state", (copies * it.state for it in self.model.layers()))
+
+    def _by_layer(self, name: str, sizes: Iterable[float]) -> Part:
+        offloaded = self.options.cache_on_card
+        return _part(
+            name,
+            ((offloaded and self._is_on_card(index), size) for index, size in enumerate(sizes)),
+        )
+
+    def _window_cells(self, cells: int) -> int:
+        options, window = self.options, self.model.window
+        if options.full_window:
+            return cells
+        if options.unified:
+            return _padded(min(cells, window * options.slots + options.ubatch))
+        return options.slots * _padded(min(cells // options.slots, window + options.ubatch))
+
+    def _compute(self, cells: int) -> Part:
+        """One buffer serves every step of a batch, so the largest step decides: logits or attention."""
+        options, tokens = self.options, min(self.options.ubatch, cells)
+        vocabulary = self.header.keys.get("tokenizer.ggml.tokens")
+        logits = 4 * tokens * (len(vocabulary) if isinstance(vocabulary, list | range) else 0)
+        heads = self.model.number("attention.head_count", 0)
+        attention = tokens * cells * (6 if options.flash_attention else 4 * (heads + 1))
+        activations = 4 * tokens * 12 * self.model.number("embedding_length", 0)
+        size = (max(logits, attention) + activations) * (1 if options.mtp_drafts is None else 2)
+        if options.gpu_layers == 0:
+            return Part("compute buffers", 0, size, exact=False)
+        return Part(
+            "compute buffers", size, 4 * tokens * cells, exact=False
+        )  # the mask is made there
+
+
+def _padded(cells: int) -> int:
+    return max(math.ceil(cells / 256), 1) * 256
+
+
+def _part(name: str, pieces: Iterable[tuple[bool, float]]) -> Part:
+    sizes = {True: 0.0, False: 0.0}
+    for on_card, size in pieces:
+        sizes[on_card] += size
+    return Part(name, round(sizes[True]), round(sizes[False]))
+
+
+def _total(part: Part) -> int:
+    return part.vram + part.ram

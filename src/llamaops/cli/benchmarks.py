@@ -1,0 +1,153 @@
+"""How a benchmark is asked for, and how it reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from llamaops.agent import wire
+from llamaops.agent.bench.comparison import Shift, compare
+from llamaops.agent.bench.figures import Benchmark, Figures, Spread
+from llamaops.agent.bench.levels import CASES, Case, Wish
+from llamaops.agent.errors import Failure, refusal
+from llamaops.agent.progress import Event
+from llamaops.cli import flags, plots
+from llamaops.cli.terminal import Result, Terminal, local_time
+from llamaops.config.files import shown
+from llamaops.operations import bench
+
+
+def wish(cases: str, depth: str, concurrency: str, runs: str, tokens: str) -> Wish:
+    chosen = dict.fromkeys(flags.choice("--cases", word, CASES) for word in flags.listed(cases))
+    if depth and "long" not in chosen:
+        raise refusal("--depth", "is for the long case", "Add long to --cases.")
+    return Wish(
+        cast(tuple[Case, ...], tuple(chosen)),
+        tuple(flags.tokens("--depth", word) for word in flags.listed(depth) if depth),
+        tuple(
+            flags.whole_number("--concurrency", word, 1, 64) for word in flags.listed(concurrency)
+        ),
+        flags.whole_number("--runs", runs, 1, 100),
+        flags.tokens("--tokens", tokens),
+    )
+
+
+@dataclass(frozen=True)
+class Report:
+    terminal: Terminal
+    compare: str | bool | None  # true for the profile's last run
+    least_speed: float | None
+    plot: Path | None
+
+    def of(self, host: str, kept: list[Benchmark], measure: Callable[[], Benchmark]) -> Result:
+        named = self.compare if isinstance(self.compare, str) else None
+        earlier = None if named is None else bench.earlier(kept, named, "--compare")
+        found = measure()
+        earlier = bench.last_like(kept, found) if self.compare is True else earlier
+        shifts = compare(earlier, found) if earlier else []
+        self._tell_figures(host, found)
+        if self.compare:
+            self._tell_shifts(host, earlier, shifts)
+        if self.plot and any(level.generation for level in found.levels):
+            plots.of_benchmark(self.plot, title(found), found, earlier)
+            self.terminal.line(f"Wrote {shown(self.plot)}")
+        fields = wire.encode(found) | {
+            "failures": sum(len(level.failures) for level in found.levels),
+            "compared_with": earlier and earlier.number,
+            "shifts": wire.encode(shifts),
+        }
+        try:
+            bench.require_clean(found, self.least_speed)
+        except Failure as failure:
+            return self.terminal.failed(failure, fields)
+        return Result(fields)
+
+    def _tell_figures(self, host: str, found: Benchmark) -> None:
+        self.terminal.line(f"\n{title(found)}")
+        self.terminal.table_of([_row(level) for level in found.levels])
+        notes = [f"{it.level} has no figures: {it.spoiled}" for it in found.levels if it.spoiled]
+        notes += [
+            f"other clients used the server during {it.level}" for it in found.levels if it.shared
+        ]
+        if any(level.generation and not level.by_server for level in found.levels):
+            notes.append("the server gives no timings, so the speeds are by this machine's clock")
+        for note in notes:
+            self.terminal.tell(host, Event("note", note))
+        if found.healing and found.healing.name == "ok":
+            self.terminal.tell(
+                host, Event("restored", "it was restarted, and answers rightly again")
+            )
+
+    def _tell_shifts(self, host: str, earlier: Benchmark | None, shifts: list[Shift]) -> None:
+        if not earlier or not shifts:
+            why = (
+                f"{title(earlier)} has no level like these"
+                if earlier
+                else "there is no earlier run"
+            )
+            self.terminal.tell(host, Event("note", f"nothing to compare with: {why}"))
+            return
+        self.terminal.line(f"\nAgainst {title(earlier)}")
+        rows = [
+            {
+                "case": shift.level.name,
+                "at once": str(shift.level.concurrency),
+                "tok/s of": shift.measure,
+                "before": f"{shift.before:.1f}",
+                "now": f"{shift.after:.1f}",
+                "change": f"{shift.change:+.0%}",
+                "which is": shift.meaning,
+            }
+            for shift in shifts
+        ]
+        self.terminal.table_of(rows)
+
+
+def title(found: Benchmark) -> str:
+    what = " on ".join(filter(None, (found.profile, found.build)))
+    return f"{f'run {found.number}: ' if found.number else ''}{what}, {local_time(found.time)}"
+
+
+def tell_kept(terminal: Terminal, kept: list[Benchmark]) -> Result:
+    rows = [
+        {
+            "run": str(found.number),
+            "when": local_time(found.time),
+            "profile": found.profile,
+            "build": found.build,
+            "gen tok/s": ", ".join(
+                f"{it.level.name} {it.generation.median:.1f}"
+                for it in found.levels
+                if it.generation and it.level.concurrency == 1
+            ),
+            "trouble": found.trouble,
+        }
+        for found in kept
+    ]
+    terminal.table_of(rows)
+    if not kept:
+        terminal.line("No benchmark has been run here.")
+    return Result({"runs": wire.encode(kept)})
+
+
+def spread(found: Spread | None, digits: int = 1) -> str:
+    if not found:
+        return ""
+    median, low, high = (f"{value:.{digits}f}" for value in (found.median, found.low, found.high))
+    return median if low == high else f"{median} ({low}-{high})"
+
+
+def _row(found: Figures) -> dict[str, str]:
+    accepted, together = found.draft_acceptance, found.level.concurrency > 1
+    return {
+        "case": found.level.name,
+        "at once": str(found.level.concurrency),
+        "in/out": f"{found.prompt_tokens}/{found.tokens}" if found.tokens else "",
+        "prompt tok/s": spread(found.prompt, 0),
+        "gen tok/s": spread(found.generation),
+        "all tok/s": f"{found.throughput.median:.1f}" if found.throughput and together else "",
+        "TTFT s": f"{found.first_token.median:.2f}" if found.first_token else "",
+        "drafts": "" if accepted is None else f"{accepted:.0%}",
+        "VRAM MiB": str(found.peak_vram_mib or ""),
+        "failed": f"{len(found.failures)} of {found.requests}",
+    }

@@ -1,0 +1,85 @@
+"""How `tune` reads."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from llamaops.agent import wire
+from llamaops.agent.errors import Exit, Failure, Problem, refusal
+from llamaops.agent.progress import Event
+from llamaops.cli import plots
+from llamaops.cli.benchmarks import spread
+from llamaops.cli.terminal import Result, Terminal
+from llamaops.config.files import shown
+from llamaops.config.scaffold import NewFile
+from llamaops.operations.tune import Tried
+
+
+def tell_unfinished(terminal: Terminal, tried: list[Tried], failure: Failure) -> Result:
+    terminal.table_of([_row(one, None, 0) for one in tried])
+    return terminal.failed(failure, {"candidates": [_fields(one) for one in tried]})
+
+
+def tell_sweep(
+    terminal: Terminal,
+    host: str,
+    tried: list[Tried],
+    best: Tried | None,
+    spare: float,
+    new: NewFile | None,
+    plot: Path | None,
+) -> Result:
+    terminal.line()
+    terminal.table_of([_row(one, best, spare) for one in tried])
+    fields: dict[str, Any] = {
+        "candidates": [_fields(one) for one in tried],
+        "recommended": best and best.candidate.settings,
+        "saved": None,
+    }
+    if plot:
+        plots.of_sweep(plot, tried, best, spare)
+        terminal.line(f"Wrote {shown(plot)}")
+    if not best:
+        cause = f"no candidate passed with {spare:.0%} of the VRAM to spare"
+        problem = Problem(host, cause, "Try smaller settings, or a lower --spare.")
+        return terminal.failed(Failure(Exit.CHECK_FAILED, problem), fields)
+    terminal.tell(
+        host, Event("best", f"{best.candidate}, with {best.spare:.0%} of the VRAM to spare")
+    )
+    if not new:
+        terminal.line(
+            "The same command with --save NAME writes it as a profile, and --plot FILE draws this."
+        )
+    elif replace(new, text=best.candidate.text()).write():
+        terminal.line(f"Wrote {shown(new.path)}. Serve it with: switch-profile {new.path.stem}")
+        fields["saved"] = str(new.path)
+    else:
+        raise refusal(
+            shown(new.path), "has been made meanwhile", "Run this again with another name."
+        )
+    return Result(fields)
+
+
+def _fields(one: Tried) -> dict[str, Any]:
+    return {
+        "settings": one.candidate.settings,
+        "ok": not one.trial.failure,
+        "tokens_per_second": one.speed.median if one.speed and not one.trial.failure else None,
+        "vram_mib": one.vram_mib,
+        **wire.encode(one.trial),
+    }
+
+
+def _row(one: Tried, best: Tried | None, spare: float) -> dict[str, str]:
+    short, full, failure = one.figures("short"), one.figures("fill"), one.trial.failure
+    accepted = short and short.draft_acceptance
+    result = "best" if one is best else "ok" if (one.spare or 0) >= spare else "too little to spare"
+    shared = "; other clients slowed it" if any(it and it.shared for it in (short, full)) else ""
+    return one.candidate.settings | {
+        "gen tok/s": spread(one.speed),
+        "when full": spread(one.speed_when_full),
+        "prompt tok/s": spread(full.prompt if full else None, 0),
+        "drafts": "" if accepted is None else f"{accepted:.0%}",
+        "VRAM MiB": str(one.vram_mib or ""),
+        "result": f"failed: {failure}" if failure else result + shared,
+    }

@@ -1,0 +1,99 @@
+"""Variants of a profile, from `KEY=value` words on the command line."""
+
+import csv
+import itertools
+import math
+import re
+from dataclasses import dataclass, replace
+
+from llamaops.agent.errors import Failure, refusal
+from llamaops.agent.profile import dotenv, reader
+from llamaops.agent.profile.command import DERIVED
+from llamaops.config import profiles
+from llamaops.config.files import Folder, read_text, shown
+from llamaops.config.profiles import Profile
+from llamaops.config.scaffold import NewFile
+
+MOST = 64
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: dict[str, str]  # as the operator wrote them
+    profile: Profile
+
+    def __str__(self) -> str:
+        return " ".join(f"{key}={dotenv.quote(value)}" for key, value in self.settings.items())
+
+    def text(self) -> str:
+        """The profile's own file, comments and all, with these settings in place of its own."""
+        original = read_text(self.profile.path, profiles.LIMIT_KIB)
+        lines = re.split(r"\r|\n", original.rstrip())
+        replaced = {e.line for e in dotenv.parse(original, "")[0] if e.key.upper() in self.settings}
+        kept = [line for number, line in enumerate(lines, 1) if number not in replaced]
+        chosen = f"\n# Chosen by tune, from {self.profile.name}.\n{dotenv.dumps(self.settings)}"
+        return "\n".join([*kept, chosen])
+
+
+def every(profile: Profile, variations: list[str]) -> list[Candidate]:
+    """Each combination, in the order written. `A+B=1,2` varies two keys together."""
+    axes = [_axis(variation) for variation in variations]
+    keys = [key for axis in axes for key in axis[0]]
+    if not axes:
+        raise refusal("tune", "needs something to vary", "For example: --vary CTX=32K,64K")
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise refusal("--vary", f"names {twice[0]} twice", "Give all its values in one comma list.")
+    if (count := math.prod(map(len, axes))) > MOST:
+        raise refusal("--vary", f"makes {count} candidates", f"Try {MOST} or fewer at a time.")
+    distinct: dict[str, Candidate] = {}
+    for choice in itertools.product(*axes):
+        settings = {key: value for part in choice for key, value in part.items()}
+        candidate = Candidate(settings, _changed(profile, settings, "--vary"))
+        distinct.setdefault(repr(candidate.profile.values), candidate)
+    return list(distinct.values())
+
+
+def with_settings(profile: Profile, words: list[str]) -> Profile:
+    pairs = (_split(word, "--set", "CTX=64K") for word in words)
+    return _changed(profile, {key: value for keys, value in pairs for key in keys}, "--set")
+
+
+def new_file(folder: Folder, name: str) -> NewFile:
+    """Where a profile of this name would go, with no text yet."""
+    path = folder.inventory / "profiles" / f"{name.removesuffix('.env')}.env"
+    profiles.require_usable_name(name, "--save")
+    if path.stem in folder.profiles() or path.is_symlink():
+        raise refusal(
+            "--save",
+            f"{shown(folder.profiles().get(path.stem, path))} exists",
+            "Choose a new name.",
+        )
+    return NewFile(path, "")
+
+
+def _axis(variation: str) -> list[dict[str, str]]:
+    keys, written = _split(variation, "--vary", "CTX=32K,64K")
+    if not written.isprintable():
+        raise refusal("--vary", f"{keys[0]} holds a control character", "Remove it.")
+    values = next(csv.reader([written], skipinitialspace=True)) or [""]
+    return [dict.fromkeys(keys, value.strip()) for value in values]
+
+
+def _split(word: str, flag: str, example: str) -> tuple[list[str], str]:
+    names, equals, value = word.partition("=")
+    keys = [name.strip().upper() for name in names.split("+")]
+    if not equals or not all(re.fullmatch(r"\w+", key) and key not in DERIVED for key in keys):
+        raise refusal(
+            flag, f"cannot be {word}", f"Give a profile key and its value, as in {example}."
+        )
+    return keys, value
+
+
+def _changed(profile: Profile, settings: dict[str, str], flag: str) -> Profile:
+    if not "".join(settings.values()).isprintable():
+        raise refusal(flag, "a value holds a control character", "Remove it.")
+    try:
+        return replace(profile, values=reader.read(dotenv.dumps(profile.values | settings), flag))
+    except Failure as failure:
+        problems = (replace(problem, place=flag) for problem in failure.problems)
+        raise Failure(failure.code, *problems) from None

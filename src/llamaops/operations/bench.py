@@ -1,0 +1,109 @@
+"""`bench`: on a node, or from this machine at any OpenAI-compatible server."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from llamaops.agent import wire
+from llamaops.agent.bench.figures import Benchmark
+from llamaops.agent.bench.levels import Capacity, Wish
+from llamaops.agent.bench.measure import Subject, measure
+from llamaops.agent.bench.node import require_ok
+from llamaops.agent.errors import Exit, Failure, Problem, refusal
+from llamaops.agent.probe.api import QUICK, Api
+from llamaops.agent.probe.health import Health
+from llamaops.agent.probe.interview import Interview
+from llamaops.agent.probe.verdict import Evidence, Verdict
+from llamaops.agent.web import items, number
+from llamaops.config.files import read_text
+
+USUAL_CONTEXT = 4096  # of a server that does not say
+
+
+@dataclass
+class AnyServer(Subject):
+    api: Api
+    capacity: Capacity
+    patience: float
+    model: str
+
+    def probe(self) -> Verdict:
+        return self.examine().verdict
+
+    def examine(self, *, must_be_idle: bool = False) -> Health:
+        evidence = Evidence(checks_gpu=False, checks_speed=False)
+        interview = Interview(self.api, evidence, self.patience, "question", self.model)
+        if must_be_idle and self.capacity.slots:
+            interview.watch()
+        interview.quiz()
+        return dataclasses.replace(Health.of(interview.evidence), fix="")
+
+
+def at_url(api: Api, wish: Wish, model: str, context: int | None, patience: float) -> Benchmark:
+    props, listed = (
+        api.request("/props", QUICK),
+        items(api.request("/v1/models", QUICK).get("data")),
+    )
+    names = [str(entry.get("id")) for entry in listed]
+    if not model and len(names) > 1:
+        raise refusal(
+            "--model", "is needed: the server has several", f"Choose from {', '.join(names[:30])}."
+        )
+    model = model or "".join(names)
+    told = [props.get("default_generation_settings", "n_ctx")]
+    told += [entry.get("max_model_len") for entry in listed if entry.get("id") == model]
+    context = context or int(max(map(number, told))) or USUAL_CONTEXT
+    slots = int(number(props.get("total_slots"))) or None
+    subject = AnyServer(api, Capacity(slots, context, context), patience, model)
+    require_ok(subject.examine(must_be_idle=True))
+    return Benchmark(model or "server", props.text_at("build_info"), *measure(subject, wish))
+
+
+def earlier(kept: list[Benchmark], name: str, flag: str) -> Benchmark:
+    """By its number, as the last of a profile or a build, or from a file that --json wrote."""
+    for benchmark in reversed(kept):
+        if name in (str(benchmark.number), benchmark.profile, benchmark.build):
+            return benchmark
+    if Path(name).is_file():
+        return _from_file(Path(name))
+    hint = "`bench --list` shows what a node keeps. A file that --json wrote will do too."
+    raise refusal(flag, f"there is no run {name}", hint)
+
+
+def last_like(kept: list[Benchmark], benchmark: Benchmark) -> Benchmark | None:
+    """The latest clean run of the same profile before it."""
+    alike = (old for old in reversed(kept) if old.profile == benchmark.profile and not old.trouble)
+    return next(
+        (old for old in alike if old.number < benchmark.number or not benchmark.number), None
+    )
+
+
+def require_clean(benchmark: Benchmark, least_speed: float | None) -> None:
+    problems = []
+    if benchmark.trouble:
+        hint = "Failed requests are in no figure. Read the server's log."
+        problems.append(Problem("", benchmark.trouble, hint))
+    for found in benchmark.levels:
+        if least_speed and found.generation and found.generation.median < least_speed:
+            cause = f"{found.level}: {found.generation.median:.1f} tok/s is under {least_speed:g}"
+            problems.append(
+                Problem("--min-tps", cause, "Run doctor, or compare with an earlier run.")
+            )
+    if (healing := benchmark.healing) and healing.name != "ok":
+        cause = f"after a restart the server is still {healing.name}: {healing.reason}"
+        raise Failure(Exit.UNHEALTHY, *problems, Problem("", cause, "Run doctor."))
+    if problems:
+        raise Failure(Exit.CHECK_FAILED, *problems)
+
+
+def _from_file(path: Path) -> Benchmark:
+    try:
+        document = json.loads(read_text(path, 1024))
+        names = (field.name for field in dataclasses.fields(Benchmark))
+        return wire.decode(Benchmark, {name: document[name] for name in names})
+    except (ValueError, LookupError, TypeError, RecursionError):
+        cause = "is not the result of a benchmark"
+        raise refusal(
+            str(path), cause, "Name a file that `bench --json` wrote, for one node."
+        ) from None
