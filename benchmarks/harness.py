@@ -2,18 +2,22 @@
 
 import http.client
 import json
+import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from lab import control, layout
 
 INVENTORY = layout.CHECKOUT / "inventory/lab.yml"
+INV: list[str | Path] = [Path(sys.executable).with_name("inv")]
 
 
 def deploy_afresh(inventory: Path = INVENTORY) -> None:
@@ -37,10 +41,35 @@ def watchdog_entries() -> list[dict[str, str]]:
 
 
 def inv(*words: str, inventory: Path = INVENTORY) -> str:
-    argv = [sys.executable, "-m", "invoke", *words, "--inventory", str(inventory)]
+    argv = [*INV, *words, "--inventory", str(inventory)]
     return subprocess.run(
         argv, cwd=layout.CHECKOUT, text=True, capture_output=True, check=True
     ).stdout
+
+
+def timed(
+    argv: Sequence[str | Path],
+    rounds: int,
+    env: Mapping[str, str] = os.environ,
+    check: Callable[[str], object] = str,
+) -> float:
+    """The median of so many runs, after one that warms up. `check` is given each one's output."""
+    env, seconds = {**env, "PYTHONDONTWRITEBYTECODE": ""}, []
+    for _ in range(1 + rounds):
+        started = time.monotonic()
+        ran = subprocess.run(
+            argv,
+            cwd=layout.CHECKOUT,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        seconds.append(time.monotonic() - started)
+        if ran.returncode:
+            raise SystemExit(f"{argv[0]} exited {ran.returncode}:\n{ran.stdout}{ran.stderr}")
+        check(ran.stdout + ran.stderr)
+    return statistics.median(seconds[1:])
 
 
 def chat(prompt: str, tokens: int, timeout: float = 60) -> str | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from llamaops.agent.profile.keys import ITSELF, KEYS
 from llamaops.cli import collection
 from llamaops.cli.command import SHARED_HELP
-from llamaops.config import roles
+from llamaops.config.defaults import of_roles
 from llamaops.config.files import SHIPPED, Folder
 from llamaops.config.schema import Settings
 
@@ -26,7 +26,7 @@ RESULTS = """\
 ## JSON
 
 With `--json`, standard output is one object, and progress goes to standard error. It always has
-`ok`. With several nodes, each one's object is under `nodes`.
+`ok`. With several nodes, each one's object is under `nodes`: see [Fleets](fleets.md).
 
 | From | Fields |
 |---|---|
@@ -79,7 +79,7 @@ def _tasks() -> Iterable[list[str]]:
 
 
 def _inventory_keys() -> Iterable[list[str]]:
-    defaults = roles.defaults(Folder(SHIPPED / "inventory"), roles.SHIPPED_ROLES)
+    defaults = of_roles(Folder(SHIPPED / "inventory"))
     for name, field in Settings.model_fields.items():
         default = defaults.get(name, field.default)
         yield [_code(name), _code("" if default in (None, ()) else default), str(field.description)]

@@ -38,8 +38,10 @@ def down() -> None:
     say("down")
 
 
-def reset(*, privileged: bool = False, bare: bool = False, hand_built: bool = False) -> None:
-    if bare and (privileged or hand_built):
+def reset(
+    *, privileged: bool = False, bare: bool = False, hand_built: bool = False, fleet: bool = False
+) -> None:
+    if bare and (privileged or hand_built or fleet):
         raise LabError("a bare host has no container\n  Give --bare alone.")
     _require_suitable_machine()
     machine.halt()
@@ -49,7 +51,12 @@ def reset(*, privileged: bool = False, bare: bool = False, hand_built: bool = Fa
         states.make_privileged()
     if bare:
         states.make_bare(pristine)
+    if fleet:
+        states.add_guest()
     _boot()
+    if fleet:
+        machine.ssh("pve", "pct exec 1005 -- systemctl is-system-running --wait || :")
+        say(f"lxc1005 is up too; use --inventory {layout.FLEET.relative_to(layout.CHECKOUT)}")
     if hand_built:
         with step("building a stack by hand"):
             states.build_by_hand()

@@ -15,6 +15,7 @@ SSH_CONFIG = HOME / "ssh_config"
 SSH_KEY = HOME / "id_ed25519"
 KNOWN_HOSTS = HOME / "known_hosts"
 CONSOLE_LOG = HOME / "console.log"
+FLEET = HOME / "fleet.yml"  # an inventory of both guests
 DELAY = HOME / "delay_ms"
 
 CGROUP = f"llamaops-lab-{zlib.crc32(bytes(HOME)):08x}"

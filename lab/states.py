@@ -1,13 +1,17 @@
 """The ways in which `lab.reset` can leave the lab, other than pristine."""
 
 import hashlib
+import re
 import shutil
+import uuid
 from pathlib import Path
+
+import yaml
 
 from lab import assemble, machine, mirror
 from lab.build import HUB_REPOSITORY, LLAMA_BUILDS
 from lab.downloads import MODEL_FILE
-from lab.layout import GUEST_CONFIG, GUEST_ROOT, LIVE, RECIPE
+from lab.layout import CHECKOUT, FLEET, GUEST_CONFIG, GUEST_ROOT, LIVE, RECIPE
 from lab.shell import run
 from lab.standins import driver, installer, templates
 
@@ -30,6 +34,29 @@ def make_bare(pristine: Path) -> None:
     shutil.rmtree((LIVE / GUEST_ROOT).parent, ignore_errors=True)
     run("cp", "--archive", "--link", mirror.contents(pristine), LIVE / "srv/mirror")
     mirror.use_for_apt(LIVE)
+
+
+def add_guest() -> None:
+    """A second container, with no card yet, and an inventory that gives it the host's second."""
+    first, second = LIVE / GUEST_ROOT, LIVE / "var/lib/lxc/1005/rootfs"
+    second.parent.mkdir()
+    run("cp", "--archive", "--link", first, second)
+    for written in ("etc", "root", "tmp", "var", "usr/local"):  # all but these stay hard links
+        shutil.rmtree(second / written)
+        run("cp", "--archive", first / written, second / written)
+    (second / "etc/machine-id").write_text(f"{uuid.uuid4().hex}\n")
+    config = re.sub(r"(?m)^(lxc\.|startup).*\n", "", GUEST_CONFIG.read_text())
+    GUEST_CONFIG.with_stem("1005").write_text(
+        config.replace("1004", "1005").replace("10:04", "10:05")
+    )
+    inventory = yaml.safe_load((CHECKOUT / "inventory/lab.yml").read_text())
+    nodes = inventory["llama_nodes"]["hosts"]
+    nodes["lxc1005"] = nodes["lxc1004"] | {
+        "ansible_host": None,
+        "lxc_vmid": 1005,
+        "nvidia_cards": [1],
+    }
+    FLEET.write_text(yaml.safe_dump(inventory, sort_keys=False))
 
 
 def build_by_hand() -> None:

@@ -41,16 +41,21 @@ def down(context: Context) -> None:
         "privileged": "Make lxc1004 a privileged container.",
         "bare": "Leave a host with no driver and no container, for `provision`.",
         "hand_built": "Add a running stack that was built by hand, for `adopt`.",
+        "fleet": "Add a second guest, and write an inventory of both to .lab/fleet.yml.",
     },
 )
 def reset(
-    context: Context, privileged: bool = False, bare: bool = False, hand_built: bool = False
+    context: Context,
+    privileged: bool = False,
+    bare: bool = False,
+    hand_built: bool = False,
+    fleet: bool = False,
 ) -> None:
     """Return the lab to before the first deploy: driver, container and Docker, and no stack."""
     with _plain_errors(context):
         from lab import control
 
-        control.reset(privileged=privileged, bare=bare, hand_built=hand_built)
+        control.reset(privileged=privileged, bare=bare, hand_built=hand_built, fleet=fleet)
 
 
 @task(auto_shortflags=False)
@@ -98,7 +103,8 @@ def test(context: Context, quick: bool = False) -> None:
         ["ruff", "format", "--check"],
         ["mypy"],
         ["lint-imports"],
-        ["pytest", *(["tests/unit"] if quick else [])],
+        ["pytest", "--numprocesses=2", "tests/unit"],
+        *([] if quick else [["pytest", "--durations=20", "tests/e2e"]]),  # there is one lab
     ]
     with _plain_errors(context):
         for name, *arguments in checks:

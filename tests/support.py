@@ -57,8 +57,8 @@ def inv(*words, code=0, env=None, cwd=CHECKOUT):
         timeout=600,
     )
     ran = Ran(done.returncode, done.stdout, done.stderr)
-    assert "Traceback" not in ran.text
-    assert "a bug in llamaops" not in ran.text
+    assert "Traceback" not in ran.text, ran.text
+    assert "a bug in llamaops" not in ran.text, ran.text
     assert code is None or ran.code == code, ran.text
     return ran
 

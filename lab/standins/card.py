@@ -8,7 +8,10 @@ from pathlib import Path
 
 from . import driver
 
-NODES = ("/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia-uvm")
+CARD = str(
+    min(Path("/dev").glob("nvidia[0-9]"), default="/dev/nvidia0")
+)  # the first that is passed in
+NODES = ("/dev/nvidiactl", CARD, "/dev/nvidia-uvm")
 
 
 def refusal(node: str) -> int | None:
@@ -38,7 +41,7 @@ def nvml_trouble() -> tuple[int, str] | None:
     if driver.OFF_THE_BUS.exists():
         handle = "Unable to determine the device handle for GPU0000:01:00.0"
         return 15, f"{handle}: GPU is lost.  Reboot the system to recover this GPU"
-    return (6, "No devices were found") if refusal("/dev/nvidia0") else None
+    return (6, "No devices were found") if refusal(CARD) else None
 
 
 def contexts() -> dict[int, int]:
@@ -46,7 +49,7 @@ def contexts() -> dict[int, int]:
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if any(str(fd.readlink()) == "/dev/nvidia0" for fd in (process / "fd").iterdir()):
+            if any(str(fd.readlink()) == CARD for fd in (process / "fd").iterdir()):
                 found[status(int(process.name), "PPid")] = int(process.name)
     return found
 

@@ -107,6 +107,17 @@ def test_the_agent_needs_only_the_standard_library_of_python_310():
             assert all(name.startswith("llamaops.agent.") for name in outside), file
 
 
+def test_the_operators_side_imports_nothing_that_windows_lacks():
+    code = (
+        "import importlib, os, pkgutil, sys, fabric, invoke, jinja2, pydantic, llamaops;"
+        "sys.modules.update(dict.fromkeys('fcntl grp pty pwd resource termios'.split()));"
+        "del os.sysconf, os.uname, os.statvfs, os.major, os.fchmod, os.sync;"
+        "[importlib.import_module(it.name) for it in pkgutil.walk_packages(llamaops.__path__, 'llamaops.')];"
+        "print('llamaops.agent.lock' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"True"
+
+
 def test_the_wrapper_explains_a_python_that_is_too_old(tmp_path):
     for name in ("inv", "requirements.lock"):
         write(tmp_path / name, (CHECKOUT / name).read_text())

@@ -2,7 +2,7 @@
 
 import time
 
-from . import disk, history, lock, server, settings
+from . import disk, history, lock, server, settings, store
 from .probe.health import Health
 from .programs import ANY_STATUS
 from .progress import report
@@ -29,6 +29,7 @@ def stop_stack() -> None:
 def check_speed() -> None:
     """A server can come up ten times slower after a boot, and a restart cures that."""
     node = settings.installed()
+    store.keep_bytecode()
     time.sleep(node.postboot_delay)
     with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
         health = gate.verify(node, record.baselines())

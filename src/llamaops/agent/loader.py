@@ -11,12 +11,17 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, ModuleType
 
-BYTECODE = Path("/run/llamaops/bytecode")  # for the watchdog, which starts twice a minute
+BYTECODE = Path("/run/llamaops/bytecode")  # compiling is half of a short command's time
 
 
 class Sources:
-    def __init__(self, sources: dict[str, str], cache: Path | None) -> None:
-        self._sources, self._cache = sources, cache
+    def __init__(self, sources: dict[str, str], *, may_write: bool) -> None:
+        self._sources, self._may_write = sources, may_write
+
+    def keep_bytecode(self) -> None:
+        self._may_write = True
+        for name in self._sources:
+            self._code(name)
 
     def find_spec(
         self, name: str, _path: object = None, _target: object = None
@@ -34,17 +39,16 @@ class Sources:
 
     def _code(self, name: str) -> CodeType:
         source = self._sources[name]
-        if not self._cache:
-            return compile(source, name, "exec")
-        file, stamp = self._cache / name, (sys.version, source)
+        file, stamp = BYTECODE / name, (sys.version, source)
         with suppress(OSError, EOFError, ValueError, TypeError):
             made_from, code = marshal.loads(file.read_bytes())
             if made_from == stamp and isinstance(code, CodeType):
                 return code
         code = compile(source, name, "exec")
-        with suppress(OSError):
-            self._cache.mkdir(mode=0o700, exist_ok=True)
-            file.write_bytes(marshal.dumps((stamp, code)))
+        if self._may_write:
+            with suppress(OSError):
+                BYTECODE.mkdir(mode=0o700, exist_ok=True)
+                file.write_bytes(marshal.dumps((stamp, code)))
         return code
 
     def _is_package(self, name: str) -> bool:
@@ -53,7 +57,7 @@ class Sources:
 
 def start(sources: dict[str, str]) -> None:
     gc.set_threshold(50_000)  # importing makes many objects, and no garbage
-    sys.meta_path.insert(0, Sources(sources, BYTECODE if sys.argv[1:] == ["watchdog"] else None))
+    sys.meta_path.insert(0, Sources(sources, may_write=sys.argv[1:] == ["watchdog"]))
     from llamaops.agent.main import main
 
     status = main(sys.argv[1:])

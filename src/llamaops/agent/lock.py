@@ -5,7 +5,6 @@ the server. A guard takes `server` alone, so it can heal the old server during a
 `watchdog` only keeps two passes apart.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from typing import IO, Literal
 from .errors import Failure, refusal
 from .progress import Reminder
 from .store import RUNTIME
-from .system import polling
+from .system import polling, try_flock
 
 Scope = Literal["change", "server", "watchdog"]
 LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big model to load
@@ -27,7 +26,7 @@ def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
     remind = Reminder("waiting", every=5)
     with (RUNTIME / f"{scope}.lock").open("a+") as file:
         for _ in polling(wait, 0.05):
-            if _try(file, fcntl.LOCK_EX):
+            if try_flock(file, shared=False):
                 break
             remind(f"for {_name(file)}")
         else:
@@ -50,7 +49,7 @@ def await_free(scope: Scope) -> None:
 def holder(scope: Scope) -> str | None:
     try:
         with (RUNTIME / f"{scope}.lock").open() as file:
-            return None if _try(file, fcntl.LOCK_SH) else _name(file)
+            return None if try_flock(file, shared=True) else _name(file)
     except FileNotFoundError:
         return None
 
@@ -59,14 +58,6 @@ def taken(name: str, place: str = "") -> Failure:
     return refusal(
         place, f"the node is locked by {name}", "Wait for that to end, and run this again."
     )
-
-
-def _try(file: IO[str], how: int) -> bool:
-    try:
-        fcntl.flock(file, how | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _name(file: IO[str]) -> str:

@@ -18,6 +18,10 @@ def serve() -> None:
     threading.Thread(target=_beat, daemon=True).start()
     for line in sys.stdin.buffer:
         request = json.loads(line)
+        if modules := request.get("preload"):  # while the operator's side is still rendering
+            for name in modules:
+                importlib.import_module(name)
+            continue
         try:
             function = getattr(importlib.import_module(request["module"]), request["function"])
             hints = wire.type_hints(function)

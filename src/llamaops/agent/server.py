@@ -89,9 +89,9 @@ class Container:
     def complaint(self) -> str:
         """The likeliest cause of its end, in its own words."""
         lines = self.last_lines(60)
-        for sign in ("out of memory", r"^[\d.]+ E ", "error"):
+        for sign in ("out of memory", "error loading model:", r"^[\d.]+ E (?!.*exiting)", "error"):
             if found := [line for line in lines if re.search(sign, line)]:
-                return " ".join(re.sub(r"^[\d.]+ [A-Z] (srv +\w+:)?", "", found[0]).split())[:200]
+                return " ".join(re.sub(r"^[\d.]+ [A-Z] (srv +\w+:)?", "", found[-1]).split())[:200]
         return ""
 
     def _log(self, **window: str | int) -> str:

@@ -74,3 +74,8 @@ def versions(path: Path) -> list[str]:
     """What the toolkit last wrote to a file, and what that and its earlier writes replaced."""
     backups = (STATE / "backups" / path.parent.relative_to("/")).glob(f"{path.name}.*")
     return [text for text in (last_written(path), *map(read_text, backups)) if text]
+
+
+def keep_bytecode() -> None:
+    """So that later commands start sooner. A look writes nothing, so a change or a boot does this."""
+    getattr(__spec__.loader, "keep_bytecode", lambda: None)()

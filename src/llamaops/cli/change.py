@@ -6,13 +6,14 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from llamaops.cli.command import command
+from llamaops.cli.command import FORKS, command
 
 if TYPE_CHECKING:
     from invoke import Task
 
     from llamaops.cli.terminal import Result, Terminal
     from llamaops.config.inventory import Host
+    from llamaops.operations.guard import DeployGuard
     from llamaops.operations.run import Run
 
 
@@ -28,22 +29,31 @@ def release_task(**help: str) -> Callable[[Callable[..., dict[str, Any]]], Task[
             force: bool = False,
             accept_slower: bool = False,
             yes: bool = False,
+            serial: str = "1",
+            forks: str = FORKS,
             inventory: str | None = None,
             json: bool = False,
             **own: Any,
         ) -> Result:
+            from dataclasses import replace
+
             from llamaops.agent.release.change import Request
-            from llamaops.cli.nodes import on_each
+            from llamaops.cli.fleet import Fleet
             from llamaops.cli.reports import tell_done
-            from llamaops.operations.change import perform
+            from llamaops.cli.terminal import Result
+            from llamaops.operations.change import perform, rehearse
 
             request = Request(**fields(**own), force=force, now=now, accept_slower=accept_slower)
-            return on_each(
-                terminal,
-                inventory,
-                host,
-                lambda run, node: tell_done(terminal, node.name, perform(run, node, request)),
-            )
+
+            def preflight(run: Run, node: Host) -> Result:
+                rehearse(run, node, request)
+                return Result()
+
+            def action(run: Run, node: Host) -> Result:
+                rehearsed = replace(request, no_cache=request.no_cache and not terminal.has_several)
+                return tell_done(terminal, node.name, perform(run, node, rehearsed))
+
+            return Fleet(terminal, inventory, host).roll(action, serial, preflight, forks)
 
         first, *shared, _ = inspect.signature(body).parameters.values()
         signature = inspect.Signature(
@@ -72,25 +82,45 @@ def deploy(
     force: bool = False,
     accept_slower: bool = False,
     yes: bool = False,
+    serial: str = "1",
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
     """Bring a node and its Proxmox host to what the inventory says, and verify the server."""
+    from llamaops.cli.fleet import Fleet
+
+    fleet = Fleet(terminal, inventory, host, any_engine=True)
+    fleet.run.expect_deploy(fleet.nodes[0])  # it connects while the rest is imported and rendered
+
     from llamaops.agent.release.change import Request
     from llamaops.cli import deployment
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.terminal import Result
     from llamaops.operations.deploy import Deploy
-    from llamaops.operations.guard import DeployGuard
 
-    def action(run: Run, node: Host) -> Result:
-        request = Request("deploy", force=force, now=now, accept_slower=accept_slower)
-        only_guarded = node.settings.watchdog_engine
-        job = DeployGuard(run, node, force=force) if only_guarded else Deploy(run, node, request)
-        if check or diff:
-            return deployment.tell_preview(terminal, node, job.preview(), with_diff=diff)
-        return deployment.tell_deployed(terminal, node, job.apply())
+    def job(run: Run, node: Host) -> Deploy | DeployGuard:
+        if node.settings.watchdog_engine:
+            from llamaops.operations.guard import DeployGuard
 
-    return on_each(terminal, inventory, host, action, go_on=check or diff, any_engine=True)
+            return DeployGuard(run, node, force=force)
+        return Deploy(
+            run, node, Request("deploy", force=force, now=now, accept_slower=accept_slower)
+        )
+
+    def preview(run: Run, node: Host) -> Result:
+        return deployment.tell_preview(terminal, node, job(run, node).preview(), with_diff=diff)
+
+    def preflight(run: Run, node: Host) -> Result:
+        with terminal.held(discard=True):
+            job(run, node).clear()
+        return Result()
+
+    def apply(run: Run, node: Host) -> Result:
+        return deployment.tell_deployed(terminal, node, job(run, node).apply())
+
+    return (
+        fleet.each(preview, forks) if check or diff else fleet.roll(apply, serial, preflight, forks)
+    )
 
 
 @release_task(name="The profile, as `profiles` lists it.")
@@ -150,16 +180,20 @@ def attach(
     terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
 ) -> Result:
     """Follow the change that is running, or replay the last one, and exit as it does."""
-    from llamaops.cli.nodes import on_each
+    from llamaops.agent.errors import refusal
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_done, tell_plainly
     from llamaops.operations import change
 
     def action(run: Run, node: Host) -> Result:
         if done := change.attach(run, node):
+            if done.preflight_only:
+                cause = "only a fleet's preflight ran here, and the server is unchanged"
+                raise refusal(node.name, cause, "Run that command again.")
             return tell_done(terminal, node.name, done)
         return tell_plainly(terminal, node.name, "ok", "no change has run since it booted")
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return Fleet(terminal, inventory, host).each(action, FORKS, live=True)
 
 
 @command()
@@ -167,11 +201,11 @@ def cancel(
     terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
 ) -> Result:
     """End the change that is running, and see the old release restored."""
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_plainly
     from llamaops.operations import change
 
     def action(run: Run, node: Host) -> Result:
         return tell_plainly(terminal, node.name, "ended", change.cancel(run, node))
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return Fleet(terminal, inventory, host).each(action, FORKS, live=True)

@@ -1,6 +1,8 @@
 """The decorator that makes a function a task, with the flags and exit codes that all tasks share."""
 
+import atexit
 import functools
+import gc
 import inspect
 import os
 import sys
@@ -13,8 +15,11 @@ from invoke import Collection, Context, Program, Task
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result
 
+FORKS = "8"
 SHARED_HELP = {
     "host": "A node, a group, or a comma list of them. Not needed with one node.",
+    "forks": f"How many nodes to read, or to put through their preflight, at once. Default: {FORKS}.",
+    "serial": "How many nodes to change at once. Default: 1.",
     "inventory": "The inventory file. Default: LLAMAOPS_INVENTORY, or inventory/hosts.yml.",
     "json": "Print one JSON object on standard output, and nothing else.",
     "markdown": "Print the tables as Markdown on standard output, and nothing else.",
@@ -72,7 +77,17 @@ def _print_help(task: "Task[Any]") -> None:
     sys.exit(0)
 
 
+def _start_quickly() -> None:
+    """Importing is most of a short command's time."""
+    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)  # Invoke has turned that off
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would search every package for one
+    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
+    sys.setswitchinterval(0.0005)  # or an SSH handshake waits behind an import at every packet
+    atexit.register(gc.freeze)  # so that Python ends without sweeping them
+
+
 def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: bool) -> None:
+    _start_quickly()
     from llamaops.agent.errors import as_failure, refusal
     from llamaops.cli.terminal import Terminal
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command
+from llamaops.cli.command import FORKS, command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -23,7 +23,7 @@ def stop(
 ) -> Result:
     """Stop the server. It stays stopped, through reboots too, until a command starts it."""
     from llamaops.agent import daily
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.reports import tell_plainly
     from llamaops.config.plans import operator_name
 
@@ -33,16 +33,20 @@ def stop(
             terminal, node.name, "stopped", "the watchdog leaves it so; `start` starts it"
         )
 
-    return on_each(terminal, inventory, host, action)
+    return Fleet(terminal, inventory, host).roll(action, preflight=reach)
 
 
 @command(writes=False)
 def status(
-    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+    terminal: Terminal,
+    host: str | None = None,
+    forks: str = FORKS,
+    inventory: str | None = None,
+    json: bool = False,
 ) -> Result:
     """Show what runs, how it does, and where inventory, disk and process differ. Asks the model nothing."""
     from llamaops.agent.status import gather
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.overview import tell_status
     from llamaops.config.plans import offer
 
@@ -50,7 +54,7 @@ def status(
         offered = offer(node)
         return tell_status(terminal, node.name, run.on(node).call(gather, offered))
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return Fleet(terminal, inventory, host).each(action, forks)
 
 
 @command(writes=False, last="How many entries to show. Default: 20.")
@@ -58,21 +62,24 @@ def history(
     terminal: Terminal,
     host: str | None = None,
     last: str = "20",
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
     """List changes, incidents and restarts, with who, when, outcome, speed and downtime."""
     from llamaops.agent.history import entries
     from llamaops.cli.flags import whole_number
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.overview import tell_history
 
     count = whole_number("--last", last)
 
     def action(run: Run, node: Host) -> Result:
-        return tell_history(terminal, run.on(node).call(entries)[::-1][:count][::-1])
+        latest = run.on(node).call(entries)[::-1][:count][::-1]
+        terminal.heading(node.name)
+        return tell_history(terminal, latest)
 
-    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+    return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 
 
 @command(
@@ -92,36 +99,42 @@ def logs(
 
     from llamaops.agent import daily
     from llamaops.cli.flags import whole_number
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
 
     lines = whole_number("--tail", tail)
 
     def action(run: Run, node: Host) -> Result:
+        terminal.heading(node.name)
         with suppress(KeyboardInterrupt):
             run.on(node).call(daily.logs, lines, follow)
         return Result()
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return Fleet(terminal, inventory, host).each(action)
 
 
 @command(writes=False)
 def config(
-    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+    terminal: Terminal,
+    host: str | None = None,
+    forks: str = FORKS,
+    inventory: str | None = None,
+    json: bool = False,
 ) -> Result:
     """Show the stack as Compose resolves it on the node, with the API key hidden."""
     import yaml
 
     from llamaops.agent import daily
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
 
     def action(run: Run, node: Host) -> Result:
         resolved = yaml.safe_load(run.on(node).call(daily.config))
+        terminal.heading(node.name)
         terminal.line(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
         return Result({"config": resolved})
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return Fleet(terminal, inventory, host).each(action, forks)
 
 
 @command(command="Run this shell line there, in place of a login shell.")
@@ -135,7 +148,7 @@ def ssh(
     import os
 
     from llamaops.agent.errors import refusal
-    from llamaops.cli.nodes import open_inventory
+    from llamaops.cli.fleet import open_inventory
     from llamaops.operations.shell import ssh_command
 
     loaded = open_inventory(terminal, inventory)
@@ -163,14 +176,15 @@ def sync(
 ) -> Result:
     """Copy your profiles and files/ to the node, or back. The server is not touched."""
     from llamaops.cli.deployment import tell_synced
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet, reach
     from llamaops.operations import sync
 
     def action(run: Run, node: Host) -> Result:
         outcomes = (sync.pull if pull else sync.push)(run, node, force=force, check=check)
         return tell_synced(terminal, node, outcomes, check=check)
 
-    return on_each(terminal, inventory, host, action)
+    fleet = Fleet(terminal, inventory, host)
+    return fleet.each(action) if check else fleet.roll(action, preflight=reach)
 
 
 @command(check="List what would go, and remove nothing.")
@@ -185,7 +199,7 @@ def prune(
     """Free the models, images and build cache that none of the kept releases needs."""
     from llamaops.agent import wire
     from llamaops.agent.release import prune
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.terminal import Result
     from llamaops.config.plans import operator_name
 
@@ -200,4 +214,4 @@ def prune(
             spares = run.on(node).call(prune.remove, spares, operator_name())
         return Result({"spare" if check else "removed": wire.encode(spares)})
 
-    return on_each(terminal, inventory, host, action)
+    return Fleet(terminal, inventory, host).roll(action, preflight=reach)

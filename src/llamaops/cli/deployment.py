@@ -1,5 +1,7 @@
 """How a deploy, a provision, their previews and a sync read."""
 
+from typing import TYPE_CHECKING
+
 from llamaops.agent.errors import Exit
 from llamaops.agent.progress import Event, duration
 from llamaops.agent.resources.converge import Outcome
@@ -7,7 +9,9 @@ from llamaops.cli.reports import tell_health
 from llamaops.cli.terminal import Result, Terminal
 from llamaops.config.inventory import Host
 from llamaops.operations.deploy import Deployed
-from llamaops.operations.provision import Provisioned
+
+if TYPE_CHECKING:
+    from llamaops.operations.provision import Provisioned
 
 
 def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: bool) -> Result:
@@ -25,7 +29,7 @@ def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: 
 
 
 def tell_provisioned(
-    terminal: Terminal, node: Host, done: Provisioned, *, check: bool, with_diff: bool
+    terminal: Terminal, node: Host, done: "Provisioned", *, check: bool, with_diff: bool
 ) -> Result:
     host = node.settings.lxc_host or node.name
     if done.reboot:
@@ -39,7 +43,7 @@ def tell_provisioned(
         )
         result = _close(terminal, done, "changed", fields)
     code = Exit.CHECK_FAILED if done.reboot and not check else Exit.OK
-    return Result(result.fields | {"reboot_needed": bool(done.reboot)}, code)
+    return Result(result.fields | {"reboot_needed": bool(done.reboot)}, code, result.summary)
 
 
 def tell_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
@@ -72,6 +76,8 @@ def _close(terminal: Terminal, deployed: Deployed, verb: str, fields: dict[str, 
         if outcome.differences
     ]
     unchanged = sum(map(len, deployed.outcomes.values())) - len(changes)
-    terminal.line(f"{len(changes)} {verb}, {unchanged} ok in {duration(terminal.elapsed)}")
+    summary = f"{len(changes)} {verb}, {unchanged} ok in {duration(terminal.elapsed)}"
     profile = {"profile": deployed.survey.profile} if deployed.survey else {}
-    return Result({"changed": len(changes), "changes": changes, **profile, **fields})
+    return Result(
+        {"changed": len(changes), "changes": changes, **profile, **fields}, Exit.OK, summary
+    )

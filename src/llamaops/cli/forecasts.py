@@ -16,6 +16,7 @@ def tell_forecast(terminal: Terminal, name: str, found: Forecast) -> Result:
     rows.append(["at the start", _mib(found.vram), _mib(found.ram), ""])
     rows += [[part.name, "", _mib(part.ram), "at most"] for part in found.parts if part.grows]
     rows.append(["free", _mib(found.room.vram), _mib(found.room.ram), ""])
+    terminal.heading(name)
     terminal.table([f"{found.architecture}, CTX={found.context}", "VRAM MiB", "RAM MiB", ""], rows)
     warnings = list(found.warnings())
     for note in found.notes:

@@ -66,7 +66,7 @@ def render(
     from pathlib import Path
 
     from llamaops.agent.errors import refusal
-    from llamaops.cli.nodes import open_inventory
+    from llamaops.cli.fleet import open_inventory
     from llamaops.cli.terminal import Result
     from llamaops.operations.render import render
 

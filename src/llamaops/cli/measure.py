@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command
+from llamaops.cli.command import FORKS, command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -55,7 +55,7 @@ def bench(
     from llamaops.agent.bench import node as on_node
     from llamaops.agent.errors import refusal
     from llamaops.cli import benchmarks, flags, plots
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.config.plans import operator_name
     from llamaops.operations import bench
     from llamaops.operations.probe import api_at
@@ -78,6 +78,7 @@ def bench(
 
     def action(run: Run, node: Host) -> Result:
         agent = run.on(node)
+        terminal.heading(node.name)
         kept = agent.call(archive.kept) if compare or list_ or show else []
         if list_:
             return benchmarks.tell_kept(terminal, kept)
@@ -85,7 +86,8 @@ def bench(
             return report.of(node.name, kept, lambda: bench.earlier(kept, show, "--show"))
         return report.of(node.name, kept, lambda: agent.call(on_node.run, wish, operator_name()))
 
-    return on_each(terminal, inventory, host, action, only_one="--plot" * bool(plot))
+    fleet = Fleet(terminal, inventory, host)
+    return fleet.only(action, "--plot") if plot else fleet.each(action)
 
 
 @command(
@@ -107,6 +109,7 @@ def fit(
     ram: str | None = None,
     file: str | None = None,
     local: bool = False,
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
@@ -117,8 +120,8 @@ def fit(
     from llamaops.agent.fit import survey
     from llamaops.agent.fit.forecast import Room
     from llamaops.cli import flags
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.forecasts import tell_forecast
-    from llamaops.cli.nodes import on_each
     from llamaops.config import candidates, plans, profiles
     from llamaops.config.files import typed
     from llamaops.config.location import locate
@@ -146,7 +149,7 @@ def fit(
         found = run.on(node).call(survey.on_node, settings, values, hub, room)
         return tell_forecast(terminal, node.name, found)
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    return Fleet(terminal, inventory, host).each(action, forks)
 
 
 @command(
@@ -177,7 +180,7 @@ def tune(
     """Try a profile's settings at a full context, and recommend one. It takes the server over."""
     from llamaops.agent.errors import Failure
     from llamaops.cli import flags, plots, sweeps
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.config import candidates, profiles
     from llamaops.operations.tune import Sweep, recommend
 
@@ -195,4 +198,4 @@ def tune(
         best = recommend(sweep.tried, margin, for_speed=for_speed)
         return sweeps.tell_sweep(terminal, node.name, sweep.tried, best, margin, new, picture)
 
-    return on_each(terminal, inventory, host, action, only_one="tune")
+    return Fleet(terminal, inventory, host).only(action, "tune")

@@ -1,12 +1,14 @@
 """How `status`, `watchdog.status` and `history` read."""
 
+from collections.abc import Mapping
+
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.history import Entry
 from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.status import Status
 from llamaops.agent.watchdog.control import Overview
-from llamaops.cli.reports import health_fields
+from llamaops.cli.reports import health_columns, health_fields
 from llamaops.cli.terminal import Result, Terminal, local_time
 
 
@@ -23,11 +25,18 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
         "uptime": status.uptime and duration(status.uptime),
         "locked": status.locked_by and f"by {status.locked_by}",
     }
-    for name, text in rows.items():
-        if text:
-            terminal.tell(host, Event(name, str(text)))
-    for what, lines in status.differences.items():
-        terminal.tell(host, Event("note", what, tuple(lines)))
+    if not terminal.has_several:
+        _tell_rows(terminal, host, rows)
+        for what, lines in status.differences.items():
+            terminal.tell(host, Event("note", what, tuple(lines)))
+    notes = [*status.differences, *([f"locked by {status.locked_by}"] if status.locked_by else [])]
+    columns = health_columns(health) | {
+        "AGE": duration(status.age) if status.age is not None else "",
+        "BUILD": status.image,
+        "VRAM": health.vram,
+        "UP": duration(status.uptime) if status.uptime else "",
+        "NOTES": "; ".join(notes if health.verdict.healthy else [health.verdict.reason, *notes]),
+    }
     fields = health_fields(health) | {
         "verdict_age": status.age,
         "release": status.release,
@@ -37,7 +46,7 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
         "locked_by": status.locked_by,
         "differences": status.differences,
     }
-    return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED)
+    return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED, columns=columns)
 
 
 def tell_watchdog(terminal: Terminal, host: str, found: Overview) -> Result:
@@ -59,9 +68,7 @@ def tell_watchdog(terminal: Terminal, host: str, found: Overview) -> Result:
         "probes": found.probes_rarely and f"only when long idle or suspect: {found.probes_rarely}",
         "alerts": (", ".join(found.channels) or "none: set watchdog_webhook_url") + waiting,
     }
-    for name, text in rows.items():
-        if text:
-            terminal.tell(host, Event(name, str(text)))
+    _tell_rows(terminal, host, rows)
     for guard in found.other_guards:
         terminal.tell(host, Event("note", f"{guard} may restart the server too"))
     if found.log:
@@ -99,6 +106,12 @@ def tell_history(terminal: Terminal, entries: list[Entry]) -> Result:
     ]
     terminal.table(headers, [_row(entry) for entry in entries])
     return Result({"history": wire.encode(entries)})
+
+
+def _tell_rows(terminal: Terminal, host: str, rows: Mapping[str, object]) -> None:
+    for name, text in rows.items():
+        if text:
+            terminal.tell(host, Event(name, str(text)))
 
 
 def _row(entry: Entry) -> list[str]:

@@ -6,10 +6,10 @@ from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.probe.health import Health
 from llamaops.agent.progress import Event, duration
-from llamaops.agent.release.change import Done
 from llamaops.cli.terminal import Result, Terminal
 
 if TYPE_CHECKING:
+    from llamaops.agent.release.done import Done
     from llamaops.operations.doctor import Diagnosis
 
 
@@ -28,6 +28,11 @@ def health_fields(health: Health) -> dict[str, Any]:
     }
 
 
+def health_columns(health: Health) -> dict[str, str]:
+    speed = f"{health.speed:.1f}" if health.speed else ""
+    return {"VERDICT": health.verdict.name, "PROFILE": health.profile, "TOK/S": speed}
+
+
 def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok") -> Result:
     verdict, details = health.verdict, [health.exchange] if health.exchange else []
     if verdict.name == "ok" and health.profile and health.speed:
@@ -37,17 +42,17 @@ def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok"
         details += [health.fix] if health.fix else []
         event = Event(verdict.name, verdict.reason, tuple(details))
     terminal.tell(host, event)
-    return Result(health_fields(health), Exit.OK if verdict.healthy else Exit.CHECK_FAILED)
+    code = Exit.OK if verdict.healthy else Exit.CHECK_FAILED
+    return Result(health_fields(health), code, columns=health_columns(health))
 
 
-def tell_done(terminal: Terminal, host: str, done: Done) -> Result:
+def tell_done(terminal: Terminal, host: str, done: "Done") -> Result:
     fields = tell_health(terminal, host, done.health, "verified").fields
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
-    terminal.line(f"Release {done.release} in {duration(terminal.elapsed)}{down}")
+    fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
     fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
-    return Result(
-        fields | {"release": done.release, "image": done.image, "downtime": done.downtime}
-    )
+    summary = f"Release {done.release} in {duration(terminal.elapsed)}{down}"
+    return Result(fields, Exit.OK, summary, health_columns(done.health))
 
 
 def tell_diagnosis(

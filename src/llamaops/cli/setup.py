@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command
+from llamaops.cli.command import FORKS, command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -49,7 +49,7 @@ def init(
     from contextlib import closing
 
     from llamaops.cli.flags import whole_number
-    from llamaops.cli.nodes import open_inventory
+    from llamaops.cli.fleet import open_inventory
     from llamaops.cli.onboarding import write_new
     from llamaops.cli.terminal import Result
     from llamaops.config.files import typed
@@ -107,7 +107,7 @@ def adopt(
     from llamaops.agent.errors import refusal
     from llamaops.cli import onboarding
     from llamaops.cli.flags import whole_number
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.operations import adopt, init
 
     if proxmox or address:
@@ -125,7 +125,7 @@ def adopt(
     def action(run: Run, node: Host) -> Result:
         return onboarding.tell_adopted(terminal, node, adopt.read(run, node, container), [])
 
-    return on_each(terminal, inventory, host, action)
+    return Fleet(terminal, inventory, host).roll(action)
 
 
 @command(
@@ -140,16 +140,18 @@ def provision(
     diff: bool = False,
     reboot: bool = False,
     yes: bool = False,
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
     """Install the host's driver, make the container, and give it NVIDIA's libraries and Docker."""
     from llamaops.cli.deployment import tell_provisioned
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.operations.provision import Provision
 
     def action(run: Run, node: Host) -> Result:
         done = Provision(run, node, check=check or diff, may_reboot=reboot).perform()
         return tell_provisioned(terminal, node, done, check=check or diff, with_diff=diff)
 
-    return on_each(terminal, inventory, host, action, go_on=check or diff)
+    fleet = Fleet(terminal, inventory, host)
+    return fleet.each(action, forks) if check or diff else fleet.roll(action)

@@ -4,15 +4,21 @@ import json
 import os
 import re
 import sys
+import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit, Failure, refusal
 from llamaops.agent.progress import Event
+from llamaops.operations import threads
 
+T = TypeVar("T")
 STYLES = {
     **dict.fromkeys(("ok", "verified", "restored", "rebooted", "fits", "best"), "green"),
     **dict.fromkeys(("changed", "pending", "note", "kept", "advice", "reboot"), "yellow"),
@@ -33,12 +39,16 @@ STYLES = {
     "skipped": "dim",
 }
 DIFF_STYLES = {"+ ": "green", "- ": "red"}
+_turn = threading.RLock()  # at the terminal
+_held = ContextVar[list[tuple[TextIO, str]] | None]("held", default=None)
 
 
 @dataclass(frozen=True)
 class Result:
     fields: dict[str, Any] = field(default_factory=dict)  # for --json
     code: Exit = Exit.OK
+    summary: str = ""  # the closing line, or the node's entry in a fleet's closing table
+    columns: dict[str, str] = field(default_factory=dict)  # more for that table
 
     def document(self) -> dict[str, Any]:
         return {"ok": self.code == Exit.OK, **self.fields}
@@ -49,7 +59,9 @@ class Terminal:
         self._json, self._markdown, self._yes = json, markdown, yes
         self._out = sys.stderr if json or markdown else sys.stdout
         self._started = time.monotonic()
-        self.name_width = 0
+        self._passwords: dict[str, str] = {}
+        self._agreed: set[tuple[str, str]] = set()
+        self.name_width, self.has_several = 0, False
 
     @property
     def elapsed(self) -> float:
@@ -58,22 +70,40 @@ class Terminal:
     def line(self, text: str = "") -> None:
         _write(self._out, (text, ""))
 
+    def heading(self, host: str) -> None:
+        """For what is printed without a host's name on each line."""
+        if self.has_several:
+            _write(self._out, (f"{host}:", "bold"))
+
+    @contextmanager
+    def held(self, *, discard: bool = False) -> Iterator[None]:
+        """Keep back what this thread prints, and print it in one piece."""
+        outer = _held.set(pieces := list[tuple[TextIO, str]]())
+        try:
+            yield
+        finally:
+            _held.reset(outer)
+            with _turn:
+                for stream, text in () if discard else pieces:
+                    _emit(stream, text)
+
     def tell(self, host: str, event: Event) -> None:
         if event.status in ("", "log"):  # a bare sign of life, or a line of the server's own
             if event.status:
                 self.line(event.text)
             return
         name, status = f"{host:<{self.name_width}}  ", f"{event.status:<8} "
-        _write(
-            self._out, (name, "bold"), (status, STYLES.get(event.status, "cyan")), (event.text, "")
-        )
-        for detail in event.details:
-            _write(self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], "")))
+        with self.held():
+            style = STYLES.get(event.status, "cyan")
+            _write(self._out, (name, "bold"), (status, style), (event.text, ""))
+            for detail in event.details:
+                _write(self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], "")))
 
     def table_of(self, rows: list[dict[str, str]]) -> None:
         """A column that is empty in every row is left out."""
-        if headers := [name for name in next(iter(rows), ()) if any(row[name] for row in rows)]:
-            self.table(headers, [[row[name] for name in headers] for row in rows])
+        names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
+        if headers := [name for name in names if any(row.get(name) for row in rows)]:
+            self.table(headers, [[row.get(name, "") for name in headers] for row in rows])
 
     def table(self, headers: list[str], rows: list[list[str]]) -> None:
         if self._markdown:
@@ -82,7 +112,6 @@ class Terminal:
                 _write(sys.stdout, (f"| {' | '.join(cells)} |", ""))
             _write(sys.stdout)
             return
-        from rich.console import Console
         from rich.table import Table
         from rich.text import Text
 
@@ -91,15 +120,18 @@ class Terminal:
             table.add_column(Text(_printable(header)), overflow="fold")
         for row in rows:
             table.add_row(*(Text(_printable(cell)) for cell in row))
-        Console(file=self._out, width=None if self._out.isatty() else 1000).print(table)
+        lines = _rendered(self._out, table, width=None if self._out.isatty() else 1000).splitlines()
+        _emit(self._out, "".join(f"{line.rstrip()}\n" for line in lines))
 
     def failed(self, failure: Failure, fields: dict[str, Any] | None = None) -> Result:
-        for problem in failure.problems:
-            _write(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
-            for detail in problem.details:
-                _write(sys.stderr, (f"    {detail}", DIFF_STYLES.get(detail[:2], "dim")))
-            _write(sys.stderr, (f"  {problem.hint}", ""))
-        return Result({**(fields or {}), "errors": wire.encode(failure.problems)}, failure.code)
+        with self.held():
+            for problem in failure.problems:
+                _write(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
+                for detail in problem.details:
+                    _write(sys.stderr, (f"    {detail}", DIFF_STYLES.get(detail[:2], "dim")))
+                _write(sys.stderr, (f"  {problem.hint}", ""))
+        errors = {"errors": wire.encode(failure.problems)}
+        return Result((fields or {}) | errors, failure.code, str(failure.problems[0]))
 
     def finish(self, result: Result) -> None:
         if self._json:
@@ -108,44 +140,52 @@ class Terminal:
             sys.exit(result.code.value)
 
     def require_consent(self, host: str, action: str) -> None:
-        if self._yes:
+        if self._yes or (host, action) in self._agreed:
             return
         if not _attended():
-            raise refusal(
-                host,
-                f"this would {action}, and nobody is here to agree",
-                "Pass --yes, or run it at a terminal.",
-            )
-        if not self.trust(f"This will {action}. Go on?"):
+            cause = f"this would {action}, and nobody is here to agree"
+            raise refusal(host, cause, "Pass --yes, or run it at a terminal.")
+        if not self.trust(f"{host}: " * self.has_several + f"This will {action}. Go on?"):
             raise refusal(host, f"you did not agree to {action}", "Nothing was changed.")
+        self._agreed.add((host, action))
 
     def trust(self, question: str) -> bool:
-        import click
-
-        try:
-            return _attended() and click.confirm(question, err=True)
-        except click.Abort:
-            return False
+        return bool(self._prompt(lambda click: click.confirm(question, err=True)))
 
     def ask(self, question: str, default: str = "") -> str:
-        import click
-
         if not _attended():
             return default
-        try:
-            return str(
-                click.prompt(question, default, show_default=bool(default), err=True)
-            ).strip()
-        except click.Abort:
-            raise refusal("", "no answer was given", "Nothing was changed.") from None
+        answer = self._prompt(
+            lambda click: click.prompt(question, default, show_default=bool(default), err=True)
+        )
+        if answer is None:
+            raise refusal("", "no answer was given", "Nothing was changed.")
+        return str(answer).strip()
 
     def password(self, prompt: str) -> str | None:
+        """Asked once, however many connections need it."""
+
+        def ask(click: Any) -> str:
+            if prompt not in self._passwords:
+                self._passwords[prompt] = click.prompt(prompt, hide_input=True, err=True)
+            return self._passwords[prompt]
+
+        return self._prompt(ask)
+
+    def _prompt(self, ask: Callable[[Any], T]) -> T | None:
+        """None if nobody answers. Among several nodes, Ctrl-C ends the command and not just one's turn."""
         import click
 
-        try:
-            return click.prompt(prompt, hide_input=True, err=True) if _attended() else None
-        except click.Abort:
-            return None
+        def attempt() -> T | None:
+            try:
+                with _turn:
+                    return ask(click)
+            except click.Abort:
+                if self.has_several:
+                    raise KeyboardInterrupt from None
+                return None
+
+        return threads.on_main(attempt) if _attended() else None
 
 
 def local_time(time: str) -> str:
@@ -159,13 +199,30 @@ def _attended() -> bool:
 def _write(stream: TextIO, *pieces: tuple[str, str]) -> None:
     """One line of (text, style) pieces; plain when piped or under NO_COLOR."""
     if not stream.isatty() or os.environ.get("NO_COLOR"):
-        print("".join(_printable(text) for text, _ in pieces).rstrip(), file=stream, flush=True)
+        _emit(stream, "".join(_printable(text) for text, _ in pieces).rstrip() + "\n")
         return
-    from rich.console import Console
     from rich.text import Text
 
     line = Text.assemble(*((_printable(text), style) for text, style in pieces))
-    Console(file=stream, soft_wrap=True).print(line)
+    _emit(stream, _rendered(stream, line, soft_wrap=True))
+
+
+def _rendered(stream: TextIO, what: object, **options: Any) -> str:
+    from rich.console import Console
+
+    console = Console(file=stream, **options)
+    with console.capture() as capture:
+        console.print(what)
+    return capture.get()
+
+
+def _emit(stream: TextIO, text: str) -> None:
+    if (pieces := _held.get()) is not None:
+        pieces.append((stream, text))
+        return
+    with _turn:
+        stream.write(text)
+        stream.flush()
 
 
 def _printable(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command
+from llamaops.cli.command import FORKS, command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -14,17 +14,21 @@ if TYPE_CHECKING:
 
 @command(writes=False)
 def health(
-    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+    terminal: Terminal,
+    host: str | None = None,
+    forks: str = FORKS,
+    inventory: str | None = None,
+    json: bool = False,
 ) -> Result:
     """Ask the model a question, and say whether it answers rightly, on the GPU, at speed."""
     from llamaops.agent import checkup
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_health
 
     def action(run: Run, node: Host) -> Result:
         return tell_health(terminal, node.name, run.on(node).call(checkup.examine))
 
-    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+    return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 
 
 @command(reboot="guest or host: reboot it first, with consent.")
@@ -33,12 +37,13 @@ def validate_reboot(
     host: str | None = None,
     reboot: str | None = None,
     yes: bool = False,
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
     """Walk the boot order, from the host's module to tokens a second, and name the first break."""
     from llamaops.agent.errors import Exit, Failure, Problem, refusal
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import health_fields
     from llamaops.cli.terminal import Result
     from llamaops.operations.validate import validate
@@ -62,7 +67,8 @@ def validate_reboot(
         problem = Problem(node.name, cause, link.fix or "")
         return terminal.failed(Failure(Exit.CHECK_FAILED, problem), fields)
 
-    return on_each(terminal, inventory, host, action, go_on=not reboot)
+    fleet = Fleet(terminal, inventory, host)
+    return fleet.roll(action) if reboot else fleet.each(action, forks)
 
 
 @command(
@@ -75,13 +81,14 @@ def doctor(
     host: str | None = None,
     before_reboot: bool = False,
     bundle: str | None = None,
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
     """Check upward from the card to the speed, and give the fix for the first layer that is broken."""
 
     from llamaops.agent.errors import refusal
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_diagnosis
     from llamaops.config.files import typed
     from llamaops.operations.doctor import Doctor
@@ -90,7 +97,7 @@ def doctor(
         archive = typed(bundle) if bundle else None
         if archive and (archive.exists() or not archive.parent.is_dir()):
             cause = "exists already" if archive.exists() else "is in no folder that exists"
-            raise refusal(str(archive), cause, "Name a new file, for one node at a time.")
+            raise refusal(str(archive), cause, "Name a new file.")
         doctor = Doctor(run, node, before_reboot=before_reboot)
         result = tell_diagnosis(terminal, node.name, doctor.examine(), before_reboot=before_reboot)
         if archive:
@@ -98,7 +105,8 @@ def doctor(
             terminal.line(f"Wrote {archive}. It holds no secrets, but does name your hosts.")
         return result
 
-    return on_each(terminal, inventory, host, action, go_on=True)
+    fleet = Fleet(terminal, inventory, host)
+    return fleet.only(action, "--bundle") if bundle else fleet.each(action, forks)
 
 
 @command(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from llamaops.cli.command import command
+from llamaops.cli.command import FORKS, command
 
 if TYPE_CHECKING:
     from llamaops.cli.terminal import Result, Terminal
@@ -14,17 +14,21 @@ if TYPE_CHECKING:
 
 @command(writes=False)
 def status(
-    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+    terminal: Terminal,
+    host: str | None = None,
+    forks: str = FORKS,
+    inventory: str | None = None,
+    json: bool = False,
 ) -> Result:
     """Show the watchdog's last verdict, open incident, budget and alerts. Asks the model nothing."""
     from llamaops.agent.watchdog import control
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.overview import tell_watchdog
 
     def action(run: Run, node: Host) -> Result:
         return tell_watchdog(terminal, node.name, run.on(node).call(control.overview))
 
-    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+    return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 
 
 @command(for_="How long, such as 90s, 45m, 2h or 1d; a week at most. Default: 1h.")
@@ -32,6 +36,7 @@ def pause(
     terminal: Terminal,
     host: str | None = None,
     for_: str = "1h",
+    forks: str = FORKS,
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
@@ -39,7 +44,7 @@ def pause(
     from llamaops.agent.progress import duration
     from llamaops.agent.watchdog import control
     from llamaops.cli import flags
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
     from llamaops.config.plans import operator_name
 
@@ -50,16 +55,20 @@ def pause(
         run.say(node, "paused", f"for {duration(seconds)}; watchdog.resume ends that sooner")
         return Result({"paused_for": seconds})
 
-    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+    return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 
 
 @command()
 def resume(
-    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+    terminal: Terminal,
+    host: str | None = None,
+    forks: str = FORKS,
+    inventory: str | None = None,
+    json: bool = False,
 ) -> Result:
     """End a pause, and refill the restart budget."""
     from llamaops.agent.watchdog import control
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_plainly
     from llamaops.config.plans import operator_name
 
@@ -67,17 +76,21 @@ def resume(
         run.on(node).call(control.resume, operator_name())
         return tell_plainly(terminal, node.name, "resumed", "with a full restart budget")
 
-    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+    return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 
 
 @command()
 def test_alert(
-    terminal: Terminal, host: str | None = None, inventory: str | None = None, json: bool = False
+    terminal: Terminal,
+    host: str | None = None,
+    forks: str = FORKS,
+    inventory: str | None = None,
+    json: bool = False,
 ) -> Result:
     """Send a test alert from the node down each channel that was deployed, and the heartbeat."""
     from llamaops.agent.errors import Exit
     from llamaops.agent.watchdog import control
-    from llamaops.cli.nodes import on_each
+    from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
     from llamaops.config.plans import operator_name
 
@@ -90,4 +103,4 @@ def test_alert(
             {"channels": channels}, Exit.CHECK_FAILED if any(troubles.values()) else Exit.OK
         )
 
-    return on_each(terminal, inventory, host, action, go_on=True, any_engine=True)
+    return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)

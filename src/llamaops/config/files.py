@@ -2,6 +2,9 @@
 
 import codecs
 import os
+import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,7 +31,7 @@ class Folder:
 
     def profiles(self) -> dict[str, Path]:
         folders = (SHIPPED / "inventory/profiles", self.inventory / "profiles")
-        files = (file for folder in folders for file in folder.glob("[!.]*.env"))
+        files = (file for folder in folders for file in folder.glob("[!.]*.[eE][nN][vV]"))
         return dict(sorted({file.stem: file for file in files}.items()))
 
 
@@ -54,11 +57,27 @@ def read_text(path: Path, limit_kib: int) -> str:
         raise refusal(
             shown(path), f"is larger than {limit_kib} KiB", "Check that this is the right file."
         )
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = _encoding(data)
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+        return re.sub(r"\r\n?", "\n", data.decode(encoding))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(
             f"{shown(path)}:{line}", "this line is not UTF-8", "Save the file as UTF-8."
         ) from None
+
+
+def _encoding(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8-sig")
+
+
+def spelled(name: str, known: Iterable[str]) -> str:
+    """The known name that differs from this one in letter case at most; otherwise this one."""
+    alike = [other for other in known if _folded(other) == _folded(name)]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()  # macOS stores an accent apart

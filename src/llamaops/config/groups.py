@@ -1,6 +1,9 @@
 """An Ansible YAML inventory's groups and hosts, and each host's variables by Ansible's precedence."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 from llamaops.agent.errors import did_you_mean, refusal
@@ -8,36 +11,43 @@ from llamaops.config import yamlfile
 from llamaops.config.yamlfile import Located
 
 _SECTIONS = ("hosts", "vars", "children")
+PROXMOX, NODES = "proxmox", "llama_nodes"
+MOST_HOSTS = 2000
 _SUFFIXES = ("", ".yml", ".yaml", ".json")
 
 
 @dataclass
 class Group:
-    hosts: list[str] = field(default_factory=list)
     parents: set[str] = field(default_factory=set)
     variables: Located = field(default_factory=Located)
 
 
 class Groups:
-    def __init__(self, path: Path) -> None:
-        self._folder = path.parent
+    def __init__(self, path: Path, is_ours: Callable[[str], bool]) -> None:
+        """`is_ours` says which variables may be written in any letter case."""
+        self._folder, self._is_ours = path.parent, is_ours
         self._groups = {"all": Group()}
         self._hosts: dict[str, Located] = {}
+        self._direct: dict[str, set[str]] = {}  # each host's own groups
         self._files: dict[Path, Located] = {}
         document = yamlfile.load(path)
+        if [name.lower() for name in document].count("all") == 1:
+            document = document.lowered("all".__eq__)
         for name in document:
-            self._add(name, document.section(name), ancestors=("all",) if name != "all" else ())
+            self._add(name, document.section(name), parent="all" if name != "all" else None)
+        self._depths = self._measure()
+        self._ranked = {host: self._rank(groups) for host, groups in self._direct.items()}
 
     @property
     def names(self) -> list[str]:
         return list(self._groups)
 
     def members(self, group: str) -> list[str]:
-        return [host for host in self._hosts if group in self._groups_of(host)]
+        return [host for host in self._hosts if group in self._ranked[host]]
 
     def variables(self, host: str) -> Located:
         """Later wins: groups from `all` down, the same in group_vars/, the host, host_vars/."""
-        groups = self._groups_of(host)
+        groups = self._ranked[host]
         merged = Located(self._hosts[host].place)
         for layer in (
             *(self._groups[group].variables for group in groups),
@@ -45,46 +55,66 @@ class Groups:
             self._hosts[host],
             self._from_files("host_vars", host),
         ):
-            merged.overlay(layer)
+            merged.overlay(layer.lowered(self._is_ours))
         return merged
 
-    def _add(self, name: str, body: Located, ancestors: tuple[str, ...]) -> None:
-        if ancestors and (name in ancestors or name in self._lineage(ancestors[-1])):
+    def _add(self, name: str, body: Located, parent: str | None) -> None:
+        if parent and (name == "all" or (name in self._groups and name in self._lineage({parent}))):
             raise refusal(body.place, f"the group {name} contains itself", "Remove it from there.")
+        body = body.lowered(_SECTIONS.__contains__)
         for key in body:
             if key not in _SECTIONS:
                 hint = f"{did_you_mean(key, _SECTIONS)}A group holds hosts, vars and children."
                 raise refusal(body.where(key), f"{key} does not belong directly in {name}", hint)
         group = self._groups.setdefault(name, Group())
-        group.parents.update(ancestors[-1:])
+        group.parents.update([parent] if parent else [])
         group.variables.overlay(body.section("vars"))
         hosts, children = body.section("hosts"), body.section("children")
         for host in hosts:
-            group.hosts.append(host)
+            self._direct.setdefault(host, set()).add(name)
+            if len(self._direct) > MOST_HOSTS:
+                raise refusal(
+                    hosts.where(host), f"there are over {MOST_HOSTS} hosts", "Split the inventory."
+                )
             self._hosts.setdefault(host, Located(hosts.where(host))).overlay(hosts.section(host))
         for child in children:
-            self._add(child, children.section(child), (*ancestors, name))
+            self._add(child, children.section(child), name)
 
-    def _lineage(self, group: str) -> set[str]:
-        return {group}.union(*map(self._lineage, self._groups[group].parents))
+    def _lineage(self, groups: set[str]) -> set[str]:
+        """These, and all that contain them."""
+        found = set(groups)
+        while (
+            groups := {parent for name in groups for parent in self._groups[name].parents} - found
+        ):
+            found |= groups
+        return found
 
-    def _depth(self, group: str) -> int:
-        return max((self._depth(parent) + 1 for parent in self._groups[group].parents), default=0)
+    def _measure(self) -> dict[str, int]:
+        """Each group's longest way down from `all`."""
+        depths: dict[str, int] = {}
+        parents = {name: group.parents for name, group in self._groups.items()}
+        for name in TopologicalSorter(parents).static_order():
+            depths[name] = max((depths[parent] + 1 for parent in parents[name]), default=0)
+        return depths
 
-    def _groups_of(self, host: str) -> list[str]:
+    def _rank(self, direct: set[str]) -> list[str]:
         def rank(name: str) -> tuple[int, int, str]:
             priority = str(self._groups[name].variables.get("ansible_group_priority", 1))
-            return self._depth(name), int(priority) if priority.isdigit() else 1, name
+            is_number = re.fullmatch(r"-?[0-9]{1,9}", priority)
+            return self._depths[name], int(priority) if is_number else 1, name
 
-        direct = (name for name, group in self._groups.items() if host in group.hosts)
-        return sorted(set().union(*map(self._lineage, direct)), key=rank)
+        return sorted(self._lineage(direct), key=rank)
 
     def _from_files(self, kind: str, name: str) -> Located:
         """The first of NAME, NAME.yml, NAME.yaml and NAME.json; a folder counts with all its files."""
         stem = self._folder / kind / name
         if stem not in self._files:
             self._files[stem] = Located()
-            candidates = (Path(f"{stem}{suffix}") for suffix in _SUFFIXES)
+            stems = [
+                stem,
+                *([stem.with_name(name.lower())] if name.lower() in (PROXMOX, NODES) else []),
+            ]
+            candidates = (Path(f"{stem}{suffix}") for stem in stems for suffix in _SUFFIXES)
             found = next(filter(Path.exists, candidates), stem)
             inside = sorted(found.rglob("[!.]*[!~]")) if found.is_dir() else []
             for file in [file for file in inside if file.suffix in _SUFFIXES] or [found]:

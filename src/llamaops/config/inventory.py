@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
-from llamaops.config import roles, schema
-from llamaops.config.files import Folder, shown
-from llamaops.config.groups import Groups
+from llamaops.config import defaults, schema
+from llamaops.config.files import Folder, shown, spelled
+from llamaops.config.groups import NODES, PROXMOX, Groups
 from llamaops.config.schema import Settings
 from llamaops.config.yamlfile import Located
 from llamaops.remote.target import Target
-
-PROXMOX, NODES = "proxmox", "llama_nodes"
 
 
 @dataclass(frozen=True)
@@ -72,7 +70,7 @@ class Inventory:
 
     def select(self, pattern: str | None) -> list[Host]:
         """The nodes that `--host` names: a node, a group, or a comma list of them."""
-        listing = ", ".join(self.nodes)
+        listing = ", ".join([*self.nodes][:20]) + ", ..." * (len(self.nodes) > 20)
         if pattern is None:
             if len(self.nodes) > 1:
                 raise refusal(
@@ -83,6 +81,7 @@ class Inventory:
             return list(self.nodes.values())
         chosen: dict[str, Host] = {}
         for word in map(str.strip, pattern.split(",")):
+            word = spelled(word, {*self.nodes, *self.groups.names})
             names = [word] if word in self.nodes else self.groups.members(word)
             if not (found := {name: self.nodes[name] for name in names if name in self.nodes}):
                 hint = f"{did_you_mean(word, [*self.nodes, *self.groups.names])}Its nodes are: {listing}."
@@ -97,8 +96,11 @@ def load(path: Path) -> Inventory:
     if not path.exists():
         hint = "Start from inventory/hosts.example.yml, or name another with --inventory."
         raise refusal(shown(path), "there is no such inventory", hint)
-    groups, folder = Groups(path), Folder(path.parent)
-    proxmox, nodes = groups.members(PROXMOX), groups.members(NODES)
+    groups, folder = Groups(path, schema.Settings.model_fields.__contains__), Folder(path.parent)
+    nodes = groups.members(spelled(NODES, groups.names))
+    # An inventory that is shared with Ansible may have a `Proxmox` group that is nothing to us.
+    has_guests = any(groups.variables(name).get("lxc_host") for name in nodes)
+    proxmox = groups.members(spelled(PROXMOX, groups.names) if has_guests else PROXMOX)
     if not nodes:
         hint = (
             f"{did_you_mean(NODES, set(groups.names) - {NODES})}List them under `{NODES}: hosts:`."
@@ -108,10 +110,13 @@ def load(path: Path) -> Inventory:
         )
 
     hosts, problems = {}, list[Problem]()
-    defaults = roles.defaults(folder, roles.SHIPPED_ROLES)
+    shipped = defaults.of_roles(folder)
     for name in (*proxmox, *nodes):
         try:
-            hosts[name] = _host(name, defaults, groups.variables(name), folder)
+            given = groups.variables(name)
+            if isinstance(given.get("lxc_host"), str):
+                given["lxc_host"] = spelled(given["lxc_host"], proxmox)
+            hosts[name] = _host(name, shipped, given, folder)
         except Failure as failure:
             problems += failure.problems
     checked = [hosts[name] for name in nodes if name in hosts]
@@ -128,10 +133,12 @@ def _host(name: str, shipped_defaults: Located, given: Located, folder: Folder) 
     written = Located(given.place)
     written.overlay(shipped_defaults)
     written.overlay(given)
-    if own_roles := schema.validate(written).llama_extra_roles:
-        written.overlay(roles.defaults(folder, own_roles, given.where("llama_extra_roles")))
+    settings = schema.validate(written)
+    if own_roles := settings.llama_extra_roles:
+        written.overlay(defaults.of_roles(folder, own_roles, given.where("llama_extra_roles")))
         written.overlay(given)
-    return Host(name, schema.validate(written), written, folder)
+        settings = schema.validate(written)
+    return Host(name, settings, written, folder)
 
 
 def _misplaced(nodes: list[Host], proxmox: list[str]) -> list[Problem]:

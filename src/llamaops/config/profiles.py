@@ -1,13 +1,14 @@
 """The operator's profiles, and the form that they take on the node."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
 from llamaops.agent.profile import reader
 from llamaops.agent.profile.command import Dialect, arguments, derive
-from llamaops.config.files import Folder, read_text, shown
+from llamaops.config.files import Folder, read_text, shown, spelled, typed
 from llamaops.config.templates import Templates
 
 LIMIT_KIB = 64
@@ -39,7 +40,9 @@ def read(path: Path) -> Profile:
 
 def named(folder: Folder, name: str, place: str = "") -> Profile:
     files = folder.profiles()
-    if (file := files.get(name) or files.get(name.removesuffix(".env"))) is None:
+    if (
+        file := files.get(name) or files.get(spelled(re.sub(r"(?i)\.env$", "", name), files))
+    ) is None:
         hint = f"{did_you_mean(name, files)}The profiles are: {', '.join(files)}."
         raise refusal(
             place or shown(folder.inventory / "profiles"), f"there is no profile {name}", hint
@@ -49,11 +52,11 @@ def named(folder: Folder, name: str, place: str = "") -> Profile:
 
 def named_or_at(folder: Folder, name: str) -> Profile:
     is_file = name not in folder.profiles() and (Path(name).is_file() or "/" in name)
-    return read(Path(name).absolute()) if is_file else named(folder, name)
+    return read(typed(name)) if is_file else named(folder, name)
 
 
 def require_usable_name(name: str, place: str) -> None:
-    if not re.fullmatch(r"\w[\w .+-]{0,200}", name):
+    if not re.fullmatch(r"\w[\w .+-]{0,200}", unicodedata.normalize("NFC", name)):
         cause = f"{name} is no usable name for a profile"
         raise refusal(place, cause, "Use letters, digits, dots and dashes.")
 

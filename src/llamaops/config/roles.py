@@ -3,7 +3,6 @@
 import dataclasses
 import typing
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from llamaops.agent import wire
@@ -11,26 +10,13 @@ from llamaops.agent.errors import did_you_mean, refusal
 from llamaops.agent.resources.converge import AnyResource, Plan, Step
 from llamaops.agent.resources.services import Command
 from llamaops.config import yamlfile
+from llamaops.config.defaults import role_files
 from llamaops.config.files import Folder
 from llamaops.config.templates import Templates
 from llamaops.config.yamlfile import Located
 
-SHIPPED_ROLES = (
-    *("driver", "persistence", "container", "python", "guest"),  # provision's
-    *("nvidia", "passthrough", "agent", "llama", "boot", "sync", "watchdog"),
-)
 KINDS = {kind.kind: kind for kind in typing.get_args(AnyResource)}
 _STEP_KEYS = ("name", "when", "loop", "notify")
-
-
-def defaults(folder: Folder, names: Iterable[str], place: str = "") -> Located:
-    """The operator's defaults.yml is laid over the shipped one, so it may hold a single key."""
-    merged = Located()
-    for name in names:
-        _files(folder, name, "tasks.yml", place)
-        for file in reversed(_files(folder, name, "defaults.yml")):
-            merged.overlay(yamlfile.load(file))
-    return merged
 
 
 def plan(folder: Folder, names: Iterable[str], variables: Mapping[str, Any]) -> Plan:
@@ -38,7 +24,7 @@ def plan(folder: Folder, names: Iterable[str], variables: Mapping[str, Any]) -> 
     steps: list[Step] = []
     handlers: dict[str, Command] = {}
     for name in names:
-        role = yamlfile.load(_files(folder, name, "tasks.yml")[0])
+        role = yamlfile.load(role_files(folder, name, "tasks.yml")[0])
         _only(role, ("resources", "handlers"))
         for entry in _entries(role, "handlers"):
             _only(entry, ("name", "command"))
@@ -52,13 +38,6 @@ def plan(folder: Folder, names: Iterable[str], variables: Mapping[str, Any]) -> 
                 for scope in _scopes(entry, variables)
             ]
     return Plan(tuple(steps), handlers)
-
-
-def _files(folder: Folder, role: str, name: str, place: str | None = None) -> list[Path]:
-    found = [file for root in folder.search("roles") if (file := root / role / name).is_file()]
-    if not found and place is not None:
-        raise refusal(place, f"there is no role {role}", f"Write roles/{role}/{name}.")
-    return found
 
 
 def _entries(role: Located, key: str) -> list[Located]:

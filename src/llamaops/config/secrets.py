@@ -1,13 +1,18 @@
 """Secrets, from the environment variable or the command that the inventory names."""
 
+import functools
 import os
 import re
 import subprocess
+import threading
+from pathlib import Path
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.settings import Secrets
 from llamaops.agent.web import is_url
 from llamaops.config.inventory import Host
+
+_asking = threading.Lock()
 
 
 def for_node(node: Host) -> Secrets:
@@ -36,7 +41,11 @@ def _secret(node: Host, name: str) -> str:
     command = getattr(node.settings, f"{name}_command")
     if command:
         place = node.written.where(f"{name}_command")
-        value, source = _printed_by(command, node, place), "the command's output"
+        with _asking:
+            value, trouble = _printed_by(command, node.folder.inventory)
+        if trouble:
+            raise refusal(place, trouble, "Mend the command.")
+        source = "the command's output"
     elif variable:
         place = node.written.where(f"{name}_env")
         value, source = os.environ.get(variable, "").strip(), f"the variable {variable}"
@@ -59,15 +68,14 @@ def _checked(value: str, source: str, place: str) -> str:
     return value
 
 
-def _printed_by(command: tuple[str, ...], node: Host, place: str) -> str:
-    """The first line, as `pass` prints it. The terminal stays the command's, for a passphrase."""
-    try:
-        ran = subprocess.run(
-            command, cwd=node.folder.inventory, stdout=subprocess.PIPE, timeout=120
-        )
+@functools.cache  # a fleet asks once
+def _printed_by(command: tuple[str, ...], folder: Path) -> tuple[str, str]:
+    """The first line, as `pass` prints it, or else what went wrong."""
+    try:  # the terminal stays the command's, for a passphrase
+        ran = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, timeout=120)
     except (OSError, subprocess.TimeoutExpired) as error:
         why = getattr(error, "strerror", "it did not end within two minutes")
-        raise refusal(place, f"cannot run {command[0]}: {why}", "Mend the command.") from None
+        return "", f"cannot run {command[0]}: {why}"
     if ran.returncode:
-        raise refusal(place, f"{command[0]} exited {ran.returncode}", "Mend the command.")
-    return ran.stdout.decode(errors="replace").partition("\n")[0].strip()
+        return "", f"{command[0]} exited {ran.returncode}"
+    return ran.stdout.decode(errors="replace").partition("\n")[0].strip(), ""

@@ -1,7 +1,9 @@
 """Jinja, with undefined variables as errors."""
 
+import functools
 import json
 import re
+import shlex
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,14 +20,7 @@ from llamaops.config.files import Folder, shown
 class Templates:
     def __init__(self, folder: Folder) -> None:
         self._search = folder.search("templates")
-        self._jinja = jinja2.Environment(
-            loader=jinja2.FileSystemLoader(self._search, encoding="utf-8-sig"),
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-        )
-        self._jinja.filters |= {"dotenv": dotenv.quote, "compose": _compose_string}
+        self._jinja = _environment(tuple(self._search))
 
     def file(self, name: str, variables: Mapping[str, Any], place: str = "") -> str:
         with self._explained(place or name, variables):
@@ -35,7 +30,7 @@ class Templates:
         if "{" not in source:
             return source
         with self._explained(place, variables):
-            return self._jinja.from_string(source).render(variables)
+            return _compiled(self._jinja, source).render(variables)
 
     @contextmanager
     def _explained(self, place: str, variables: Mapping[str, Any]) -> Iterator[None]:
@@ -56,6 +51,34 @@ class Templates:
             hint = f"{did_you_mean(undefined[1], variables)}Set it in the inventory."
             return refusal(place, f"{undefined[1]} is undefined", hint)
         return refusal(place, getattr(error, "message", None) or str(error), "Mend the template.")
+
+
+@functools.cache  # compiling takes far longer than rendering
+def _environment(search: tuple[Path, ...]) -> jinja2.Environment:
+    jinja = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(search, encoding="utf-8-sig"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    jinja.filters |= {
+        "dotenv": lambda value: dotenv.quote(str(value)),
+        "compose": _compose_string,
+        "unit": _unit_word,
+        "quote": lambda value: shlex.quote(str(value)),
+    }
+    return jinja
+
+
+@functools.cache
+def _compiled(jinja: jinja2.Environment, source: str) -> jinja2.Template:
+    return jinja.from_string(source)
+
+
+def _unit_word(value: object) -> str:
+    """One argument of an Exec line, in which systemd expands nothing."""
+    return json.dumps(str(value).replace("%", "%%").replace("$", "$$"), ensure_ascii=False)
 
 
 def _compose_string(value: object) -> str:

@@ -1,15 +1,22 @@
-"""YAML, read safely, with each key's place kept for error messages."""
+"""YAML, read safely and within limits, with each key's place kept for error messages."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from llamaops.agent.errors import refusal
+from llamaops.agent.errors import Failure, refusal
+from llamaops.agent.profile.dotenv import SMART_QUOTES
 from llamaops.config.files import read_text, shown
 
 LIMIT_KIB = 5 * 1024
+MOST_VALUES = 500_000  # with every alias written out
+DEEPEST = 64
+_BAD_VALUES = (ValueError, LookupError, AttributeError, TypeError, OverflowError)  # as from !!int x
+_SMALL = 2**17  # characters that the parser in Python reads within a second
 
 
 class Located(dict[str, Any]):
@@ -35,63 +42,146 @@ class Located(dict[str, Any]):
             raise refusal(self.where(key), f"{key} must be a mapping", hint)
         return Located(self.where(key)) if value is None else value
 
+    def lowered(self, is_ours: Callable[[str], bool]) -> "Located":
+        """With our keys in lower case, however they were written."""
+        tidy = Located(self.place)
+        for key, value in self.items():
+            name = key.lower() if is_ours(key.lower()) else key
+            if name in tidy:
+                raise _twice(self.where(key), name)
+            tidy[name], tidy.places[name] = value, self.where(key)
+        return tidy
+
 
 def load(path: Path) -> Located:
-    name, text = shown(path), read_text(path, LIMIT_KIB)
+    """The caller must not change it."""
+    return _parse(read_text(path, LIMIT_KIB), shown(path))
+
+
+@functools.lru_cache(maxsize=64)  # each node of a fleet reads the same roles
+def _parse(text: str, name: str) -> Located:
     try:
-        loader = _Loader(text)
-        loader.name = name
-        document = loader.get_single_data()
+        document = _document(text, name)
     except yaml.MarkedYAMLError as error:
-        raise _explain(name, error) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        cause = (
-            "nests too deeply" if isinstance(error, RecursionError) else str(error).splitlines()[0]
-        )
-        raise refusal(name, f"is not valid YAML: {cause}", "Mend the file.") from None
+        raise _explain(text, name, error) from None
+    except yaml.reader.ReaderError as error:
+        line = text.partition(chr(error.character))[0].count("\n") + 1
+        raise refusal(
+            f"{name}:{line}", "this line holds a control character", "Remove it."
+        ) from None
+    except (yaml.YAMLError, *_BAD_VALUES) as error:
+        cause = f"is not valid YAML: {str(error).splitlines()[0]}"
+        raise refusal(name, cause, "Mend the file.") from None
     if document is not None and not isinstance(document, Located):
         raise refusal(f"{name}:1", "is not a YAML mapping", "Write it as `key: value` lines.")
     return document or Located(name)
 
 
-def _explain(name: str, error: yaml.MarkedYAMLError) -> Exception:
+def _document(text: str, name: str) -> object:
+    """libyaml is ten times as fast, and refuses a few forms, such as `{a:, b:}`, that PyYAML reads."""
+    try:
+        return _read(_QuickLoader, text, name)
+    except (yaml.scanner.ScannerError, yaml.parser.ParserError):
+        if len(text) > _SMALL:
+            raise
+        return _read(_PlainLoader, text, name)
+
+
+def _read(kind: Any, text: str, name: str) -> object:
+    _require_within_limits(yaml.parse(text, kind), name)
+    loader = kind(text)
+    loader.name = name
+    return loader.get_single_data()
+
+
+@dataclass
+class _Extent:
+    anchor: str | None = None
+    values: int = 1
+    depth: int = 0
+
+
+_ONE = _Extent()
+
+
+def _require_within_limits(events: Iterable[yaml.Event], name: str) -> None:
+    """Before anything is built: a few lines of aliases can stand for billions of values."""
+    unclosed, anchors, total = [_Extent()], dict[str | None, _Extent](), 0
+    for event in events:
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append(done := _Extent(event.anchor, depth=1))
+            anchors[event.anchor], total = _Extent(values=MOST_VALUES), total + 1  # inside itself
+        elif isinstance(event, yaml.CollectionEndEvent | yaml.NodeEvent):
+            if isinstance(event, yaml.CollectionEndEvent):
+                done = unclosed.pop()
+                anchors[done.anchor] = done
+            else:
+                is_alias = isinstance(event, yaml.AliasEvent)
+                done = anchors.get(event.anchor, _ONE) if is_alias else _ONE
+                total += done.values
+            unclosed[-1].values += done.values
+            unclosed[-1].depth = max(unclosed[-1].depth, done.depth + 1)
+        else:
+            continue
+        if total > MOST_VALUES or len(unclosed) + done.depth > DEEPEST:
+            place = f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}"
+            if total > MOST_VALUES:
+                cause = f"with its aliases written out, the file has over {MOST_VALUES} values"
+                raise refusal(place, cause, "Put shared values in a group's vars.")
+            raise refusal(place, f"this is nested over {DEEPEST} deep", "Flatten it.")
+
+
+def _explain(text: str, name: str, error: yaml.MarkedYAMLError) -> Failure:
     line = error.problem_mark.line + 1 if error.problem_mark else 1
-    if "'\\t'" in str(error.problem):
+    written = "".join(text.split("\n")[line - 1 : line])
+    if "\t" in written:
         return refusal(f"{name}:{line}", "YAML does not allow a tab here", "Use spaces.")
+    if quotes := [mark for mark in written if mark in SMART_QUOTES]:
+        return refusal(
+            f"{name}:{line}", f"{quotes[0]} is a typographic quote", "Use a plain ' or \"."
+        )
     began = error.context_mark.line + 1 if error.context_mark else line
     hint = "Check the indentation, quotes and brackets there"
     hint += f", and from line {began} on." if began != line else "."
     return refusal(f"{name}:{line}", f"is not valid YAML: {error.problem}", hint)
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_located(self, node: yaml.MappingNode) -> Iterator[Located]:
-        mapping = Located(self._place(node))
-        yield mapping
-        written: set[str] = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise refusal(
-                    self._place(key),
-                    "a key must be plain text",
-                    "Quote a value that starts with {.",
-                )
-            if key.value in written and key.value != "<<":
-                raise refusal(
-                    self._place(key), f"{key.value} is written twice", "Keep one of them."
-                )
-            written.add(key.value)
-        self.flatten_mapping(node)
-        node.value = list({key.value: (key, value) for key, value in node.value}.values())
-        for key, value in node.value:
-            mapping[key.value] = self.construct_object(value)
-            mapping.places[key.value] = self._place(key)
-
-    def _place(self, node: yaml.Node) -> str:
-        return f"{self.name}:{node.start_mark.line + 1}"
+def _twice(place: str, key: str) -> Failure:
+    return refusal(place, f"{key} is written twice", "Keep one of them.")
 
 
-_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_located)
+class _PlainLoader(yaml.SafeLoader):
+    pass
+
+
+def _located(loader: Any, node: yaml.MappingNode) -> Iterator[Located]:
+    def place(of: yaml.Node) -> str:
+        return f"{loader.name}:{of.start_mark.line + 1}"
+
+    mapping, written = Located(place(node)), set[str]()
+    yield mapping
+    for key, _ in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            raise refusal(
+                place(key), "a key must be plain text", "Quote a value that starts with {."
+            )
+        if key.value.startswith("\u00a0"):  # as text copied from a web page has
+            raise refusal(place(key), "this is indented with no-break spaces", "Use spaces.")
+        if key.value in written and key.value != "<<":
+            raise _twice(place(key), key.value)
+        written.add(key.value)
+    loader.flatten_mapping(node)
+    node.value = list({key.value: (key, value) for key, value in node.value}.values())
+    for key, value in node.value:
+        mapping[key.value] = loader.construct_object(value)
+        mapping.places[key.value] = place(key)
+
+
+_PlainLoader.add_constructor("tag:yaml.org,2002:map", _located)
 # Ansible's tags, so that an inventory shared with it still opens. Nothing is decrypted.
 for _tag in ("!vault", "!unsafe"):
-    _Loader.add_constructor(_tag, lambda _loader, node: str(node.value))
+    _PlainLoader.add_constructor(_tag, lambda _loader, node: str(node.value))
+
+
+class _QuickLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    yaml_constructors = _PlainLoader.yaml_constructors

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.release import runner
-from llamaops.agent.release.change import Change, Done, Request
+from llamaops.agent.release.change import Change, Request
+from llamaops.agent.release.done import Done
 from llamaops.agent.release.record import Image
 from llamaops.config import plans, profiles, schema
 from llamaops.config.inventory import Host
@@ -18,9 +19,16 @@ REJOIN = "Rejoin it with `attach`, or end it with `cancel`."
 
 
 def perform(run: Run, node: Host, request: Request) -> Done:
-    if request.profile:
-        request = replace(request, profile=profiles.named(node.folder, request.profile).name)
-    return launch(run, node, plans.change(node, request))
+    return launch(run, node, _change(node, request))
+
+
+def rehearse(run: Run, node: Host, request: Request) -> None:
+    """Download, build and check, and leave the server as it is."""
+    if request.action in ("switch-profile", "upgrade", "rebuild"):
+        change = _change(node, replace(request, preflight_only=True))
+        run.on(node).call(runner.launch, change, program.source())
+    else:
+        run.on(node)
 
 
 def launch(run: Run, node: Host, change: Change) -> Done:
@@ -61,6 +69,12 @@ def wanted_image(ref: str | None, name: str | None) -> Image:
             flag, f"cannot be {value}", "Give a ref such as b9222, or an image such as name:tag."
         )
     return Image(name=name or "", ref=ref or "")
+
+
+def _change(node: Host, request: Request) -> Change:
+    if request.profile:
+        request = replace(request, profile=profiles.named(node.folder, request.profile).name)
+    return plans.change(node, request)
 
 
 @contextmanager

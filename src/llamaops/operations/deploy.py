@@ -1,16 +1,16 @@
-"""`deploy`: look at everything, ask, and only then change the Proxmox host, the node and the server."""
+"""`deploy`: look at everything, ask, and only then change the Proxmox host, the node and the server.
+
+What only a change needs is imported when one is made: most deploys change nothing.
+"""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from llamaops.agent import checkup, lock, systemd
+from llamaops.agent import lock, systemd
 from llamaops.agent.errors import Exit, Failure, Problem
-from llamaops.agent.handbuilt import keep
-from llamaops.agent.handbuilt import survey as handbuilt
 from llamaops.agent.probe.health import Health
-from llamaops.agent.profile import dotenv
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
-from llamaops.agent.release import recovery
 from llamaops.agent.release.change import Request
 from llamaops.agent.release.survey import Survey, survey
 from llamaops.agent.resources import converge
@@ -18,8 +18,11 @@ from llamaops.agent.resources.converge import Outcome, Plan
 from llamaops.agent.standing import Summary
 from llamaops.config import plans, secrets
 from llamaops.config.inventory import Host
-from llamaops.operations.change import launch
+from llamaops.operations import threads
 from llamaops.operations.run import Run
+
+if TYPE_CHECKING:
+    from llamaops.operations.takeover import Takeover
 
 
 @dataclass
@@ -42,7 +45,8 @@ class Deploy:
         """Renders everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.change = plans.change(node, request)
-        self.secrets, self.is_takeover = secrets.for_node(node), False
+        self.secrets = secrets.for_node(node)
+        self.takeover: Takeover | None = None  # of a node that has been adopted
         self.plan = plans.for_node(node, self.change.offer, self.secrets, force=request.force)
         self.driver_here = Plan((), {})
         guests = run.inventory.guests_of(self.host) if self.host else []
@@ -50,32 +54,36 @@ class Deploy:
 
     def preview(self) -> Deployed:
         """Writes nothing on any host."""
-        found, guest_runs = Deployed(), True
-        if host := self.host:
-            facts = self._facts(host)
-            both = self.driver_plan + plans.for_passthrough(self.node, facts)
-            found.outcomes[host.name] = self.run.on(host).call(converge.check, both)
-            guest_runs = facts.guest_running
-            for major in passthrough.plan(facts.config, facts.devices).unused_majors:
-                self.run.say(
-                    host,
-                    "note",
-                    f"the container is allowed major {major}, which the GPU does not use",
-                )
-        elif not self.run.on(self.node).call(systemd.in_container):
-            self.driver_here = self.driver_plan
-        if guest_runs:
+        found, host = Deployed(), self.host
+        if not host:
+            if not self.run.on(self.node).call(systemd.in_container):
+                self.driver_here = self.driver_plan
             self._preview_node(found)
-        found.skipped = "" if guest_runs else "it is stopped"
+            return found
+        facts, agent = self._facts(host), self.run.on(host)
+        for major in passthrough.plan(facts.config, facts.devices).unused_majors:
+            text = f"the container is allowed major {major}, which the GPU does not use"
+            self.run.say(host, "note", text)
+        both = self.driver_plan + plans.for_passthrough(self.node, facts)
+        checking = threads.start(lambda: agent.call(converge.check, both))
+        try:
+            if facts.guest_running:
+                self._preview_node(found)
+        finally:  # the host comes first, and so does its refusal
+            found.outcomes = {host.name: checking.result(), **found.outcomes}
+        found.skipped = "" if facts.guest_running else "it is stopped"
         return found
 
-    def apply(self) -> Deployed:
+    def clear(self) -> Deployed:
+        """Preview, and refuse if the node is locked or the operator does not agree."""
         done = self.preview()
         if done.survey and done.survey.locked_by:
             raise lock.taken(done.survey.locked_by, self.node.name)
-        disruptions = [outcome.disruption for outcome in done.changes if outcome.disruption]
-        for action in disruptions:
-            self.run.operator.require_consent(self.node.name, action)
+        self._ask(done)
+        return done
+
+    def apply(self) -> Deployed:
+        done = self.clear()
         on_the_host = self.host and any(o.disruption for o in done.outcomes[self.host.name])
         if self.host:
             self._apply_host(self.host, done, consented=bool(on_the_host))
@@ -83,11 +91,15 @@ class Deploy:
         if guest_started:
             self.run.rejoin(self.node)
             self._preview_node(done)
-            for outcome in done.outcomes[self.node.name]:
-                if outcome.disruption and outcome.disruption not in disruptions:
-                    self.run.operator.require_consent(self.node.name, outcome.disruption)
+            self._ask(done, self.node)
         self._apply_node(done, guest_started)
         return done
+
+    def _ask(self, found: Deployed, only: Host | None = None) -> None:
+        """The operator is asked each question once."""
+        for outcome in found.outcomes[only.name] if only else found.changes:
+            if outcome.disruption:
+                self.run.operator.require_consent(self.node.name, outcome.disruption)
 
     def _facts(self, host: Host) -> proxmox.Facts:
         vmid = self.node.settings.lxc_vmid or 0
@@ -99,30 +111,18 @@ class Deploy:
     def _preview_node(self, found: Deployed) -> None:
         agent, plan, takeover = self.run.on(self.node), self.plan, None
         if container := self.node.settings.llama_adopted:
-            takeover = agent.call(
-                handbuilt.survey, plans.node_settings(self.node), self.change, container
-            )
+            from llamaops.operations.takeover import Takeover
+
+            self.takeover = Takeover(self.run, self.node, self.change, container)
+            takeover = self.takeover.survey()
         if takeover:  # its profiles are saved first, and so are not in the way
             plan = plans.for_node(self.node, self.change.offer, self.secrets, force=True)
-        self.is_takeover, found.survey = bool(takeover), takeover or self._survey()
+        found.survey = takeover or self._survey()
         found.standing = found.survey.standing
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
-        resources = agent.call(converge.check, self.driver_here + plan)
+        resources = agent.call(converge.check, self.driver_here + plan.for_a_look())
         found.outcomes[self.node.name] = resources + found.survey.outcomes
-
-    def _take_over(self) -> list[Outcome]:
-        """The toolkit's units come only afterwards, so a failure leaves the hand-built ones."""
-        given, offer = self.node.settings, self.change.offer
-        model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
-        container = given.llama_adopted or ""
-        self.run.on(self.node).call(recovery.recover, plans.node_settings(self.node))
-        self.run.on(self.node).call(
-            keep.save, container, given.llama_models_dir, model, str(self.change)
-        )
-        first = self._converge(self.node, plans.for_takeover(self.node, self.secrets))
-        released = launch(self.run, self.node, self.change)
-        return [outcome for outcome in first if outcome.differences] + released.outcomes
 
     def _apply_host(self, host: Host, done: Deployed, *, consented: bool) -> None:
         if _any_differ(done.outcomes[host.name]):
@@ -133,23 +133,30 @@ class Deploy:
         self._count(host, done.outcomes[host.name])
 
     def _apply_node(self, done: Deployed, guest_started: bool) -> None:
-        agent, outcomes = self.run.on(self.node), done.outcomes[self.node.name]
+        outcomes = done.outcomes[self.node.name]
         if _any_differ(outcomes):
-            outcomes = self._take_over() if self.is_takeover else []
-            outcomes += self._converge(self.node, self.driver_here + self.plan)
-            if self.node.settings.llama_adopted:
-                agent.call(keep.remove_bridge)
-            done.survey = self._survey()
-            if _any_differ(done.survey.outcomes):
-                released = launch(self.run, self.node, self.change)
-                done.health, outcomes = released.health, outcomes + released.outcomes
-            else:
-                outcomes += done.survey.outcomes
+            outcomes = self._change_node(done)
         done.outcomes[self.node.name] = outcomes
         self._count(self.node, outcomes)
         # A reload of systemd can take the GPU from a running container.
         if not done.health and (guest_started or any(change.reloads for change in done.changes)):
-            done.health = require_healthy(self.node, agent.call(checkup.verify))
+            from llamaops.agent import checkup
+
+            done.health = require_healthy(self.node, self.run.on(self.node).call(checkup.verify))
+
+    def _change_node(self, done: Deployed) -> list[Outcome]:
+        from llamaops.operations.change import launch
+
+        outcomes = self.takeover.perform(self.secrets) if self.takeover else []
+        outcomes += self._converge(self.node, self.driver_here + self.plan)
+        if self.takeover:
+            self.takeover.finish()
+        done.survey = self._survey()
+        if not _any_differ(done.survey.outcomes):
+            return outcomes + done.survey.outcomes
+        released = launch(self.run, self.node, self.change)
+        done.health = released.health
+        return outcomes + released.outcomes
 
     def _converge(self, host: Host, plan: Plan, may_disrupt: bool = False) -> list[Outcome]:
         return self.run.on(host).call(converge.apply, plan, str(self.change), may_disrupt)

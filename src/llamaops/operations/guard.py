@@ -19,10 +19,12 @@ class DeployGuard:
     def preview(self) -> Deployed:
         agent = self.run.on(self.node)
         agent.call(survey.refuse_if_taken)
-        found = Deployed({self.node.name: agent.call(converge.check, self.plan)})
+        found = Deployed({self.node.name: agent.call(converge.check, self.plan.for_a_look())})
         if found.changes and not self.force:
             agent.call(survey.refuse_if_misdescribed, plans.node_settings(self.node), self.key)
         return found
+
+    clear = preview  # nothing here needs consent
 
     def apply(self) -> Deployed:
         done, agent = self.preview(), self.run.on(self.node)

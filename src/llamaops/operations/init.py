@@ -11,8 +11,9 @@ from llamaops.agent.errors import Failure, Problem, refusal
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.config import inventory, profiles, scaffold
-from llamaops.config.files import Folder
-from llamaops.config.inventory import NODES, PROXMOX, Inventory
+from llamaops.config.files import Folder, read_text
+from llamaops.config.groups import NODES, PROXMOX
+from llamaops.config.inventory import Inventory
 from llamaops.config.scaffold import NewFile
 from llamaops.operations.run import Run
 
@@ -50,7 +51,11 @@ def files(root: Path, answers: Answers) -> list[NewFile]:
     settings: dict[str, Any] = {}
     if answers.profile:
         profile = profiles.named(Folder(folder), answers.profile, "--profile")
-        new.append(NewFile(folder / "profiles" / profile.path.name, profile.path.read_text()))
+        new.append(
+            NewFile(
+                folder / "profiles" / profile.path.name, read_text(profile.path, profiles.LIMIT_KIB)
+            )
+        )
         settings["llama_profile"] = profile.name
     if answers.api_key and not (folder / "hosts.yml").exists():
         key_files, setting = scaffold.api_key(folder, answers.node, secrets.token_urlsafe(32))

@@ -33,7 +33,6 @@ class Provision:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.check, self.may_reboot = check, may_reboot
         self.vmid, self.done = node.settings.lxc_vmid or 0, Provisioned()
-        self.agreed: set[str] = set()
 
     def perform(self) -> Provisioned:
         first = self.host or self.node
@@ -149,6 +148,4 @@ class Provision:
         return differs
 
     def _ask(self, host: Host, action: str) -> None:
-        if action not in self.agreed:
-            self.run.operator.require_consent(host.name, action)
-            self.agreed.add(action)
+        self.run.operator.require_consent(host.name, action)

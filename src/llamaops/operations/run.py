@@ -1,11 +1,16 @@
 """What one command works with: the inventory, the operator, and a session on each host."""
 
+import importlib
+import threading
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from llamaops.agent import system, systemd
+from llamaops.agent.errors import Failure
 from llamaops.agent.progress import Event
 from llamaops.config.inventory import Host, Inventory
-from llamaops.remote.target import Prompts, resolve
+from llamaops.operations import threads
+from llamaops.remote.target import Prompts, Unattended, resolve
 
 if TYPE_CHECKING:
     import fabric
@@ -19,41 +24,66 @@ class Operator(Prompts, Protocol):
     def tell(self, host: str, event: Event) -> None: ...
 
     def require_consent(self, host: str, action: str) -> None:
-        """Return if the operator agrees; otherwise refuse."""
+        """Return if the operator agrees, now or earlier in this command; otherwise refuse."""
 
 
 class Run:
+    """Threads may share it. A host's agent then takes their calls in turn."""
+
     def __init__(self, inventory: Inventory, operator: Operator) -> None:
         self.inventory, self.operator = inventory, operator
         self._connections: dict[str, fabric.Connection] = {}
         self._sessions: dict[str, Session] = {}
+        self._opening = {name: threading.RLock() for name in (*inventory.proxmox, *inventory.nodes)}
+        self._unanswered: dict[str, Failure] = {}  # so that nobody waits for the same host again
 
     def say(self, host: Host, status: str, text: str, details: tuple[str, ...] = ()) -> None:
         self.operator.tell(host.name, Event(status, text, details))
 
     def on(self, host: Host) -> "Session":
         """The agent on a host, started on first use."""
-        from llamaops.remote.connection import connect
+        with self._opening[host.name]:
+            return self._session(host, self.operator)
+
+    def expect_deploy(self, node: Host) -> None:
+        """Start the agents in the background, unless that takes a question to the operator."""
+        importlib.import_module("llamaops.remote.session")  # first, since all else waits for it
+
+        def start(host: Host, *modules: str) -> None:
+            with self._opening[host.name]:
+                session = self._session(host, Unattended())
+                session.preload(tuple(f"llamaops.agent.{name}" for name in modules))
+
+        threads.start(partial(start, node, "release.survey"))
+        if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
+            threads.start(partial(start, host, "resources.converge", "proxmox.host"))
+
+    def _session(self, host: Host, prompts: Prompts) -> "Session":
         from llamaops.remote.session import Session
 
         if host.name not in self._sessions:
             entry = (host.through_pct and self.inventory.host_of(host)) or host
-            if entry.name not in self._connections:
-                self._connections[entry.name] = connect(
-                    entry.name, resolve(entry.target), self.operator
-                )
             interpreter = host.settings.ansible_python_interpreter
             python = ["python3" if interpreter.startswith("auto") else interpreter]
             if entry is not host:
                 python = ["pct", "exec", str(host.settings.lxc_vmid), "--", *python]
-            self._sessions[host.name] = Session(
-                host.name,
-                self._connections[entry.name],
-                python,
-                self.operator,
-                lambda event: self.operator.tell(host.name, event),
-            )
+            link, tell = self._connection(entry, prompts), partial(self.operator.tell, host.name)
+            self._sessions[host.name] = Session(host.name, link, python, prompts, tell)
         return self._sessions[host.name]
+
+    def _connection(self, host: Host, prompts: Prompts) -> "fabric.Connection":
+        from llamaops.remote.connection import NoAnswer, connect
+
+        with self._opening[host.name]:
+            if silence := self._unanswered.get(host.name):
+                raise silence
+            if host.name not in self._connections:
+                try:
+                    self._connections[host.name] = connect(host.name, resolve(host.target), prompts)
+                except NoAnswer as silence:
+                    self._unanswered[host.name] = silence
+                    raise
+            return self._connections[host.name]
 
     def rejoin(self, host: Host, old_boot: str = "") -> str:
         """Wait until a host that is starting has booted, and return its new boot ID."""
@@ -64,7 +94,9 @@ class Run:
         )
         due = BOOT_PATIENCE - 10.0
         for left in system.polling(BOOT_PATIENCE, 0.5):
-            self.leave(host)
+            with self._opening[host.name]:  # an earlier attempt may still be waiting
+                self._unanswered.clear()
+                self.leave(host)
             try:
                 if (boot := self.on(host).call(system.boot_id)) != old_boot:
                     self.on(host).call(systemd.await_boot)
@@ -84,9 +116,9 @@ class Run:
             self._close(name)
 
     def _close(self, name: str) -> None:
-        from llamaops.remote.connection import close
-
         if session := self._sessions.pop(name, None):
             session.close()
         if connection := self._connections.pop(name, None):
+            from llamaops.remote.connection import close
+
             close(connection)

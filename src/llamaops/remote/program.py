@@ -1,6 +1,7 @@
 """The agent as one Python file: the same text is sent for each command and installed by `deploy`."""
 
 import functools
+import zlib
 from pathlib import Path
 
 from llamaops import agent
@@ -16,3 +17,8 @@ def source() -> str:
     loader = modules.pop("llamaops.agent.loader")
     listing = "".join(f"    {name!r}: {text!r},\n" for name, text in modules.items())
     return f"#!/usr/bin/env -S python3 -IS\n{loader}\n\nstart({{\n{listing}}})\n"
+
+
+@functools.cache
+def packed() -> bytes:
+    return zlib.compress(source().encode(), 1)

@@ -5,7 +5,6 @@ import json
 import shlex
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
@@ -45,10 +44,11 @@ class Session:
     ) -> None:
         self.name, self._connection, self._on_event = name, connection, on_event
         self._noise: list[str] = []
-        payload = zlib.compress(program.source().encode(), 1)
+        self._turn = threading.Lock()
+        payload = program.packed()
         command = [
             *python,
-            "-I",
+            "-IS",
             "-B",
             "-c",
             BOOTSTRAP.replace("{size}", str(len(payload))),
@@ -72,19 +72,30 @@ class Session:
             "function": function.__name__,
             "arguments": wire.encode(dict(arguments)),
         }
-        self._send(json.dumps(request).encode() + b"\n")
+        with self._turn:
+            self._send(json.dumps(request).encode() + b"\n")
+            result: R = wire.decode_as(
+                wire.type_hints(function)["return"], self._reply(function.__name__)
+            )
+        return result
+
+    def preload(self, modules: tuple[str, ...]) -> None:
+        """Have the agent import these now. Nothing is waited for."""
+        with self._turn:
+            self._send(json.dumps({"preload": modules}).encode() + b"\n")
+
+    def _reply(self, to: str) -> object:
         deadline = time.monotonic() + DEADLINE
         for message in self._messages():
             if "result" in message:
-                result: R = wire.decode_as(wire.type_hints(function)["return"], message["result"])
-                return result
+                return message["result"]
             if "problems" in message:
                 raise Failure(Exit(message["code"]), *map(self._located, message["problems"]))
             if "event" in message:
                 deadline = time.monotonic() + DEADLINE
                 self._on_event(wire.decode(Event, message["event"]))
             if time.monotonic() > deadline:
-                raise NoAnswer(self.name, f"{function.__name__} is stuck", "Look at the host.")
+                raise NoAnswer(self.name, f"{to} is stuck", "Look at the host.")
         hint = "What was under way may or may not have finished. Run this again."
         raise NoAnswer(self.name, "the connection was lost", hint, tuple(self._noise[-6:]))
 

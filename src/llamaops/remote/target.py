@@ -25,6 +25,14 @@ class Prompts(Protocol):
     def password(self, prompt: str) -> str | None: ...
 
 
+class Unattended:
+    def trust(self, question: str) -> bool:
+        return False
+
+    def password(self, prompt: str) -> str | None:
+        return None
+
+
 @dataclass(frozen=True)
 class Target:
     name: str  # in the inventory

@@ -6,13 +6,12 @@ from pathlib import Path
 
 from ..nvidia import cards, driver
 from ..probe import gpu
-from ..probe.advice import next_step
+from ..probe.advice import LOST_CARD, next_step
 from ..probe.verdict import Verdict
 from ..programs import ANY_STATUS, run
 from ..proxmox import devices
 from .link import DEPLOY, PROVISION, Check, Link, Subject, unit
 
-_OF_THE_CARD = re.compile(r"GPU is lost|requires reset|device handle|No devices|Unknown Error|ERR!")
 _SUITABLE = "Set a driver that suits it in nvidia_driver_version, and run provision."
 
 
@@ -27,7 +26,7 @@ def _card(subject: Subject) -> Link:
     suits = found.installed and not cards.misfit(found.cards, found.installed)
     card = gpu.read_card(subject.devices) if found.loaded and suits else gpu.Card()
     fault = card.fault if card else "nvidia-smi hangs, as it does when the GPU is lost"
-    if fault and _OF_THE_CARD.search(fault):
+    if fault and re.search(LOST_CARD, fault):
         errors = re.findall(r"NVRM: (Xid .*)", run("dmesg", accept=ANY_STATUS).out)
         fix = next_step(Verdict("gpu-lost", fault))
         return Link("; ".join([fault, *errors[-1:]]), fix, "gpu-lost", where="host")

@@ -4,6 +4,7 @@ import re
 
 from .verdict import Verdict, VerdictName
 
+LOST_CARD = r"GPU is lost|requires reset|device handle|No devices|Unknown Error|ERR!"
 _BY_VERDICT: dict[VerdictName, str] = {
     "loading": "Wait for the load, and look again. A restart would begin it anew.",
     "stopped": "Run start.",
@@ -23,7 +24,7 @@ _BY_CARD_FAULT = {
     r"version mismatch|couldn't find libnvidia-ml": (
         "Run provision: it gives the node libraries of exactly the loaded module's version."
     ),
-    r"GPU is lost|requires reset|device handle|No devices were found": (
+    LOST_CARD: (
         "Reboot the host. If the card stays away, power it off, and check the card's seat and supply."
     ),
     r"couldn't communicate": "Run deploy. If the module does not load, see `dkms status` on the host.",

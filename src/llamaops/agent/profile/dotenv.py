@@ -1,7 +1,8 @@
 """Reading `.env` files by Docker Compose's grammar, and writing ones that it reads back exactly.
 
-Two departures, both towards what the writer meant: `KEY= # note` is empty, where Compose keeps the
-note, and `$NAME` is refused, since the node has no such variable to put there.
+It departs from that only towards what the writer meant. `KEY= # note` is empty, where Compose keeps
+the note; a `$` before an escaped one stays a dollar sign; and `$NAME` is refused, since the node has
+no such variable to put there.
 """
 
 import re
@@ -14,7 +15,7 @@ _ASSIGNMENT = re.compile(r"(?:export\s+)?(?P<key>[\w.-]+)\s*[=:](?P<value>.*)")
 _QUOTED = re.compile(
     r"""(?P<quote>['"])(?P<body>(?:\\.|(?!(?P=quote))[^\\])*)(?P=quote)(?P<rest>.*)"""
 )
-_SMART_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
+SMART_QUOTES = "\u2018\u2019\u201c\u201d\u201e"
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -62,7 +63,7 @@ def quote(value: str) -> str:
 
 def _value(written: str) -> str:
     bare = re.split(r"\s#", written)[0].strip()
-    if bare and bare[0] in _SMART_QUOTES:
+    if bare and bare[0] in SMART_QUOTES:
         raise _Malformed(f"{bare[0]} is a typographic quote", "Use a plain ' or \".")
     if _CONTROL.search(written):
         raise _Malformed("the value holds a control character", "Remove it.")

@@ -5,7 +5,6 @@ turns `key = value` into `key: value`. So lines are compared by parsed value, an
 comments are used. Only the live section counts; `[pve:pending]` and snapshots follow it.
 """
 
-import fcntl
 import hashlib
 import re
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from .. import store
 from ..errors import refusal
-from ..system import polling, read_text, write_text
+from ..system import polling, read_text, try_flock, write_text
 
 _SECTION = re.compile(r"^\[(pve:pending|[a-z][a-z0-9_-]+)\][^\S\n]*$", re.IGNORECASE | re.MULTILINE)
 _RAW = re.compile(r"(lxc\.[a-z0-9_.-]+)(?::|\s*=)\s*(.*?)\s*")
@@ -86,13 +85,7 @@ def add_lines(vmid: int, lines: list[str], digest: str) -> None:
     """Edit the config the way Proxmox does: under its lock, by renaming a new file over it."""
     Path("/run/lock/lxc").mkdir(exist_ok=True)
     with Path(f"/run/lock/lxc/pve-config-{vmid}.lock").open("a") as lock:
-        for _ in polling(10, 0.1):
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                continue
-        else:
+        if not any(try_flock(lock, shared=False) for _ in polling(10, 0.1)):
             raise refusal(str(path(vmid)), "a Proxmox task holds its lock", "Try again after it.")
         current = ContainerConfig.read(vmid)
         require_editable(vmid, current)

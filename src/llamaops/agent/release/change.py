@@ -1,12 +1,8 @@
-"""What the operator asks of the release transaction, and what it answers."""
+"""What the operator asks of the release transaction."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from ..bench.comparison import Shift
-from ..bench.trials import Trial
-from ..probe.health import Health
-from ..resources.converge import Outcome
 from .hub import Hub
 from .record import Image
 
@@ -43,6 +39,7 @@ class Request:
     release: int | None = None  # for rollback; None is the one before
     no_cache: bool = False  # for rebuild
     most_loss: float | None = None  # for upgrade: time both builds, and allow this share
+    preflight_only: bool = False
     force: bool = False  # overwrite hand edits
     now: bool = False  # do not wait for running requests
     accept_slower: bool = False  # forget the profile's baseline
@@ -62,14 +59,3 @@ class Change:
 
     def __str__(self) -> str:
         return f"{self.request} by {self.who}"
-
-
-@dataclass(frozen=True)
-class Done:
-    release: int
-    image: str
-    health: Health
-    downtime: float | None
-    outcomes: list[Outcome]
-    shifts: tuple[Shift, ...] = ()  # from upgrade --compare
-    trial: Trial | None = None

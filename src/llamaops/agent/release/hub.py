@@ -8,7 +8,6 @@ import os
 import re
 import time
 import urllib.error
-import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -143,6 +142,8 @@ class Hub:
             return json.loads(response.read(2**25)), following[1] if following and ours else None
 
     def _open(self, url: str, headers: dict[str, str]) -> Any:
+        import urllib.request  # slow to import, and every deploy imports this module
+
         request = urllib.request.Request(url, headers={"User-Agent": "llamaops", **headers})
         if self.token:  # for the hub alone, not for the storage that it redirects to
             request.add_unredirected_header("Authorization", f"Bearer {self.token}")

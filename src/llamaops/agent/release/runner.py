@@ -21,7 +21,8 @@ from ..progress import Event
 from ..system import read_text, write_text
 from ..systemd import is_stopping, unit_state
 from . import gate, record, recovery
-from .change import Change, Done
+from .change import Change
+from .done import Done
 from .transaction import Transaction
 from .tryout import Tryout
 

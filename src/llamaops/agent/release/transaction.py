@@ -11,12 +11,14 @@ from ..bench.comparison import Shift
 from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..handbuilt import keep
 from ..probe.health import Health
+from ..probe.verdict import Verdict
 from ..progress import report
 from ..resources.converge import Outcome
 from ..settings import Node
 from . import edits, gate, handover, preflight, record, recovery, stack
-from .change import Change, Done
+from .change import Change
 from .contest import Contest
+from .done import Done
 from .draft import draft, still_passed_over
 from .record import Release
 
@@ -53,7 +55,8 @@ class Transaction:
         return Exit.UNHEALTHY if self.stopped_at else Exit.REFUSED
 
     def _conclude(self, done: Done) -> None:
-        self._record("ok", done)
+        if not self.request.preflight_only:
+            self._record("ok", done)
 
     def _attempt(self) -> Done:
         disk.make_room()
@@ -64,6 +67,19 @@ class Transaction:
         files = edits.on_disk(self.node)
         self.candidate = draft(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
+        if self.request.preflight_only:
+            report(
+                "ready", f"{self.candidate.profile} on {self.candidate.image} passes the preflight"
+            )
+            unasked = Health(Verdict("unknown", "only the preflight was asked for"))
+            return Done(
+                record.next_number() - 1,
+                str(self.candidate.image),
+                unasked,
+                None,
+                [],
+                preflight_only=True,
+            )
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
             outcomes = stack.differences(self.node, self.candidate)
             if server.is_inherited():  # a diff of its files could show secrets

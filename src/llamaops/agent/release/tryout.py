@@ -8,7 +8,7 @@ from ..bench.trials import Trial
 from ..errors import Unfit, refusal
 from ..probe.verdict import Verdict
 from . import edits, gate, preflight, record, recovery, stack
-from .change import Done
+from .done import Done
 from .draft import draft
 from .record import Release
 from .transaction import Transaction, see_it_through

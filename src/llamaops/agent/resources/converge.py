@@ -1,6 +1,6 @@
 """Bringing a host to a plan. Check, diff and change all come from the one comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import lock, store
@@ -9,7 +9,7 @@ from ..progress import report
 from ..system import write_text
 from .base import differences
 from .containers import ConfigLines, Container, ContainerOptions
-from .files import Directory, File
+from .files import Directory, File, Fingerprint
 from .nvidia import Driver
 from .services import Command, Package, Unit
 
@@ -29,7 +29,7 @@ HANDLERS = store.STATE / "handlers"
 
 @dataclass(frozen=True)
 class Step:
-    resource: AnyResource
+    resource: AnyResource | Fingerprint
     notify: tuple[str, ...] = ()
 
 
@@ -40,6 +40,16 @@ class Plan:
 
     def __add__(self, other: "Plan") -> "Plan":
         return Plan(self.steps + other.steps, self.handlers | other.handlers)
+
+    def for_a_look(self) -> "Plan":
+        """For `check`: it leaves out the agent's own text, which is most of a plan."""
+        steps = (
+            replace(step, resource=step.resource.for_a_look())
+            if isinstance(step.resource, File)
+            else step
+            for step in self.steps
+        )
+        return Plan(tuple(steps), self.handlers)
 
 
 @dataclass(frozen=True)
@@ -75,6 +85,7 @@ def apply(plan: Plan, purpose: str, may_disrupt: bool) -> list[Outcome]:
                 _marker(name).unlink()
                 outcomes.append(_handled(name, plan))
                 outcomes[-1].announce()
+        store.keep_bytecode()
         return outcomes
 
 
@@ -98,10 +109,10 @@ def _converge(step: Step, may_disrupt: bool) -> Outcome:
     return outcome
 
 
-def _compare(resource: AnyResource, actual: dict[str, str]) -> Outcome:
+def _compare(resource: AnyResource | Fingerprint, actual: dict[str, str]) -> Outcome:
     found = differences(actual, resource.expected())
     disruption = resource.disruption(actual) if found else None
-    is_entry = isinstance(resource, Directory | File)
+    is_entry = isinstance(resource, Directory | File | Fingerprint)
     return Outcome(resource.label, found, disruption, not is_entry, new=is_entry and not actual)
 
 

@@ -67,6 +67,12 @@ class File(_Entry):
     def expected(self) -> State:
         return {"mode": self.mode, **self._describe(self.content)}
 
+    def for_a_look(self) -> "File | Fingerprint":
+        """The same to `actual` and `expected`, without a long content that they do not need."""
+        if self.show != "checksum" or self.edits == "refuse":
+            return self
+        return Fingerprint(self.path, self.mode, store.digest(self.content))
+
     def actual(self) -> State:
         path, mode = Path(self.path), self._mode()
         if not mode:
@@ -88,6 +94,21 @@ class File(_Entry):
         if self.show == "secret":
             return {"secret": "the inventory's" if content == self.content else "another"}
         return {"content": content} if self.show == "diff" else {"checksum": store.digest(content)}
+
+
+@dataclass(frozen=True)
+class Fingerprint(_Entry):
+    kind = "fingerprint"
+    checksum: str
+
+    def expected(self) -> State:
+        return {"mode": self.mode, "checksum": self.checksum}
+
+    def actual(self) -> State:
+        return File(self.path, show="checksum").actual()
+
+    def fix(self, actual: State) -> None:
+        raise TypeError("a fingerprint can only be compared")
 
 
 def hand_edit(path: Path, before: str, after: str) -> Failure:

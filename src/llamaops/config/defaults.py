@@ -1,0 +1,30 @@
+"""Where a role's files are, and the variables that it gives a default."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from llamaops.agent.errors import refusal
+from llamaops.config import yamlfile
+from llamaops.config.files import Folder
+from llamaops.config.yamlfile import Located
+
+SHIPPED_ROLES = (
+    *("driver", "persistence", "container", "python", "guest"),  # provision's
+    *("nvidia", "passthrough", "agent", "llama", "boot", "sync", "watchdog"),
+)
+
+
+def of_roles(folder: Folder, names: Iterable[str] = SHIPPED_ROLES, place: str = "") -> Located:
+    """The operator's defaults.yml is laid over the shipped one, so it may hold a single key."""
+    merged = Located()
+    for name in names:
+        if not role_files(folder, name, "tasks.yml"):
+            raise refusal(place, f"there is no role {name}", f"Write roles/{name}/tasks.yml.")
+        for file in reversed(role_files(folder, name, "defaults.yml")):
+            merged.overlay(yamlfile.load(file))
+    return merged
+
+
+def role_files(folder: Folder, role: str, name: str) -> list[Path]:
+    """The operator's first."""
+    return [file for root in folder.search("roles") if (file := root / role / name).is_file()]

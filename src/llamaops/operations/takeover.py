@@ -1,0 +1,43 @@
+"""The part of `deploy` that takes over an adopted, hand-built stack."""
+
+from llamaops.agent.handbuilt import keep, survey
+from llamaops.agent.profile import dotenv
+from llamaops.agent.release import recovery
+from llamaops.agent.release.change import Change
+from llamaops.agent.release.survey import Survey
+from llamaops.agent.resources import converge
+from llamaops.agent.resources.converge import Outcome
+from llamaops.agent.settings import Secrets
+from llamaops.config import plans
+from llamaops.config.inventory import Host
+from llamaops.operations.change import launch
+from llamaops.operations.run import Run
+
+
+class Takeover:
+    def __init__(self, run: Run, node: Host, change: Change, container: str) -> None:
+        self.run, self.node, self.change, self.container = run, node, change, container
+        self.is_due = False
+
+    def survey(self) -> Survey | None:
+        """None once it has been taken over."""
+        settings = plans.node_settings(self.node)
+        found = self.run.on(self.node).call(survey.survey, settings, self.change, self.container)
+        self.is_due = found is not None
+        return found
+
+    def perform(self, secrets: Secrets) -> list[Outcome]:
+        """The toolkit's units come only afterwards, so a failure leaves the hand-built ones."""
+        if not self.is_due:
+            return []
+        agent, offer, purpose = self.run.on(self.node), self.change.offer, str(self.change)
+        model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
+        agent.call(recovery.recover, plans.node_settings(self.node))
+        agent.call(keep.save, self.container, self.node.settings.llama_models_dir, model, purpose)
+        first = agent.call(converge.apply, plans.for_takeover(self.node, secrets), purpose, False)
+        released = launch(self.run, self.node, self.change)
+        return [outcome for outcome in first if outcome.differences] + released.outcomes
+
+    def finish(self) -> None:
+        """Once the toolkit's own units are there."""
+        self.run.on(self.node).call(keep.remove_bridge)
