@@ -21,7 +21,7 @@ STACK = (
     "/usr/local/sbin/llamaops-agent /etc/llamaops /opt/llama/secrets.env /opt/llama/compose.yaml "
     "/opt/llama/.env /opt/llama/configs"
 )
-ROUNDS = 3
+ROUNDS = {"Ansible": 2, "Ansible with Mitogen": 3}  # the slow ones; 7 for the rest
 Command = tuple[Sequence[str | Path], dict[str, str]]
 
 
@@ -81,11 +81,14 @@ def end_control_masters(scratch: Path) -> None:
 
 
 def race(peers: Path, scratch: Path) -> None:
-    floor = timed(["ssh", "-F", layout.SSH_CONFIG, "lxc1004", "true"], ROUNDS)
+    floor = timed(["ssh", "-F", layout.SSH_CONFIG, "lxc1004", "true"], 7)
     print(f"{'ssh HOST true':22}{floor:6.2f} s")
     ours: list[float] = []
     for name, both in commands(peers, scratch).items():
-        seconds = [timed(argv, ROUNDS, os.environ | env, require_no_change) for argv, env in both]
+        seconds = [
+            timed(argv, ROUNDS.get(name, 7), os.environ | env, require_no_change)
+            for argv, env in both
+        ]
         ours = ours or seconds
         cells = (f"{it:6.2f} s ({it / own:4.1f} x)" for it, own in zip(seconds, ours, strict=True))
         print(f"{name:22}{'   '.join(cells)}", flush=True)

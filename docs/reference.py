@@ -6,9 +6,9 @@ from pathlib import Path
 from llamaops.agent.profile.keys import ITSELF, KEYS
 from llamaops.cli import collection
 from llamaops.cli.command import SHARED_HELP
+from llamaops.config import schema
 from llamaops.config.defaults import of_roles
 from llamaops.config.files import SHIPPED, Folder
-from llamaops.config.schema import Settings
 
 PAGE = Path(__file__).with_suffix(".md")
 RESULTS = """\
@@ -80,9 +80,13 @@ def _tasks() -> Iterable[list[str]]:
 
 def _inventory_keys() -> Iterable[list[str]]:
     defaults = of_roles(Folder(SHIPPED / "inventory"))
-    for name, field in Settings.model_fields.items():
+    for name, field in schema.KEYS.items():
         default = defaults.get(name, field.default)
-        yield [_code(name), _code("" if default in (None, ()) else default), str(field.description)]
+        yield [
+            _code(name),
+            _code("" if default in (None, ()) else default),
+            schema.description(name),
+        ]
 
 
 def _profile_keys() -> Iterable[list[str]]:

@@ -78,7 +78,9 @@ def test_an_unreachable_node_hides_no_other(lab, fleet, operator):
 
 def test_ctrl_c_at_a_question_ends_the_roll(lab, fleet, operator):
     started = lab.started()
-    operator.inventory["all"]["vars"]["ansible_ssh_common_args"] = "-F none -o UserKnownHostsFile=none-yet"
+    operator.inventory["all"]["vars"]["ansible_ssh_common_args"] = (
+        "-F none -o UserKnownHostsFile=none-yet"
+    )
     words = ("restart", "--host", "all", "--inventory", operator.save())
     ran = inv_at_terminal(*words, answers={"Trust it?": "\x04"})  # click takes it as it does Ctrl-C
     assert (ran.code, ran.out.count("Trust it?")) == (1, 1)

@@ -14,7 +14,7 @@ import pytest
 
 from llamaops.agent.probe.api import Api
 from llamaops.agent.probe.interview import Interview
-from llamaops.agent.probe.verdict import Evidence
+from llamaops.agent.probe.judge import Evidence
 
 
 @pytest.fixture

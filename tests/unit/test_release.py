@@ -6,7 +6,7 @@ from llamaops.agent.errors import Failure
 from llamaops.agent.profile import reader
 from llamaops.agent.release import cache, stack, toolchain
 from llamaops.agent.release.record import Image
-from llamaops.operations.sync import with_values
+from llamaops.config.profiles import with_values
 
 GIB = 2**30
 

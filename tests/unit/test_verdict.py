@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamaops.agent.probe.gpu import Card, Presence, parse_card
+from llamaops.agent.probe.judge import Evidence, judge
 from llamaops.agent.probe.marking import repeating_tail
 from llamaops.agent.probe.questions import Question, read_answer
-from llamaops.agent.probe.verdict import Evidence, judge
 from llamaops.agent.programs import Ran
 from llamaops.agent.web import Reply
 from tests.support import SAMPLES

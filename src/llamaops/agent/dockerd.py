@@ -1,9 +1,7 @@
 """Reading from Docker's socket. The watchdog does so at every pass, and the CLI would double its cost."""
 
-import http.client
 import json
 import socket
-from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -43,16 +41,19 @@ def _unframed(body: bytes) -> bytes:
 
 
 def _get(path: str) -> tuple[int, bytes]:
+    """In HTTP/1.0 a reply is all that comes until the close. `http.client` takes 20 ms to import."""
     try:
-        with closing(http.client.HTTPConnection("docker")) as connection:
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.settimeout(PATIENCE)
-            connection.sock.connect(SOCKET)
-            connection.request("GET", path)
-            with connection.getresponse() as reply:
-                return reply.status, reply.read(LARGEST)
-    except (OSError, http.client.HTTPException) as error:
-        raise _silence(f"{SOCKET}: {getattr(error, 'strerror', None) or error}") from None
+        with socket.socket(socket.AF_UNIX) as link:
+            link.settimeout(PATIENCE)
+            link.connect(SOCKET)
+            link.sendall(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
+            with link.makefile("rb") as reply:
+                head, _, body = reply.read(LARGEST).partition(b"\r\n\r\n")
+    except OSError as error:
+        raise _silence(f"{SOCKET}: {error.strerror or error}") from None
+    if not (status := head[9:12]).isdigit():
+        raise _silence(f"{SOCKET}: it closed the connection")
+    return int(status), body
 
 
 def _silence(words: str) -> Failure:

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import re
 import socket
 import threading
 from collections.abc import Mapping
@@ -75,16 +74,6 @@ def connection_to(url: str, timeout: float) -> http.client.HTTPConnection:
 def target_of(url: str) -> str:
     parts = urlsplit(url)
     return (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-
-
-def is_url(text: str) -> bool:
-    """Whether `exchange` can use it."""
-    try:
-        parts = urlsplit(text)
-        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        return False
-    return bool(whole and re.fullmatch(r"[!-~]+", text))
 
 
 def part_of(document: Any, *path: str | int) -> Any:

@@ -94,7 +94,7 @@ def deploy(
     fleet.run.expect_deploy(fleet.nodes[0])  # it connects while the rest is imported and rendered
 
     from llamaops.agent.release.change import Request
-    from llamaops.cli import deployment
+    from llamaops.cli import deployment, screen
     from llamaops.cli.terminal import Result
     from llamaops.operations.deploy import Deploy
 
@@ -111,7 +111,7 @@ def deploy(
         return deployment.tell_preview(terminal, node, job(run, node).preview(), with_diff=diff)
 
     def preflight(run: Run, node: Host) -> Result:
-        with terminal.held(discard=True):
+        with screen.held(discard=True):
             job(run, node).clear()
         return Result()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 
 from llamaops.agent.errors import Exit, Failure, Problem, as_failure, refusal
+from llamaops.cli import screen
 from llamaops.cli.command import FORKS
 from llamaops.cli.flags import whole_number
 from llamaops.cli.terminal import Result, Terminal
@@ -119,7 +120,7 @@ class Fleet:
 
         def attempt(node: Host) -> None:
             results[node.name] = INTERRUPTED  # unless it ends
-            with self.terminal.held() if held and len(nodes) > 1 else nullcontext():
+            with screen.held() if held and len(nodes) > 1 else nullcontext():
                 results[node.name] = self._attempt(action, node)
 
         try:

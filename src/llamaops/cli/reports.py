@@ -1,14 +1,16 @@
 """How results read, as lines and as JSON fields."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
-from llamaops.agent.probe.health import Health
 from llamaops.agent.progress import Event, duration
 from llamaops.cli.terminal import Result, Terminal
 
 if TYPE_CHECKING:
+    from llamaops.agent.probe.health import Health
     from llamaops.agent.release.done import Done
     from llamaops.operations.doctor import Diagnosis
 
@@ -46,7 +48,7 @@ def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok"
     return Result(health_fields(health), code, columns=health_columns(health))
 
 
-def tell_done(terminal: Terminal, host: str, done: "Done") -> Result:
+def tell_done(terminal: Terminal, host: str, done: Done) -> Result:
     fields = tell_health(terminal, host, done.health, "verified").fields
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
     fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
@@ -56,7 +58,7 @@ def tell_done(terminal: Terminal, host: str, done: "Done") -> Result:
 
 
 def tell_diagnosis(
-    terminal: Terminal, host: str, found: "Diagnosis", *, before_reboot: bool
+    terminal: Terminal, host: str, found: Diagnosis, *, before_reboot: bool
 ) -> Result:
     findings = found.of("reboot") if before_reboot else found.findings
     faulty = {finding.layer for finding in findings if finding.severity != "advice"}

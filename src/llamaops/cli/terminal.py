@@ -1,21 +1,18 @@
 """The operator's terminal: lines, errors, questions, and the JSON object."""
 
 import json
-import os
 import re
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TextIO, TypeVar
+from typing import Any, TypeVar
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit, Failure, refusal
 from llamaops.agent.progress import Event
+from llamaops.cli import screen
 from llamaops.operations import threads
 
 T = TypeVar("T")
@@ -39,8 +36,6 @@ STYLES = {
     "skipped": "dim",
 }
 DIFF_STYLES = {"+ ": "green", "- ": "red"}
-_turn = threading.RLock()  # at the terminal
-_held = ContextVar[list[tuple[TextIO, str]] | None]("held", default=None)
 
 
 @dataclass(frozen=True)
@@ -68,24 +63,12 @@ class Terminal:
         return time.monotonic() - self._started
 
     def line(self, text: str = "") -> None:
-        _write(self._out, (text, ""))
+        screen.write(self._out, (text, ""))
 
     def heading(self, host: str) -> None:
         """For what is printed without a host's name on each line."""
         if self.has_several:
-            _write(self._out, (f"{host}:", "bold"))
-
-    @contextmanager
-    def held(self, *, discard: bool = False) -> Iterator[None]:
-        """Keep back what this thread prints, and print it in one piece."""
-        outer = _held.set(pieces := list[tuple[TextIO, str]]())
-        try:
-            yield
-        finally:
-            _held.reset(outer)
-            with _turn:
-                for stream, text in () if discard else pieces:
-                    _emit(stream, text)
+            screen.write(self._out, (f"{host}:", "bold"))
 
     def tell(self, host: str, event: Event) -> None:
         if event.status in ("", "log"):  # a bare sign of life, or a line of the server's own
@@ -93,11 +76,13 @@ class Terminal:
                 self.line(event.text)
             return
         name, status = f"{host:<{self.name_width}}  ", f"{event.status:<8} "
-        with self.held():
+        with screen.held():
             style = STYLES.get(event.status, "cyan")
-            _write(self._out, (name, "bold"), (status, style), (event.text, ""))
+            screen.write(self._out, (name, "bold"), (status, style), (event.text, ""))
             for detail in event.details:
-                _write(self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], "")))
+                screen.write(
+                    self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], ""))
+                )
 
     def table_of(self, rows: list[dict[str, str]]) -> None:
         """A column that is empty in every row is left out."""
@@ -109,27 +94,29 @@ class Terminal:
         if self._markdown:
             for row in (headers, ["---"] * len(headers), *rows):
                 cells = (re.sub(r"[\\|<*`]", r"\\\g<0>", " ".join(cell.split())) for cell in row)
-                _write(sys.stdout, (f"| {' | '.join(cells)} |", ""))
-            _write(sys.stdout)
+                screen.write(sys.stdout, (f"| {' | '.join(cells)} |", ""))
+            screen.write(sys.stdout)
             return
         from rich.table import Table
         from rich.text import Text
 
         table = Table(box=None, pad_edge=False)
         for header in headers:
-            table.add_column(Text(_printable(header)), overflow="fold")
+            table.add_column(Text(screen.printable(header)), overflow="fold")
         for row in rows:
-            table.add_row(*(Text(_printable(cell)) for cell in row))
-        lines = _rendered(self._out, table, width=None if self._out.isatty() else 1000).splitlines()
-        _emit(self._out, "".join(f"{line.rstrip()}\n" for line in lines))
+            table.add_row(*(Text(screen.printable(cell)) for cell in row))
+        lines = screen.rendered(
+            self._out, table, width=None if self._out.isatty() else 1000
+        ).splitlines()
+        screen.emit(self._out, "".join(f"{line.rstrip()}\n" for line in lines))
 
     def failed(self, failure: Failure, fields: dict[str, Any] | None = None) -> Result:
-        with self.held():
+        with screen.held():
             for problem in failure.problems:
-                _write(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
+                screen.write(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
                 for detail in problem.details:
-                    _write(sys.stderr, (f"    {detail}", DIFF_STYLES.get(detail[:2], "dim")))
-                _write(sys.stderr, (f"  {problem.hint}", ""))
+                    screen.write(sys.stderr, (f"    {detail}", DIFF_STYLES.get(detail[:2], "dim")))
+                screen.write(sys.stderr, (f"  {problem.hint}", ""))
         errors = {"errors": wire.encode(failure.problems)}
         return Result((fields or {}) | errors, failure.code, str(failure.problems[0]))
 
@@ -178,7 +165,7 @@ class Terminal:
 
         def attempt() -> T | None:
             try:
-                with _turn:
+                with screen.turn:
                     return ask(click)
             except click.Abort:
                 if self.has_several:
@@ -194,37 +181,3 @@ def local_time(time: str) -> str:
 
 def _attended() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
-
-
-def _write(stream: TextIO, *pieces: tuple[str, str]) -> None:
-    """One line of (text, style) pieces; plain when piped or under NO_COLOR."""
-    if not stream.isatty() or os.environ.get("NO_COLOR"):
-        _emit(stream, "".join(_printable(text) for text, _ in pieces).rstrip() + "\n")
-        return
-    from rich.text import Text
-
-    line = Text.assemble(*((_printable(text), style) for text, style in pieces))
-    _emit(stream, _rendered(stream, line, soft_wrap=True))
-
-
-def _rendered(stream: TextIO, what: object, **options: Any) -> str:
-    from rich.console import Console
-
-    console = Console(file=stream, **options)
-    with console.capture() as capture:
-        console.print(what)
-    return capture.get()
-
-
-def _emit(stream: TextIO, text: str) -> None:
-    if (pieces := _held.get()) is not None:
-        pieces.append((stream, text))
-        return
-    with _turn:
-        stream.write(text)
-        stream.flush()
-
-
-def _printable(text: str) -> str:
-    """A host's or a model's text must not drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)

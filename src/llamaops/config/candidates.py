@@ -28,11 +28,8 @@ class Candidate:
     def text(self) -> str:
         """The profile's own file, comments and all, with these settings in place of its own."""
         original = read_text(self.profile.path, profiles.LIMIT_KIB)
-        lines = re.split(r"\r|\n", original.rstrip())
-        replaced = {e.line for e in dotenv.parse(original, "")[0] if e.key.upper() in self.settings}
-        kept = [line for number, line in enumerate(lines, 1) if number not in replaced]
-        chosen = f"\n# Chosen by tune, from {self.profile.name}.\n{dotenv.dumps(self.settings)}"
-        return "\n".join([*kept, chosen])
+        text = profiles.with_values(original, self.profile.values)
+        return f"# {self.profile.name}, tuned: {self}\n{text}"
 
 
 def every(profile: Profile, variations: list[str]) -> list[Candidate]:

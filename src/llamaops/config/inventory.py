@@ -10,6 +10,7 @@ from llamaops.config import defaults, schema
 from llamaops.config.files import Folder, shown, spelled
 from llamaops.config.groups import NODES, PROXMOX, Groups
 from llamaops.config.schema import Settings
+from llamaops.config.values import NAME_FORM
 from llamaops.config.yamlfile import Located
 from llamaops.remote.target import Target
 
@@ -24,14 +25,14 @@ class Host:
     @property
     def variables(self) -> dict[str, Any]:
         """What roles and templates see."""
-        return {**self.written, **dict(self.settings), "inventory_hostname": self.name}
+        return {**self.written, **vars(self.settings), "inventory_hostname": self.name}
 
     @property
     def through_pct(self) -> bool:
         return bool(self.settings.lxc_host and not self.settings.ansible_host)
 
     def by_way_of_pct(self) -> "Host":
-        return replace(self, settings=self.settings.model_copy(update={"ansible_host": None}))
+        return replace(self, settings=replace(self.settings, ansible_host=None))
 
     @property
     def target(self) -> Target:
@@ -96,7 +97,7 @@ def load(path: Path) -> Inventory:
     if not path.exists():
         hint = "Start from inventory/hosts.example.yml, or name another with --inventory."
         raise refusal(shown(path), "there is no such inventory", hint)
-    groups, folder = Groups(path, schema.Settings.model_fields.__contains__), Folder(path.parent)
+    groups, folder = Groups(path, schema.KEYS.__contains__), Folder(path.parent)
     nodes = groups.members(spelled(NODES, groups.names))
     # An inventory that is shared with Ansible may have a `Proxmox` group that is nothing to us.
     has_guests = any(groups.variables(name).get("lxc_host") for name in nodes)
@@ -127,7 +128,7 @@ def load(path: Path) -> Inventory:
 
 
 def _host(name: str, shipped_defaults: Located, given: Located, folder: Folder) -> Host:
-    if not re.fullmatch(schema.NAME, name):
+    if not re.fullmatch(NAME_FORM, name):
         hint = "Write each host out, with its address in ansible_host and its port in ansible_port."
         raise refusal(given.place, f"{name} is not a plain host name", hint)
     written = Located(given.place)

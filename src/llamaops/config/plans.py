@@ -6,16 +6,14 @@ import socket
 from dataclasses import replace
 
 from llamaops.agent import settings, store
-from llamaops.agent.engines.adapters import ENGINES
 from llamaops.agent.errors import refusal
 from llamaops.agent.proxmox import devices, passthrough
 from llamaops.agent.proxmox.host import Facts
 from llamaops.agent.release import stack
-from llamaops.agent.release.change import Change, Offer, Recipe, Request
-from llamaops.agent.release.hub import Hub
+from llamaops.agent.release.change import Change, HubAccess, Offer, Recipe, Request
 from llamaops.agent.release.record import Image
 from llamaops.agent.resources.converge import Plan
-from llamaops.agent.web import is_url
+from llamaops.agent.urls import is_url
 from llamaops.config import extras, profiles, roles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
@@ -61,6 +59,8 @@ def _guarded(node: Host) -> settings.Guarded | None:
     given = node.settings
     if not given.watchdog_engine:
         return None
+    from llamaops.agent.engines.adapters import ENGINES
+
     engine = ENGINES[given.watchdog_engine]
     return settings.Guarded(
         given.watchdog_engine,
@@ -89,12 +89,12 @@ def offer(node: Host) -> Offer:
     )
 
 
-def hub(node: Host | None) -> Hub:
+def hub(node: Host | None) -> HubAccess:
     named = node and node.settings.llama_hf_endpoint
     endpoint = named or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
     if not is_url(endpoint):
         raise refusal("HF_ENDPOINT", "is not an http or https address", "Mend it, or unset it.")
-    return Hub(endpoint.rstrip("/"), secrets.hub_token(node))
+    return HubAccess(endpoint.rstrip("/"), secrets.hub_token(node))
 
 
 def change(node: Host, request: Request) -> Change:

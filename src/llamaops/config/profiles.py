@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
-from llamaops.agent.profile import reader
+from llamaops.agent.profile import dotenv, reader
 from llamaops.agent.profile.command import Dialect, arguments, derive
+from llamaops.agent.profile.keys import KEYS
 from llamaops.config.files import Folder, read_text, shown, spelled, typed
 from llamaops.config.templates import Templates
 
@@ -53,6 +54,26 @@ def named(folder: Folder, name: str, place: str = "") -> Profile:
 def named_or_at(folder: Folder, name: str) -> Profile:
     is_file = name not in folder.profiles() and (Path(name).is_file() or "/" in name)
     return read(typed(name)) if is_file else named(folder, name)
+
+
+def with_values(text: str, values: dict[str, str]) -> str:
+    """Give a profile these values, and keep its comments and the lines that are right already."""
+    before = (
+        reader.read(text, "")
+        if text
+        else {k: key.default for k, key in KEYS.items() if key.default}
+    )
+    changed = [key for key in {**before, **values} if before.get(key) != values.get(key)]
+    lines: list[str | None] = list(text.splitlines())
+    written = dotenv.parse(text, "")[0]
+    for key in changed:
+        line = f"{key}={dotenv.quote(values[key])}" if key in values else None
+        places = [entry.line - 1 for entry in written if entry.key.upper() == key]
+        for index in places:
+            note = re.search(r"\s+#[^'\"]*$", lines[index] or "")
+            lines[index] = line and line + (note[0] if note else "")
+        lines += [] if places else [line]
+    return "".join(f"{line}\n" for line in lines if line is not None)
 
 
 def require_usable_name(name: str, place: str) -> None:

@@ -17,10 +17,8 @@ TOOLKIT_KEY = "/usr/share/keyrings/nvidia-container-toolkit.asc"
 
 
 def for_driver(host: Host, found: driver.Facts, course: driver.Course) -> Plan:
-    if found.is_proxmox:
-        headers = ["proxmox-default-headers", f"proxmox-headers-{found.kernel}"]
-    else:
-        headers = ["linux-headers-amd64", f"linux-headers-{found.kernel}"]
+    latest = "proxmox-default-headers" if found.is_proxmox else "linux-headers-amd64"
+    headers = [latest, found.headers_for(found.kernel)]
     decided = {
         "build_packages": [*headers, "dkms", "build-essential", "curl"] if course.install else [],
         "block_nouveau": bool(course.install) or found.nouveau,

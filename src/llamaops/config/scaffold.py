@@ -11,7 +11,7 @@ import yaml
 from llamaops.agent.handbuilt.reading import Profile
 from llamaops.agent.profile import dotenv
 from llamaops.agent.profile.keys import KEYS
-from llamaops.config.schema import Settings
+from llamaops.config import schema
 
 TASKS = "from llamaops.cli import namespace  # noqa: F401\n"
 IGNORED = "inventory/secrets/\n.venv/\n__pycache__/\n*.bak\n"
@@ -62,9 +62,12 @@ def api_key(inventory_folder: Path, node: str, key: str) -> tuple[list[NewFile],
 
 
 def editor_schema() -> str:
-    variables = Settings.model_json_schema()
+    from pydantic.json_schema import GenerateJsonSchema
+
+    variables = GenerateJsonSchema().generate(schema.SCHEMA)
     variables.pop("required")
     for name, key in variables["properties"].items():
+        key["description"] = schema.description(name)
         if name.endswith(("_command", "_args", "_models")):  # one line of words will do too
             variables["properties"][name] = {
                 "type": ["array", "string"],
@@ -83,13 +86,13 @@ def editor_schema() -> str:
         },
         "additionalProperties": False,
     }
-    schema = {
+    whole = {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "type": "object",
         "additionalProperties": {"$ref": "#/$defs/group"},
         "$defs": {"group": group, "variables": variables},
     }
-    return json.dumps(schema, indent=1) + "\n"
+    return json.dumps(whole, indent=1) + "\n"
 
 
 def adopted_profile(profile: Profile, source: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.settings import Secrets
-from llamaops.agent.web import is_url
+from llamaops.agent.urls import is_url
 from llamaops.config.inventory import Host
 
 _asking = threading.Lock()

@@ -14,7 +14,8 @@ from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.probe.api import QUICK, Api
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.interview import Interview
-from llamaops.agent.probe.verdict import Evidence, Verdict
+from llamaops.agent.probe.judge import Evidence
+from llamaops.agent.probe.verdict import Verdict
 from llamaops.agent.web import items, number
 from llamaops.config.files import read_text
 

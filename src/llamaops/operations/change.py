@@ -10,7 +10,7 @@ from llamaops.agent.release import runner
 from llamaops.agent.release.change import Change, Request
 from llamaops.agent.release.done import Done
 from llamaops.agent.release.record import Image
-from llamaops.config import plans, profiles, schema
+from llamaops.config import plans, profiles, values
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 from llamaops.remote import program
@@ -63,7 +63,9 @@ def wanted_image(ref: str | None, name: str | None) -> Image:
         raise refusal(
             "upgrade", "needs one of --ref and --image", "For example: upgrade --ref b9222"
         )
-    flag, value, form = ("--ref", ref, schema.REF) if ref else ("--image", name, schema.IMAGE)
+    flag, value, form = (
+        ("--ref", ref, values.REF_FORM) if ref else ("--image", name, values.IMAGE_FORM)
+    )
     if not re.fullmatch(form, value or ""):
         raise refusal(
             flag, f"cannot be {value}", "Give a ref such as b9222, or an image such as name:tag."

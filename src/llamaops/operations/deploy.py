@@ -3,12 +3,13 @@
 What only a change needs is imported when one is made: most deploys change nothing.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from llamaops.agent import lock, systemd
 from llamaops.agent.errors import Exit, Failure, Problem
-from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
 from llamaops.agent.release.change import Request
@@ -22,6 +23,7 @@ from llamaops.operations import threads
 from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
+    from llamaops.agent.probe.health import Health
     from llamaops.operations.takeover import Takeover
 
 
@@ -60,18 +62,16 @@ class Deploy:
                 self.driver_here = self.driver_plan
             self._preview_node(found)
             return found
-        facts, agent = self._facts(host), self.run.on(host)
-        for major in passthrough.plan(facts.config, facts.devices).unused_majors:
-            text = f"the container is allowed major {major}, which the GPU does not use"
-            self.run.say(host, "note", text)
-        both = self.driver_plan + plans.for_passthrough(self.node, facts)
-        checking = threads.start(lambda: agent.call(converge.check, both))
+        self.run.on(host)  # on this thread, since it may ask for a password
+        facts = threads.start(lambda: self._facts(host))
+        checking = threads.start(lambda: self._preview_host(host, facts.result()))
         try:
-            if facts.guest_running:
+            if self.run.is_on(self.node) or facts.result().guest_running:
                 self._preview_node(found)
+            else:
+                found.skipped = "it is stopped"
         finally:  # the host comes first, and so does its refusal
             found.outcomes = {host.name: checking.result(), **found.outcomes}
-        found.skipped = "" if facts.guest_running else "it is stopped"
         return found
 
     def clear(self) -> Deployed:
@@ -107,6 +107,13 @@ class Deploy:
 
     def _survey(self) -> Survey:
         return self.run.on(self.node).call(survey, plans.node_settings(self.node), self.change)
+
+    def _preview_host(self, host: Host, facts: proxmox.Facts) -> list[Outcome]:
+        for major in passthrough.plan(facts.config, facts.devices).unused_majors:
+            text = f"the container is allowed major {major}, which the GPU does not use"
+            self.run.say(host, "note", text)
+        both = self.driver_plan + plans.for_passthrough(self.node, facts)
+        return self.run.on(host).call(converge.check, both)
 
     def _preview_node(self, found: Deployed) -> None:
         agent, plan, takeover = self.run.on(self.node), self.plan, None

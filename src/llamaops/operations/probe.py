@@ -11,9 +11,9 @@ from llamaops.agent.errors import refusal
 from llamaops.agent.probe.api import QUICK, Api
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.interview import Interview
-from llamaops.agent.probe.verdict import Evidence
+from llamaops.agent.probe.judge import Evidence
 from llamaops.agent.settings import ProbeStyle
-from llamaops.agent.web import is_url
+from llamaops.agent.urls import is_url
 
 
 def api_at(url: str) -> Api:

@@ -45,9 +45,11 @@ class Run:
         with self._opening[host.name]:
             return self._session(host, self.operator)
 
+    def is_on(self, host: Host) -> bool:
+        return host.name in self._sessions
+
     def expect_deploy(self, node: Host) -> None:
         """Start the agents in the background, unless that takes a question to the operator."""
-        importlib.import_module("llamaops.remote.session")  # first, since all else waits for it
 
         def start(host: Host, *modules: str) -> None:
             with self._opening[host.name]:
@@ -57,10 +59,11 @@ class Run:
         threads.start(partial(start, node, "release.survey"))
         if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
             threads.start(partial(start, host, "resources.converge", "proxmox.host"))
+        importlib.import_module(
+            "llamaops.remote.session"
+        )  # before all else, since they wait for it
 
     def _session(self, host: Host, prompts: Prompts) -> "Session":
-        from llamaops.remote.session import Session
-
         if host.name not in self._sessions:
             entry = (host.through_pct and self.inventory.host_of(host)) or host
             interpreter = host.settings.ansible_python_interpreter
@@ -68,18 +71,21 @@ class Run:
             if entry is not host:
                 python = ["pct", "exec", str(host.settings.lxc_vmid), "--", *python]
             link, tell = self._connection(entry, prompts), partial(self.operator.tell, host.name)
+            from llamaops.remote.session import Session
+
             self._sessions[host.name] = Session(host.name, link, python, prompts, tell)
         return self._sessions[host.name]
 
     def _connection(self, host: Host, prompts: Prompts) -> "fabric.Connection":
-        from llamaops.remote.connection import NoAnswer, connect
-
         with self._opening[host.name]:
             if silence := self._unanswered.get(host.name):
                 raise silence
             if host.name not in self._connections:
+                route = resolve(host.target)
+                from llamaops.remote.connection import NoAnswer, connect
+
                 try:
-                    self._connections[host.name] = connect(host.name, resolve(host.target), prompts)
+                    self._connections[host.name] = connect(host.name, route, prompts)
                 except NoAnswer as silence:
                     self._unanswered[host.name] = silence
                     raise

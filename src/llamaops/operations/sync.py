@@ -8,8 +8,7 @@ from pathlib import Path
 from llamaops.agent import pull as node_side
 from llamaops.agent import settings, store
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
-from llamaops.agent.profile import dotenv, reader
-from llamaops.agent.profile.keys import KEYS
+from llamaops.agent.profile import reader
 from llamaops.agent.pull import Copy, Holdings
 from llamaops.agent.release import stack
 from llamaops.agent.release.change import Offer
@@ -110,32 +109,12 @@ def _profile_updates(node: Host, offer: Offer, held: Holdings) -> list[Update]:
                 place, f"and {copy.path} were edited differently", "Make them agree on the node."
             )
         source = node.folder.profiles().get(name)
-        text = with_values(
+        text = profiles.with_values(
             files.read_text(source, profiles.LIMIT_KIB) if source else "",
             reader.read(copy.text, place),
         )
         updates[name] = Update(node.folder.inventory / f"profiles/{name}.env", text, copy, conflict)
     return list(updates.values())
-
-
-def with_values(text: str, values: dict[str, str]) -> str:
-    """Give a profile these values, and keep its comments and the lines that are right already."""
-    before = (
-        reader.read(text, "")
-        if text
-        else {k: key.default for k, key in KEYS.items() if key.default}
-    )
-    changed = [key for key in {**before, **values} if before.get(key) != values.get(key)]
-    lines: list[str | None] = list(text.splitlines())
-    written = dotenv.parse(text, "")[0]
-    for key in changed:
-        line = f"{key}={dotenv.quote(values[key])}" if key in values else None
-        places = [entry.line - 1 for entry in written if entry.key.upper() == key]
-        for index in places:
-            note = re.search(r"\s+#[^'\"]*$", lines[index] or "")
-            lines[index] = line and line + (note[0] if note else "")
-        lines += [] if places else [line]
-    return "".join(f"{line}\n" for line in lines if line is not None)
 
 
 def _extra_updates(node: Host, held: Holdings) -> list[Update]:

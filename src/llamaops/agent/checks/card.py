@@ -75,9 +75,8 @@ def _host_libraries(_: Subject) -> Link:
 
 
 def _build_for(kernel: str, found: driver.Facts) -> str:
-    headers = f"{'proxmox' if found.is_proxmox else 'linux'}-headers-{kernel}"
     return (
-        f"Run `apt install {headers} && dkms autoinstall -k {kernel}`. "
+        f"Run `apt install {found.headers_for(kernel)} && dkms autoinstall -k {kernel}`. "
         "If that does not build, this kernel needs a later driver."
     )
 

@@ -8,8 +8,8 @@ from ..errors import Failure
 from ..probe import gpu
 from ..probe.api import Api
 from ..probe.health import Health
+from ..probe.judge import Evidence
 from ..probe.questions import Answer, Question
-from ..probe.verdict import Evidence
 from ..settings import Guarded, Node
 from ..web import Reply
 from .adapters import ENGINES

@@ -2,8 +2,8 @@
 
 from ..probe.api import QUICK
 from ..probe.interview import Interview
+from ..probe.judge import Evidence
 from ..probe.questions import Answer, Question
-from ..probe.verdict import Evidence
 from ..settings import ProbeStyle
 from ..web import Reply
 from .adapters import Engine, Loaded, same_model

@@ -9,6 +9,7 @@ from ..errors import refusal
 from ..probe import gpu
 from ..profile.types import is_path
 from ..release import cache, models
+from ..release.change import HubAccess
 from ..release.hub import Hub
 from ..release.models import Wanted
 from ..settings import Node
@@ -17,10 +18,10 @@ from .forecast import Forecast, Room, forecast
 from .parts import MIB
 
 
-def on_node(node: Node, values: dict[str, str], hub: Hub, given: Room) -> Forecast:
+def on_node(node: Node, values: dict[str, str], access: HubAccess, given: Room) -> Forecast:
     """What `given` leaves out is what the node would have free with its present server gone."""
     folder, free = Path(node.models_dir), room(gpu.read_card(node.devices))
-    wanted = models.locate(folder, values, hub)
+    wanted = models.locate(folder, values, hub := Hub(access))
     return of_wanted(
         folder, wanted, values, hub, Room(given.vram or free.vram, given.ram or free.ram)
     )
@@ -39,11 +40,11 @@ def of_wanted(
         return forecast(_joined(headers), values, room, extra)
 
 
-def of_hub(values: dict[str, str], hub: Hub, room: Room) -> Forecast:
+def of_hub(values: dict[str, str], access: HubAccess, room: Room) -> Forecast:
     if is_path(name := values["MODEL"]):
         raise refusal(f"MODEL={name}", "is a file of the node", "Name a copy of it with --file.")
     with _refusing(name):
-        wanted = models.on_hub(Path(), name, hub)
+        wanted = models.on_hub(Path(), name, hub := Hub(access))
         return forecast(_joined(_from_hub(wanted, hub)), values, room)
 
 

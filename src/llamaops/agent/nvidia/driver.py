@@ -31,6 +31,9 @@ class Facts:
     has_persistence: bool  # by other means than our unit
     can_persist: bool
 
+    def headers_for(self, kernel: str) -> str:
+        return f"{'proxmox' if self.is_proxmox else 'linux'}-headers-{kernel}"
+
 
 @dataclass(frozen=True)
 class Course:

@@ -14,8 +14,8 @@ from . import gpu, log, rivals
 from .api import QUICK, Api
 from .health import Health
 from .interview import Interview
+from .judge import Evidence
 from .questions import SHORT_ANSWER, Answer
-from .verdict import Evidence
 
 PATIENCE = 10  # seconds for a short request, such as a probe, to end
 DEFAULT_BATCH = 2048  # llama-server's

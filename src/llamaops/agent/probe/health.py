@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from ..web import excerpt
 from .advice import next_step
+from .judge import Evidence, judge
 from .marking import is_right
 from .questions import PREAMBLE
-from .verdict import Evidence, Verdict, judge
+from .verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from ..settings import ProbeStyle
 from ..system import polling
 from ..web import Reply
 from .api import QUICK, Api, Workload
+from .judge import Evidence, judge
 from .marking import is_right, is_unfinished, is_wrong
 from .questions import SHORT_ANSWER, THINKING_ANSWER, Answer, Question, ask, essay, questions
-from .verdict import Evidence, Verdict, judge
+from .verdict import Verdict
 
 
 class Interview:

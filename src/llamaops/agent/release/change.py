@@ -1,14 +1,19 @@
 """What the operator asks of the release transaction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from .hub import Hub
 from .record import Image
 
 Action = Literal[
     "deploy", "switch-profile", "upgrade", "rebuild", "restart", "start", "rollback", "tune"
 ]
+
+
+@dataclass(frozen=True)
+class HubAccess:
+    endpoint: str
+    token: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Change:
     request: Request
     who: str
     offer: Offer
-    hub: Hub
+    hub: HubAccess
     recipe: Recipe
 
     def __str__(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .. import server
+from ..errors import Exit, Failure, Problem
 from ..probe.examination import Examination
 from ..probe.health import Health
 from ..probe.questions import PREAMBLE
@@ -50,6 +51,21 @@ def verify(
             break
     examination.remember()
     return health
+
+
+def passed(name: str, health: Health) -> Health:
+    if health.verdict.name != "ok":
+        raise Failure(Exit.UNHEALTHY, rejection(name, health))
+    return health
+
+
+def rejection(name: str, health: Health) -> Problem:
+    container = server.inspect()
+    hint = "Those are the server's last lines. Mend the profile or the image, and try again."
+    if health.verdict.name == "slow":
+        hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
+    cause = f"failed the gate as {health.verdict.name}: {health.verdict.reason}"
+    return Problem(name, cause, hint, container.last_lines() if container else ())
 
 
 def _time(examination: Examination) -> Health:

@@ -8,8 +8,9 @@ import os
 import re
 import time
 import urllib.error
+import urllib.request
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
@@ -17,6 +18,7 @@ from urllib.parse import quote
 from ..errors import Failure, Unfit, refusal
 from ..progress import Reminder, report, size
 from ..system import sync_folder
+from .change import HubAccess
 
 SILENCE = 60  # seconds without a byte that end an attempt
 ATTEMPTS = 4  # in a row that bring no new byte
@@ -32,10 +34,9 @@ class Blob:
     sha256: str
 
 
-@dataclass(frozen=True)
 class Hub:
-    endpoint: str
-    token: str = field(default="", repr=False)
+    def __init__(self, access: HubAccess) -> None:
+        self.endpoint, self._token = access.endpoint, access.token
 
     def listing(self, repository: str) -> tuple[str, dict[str, Blob]]:
         """The commit that `main` is now, and its large files by path."""
@@ -142,11 +143,9 @@ class Hub:
             return json.loads(response.read(2**25)), following[1] if following and ours else None
 
     def _open(self, url: str, headers: dict[str, str]) -> Any:
-        import urllib.request  # slow to import, and every deploy imports this module
-
         request = urllib.request.Request(url, headers={"User-Agent": "llamaops", **headers})
-        if self.token:  # for the hub alone, not for the storage that it redirects to
-            request.add_unredirected_header("Authorization", f"Bearer {self.token}")
+        if self._token:  # for the hub alone, not for the storage that it redirects to
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         return urllib.request.urlopen(request, timeout=SILENCE)
 
 

@@ -19,6 +19,7 @@ from ..store import RUNTIME
 from ..system import read_text
 from . import images, models, stack
 from .change import Change
+from .hub import Hub
 from .models import Wanted
 from .record import Release
 
@@ -34,12 +35,12 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
     card = gpu.read_card(node.devices) or gpu.Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
-    wanted = models.locate(folder, release.values, change.hub, release.model)
+    wanted = models.locate(folder, release.values, Hub(change.hub), release.model)
     _check_disk(node, change, release, wanted)
     _check_port(release, old)
     _check_memory(folder, change, release, wanted, card)
 
-    release = replace(release, model=models.fetch(folder, wanted, change.hub))
+    release = replace(release, model=models.fetch(folder, wanted, Hub(change.hub)))
     image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
     if image != release.image:
         release = replace(release, image=image, compose=stack.compose_file(release.template, image))
@@ -92,7 +93,7 @@ def _check_memory(
         cause = f"needs {size(off_the_card)} of RAM or more; {free}"
         raise Unfit(release.profile, cause, "Give the guest more memory, or use a smaller quant.")
     try:
-        for text, remedy in fit.of_wanted(folder, wanted, values, change.hub, room).warnings(
+        for text, remedy in fit.of_wanted(folder, wanted, values, Hub(change.hub), room).warnings(
             spare=0
         ):
             report("note", f"{release.profile}: {text}", (remedy,))

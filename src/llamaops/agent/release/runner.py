@@ -23,6 +23,7 @@ from ..systemd import is_stopping, unit_state
 from . import gate, record, recovery
 from .change import Change
 from .done import Done
+from .giveback import GiveBack, release_zero
 from .transaction import Transaction
 from .tryout import Tryout
 
@@ -94,8 +95,7 @@ def main(name: str) -> None:
             recovery.BEGAN_FROM.unlink(missing_ok=True)
             write_text(LATEST, name)
             _forget_old_changes()
-            kind = Tryout if change.request.action == "tune" else Transaction
-            ending = Line(done=kind(settings.installed(), change).perform())
+            ending = Line(done=_transaction(settings.installed(), change).perform())
     except Exception as error:
         failure = as_failure(error)
         ending = Line(code=failure.code, problems=failure.problems)
@@ -112,6 +112,12 @@ def after(name: str) -> None:
         _append(name, _death(Exit.REFUSED, "The server is untouched. Run it again."))
     else:
         _append(name, _settle(settings.installed(), int(began_from)))
+
+
+def _transaction(node: settings.Node, change: Change) -> Transaction:
+    if hand_built := release_zero(change.request):
+        return GiveBack(node, change, hand_built)
+    return (Tryout if change.request.action == "tune" else Transaction)(node, change)
 
 
 def _settle(node: settings.Node, began_from: int) -> Line:

@@ -39,6 +39,9 @@ class Transaction:
 
     def perform(self) -> Done:
         try:
+            disk.make_room()
+            if record.PENDING.exists():
+                recovery.recover(self.node)
             done = self._attempt()
         except (Exception, KeyboardInterrupt) as error:
             see_it_through()
@@ -59,11 +62,6 @@ class Transaction:
             self._record("ok", done)
 
     def _attempt(self) -> Done:
-        disk.make_room()
-        if record.PENDING.exists():
-            recovery.recover(self.node)
-        if hand_built := self._release_zero():
-            return self._give_back(hand_built)
         files = edits.on_disk(self.node)
         self.candidate = draft(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
@@ -148,36 +146,12 @@ class Transaction:
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
-            health = _passed(candidate.profile, self._verify(candidate))
+            health = gate.passed(candidate.profile, self._verify(candidate))
             if self.contest:
                 self.shifts = tuple(self.contest.judge(candidate, self._baselines(candidate)[0]))
             committed = self._commit(candidate, health)
         recovery.end()
         return committed
-
-    def _release_zero(self) -> keep.Saved | None:
-        """The hand-built stack, if that is what a rollback goes to."""
-        wanted, kept = self.request.release, record.kept()
-        is_next = kept and (wanted == 0 or (wanted is None and len(kept) == 1))
-        return keep.saved() if self.request.action == "rollback" and is_next else None
-
-    def _give_back(self, hand_built: keep.Saved) -> Done:
-        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
-            self._drain()
-            edits.back_up(self.node, record.current())
-            with self._server_away():
-                report("starting", f"release 0, {HAND_BUILT}")
-                keep.start_again(hand_built, self.node)
-                self._await_load()
-                _passed(HAND_BUILT, gate.verify(self.node, {}))
-                see_it_through()
-                keep.retire_releases(hand_built)
-            keep.give_back(hand_built, self.node)
-            recovery.end()
-            health = gate.verify(self.node, {})  # systemd has reloaded since
-        if not health.verdict.healthy:
-            raise Failure(Exit.UNHEALTHY, _rejection(HAND_BUILT, health))
-        return Done(0, hand_built.stack.image_name, health, self.downtime, [])
 
     def _start(self, candidate: Release) -> None:
         report("starting", f"{candidate.profile} on {candidate.image}")
@@ -265,18 +239,3 @@ def _explained(error: Exception | KeyboardInterrupt) -> Failure:
             Exit.REFUSED, Problem("", "the change was cancelled", "Its downloads are kept.")
         )
     return as_failure(error)
-
-
-def _passed(name: str, health: Health) -> Health:
-    if health.verdict.name != "ok":
-        raise Failure(Exit.UNHEALTHY, _rejection(name, health))
-    return health
-
-
-def _rejection(name: str, health: Health) -> Problem:
-    container = server.inspect()
-    hint = "Those are the server's last lines. Mend the profile or the image, and try again."
-    if health.verdict.name == "slow":
-        hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
-    cause = f"failed the gate as {health.verdict.name}: {health.verdict.reason}"
-    return Problem(name, cause, hint, container.last_lines() if container else ())

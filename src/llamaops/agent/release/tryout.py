@@ -1,13 +1,13 @@
 """A trial of the release transaction: the candidate is gated and timed, and then put away again."""
 
-from .. import disk, lock, server
+from .. import lock, server
 from ..bench import trials
 from ..bench.levels import Wish
 from ..bench.node import OwnServer
 from ..bench.trials import Trial
 from ..errors import Unfit, refusal
 from ..probe.verdict import Verdict
-from . import edits, gate, preflight, record, recovery, stack
+from . import edits, gate, preflight, record, stack
 from .done import Done
 from .draft import draft
 from .record import Release
@@ -18,8 +18,6 @@ WISH = Wish(cases=("short",), runs=5, fill=True)
 
 class Tryout(Transaction):
     def _attempt(self) -> Done:
-        disk.make_room()
-        recovery.recover(self.node)
         files, first, trial = edits.on_disk(self.node), self._first(), None
         self.candidate = draft(self.node, self.change)
         try:

@@ -1,0 +1,123 @@
+"""The one function that names a server's state. Pure: it sees evidence, and nothing else."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..web import excerpt
+from .gpu import IDLE_CARD_MIB, Card, Presence
+from .marking import is_right, is_wrong, spoilage
+from .questions import Answer
+from .verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What has been seen so far. None, or empty, is what nobody has looked at or could see."""
+
+    process: Literal["running", "exited", "stopped"] | None = None
+    service: Literal["closed", "loading", "silent", "unauthorized", "asleep", "ready"] | None = None
+    activity: Literal["idle", "advancing", "stalled"] | None = None
+    detail: str = ""  # the last of the three above, in words
+    card: Card | None = None
+    presence: Presence | None = None
+    answers: tuple[Answer, ...] = ()
+    speeds: tuple[float, ...] = ()  # of warm answers
+    floor: float = 0
+    rival: str = ""  # another user of the card or the CPU, in words
+    obstacle: str = ""  # what keeps the evidence from being gathered, in words
+    checks_gpu: bool = True  # not of a bare URL, nor where the operator has waived it
+    checks_speed: bool = True  # only a deployed server has a baseline
+
+
+def judge(evidence: Evidence) -> Verdict:
+    """The lowest layer that is broken gives the name. Missing evidence is never healthy."""
+    return (
+        _below_the_api(evidence)
+        or _at_the_api(evidence)
+        or _off_the_card(evidence)
+        or _by_answers(evidence)
+        or _by_speed(evidence)
+    )
+
+
+def _below_the_api(evidence: Evidence) -> Verdict | None:
+    if evidence.process == "stopped":
+        return Verdict("stopped", evidence.detail)
+    if evidence.card and evidence.card.fault:
+        return Verdict("gpu-lost", evidence.card.fault)
+    if evidence.obstacle:
+        return Verdict("unknown", evidence.obstacle)
+    if evidence.process == "exited":
+        return Verdict("down", evidence.detail)
+    return None
+
+
+def _at_the_api(evidence: Evidence) -> Verdict | None:
+    service, activity = evidence.service, evidence.activity
+    if service == "unauthorized":
+        return Verdict("unauthorized", "the server refuses the API key")
+    if service == "asleep":
+        return Verdict("asleep", "the model sleeps, and was not woken")
+    if service == "closed" and activity != "advancing":
+        return Verdict("down", evidence.detail)
+    if activity == "stalled":
+        return Verdict("wedged", evidence.detail)
+    if service in ("closed", "loading", "silent"):
+        return Verdict("loading", "the model is loading")
+    return None
+
+
+def _off_the_card(evidence: Evidence) -> Verdict | None:
+    card, presence = evidence.card, evidence.presence
+    if not card or not presence:
+        return None
+    if presence.admission:
+        return Verdict(
+            "cpu-fallback", f"the card works, and the server says {excerpt(presence.admission)}"
+        )
+    if presence.vram:
+        return None
+    if card.used is not None and card.used < IDLE_CARD_MIB:
+        return Verdict("cpu-fallback", f"the card works, and has only {card.used} MiB in use")
+    if not presence.holds_nodes:  # the VRAM in use is another guest's
+        return Verdict("cpu-fallback", "the card works, and the server does not have it open")
+    return None
+
+
+def _by_answers(evidence: Evidence) -> Verdict | None:
+    answers = evidence.answers
+    for answer in answers:
+        if reason := spoilage(answer):
+            return Verdict("garbage", reason)
+    quiz = [answer for answer in answers if answer.question.expected]
+    if len(quiz) >= 2 and all(map(is_wrong, quiz[-2:])):
+        said = (
+            excerpt(quiz[-1].content or quiz[-1].reasoning) if quiz[-1].finish else quiz[-1].reply
+        )
+        return Verdict(
+            "garbage", f"two wrong answers; where {quiz[-1].question.expected} was due: {said}"
+        )
+    if evidence.activity == "advancing":
+        return Verdict("busy", "a request is advancing")
+    if not quiz:
+        return Verdict("unknown", "the model was not asked")
+    if not is_right(quiz[-1]):
+        why = "it did not come to an answer" if quiz[-1].finish else quiz[-1].reply
+        queue = "; it may be at work on a long request" * (quiz[-1].reply.trouble == "timeout")
+        return Verdict("unknown", f"no answer to judge: {why}{queue}")
+    return None
+
+
+def _by_speed(evidence: Evidence) -> Verdict:
+    speeds, floor = evidence.speeds, evidence.floor
+    if evidence.checks_gpu and not (evidence.card and evidence.presence):
+        return Verdict("unknown", "a right answer, but nvidia-smi does not respond")
+    if not evidence.checks_speed:
+        return Verdict("ok", "a right answer" + ", on the GPU" * evidence.checks_gpu)
+    if len(speeds) >= 2 and max(speeds[-2:]) < floor:
+        measured = " and ".join(f"{speed:.1f}" for speed in speeds[-2:])
+        rival = evidence.rival and f", while {evidence.rival}"
+        return Verdict("slow", f"{measured} tok/s, under the floor of {floor:.1f}{rival}")
+    if not speeds or speeds[-1] < floor:
+        return Verdict("unknown", "a right answer, but its speed could not be measured")
+    return Verdict("ok", "a right answer, on the GPU, at speed")

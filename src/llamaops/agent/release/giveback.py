@@ -1,0 +1,42 @@
+"""A rollback to release 0: the node goes back to the stack that was built by hand."""
+
+from .. import lock
+from ..errors import Exit, Failure
+from ..handbuilt import keep
+from ..progress import report
+from ..settings import Node
+from . import edits, gate, record, recovery
+from .change import Change, Request
+from .done import Done
+from .transaction import HAND_BUILT, Transaction, see_it_through
+
+
+def release_zero(request: Request) -> keep.Saved | None:
+    """The hand-built stack, if that is what a rollback goes to."""
+    wanted, kept = request.release, record.kept()
+    is_next = kept and (wanted == 0 or (wanted is None and len(kept) == 1))
+    return keep.saved() if request.action == "rollback" and is_next else None
+
+
+class GiveBack(Transaction):
+    def __init__(self, node: Node, change: Change, hand_built: keep.Saved) -> None:
+        super().__init__(node, change)
+        self.hand_built = hand_built
+
+    def _attempt(self) -> Done:
+        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
+            self._drain()
+            edits.back_up(self.node, record.current())
+            with self._server_away():
+                report("starting", f"release 0, {HAND_BUILT}")
+                keep.start_again(self.hand_built, self.node)
+                self._await_load()
+                gate.passed(HAND_BUILT, gate.verify(self.node, {}))
+                see_it_through()
+                keep.retire_releases(self.hand_built)
+            keep.give_back(self.hand_built, self.node)
+            recovery.end()
+            health = gate.verify(self.node, {})  # systemd has reloaded since
+        if not health.verdict.healthy:
+            raise Failure(Exit.UNHEALTHY, gate.rejection(HAND_BUILT, health))
+        return Done(0, self.hand_built.stack.image_name, health, self.downtime, [])
