@@ -154,6 +154,12 @@ def test_a_server_with_no_timings_is_timed_by_the_client(serve):
     )
 
 
+def test_one_loop_by_a_sound_model_is_made_again(serve):
+    streams = iter([[event("[]")] * 128, essay()])
+    found = bench_of(serve, lambda: itertools.chain(next(streams), [event(None, "length")]))
+    assert (found.trouble, found.requests, found.tokens) == ("", 1, 20)
+
+
 @pytest.mark.parametrize(
     ("stream", "said"),
     [

@@ -13,20 +13,9 @@ from llamaops.config import inventory, profiles
 from llamaops.config.files import Folder
 from llamaops.config.groups import Groups
 from tests.support import write
-from tests.unit.test_inventory import load, problems
+from tests.unit.test_inventory import BASE, load, problems
 
-CLEAN = """\
-proxmox:
-  hosts:
-    pve: {ansible_host: 127.0.0.1}
-llama_nodes:
-  hosts:
-    one:
-      lxc_host: pve
-      lxc_vmid: 1004
-      llama_probe: exact-ok
-      watchdog_observe_only: true
-"""
+CLEAN = BASE + "      llama_probe: exact-ok\n      watchdog_observe_only: true\n"
 FORMS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),

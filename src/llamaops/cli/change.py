@@ -91,7 +91,8 @@ def deploy(
     from llamaops.cli.fleet import Fleet
 
     fleet = Fleet(terminal, inventory, host, any_engine=True)
-    fleet.run.expect_deploy(fleet.nodes[0])  # it connects while the rest is imported and rendered
+    if len(fleet.nodes) == 1:
+        fleet.run.expect_deploy(fleet.nodes[0])  # it connects while the rest is imported
 
     from llamaops.agent.release.change import Request
     from llamaops.cli import deployment, screen

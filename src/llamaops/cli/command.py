@@ -81,7 +81,6 @@ def _start_quickly() -> None:
     """Importing is most of a short command's time."""
     sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)  # Invoke has turned that off
     gc.set_threshold(100_000)  # importing makes many objects, and no garbage
-    sys.setswitchinterval(0.0005)  # or an SSH handshake waits behind an import at every packet
     atexit.register(gc.freeze)  # so that Python ends without sweeping them
 
 

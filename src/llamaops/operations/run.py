@@ -1,6 +1,7 @@
 """What one command works with: the inventory, the operator, and a session on each host."""
 
 import importlib
+import sys
 import threading
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
@@ -56,6 +57,7 @@ class Run:
                 session = self._session(host, Unattended())
                 session.preload(tuple(f"llamaops.agent.{name}" for name in modules))
 
+        sys.setswitchinterval(0.0005)  # or a handshake waits behind an import at every packet
         threads.start(partial(start, node, "release.survey"))
         if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
             threads.start(partial(start, host, "resources.converge", "proxmox.host"))

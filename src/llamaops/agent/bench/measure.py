@@ -1,5 +1,6 @@
 """Taking a server through the levels. It stops at the first probe that finds it unwell."""
 
+import itertools
 import random
 import time
 from abc import ABC, abstractmethod
@@ -18,6 +19,7 @@ from .levels import Capacity, Level, Wish, plan
 from .stream import Stream
 
 USUAL_TOKEN = 4.3  # characters, for a server that does not tokenize on request
+SECOND_CHANCES = 2  # for each level
 LOOK_EVERY = 5  # seconds
 
 
@@ -50,14 +52,9 @@ def measure(subject: Subject, wish: Wish) -> tuple[list[Figures], Verdict]:
         report(
             "timing", f"{level}: {level.runs * level.concurrency} of up to {level.tokens} tokens"
         )
-        rounds, trouble, before = list[Round](), "", _generated(subject.api)
-        while len(rounds) < level.runs and not trouble and not progress.abandoned.is_set():
-            seeds = range(len(rounds) * level.concurrency, (len(rounds) + 1) * level.concurrency)
-            one, trouble = _round(subject, level, [requests.body(level, seed) for seed in seeds])
-            rounds.append(one)
-            if not trouble and any(sample.failure for sample in one.samples):
-                trouble = _unwell(subject.probe())
-        shared = _had_company(rounds, before, _generated(subject.api))
+        before = _generated(subject.api)
+        rounds, trouble, redone = _rounds(subject, level, requests)
+        shared = not redone and _had_company(rounds, before, _generated(subject.api))
         verdict = subject.probe()
         found.append(Figures.of(level, rounds, _unwell(verdict) or trouble, shared))
         if found[-1].spoiled or progress.abandoned.is_set():
@@ -87,6 +84,23 @@ class Requests:
             **({"model": self._model} if self._model else {}),
             **({"cache_prompt": False, "return_progress": True} if self._is_llama else {}),
         }
+
+
+def _rounds(subject: Subject, level: Level, requests: Requests) -> tuple[list[Round], str, int]:
+    """Those that count, what cut them short, and how many were made again."""
+    rounds, trouble, redone, seeds = list[Round](), "", 0, itertools.count()
+    while len(rounds) < level.runs and not trouble and not progress.abandoned.is_set():
+        bodies = [requests.body(level, next(seeds)) for _ in range(level.concurrency)]
+        one, trouble = _round(subject, level, bodies)
+        if amiss := [sample for sample in one.samples if sample.failure or sample.is_odd]:
+            trouble = trouble or _unwell(subject.probe())
+            if not trouble and redone < SECOND_CHANCES and all(sample.is_odd for sample in amiss):
+                why = amiss[0].failure or "the answer was too short to time"
+                report("note", f"{why}, and the server is well, so that round is made again")
+                redone += 1
+                continue
+        rounds.append(one)
+    return rounds, trouble, redone
 
 
 def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tuple[Round, str]:

@@ -19,6 +19,7 @@ FEWEST_TOKENS = 8  # a shorter answer has no speed worth the name
 @dataclass(frozen=True)
 class Sample:
     failure: str = ""  # then the rest means nothing
+    is_odd: bool = False  # it looped or ended at once, as a sound model's answer can by chance
     prompt_tokens: int = 0
     tokens: int = 0
     first_token: float = 0  # seconds, by the client's clock
@@ -74,9 +75,9 @@ class Stream:
             finished = finished or bool(part_of(chunk, "choices", 0, "finish_reason"))
             last |= {name: chunk[name] for name in ("usage", "timings") if chunk.get(name)}
         if not finished or not arrivals:
-            return Sample("the answer was empty" if finished else "the answer broke off")
+            return Sample("the answer was empty" if finished else "the answer broke off", finished)
         if unit := repeating_tail(text):
-            return Sample(f"the answer ends in {unit!r} over and over")
+            return Sample(f"the answer ends in {unit!r} over and over", is_odd=True)
         return _sample(last, [arrival - started for arrival in arrivals])
 
     def _advance(self, progress: str) -> None:
@@ -128,6 +129,7 @@ def _sample(last: dict[str, Any], arrivals: list[float]) -> Sample:
     span, own = arrivals[-1] - arrivals[0], told("timings", "predicted_per_second")
     speed = own or ((tokens - 1) / span if span else 0)
     return Sample(
+        is_odd=tokens < FEWEST_TOKENS,
         prompt_tokens=int(prompt),
         tokens=int(tokens),
         first_token=arrivals[0],
