@@ -105,6 +105,7 @@ def test_candidates():
     [
         ([], "something to vary"),
         (["CTX"], "cannot be CTX"),
+        (["CTX=32K,"], "an empty CTX"),
         (["CXT=1"], "CXT is not a profile key"),
         (["CTX=1K", "ctx=2K"], "names CTX twice"),
         (["ALIAS=a\nPORT=22"], "control character"),

@@ -118,6 +118,14 @@ def qwen_header(qwen):
     return header.read(io.BytesIO(qwen.read_bytes()), qwen.stat().st_size)
 
 
+@pytest.mark.parametrize(
+    ("vram", "ram", "limit"),
+    [(2000, 9000, "the VRAM"), (90_000, 400, "the RAM"), (90_000, 9000, "the model's training")],
+)
+def test_what_limits_the_context_is_named(qwen_header, vram, ram, limit):
+    assert forecast(qwen_header, values(), Room(vram * MIB, ram * MIB)).limit == limit
+
+
 def test_an_unknown_architecture_is_named(tmp_path):
     model = models.write(tmp_path / "a.gguf", "mamba2", {"block_count": 2}, models.ENDS)
     profile = write(tmp_path / "a.env", f"MODEL={model}\nCTX=4K")

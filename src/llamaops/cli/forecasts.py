@@ -37,12 +37,11 @@ def _conclusion(found: Forecast) -> Event:
     if found.largest_context is None:
         status = "too big" if found.fits is False else "unknown"
         return Event(status, "give --vram to learn the largest CTX that should fit")
-    spare = f"with {SPARE:.0%} of the VRAM to spare"
-    largest = f"the largest CTX that should fit, {spare}, is {found.largest_context}"
-    return Event(
-        "fits" if found.fits else "too big",
-        largest if found.largest_context else f"no CTX fits {spare}",
-    )
+    limit = found.limit + f", with {SPARE:.0%} to spare" * found.limit.endswith("VRAM")
+    largest = f"the largest CTX that should fit is {found.largest_context}, limited by {limit}"
+    is_tight = found.fits and not found.room.holds(found.parts, SPARE)
+    status = "tight" if is_tight else "fits" if found.fits else "too big"
+    return Event(status, largest if found.largest_context else f"no CTX fits in {limit}")
 
 
 def _mib(size: int | None) -> str:

@@ -15,7 +15,7 @@ FOLDER_HELP = {
     "dir": "The folder to make. Default: this one.",
     "proxmox": "The Proxmox host's address or ssh alias. Leave it out for a plain machine.",
     "address": "The node's own. Leave it out to go through `pct exec`.",
-    "name": "The node's name. Default: lxc and its ID.",
+    "name": "The node's name. Default: lxc and its ID, or llama on a plain machine.",
     "user": "The SSH user. Default: root.",
     "ssh_args": "More options for ssh, as in --ssh-args='-F FILE'.",
 }
@@ -29,7 +29,7 @@ FOLDER_HELP = {
     vmid="The container's ID. Default: 1004.",
     profile="The first profile, which is copied for you to edit. Default: qwen3.6-mtp.",
     api_key="Make an API key, in a file that git ignores.",
-    connect="Do not test the connection.",
+    connect="Test the connection. Default: yes.",
 )
 def init(
     terminal: Terminal,
@@ -71,6 +71,10 @@ def init(
         proxmox, address, number, name, user, ssh_args, profile or "qwen3.6-mtp", api_key
     )
     fields, next_step = write_new(terminal, init.files(root, answers)), "provision --check"
+    if api_key and str(root / "inventory/hosts.yml") in fields["kept"]:
+        terminal.line(
+            "No API key was made, since hosts.yml exists. Set llama_api_key_command in it."
+        )
     if connect:
         with closing(Run(open_inventory(terminal, str(root / "inventory")), terminal)) as run:
             next_step = init.test_connection(run)

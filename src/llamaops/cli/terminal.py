@@ -18,7 +18,7 @@ from llamaops.operations import threads
 T = TypeVar("T")
 STYLES = {
     **dict.fromkeys(("ok", "verified", "restored", "rebooted", "fits", "best"), "green"),
-    **dict.fromkeys(("changed", "pending", "note", "kept", "advice", "reboot"), "yellow"),
+    **dict.fromkeys(("changed", "pending", "note", "kept", "advice", "reboot", "tight"), "yellow"),
     **dict.fromkeys(
         (
             "broken",

@@ -73,6 +73,10 @@ def _axis(variation: str) -> list[dict[str, str]]:
     if not written.isprintable():
         raise refusal("--vary", f"{keys[0]} holds a control character", "Remove it.")
     values = next(csv.reader([written], skipinitialspace=True)) or [""]
+    if "CTX" in keys and not all(map(str.strip, values)):
+        raise refusal(
+            "--vary", "has an empty CTX", "Remove the comma, or give 0 for the model's own."
+        )
     return [dict.fromkeys(keys, value.strip()) for value in values]
 
 

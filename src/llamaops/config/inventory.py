@@ -95,7 +95,7 @@ class Inventory:
 
 def load(path: Path) -> Inventory:
     if not path.exists():
-        hint = "Start from inventory/hosts.example.yml, or name another with --inventory."
+        hint = "Make one with `llamaops init`, or name another with --inventory."
         raise refusal(shown(path), "there is no such inventory", hint)
     groups, folder = Groups(path, schema.KEYS.__contains__), Folder(path.parent)
     nodes = groups.members(spelled(NODES, groups.names))

@@ -136,6 +136,10 @@ def _explain(text: str, name: str, error: yaml.MarkedYAMLError) -> Failure:
     written = "".join(text.split("\n")[line - 1 : line])
     if "\t" in written:
         return refusal(f"{name}:{line}", "YAML does not allow a tab here", "Use spaces.")
+    if "\u00a0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
+        return refusal(
+            f"{name}:{line}", "there is a no-break space here, or just above", "Use spaces."
+        )
     if quotes := [mark for mark in written if mark in SMART_QUOTES]:
         return refusal(
             f"{name}:{line}", f"{quotes[0]} is a typographic quote", "Use a plain ' or \"."

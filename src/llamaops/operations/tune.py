@@ -95,6 +95,8 @@ class Sweep:
             )
             raise Failure(Exit.CHECK_FAILED, ended) from None
         except Failure as failure:
+            if not self.tried:
+                raise
             stopped = Problem(
                 self.node.name, f"the sweep stopped after {len(self.tried)} trials", RESUME
             )

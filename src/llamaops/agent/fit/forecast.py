@@ -37,6 +37,7 @@ class Forecast:
     room: Room
     largest_context: int | None  # 0 if none fits; None if that cannot be told
     notes: list[str]
+    limit: str = ""  # what keeps that from being larger
 
     @property
     def vram(self) -> int:
@@ -99,7 +100,11 @@ def forecast(header: Header, values: Mapping[str, str], room: Room, projector: i
 
     lengths = range(STEP, max(trained or LONGEST, STEP) + 1, STEP)
     largest = None if room.vram is None else STEP * bisect_left(lengths, True, key=is_too_long)
-    return Forecast(model.name, True, context, fixed + server.parts(context), room, largest, notes)
+    beyond = fixed + server.parts((largest or 0) + STEP)
+    limit = "the VRAM" if not Room(room.vram).holds(beyond, SPARE) else "the RAM"
+    limit = "the model's training" if largest == lengths[-1] else limit
+    parts = fixed + server.parts(context)
+    return Forecast(model.name, True, context, parts, room, largest, notes, limit)
 
 
 def _needs(parts: list[Part]) -> tuple[int, int]:
