@@ -45,7 +45,8 @@ def test_a_config_that_someone_changes_meanwhile_is_refused(deployed):
     deployed.pve.put(CONFIG, before.replace("c 510:*", "c 234:*"))
     # Proxmox's lock is held until the agent waits for it, and the config is then edited.
     lock = "/run/lock/lxc/pve-config-1004.lock"
-    waited_for = f"ls -l /proc/$(pgrep -f llamaops.agent.ready | head -1)/fd | grep -q {lock}"
+    agents = "pgrep -f llamaops.agent.ready"  # the host sees the guest's too
+    waited_for = f"{agents} | xargs -I PID ls -l /proc/PID/fd | grep -q {lock}"
     deployed.pve.put(
         "/run/meanwhile",
         f"for i in $(seq 300); do {waited_for} && break; sleep 0.1; done\n"
