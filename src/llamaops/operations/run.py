@@ -61,9 +61,7 @@ class Run:
         threads.start(partial(start, node, "release.survey"))
         if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
             threads.start(partial(start, host, "resources.converge", "proxmox.host"))
-        importlib.import_module(
-            "llamaops.remote.session"
-        )  # before all else, since they wait for it
+        importlib.import_module("llamaops.remote.session")  # first, since they wait for it
 
     def _session(self, host: Host, prompts: Prompts) -> "Session":
         if host.name not in self._sessions:

@@ -79,7 +79,8 @@ def test_a_restart_runs_the_verified_release_and_loses_no_edit(watchdog):
     assert "CTX=512" in watchdog.node("cat /opt/llama/.env")
 
     watchdog.node(
-        "rm /srv/inbox.jsonl; cd /opt/llama; docker compose up -d; lab-fault cpu-fallback"
+        "rm /srv/inbox.jsonl; cd /opt/llama; docker compose up -d; "
+        "timeout 30 sh -c 'until lab-fault cpu-fallback; do sleep 0.2; done'"  # once it has the card
     )
     watchdog.await_end()
     assert watchdog.lab.context() == 2048
