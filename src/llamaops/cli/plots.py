@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import textwrap
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,8 +40,7 @@ def target(name: str | None) -> Path | None:
 
 def of_benchmark(path: Path, title: str, found: Benchmark, earlier: Benchmark | None) -> None:
     figure, panels = _figure(title, [str(it.level) for it in found.levels], 3)
-    before = {replace(it.level, runs=0): it for it in earlier.levels} if earlier else {}
-    olds = [before.get(replace(it.level, runs=0)) for it in found.levels]
+    olds = [earlier.like(it.level) if earlier else None for it in found.levels]
     measures = {
         "generation": "generation, tok/s",
         "prompt": "prompt, tok/s",

@@ -1,6 +1,6 @@
 """How one benchmark differs from an earlier one. Pure."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from .figures import Benchmark, Spread
@@ -35,9 +35,9 @@ class Shift:
 
 def compare(earlier: Benchmark, later: Benchmark) -> list[Shift]:
     """Only like with like. A short prompt is over too soon for its speed to mean anything."""
-    before, shifts = {replace(found.level, runs=0): found for found in earlier.levels}, []
+    shifts = []
     for new in later.levels:
-        if old := before.get(replace(new.level, runs=0)):
+        if old := earlier.like(new.level):
             if old.prompt and new.prompt and new.level.depth:
                 shifts.append(_shift(new.level, "prompt", old.prompt, new.prompt))
             if old.generation and new.generation:

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .. import history
 from ..probe.verdict import Verdict
@@ -103,9 +103,17 @@ class Benchmark:
     def trouble(self) -> str:
         """Why it does not count as a clean run."""
         troubles = (f"{found.level}: {found.trouble}" for found in self.levels if found.trouble)
-        unwell = f"the server is {self.verdict.name}: {self.verdict.reason}"
-        return next(troubles, "" if self.verdict.name == "ok" else unwell)
+        return next(troubles, unwell(self.verdict))
+
+    def like(self, level: Level) -> Figures | None:
+        """Its figures for the same requests, however many rounds there were."""
+        alike = (it for it in reversed(self.levels) if replace(it.level, runs=level.runs) == level)
+        return next(alike, None)
 
     @property
     def peak_vram_mib(self) -> int | None:
         return max((found.peak_vram_mib or 0 for found in self.levels), default=0) or None
+
+
+def unwell(verdict: Verdict) -> str:
+    return "" if verdict.name == "ok" else f"the server is {verdict.name}: {verdict.reason}"

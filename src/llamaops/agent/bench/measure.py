@@ -14,7 +14,7 @@ from ..probe.api import QUICK, Api
 from ..probe.verdict import Verdict
 from ..progress import Reminder, report
 from . import text
-from .figures import Figures, Round
+from .figures import Figures, Round, unwell
 from .levels import Capacity, Level, Wish, plan
 from .stream import Stream
 
@@ -56,7 +56,7 @@ def measure(subject: Subject, wish: Wish) -> tuple[list[Figures], Verdict]:
         rounds, trouble, redone = _rounds(subject, level, requests)
         shared = not redone and _had_company(rounds, before, _generated(subject.api))
         verdict = subject.probe()
-        found.append(Figures.of(level, rounds, _unwell(verdict) or trouble, shared))
+        found.append(Figures.of(level, rounds, unwell(verdict) or trouble, shared))
         if found[-1].spoiled or progress.abandoned.is_set():
             break
     return found, verdict
@@ -93,7 +93,7 @@ def _rounds(subject: Subject, level: Level, requests: Requests) -> tuple[list[Ro
         bodies = [requests.body(level, next(seeds)) for _ in range(level.concurrency)]
         one, trouble = _round(subject, level, bodies)
         if amiss := [sample for sample in one.samples if sample.failure or sample.is_odd]:
-            trouble = trouble or _unwell(subject.probe())
+            trouble = trouble or unwell(subject.probe())
             if not trouble and redone < SECOND_CHANCES and all(sample.is_odd for sample in amiss):
                 why = amiss[0].failure or "the answer was too short to time"
                 report("note", f"{why}, and the server is well, so that round is made again")
@@ -128,10 +128,6 @@ def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tupl
     vram = max((sight.vram_mib or 0 for sight in sights), default=0) or None
     trouble = next((sight.trouble for sight in sights if sight.trouble), "")
     return Round([job.result() for job in running], seconds, vram), trouble
-
-
-def _unwell(verdict: Verdict) -> str:
-    return "" if verdict.name == "ok" else f"the server is {verdict.name}: {verdict.reason}"
 
 
 def _generated(api: Api) -> float | None:
