@@ -44,7 +44,7 @@ def reset(
     if bare and (privileged or hand_built or fleet):
         raise LabError("a bare host has no container\n  Give --bare alone.")
     _require_suitable_machine()
-    machine.halt()
+    machine.halt(orderly=False)  # its disks are about to be replaced
     pristine = _pristine()
     _restore(pristine)
     if privileged:

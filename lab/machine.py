@@ -53,14 +53,15 @@ def wait_for(host: str) -> None:
         raise LabError(f"{host} did not boot within 90 s\n  Read {layout.CONSOLE_LOG}.")
 
 
-def halt() -> None:
+def halt(*, orderly: bool = True) -> None:
     """Power off, then remove whatever is left. The mounts end with their namespace."""
     cgroup = _cgroup()
     if not cgroup.exists():
         return
-    for pid in _supervisors():
-        os.kill(pid, signal.SIGTERM)
-    _eventually(lambda: not is_up(), 40)
+    if orderly:
+        for pid in _supervisors():
+            os.kill(pid, signal.SIGTERM)
+        _eventually(lambda: not is_up(), 40)
 
     def emptied() -> bool:
         for pid in _members(*cgroup.rglob("cgroup.procs")):
@@ -107,6 +108,7 @@ def _write_ssh_files() -> None:
         "  IdentitiesOnly yes\n"
         "  UpdateHostKeys no\n"
         "  ConnectTimeout 10\n"
+        "  KexAlgorithms curve25519-sha256\n"  # the default doubles the time of a login
     )
 
 
@@ -136,5 +138,5 @@ def _eventually(condition: Callable[[], bool], seconds: float) -> bool:
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.2)
+        time.sleep(0.1)
     return True

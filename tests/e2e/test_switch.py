@@ -1,3 +1,5 @@
+import re
+
 from tests.e2e.conftest import MODEL_FILE
 from tests.support import eventually, inv
 
@@ -15,6 +17,19 @@ def test_a_switch_is_served_and_a_later_deploy_keeps_it(deployed):
     assert deployed.container()["Args"] == inv("show-profile", "lab-small", "--json").json["args"]
     result = inv("deploy", "--json").json
     assert (result["verdict"], result["profile"], deployed.context()) == ("ok", "lab-small", 2048)
+
+
+def test_a_baseline_is_measured_at_a_releases_first_start_only(deployed, operator):
+    def baseline_answers():
+        return len(re.findall(r"/ +128 tokens", deployed.node("docker logs llama-server 2>&1")))
+
+    before = inv("status", "--json").json
+    operator.profile("new", "CTX=768")
+    operator("switch-profile", "new")
+    assert baseline_answers() >= 2
+    back = inv("switch-profile", "lab-small", "--json").json
+    assert baseline_answers() == 0
+    assert (back["baseline"], back["release"]) == (before["baseline"], before["release"] + 2)
 
 
 def test_a_profile_that_cannot_load_is_rolled_back(deployed, operator):

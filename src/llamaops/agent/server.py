@@ -14,7 +14,7 @@ from .profile.command import local_address
 from .programs import ANY_STATUS, Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
-from .system import polling, read_text, write_text
+from .system import assignments, polling, read_text, write_text
 
 PROJECT, CONTAINER = "llama", "llama-server"
 GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
@@ -53,6 +53,11 @@ class Container:
         return self.env.get("LLAMA_API_KEY", "").partition(",")[0]
 
     @property
+    def start_time(self) -> int:
+        """In whole seconds of the wall clock."""
+        return int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
+
+    @property
     def least_speed(self) -> float:
         written = self.env.get("MIN_TPS", "")
         return float(written) if re.fullmatch(r"\d*\.?\d+", written) else 0
@@ -71,7 +76,7 @@ class Container:
 
     def cuda_failure(self) -> str | None:
         """CUDA starts first or never, so only the beginning of this start's log is read."""
-        since = int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
+        since = self.start_time
         fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
         log = self._log(since=f"{since}{fraction}", until=since + 120)
         failure = re.search(r"failed to initialize CUDA.*", log)
@@ -136,7 +141,7 @@ def named(name: str) -> Container | None:
         restarts=found["RestartCount"],
         ending=state["Error"] or f"the server exited with status {state['ExitCode']}",
         stopped_by_hand=not state["Running"] and not state["Error"] and _docker_was_told(found),
-        env=dict(entry.partition("=")[::2] for entry in found["Config"]["Env"] or []),
+        env=assignments(found["Config"]["Env"] or []),
     )
 
 

@@ -1,7 +1,7 @@
 """The node at a glance. It asks the model nothing."""
 
+import time
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
 
 from . import lock, server, settings, standing
 from .probe.examination import Examination
@@ -43,7 +43,7 @@ def gather(offer: Offer) -> Status:
         release=release.number if release else None,
         image=str(release.image) if release else "",
         memory=running.processes().memory() if running else None,
-        uptime=_uptime(running) if running else None,
+        uptime=max(time.time() - running.start_time, 0) if running else None,
         locked_by=lock.holder("change") or lock.holder("server"),
         differences={what: lines for what, lines in differences.items() if lines},
     )
@@ -70,8 +70,3 @@ def _differences(
         ),
         "the running server differs from .env": [unserved] if unserved else [],
     }
-
-
-def _uptime(container: server.Container) -> float:
-    started = datetime.fromisoformat(f"{container.started_at[:19]}+00:00")
-    return max((datetime.now(timezone.utc) - started).total_seconds(), 0)

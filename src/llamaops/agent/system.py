@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -51,6 +51,11 @@ def try_flock(file: IO[str], *, shared: bool) -> bool:
     except BlockingIOError:
         return False
     return True
+
+
+def assignments(entries: Iterable[str]) -> dict[str, str]:
+    """From entries of the form NAME=VALUE, as in an environment."""
+    return dict(entry.partition("=")[::2] for entry in entries)
 
 
 def boot_id() -> str:

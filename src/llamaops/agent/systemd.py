@@ -1,11 +1,15 @@
 """What systemd says of a unit."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
+from pathlib import Path
 
 from .programs import ANY_STATUS, run
 from .progress import Reminder
-from .system import polling
+from .system import assignments, polling
+
+UNITS = Path("/etc/systemd/system")
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,20 @@ class UnitState:
 
 
 def unit_state(name: str) -> UnitState:
+    return unit_states([name])[name]
+
+
+def unit_states(names: Collection[str]) -> dict[str, UnitState]:
+    """`systemctl show` gives a paragraph for each unit, in order."""
     properties = "--property=UnitFileState,ActiveState,SubState,NeedDaemonReload"
-    lines = run("systemctl", "show", properties, "--", name).out.splitlines()
-    shown = dict(line.partition("=")[::2] for line in lines)
+    paragraphs = (
+        run("systemctl", "show", properties, "--", *names).out.split("\n\n") if names else []
+    )
+    return {name: _parsed(name, text) for name, text in zip(names, paragraphs, strict=True)}
+
+
+def _parsed(name: str, paragraph: str) -> UnitState:
+    shown = assignments(paragraph.splitlines())
     return UnitState(
         name,
         enabled=shown.get("UnitFileState") == "enabled",
@@ -53,7 +68,8 @@ def reboot() -> None:
 
 
 def in_container() -> bool:
-    return run("systemd-detect-virt", "--quiet", "--container", accept=(0, 1)).status == 0
+    """By the file that `systemd-detect-virt` reads, which systemd writes as it starts in one."""
+    return Path("/run/systemd/container").exists()
 
 
 def is_stopping() -> bool:

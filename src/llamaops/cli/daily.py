@@ -25,7 +25,7 @@ def stop(
     from llamaops.agent import daily
     from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.reports import tell_plainly
-    from llamaops.config.plans import operator_name
+    from llamaops.config.briefing import operator_name
 
     def action(run: Run, node: Host) -> Result:
         run.on(node).call(daily.stop, operator_name(), now)
@@ -48,7 +48,7 @@ def status(
     from llamaops.agent.status import gather
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.overview import tell_status
-    from llamaops.config.plans import offer
+    from llamaops.config.briefing import offer
 
     def action(run: Run, node: Host) -> Result:
         offered = offer(node)
@@ -201,7 +201,7 @@ def prune(
     from llamaops.agent.release import prune
     from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.terminal import Result
-    from llamaops.config.plans import operator_name
+    from llamaops.config.briefing import operator_name
 
     def action(run: Run, node: Host) -> Result:
         spares = run.on(node).call(prune.find)

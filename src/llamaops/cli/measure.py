@@ -56,7 +56,7 @@ def bench(
     from llamaops.agent.errors import refusal
     from llamaops.cli import benchmarks, flags, plots
     from llamaops.cli.fleet import Fleet
-    from llamaops.config.plans import operator_name
+    from llamaops.config.briefing import operator_name
     from llamaops.operations import bench
     from llamaops.operations.probe import api_at
 
@@ -122,7 +122,7 @@ def fit(
     from llamaops.cli import flags
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.forecasts import tell_forecast
-    from llamaops.config import candidates, plans, profiles
+    from llamaops.config import briefing, candidates, profiles
     from llamaops.config.files import typed
     from llamaops.config.location import locate
 
@@ -142,10 +142,12 @@ def fit(
         found = survey.of_file(typed(file or values["MODEL"]), values, room)
         return tell_forecast(terminal, profile.name, found)
     if local:
-        return tell_forecast(terminal, profile.name, survey.of_hub(values, plans.hub(None), room))
+        return tell_forecast(
+            terminal, profile.name, survey.of_hub(values, briefing.hub(None), room)
+        )
 
     def action(run: Run, node: Host) -> Result:
-        settings, hub = plans.node_settings(node), plans.hub(node)
+        settings, hub = briefing.node_settings(node), briefing.hub(node)
         found = run.on(node).call(survey.on_node, settings, values, hub, room)
         return tell_forecast(terminal, node.name, found)
 

@@ -154,7 +154,8 @@ def provision(
     from llamaops.operations.provision import Provision
 
     def action(run: Run, node: Host) -> Result:
-        done = Provision(run, node, check=check or diff, may_reboot=reboot).perform()
+        job = Provision(run, node, may_reboot=reboot)
+        done = job.preview() if check or diff else job.apply()
         return tell_provisioned(terminal, node, done, check=check or diff, with_diff=diff)
 
     fleet = Fleet(terminal, inventory, host)

@@ -46,7 +46,7 @@ def pause(
     from llamaops.cli import flags
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
-    from llamaops.config.plans import operator_name
+    from llamaops.config.briefing import operator_name
 
     seconds = flags.seconds("--for", for_)
 
@@ -70,7 +70,7 @@ def resume(
     from llamaops.agent.watchdog import control
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_plainly
-    from llamaops.config.plans import operator_name
+    from llamaops.config.briefing import operator_name
 
     def action(run: Run, node: Host) -> Result:
         run.on(node).call(control.resume, operator_name())
@@ -92,7 +92,7 @@ def test_alert(
     from llamaops.agent.watchdog import control
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
-    from llamaops.config.plans import operator_name
+    from llamaops.config.briefing import operator_name
 
     def action(run: Run, node: Host) -> Result:
         troubles = run.on(node).call(control.test_alert, operator_name())

@@ -1,122 +1,16 @@
 """What the inventory wants on each host. Python decides; roles and templates say how it is written."""
 
-import getpass
-import os
-import socket
 from dataclasses import replace
 
 from llamaops.agent import settings, store
-from llamaops.agent.errors import refusal
 from llamaops.agent.proxmox import devices, passthrough
 from llamaops.agent.proxmox.host import Facts
-from llamaops.agent.release import stack
-from llamaops.agent.release.change import Change, HubAccess, Offer, Recipe, Request
-from llamaops.agent.release.record import Image
+from llamaops.agent.release.change import Offer
 from llamaops.agent.resources.converge import Plan
-from llamaops.agent.urls import is_url
-from llamaops.config import extras, profiles, roles, secrets
+from llamaops.config import extras, roles
+from llamaops.config.briefing import device_paths, node_settings
 from llamaops.config.inventory import Host
-from llamaops.config.templates import Templates
 from llamaops.remote import program
-
-COMPOSE = "compose/compose.yaml.j2"
-HUGGING_FACE = "https://huggingface.co"
-
-
-def device_paths(node: Host) -> tuple[str, ...]:
-    return devices.paths(node.settings.nvidia_cards)
-
-
-def node_settings(node: Host) -> settings.Node:
-    given = node.settings
-    return settings.Node(
-        stack_dir=given.llama_dir,
-        models_dir=given.llama_models_dir,
-        devices=device_paths(node),
-        probe=given.llama_probe,
-        floor_share=given.llama_floor_share,
-        stall_seconds=given.llama_stall_seconds,
-        drain_seconds=given.llama_drain_seconds,
-        postboot_delay=given.llama_postboot_delay,
-        postboot_always_restart=given.llama_postboot_always_restart,
-        probe_interval=given.watchdog_probe_interval,
-        restart_budget=given.watchdog_restart_budget,
-        budget_window=given.watchdog_budget_window,
-        name=node.name,
-        interval=given.watchdog_interval,
-        observe_only=given.watchdog_observe_only,
-        restart_docker=given.watchdog_restart_docker,
-        probe_after_traffic=given.watchdog_probe_after_traffic,
-        runaway_tokens=given.watchdog_runaway_tokens,
-        webhook_format=given.watchdog_webhook_format,
-        alert_command=given.watchdog_alert_command,
-        metrics_file=given.watchdog_metrics_file or "",
-        engine=_guarded(node),
-    )
-
-
-def _guarded(node: Host) -> settings.Guarded | None:
-    given = node.settings
-    if not given.watchdog_engine:
-        return None
-    from llamaops.agent.engines.adapters import ENGINES
-
-    engine = ENGINES[given.watchdog_engine]
-    return settings.Guarded(
-        given.watchdog_engine,
-        url=given.watchdog_engine_url or f"http://127.0.0.1:{engine.port}",
-        models=given.watchdog_models,
-        restart=given.watchdog_restart_command or engine.restart,
-        check_gpu=given.watchdog_check_gpu,
-        longest_request=given.watchdog_longest_request,
-    )
-
-
-def offer(node: Host) -> Offer:
-    given, templates = node.settings, Templates(node.folder)
-    every = profiles.every(node.folder)
-    first = profiles.named(
-        node.folder, node.settings.llama_profile, node.written.where("llama_profile")
-    )
-    placeholders = {"image": stack.IMAGE, "command": stack.COMMAND, "devices": device_paths(node)}
-    return Offer(
-        template=templates.file(COMPOSE, node.variables | placeholders),
-        profiles={name: profile.env(templates) for name, profile in every.items()},
-        first_profile=first.name,
-        first_image=Image(name=given.llama_image)
-        if given.llama_image
-        else Image(ref=given.llama_ref),
-    )
-
-
-def hub(node: Host | None) -> HubAccess:
-    named = node and node.settings.llama_hf_endpoint
-    endpoint = named or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
-    if not is_url(endpoint):
-        raise refusal("HF_ENDPOINT", "is not an http or https address", "Mend it, or unset it.")
-    return HubAccess(endpoint.rstrip("/"), secrets.hub_token(node))
-
-
-def change(node: Host, request: Request) -> Change:
-    given, offered = node.settings, offer(node)
-    image = offered.first_image if request.action == "deploy" else request.image
-    may_build = request.action == "rebuild" or (image and image.ref)
-    recipe = Recipe(
-        dockerfile(node) if may_build else "",
-        given.llama_repository,
-        given.llama_cuda_version,
-        given.llama_build_gib,
-    )
-    return Change(request, operator_name(), offered, hub(node), recipe)
-
-
-def dockerfile(node: Host) -> str:
-    place = node.written.where("llama_dockerfile")
-    return Templates(node.folder).file(node.settings.llama_dockerfile, node.variables, place)
-
-
-def operator_name() -> str:
-    return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@{socket.gethostname()}"
 
 
 def for_node(node: Host, offered: Offer, kept: settings.Secrets, *, force: bool = False) -> Plan:

@@ -10,7 +10,7 @@ from llamaops.agent.release import runner
 from llamaops.agent.release.change import Change, Request
 from llamaops.agent.release.done import Done
 from llamaops.agent.release.record import Image
-from llamaops.config import plans, profiles, values
+from llamaops.config import briefing, profiles, values
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 from llamaops.remote import program
@@ -76,7 +76,7 @@ def wanted_image(ref: str | None, name: str | None) -> Image:
 def _change(node: Host, request: Request) -> Change:
     if request.profile:
         request = replace(request, profile=profiles.named(node.folder, request.profile).name)
-    return plans.change(node, request)
+    return briefing.change(node, request)
 
 
 @contextmanager

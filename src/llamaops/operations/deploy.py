@@ -17,7 +17,7 @@ from llamaops.agent.release.survey import Survey, survey
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Outcome, Plan
 from llamaops.agent.standing import Summary
-from llamaops.config import plans, secrets
+from llamaops.config import briefing, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import threads
 from llamaops.operations.run import Run
@@ -46,7 +46,7 @@ class Deploy:
     def __init__(self, run: Run, node: Host, request: Request) -> None:
         """Renders everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
-        self.change = plans.change(node, request)
+        self.change = briefing.change(node, request)
         self.secrets = secrets.for_node(node)
         self.takeover: Takeover | None = None  # of a node that has been adopted
         self.plan = plans.for_node(node, self.change.offer, self.secrets, force=request.force)
@@ -103,10 +103,10 @@ class Deploy:
 
     def _facts(self, host: Host) -> proxmox.Facts:
         vmid = self.node.settings.lxc_vmid or 0
-        return self.run.on(host).call(proxmox.facts, vmid, plans.device_paths(self.node))
+        return self.run.on(host).call(proxmox.facts, vmid, briefing.device_paths(self.node))
 
     def _survey(self) -> Survey:
-        return self.run.on(self.node).call(survey, plans.node_settings(self.node), self.change)
+        return self.run.on(self.node).call(survey, briefing.node_settings(self.node), self.change)
 
     def _preview_host(self, host: Host, facts: proxmox.Facts) -> list[Outcome]:
         for major in passthrough.plan(facts.config, facts.devices).unused_majors:

@@ -15,7 +15,7 @@ from llamaops.agent.nvidia import driver
 from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import guest
 from llamaops.agent.release import record
-from llamaops.config import plans
+from llamaops.config import briefing
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 
@@ -50,7 +50,7 @@ class Doctor:
     def __init__(self, run: Run, node: Host, *, before_reboot: bool = False) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.before_reboot, self.found = before_reboot, Diagnosis()
-        self.subject = Subject(node.settings.lxc_vmid or 0, plans.device_paths(node))
+        self.subject = Subject(node.settings.lxc_vmid or 0, briefing.device_paths(node))
         self.inside: Host | None = None  # the node, by a route that works
 
     def examine(self) -> Diagnosis:

@@ -4,7 +4,7 @@ from llamaops.agent import checkup, standing
 from llamaops.agent.engines import survey
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.resources import converge
-from llamaops.config import plans, secrets
+from llamaops.config import briefing, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations.deploy import Deployed
 from llamaops.operations.run import Run
@@ -21,7 +21,7 @@ class DeployGuard:
         agent.call(survey.refuse_if_taken)
         found = Deployed({self.node.name: agent.call(converge.check, self.plan.for_a_look())})
         if found.changes and not self.force:
-            agent.call(survey.refuse_if_misdescribed, plans.node_settings(self.node), self.key)
+            agent.call(survey.refuse_if_misdescribed, briefing.node_settings(self.node), self.key)
         return found
 
     clear = preview  # nothing here needs consent
@@ -31,7 +31,7 @@ class DeployGuard:
         if not done.changes:
             done.standing = agent.call(standing.summary)
             return done
-        purpose = f"deploy by {plans.operator_name()}"
+        purpose = f"deploy by {briefing.operator_name()}"
         done.outcomes[self.node.name] = agent.call(converge.apply, self.plan, purpose, False)
         done.health = agent.call(checkup.examine)
         if (verdict := done.health.verdict).is_fault:

@@ -12,7 +12,7 @@ from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.release import record
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Plan
-from llamaops.config import plans, provisioning
+from llamaops.config import briefing, plans, provisioning
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
 from llamaops.operations.deploy import Deployed, require_healthy
@@ -29,28 +29,43 @@ class Provisioned(Deployed):
 class Provision:
     """Each stage starts from facts, so a run that was cut short is simply run again."""
 
-    def __init__(self, run: Run, node: Host, *, check: bool, may_reboot: bool) -> None:
+    def __init__(self, run: Run, node: Host, *, may_reboot: bool) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
-        self.check, self.may_reboot = check, may_reboot
+        self.may_reboot = may_reboot
         self.vmid, self.done = node.settings.lxc_vmid or 0, Provisioned()
+        # Through the host, since a new guest's address may not be known to the network yet.
+        self.inside = node.by_way_of_pct() if self.host else node
 
-    def perform(self) -> Provisioned:
-        first = self.host or self.node
-        if not self.check:
-            self.run.on(first).call(lock.await_free, "change")
+    def preview(self) -> Provisioned:
+        """Writes nothing on any host, and goes only as far as what exists can be looked at."""
         container = self._plan_container(self.host) if self.host else None
-        in_container = bool(self.host) or self.run.on(self.node).call(systemd.in_container)
-        if self.host or not in_container:
-            self._driver(first)
-        if self.done.reboot and not self.check:
+        if self._has_the_card():
+            self._preview_driver(self.host or self.node)
+        if self.host and container:
+            self._preview_container(self.host, container)
+        if not self.done.skipped:
+            self._look(self.inside, self._plan_guest(self._look_at_guest()))
+        return self.done
+
+    def apply(self) -> Provisioned:
+        self.run.on(self.host or self.node).call(lock.await_free, "change")
+        container = self._plan_container(self.host) if self.host else None
+        if self._has_the_card():
+            self._apply_driver(self.host or self.node)
+        if self.done.reboot:
             return self.done
         if self.host and container:
-            self._container(self.host, container)
-        if not self.done.skipped:
-            self._guest(in_container)
-        if not self.check:
-            self._verify()
+            self._apply_container(self.host, container)
+        self._apply_guest()
+        self._verify()
         return self.done
+
+    def _has_the_card(self) -> bool:
+        """Not so for a container whose host the inventory does not name."""
+        return bool(self.host) or not self._is_a_container()
+
+    def _is_a_container(self) -> bool:
+        return bool(self.host) or self.run.on(self.node).call(systemd.in_container)
 
     def _plan_container(self, host: Host) -> Plan:
         """First of all, so that a taken ID or a missing key changes nothing."""
@@ -68,63 +83,85 @@ class Provision:
                 )
         return provisioning.for_container(self.node, existing)
 
-    def _driver(self, host: Host) -> None:
+    def _preview_driver(self, host: Host) -> None:
         found, course = self._look_at_driver(host)
-        if course.install and not self.check:
+        self._look(host, provisioning.for_driver(host, found, course))
+        self._look(host, self._plan_nodes(host, found, course))
+        self.done.reboot = course.reboot
+        if course.install or course.reboot or not found.loaded:
+            self.done.skipped = "the driver is not loaded yet"
+
+    def _apply_driver(self, host: Host) -> None:
+        found, course = self._look_at_driver(host)
+        if course.install:
             self._ask(host, f"install the NVIDIA driver {course.install.version}")
-        self._stage(host, provisioning.for_driver(host, found, course))
-        if course.install and not course.reboot and not self.check:
+        self._converge(host, provisioning.for_driver(host, found, course))
+        if course.install and not course.reboot:
             found, course = self._look_at_driver(host)
-        if course.reboot and self.may_reboot and not self.check:
+        if not course.reboot:
+            self._converge(host, self._plan_nodes(host, found, course))
+        elif self.may_reboot:
             reboot.host(self.run, host, self.node)
             self.may_reboot = False
-            return self._driver(host)
-        self.done.reboot = course.reboot
-        if not course.reboot or self.check:
-            nodes = plans.for_driver(host, self.run.inventory.guests_of(host))
-            self._stage(host, nodes + provisioning.for_persistence(host, found, course))
-        if self.check and (course.install or course.reboot or not found.loaded):
-            self.done.skipped = "the driver is not loaded yet"
-        return None
+            self._apply_driver(host)
+        else:
+            self.done.reboot = course.reboot
 
     def _look_at_driver(self, host: Host) -> tuple[driver.Facts, driver.Course]:
         found, given = self.run.on(host).call(driver.facts), host.settings
         return found, driver.decide(found, given.nvidia_driver_version, given.nvidia_module_type)
 
-    def _container(self, host: Host, container: Plan) -> None:
-        self._stage(host, container)
-        if self.done.skipped and self.check:
+    def _plan_nodes(self, host: Host, found: driver.Facts, course: driver.Course) -> Plan:
+        nodes = plans.for_driver(host, self.run.inventory.guests_of(host))
+        return nodes + provisioning.for_persistence(host, found, course)
+
+    def _preview_container(self, host: Host, container: Plan) -> None:
+        self._look(host, container)
+        if self.done.skipped:
             return
-        self.done.skipped = ""
-        facts = self.run.on(host).call(proxmox.facts, self.vmid, plans.device_paths(self.node))
-        self._stage(host, plans.for_passthrough(self.node, facts))
-        if self.check and not facts.guest_running:
+        facts = self._facts(host)
+        self._look(host, plans.for_passthrough(self.node, facts))
+        if not facts.guest_running:
             self.done.skipped = "it is stopped"
-        elif self._stage(host, provisioning.for_python(self.node)) and self.check:
+        elif self._look(host, provisioning.for_python(self.node)):
             self.done.skipped = "it has no Python yet"
-        elif not self.check and not self.node.through_pct:
+
+    def _apply_container(self, host: Host, container: Plan) -> None:
+        self._converge(host, container)
+        self.done.skipped = ""
+        self._converge(host, plans.for_passthrough(self.node, self._facts(host)))
+        self._converge(host, provisioning.for_python(self.node))
+        if not self.node.through_pct:
             keys = self.run.on(host).call(guest.host_keys, self.vmid)
             if file := hostkeys.learn(resolve(self.node.target), keys):
                 self.run.say(self.node, "learnt", f"its host key, through {host.name}, into {file}")
 
-    def _guest(self, in_container: bool) -> None:
-        """Through the host, since a new guest's address may not be known to the network yet."""
-        inside = self.node.by_way_of_pct() if self.host else self.node
-        agent = self.run.on(inside)
+    def _facts(self, host: Host) -> proxmox.Facts:
+        return self.run.on(host).call(proxmox.facts, self.vmid, briefing.device_paths(self.node))
+
+    def _look_at_guest(self) -> toolkit.Facts:
+        agent = self.run.on(self.inside)
         agent.call(systemd.await_boot)
-        if not self.check:
-            agent.call(lock.await_free, "change")
-        found = agent.call(toolkit.facts)
-        if not found.module:
+        if not (found := agent.call(toolkit.facts)).module:
             raise refusal(self.node.name, "its host has no NVIDIA module loaded", "Set lxc_host.")
-        if found.containers and not found.has_toolkit and not self.check:
-            self._ask(inside, f"restart Docker, and with it {found.containers} containers")
-        self._stage(inside, provisioning.for_guest(self.node, found, in_container=in_container))
-        self.run.leave(inside)
+        return found
+
+    def _plan_guest(self, found: toolkit.Facts) -> Plan:
+        return provisioning.for_guest(self.node, found, in_container=self._is_a_container())
+
+    def _apply_guest(self) -> None:
+        agent = self.run.on(self.inside)
+        agent.call(systemd.await_boot)
+        agent.call(lock.await_free, "change")
+        found = self._look_at_guest()
+        if found.containers and not found.has_toolkit:
+            self._ask(self.inside, f"restart Docker, and with it {found.containers} containers")
+        self._converge(self.inside, self._plan_guest(found))
+        self.run.leave(self.inside)
 
     def _verify(self) -> None:
         agent = self.run.on(self.node)  # by the inventory's own route, which that proves
-        subject = Subject(self.vmid, plans.device_paths(self.node))
+        subject = Subject(self.vmid, briefing.device_paths(self.node))
         *_, link = agent.call(chain.walk, subject, ["driver", "docker"]).values()
         if link.fix:
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, link.detail, "Run doctor."))
@@ -132,20 +169,23 @@ class Provision:
         if self.done.changes and release:
             self.done.health = require_healthy(self.node, agent.call(checkup.revive))
 
-    def _stage(self, host: Host, plan: Plan) -> bool:
-        """Look, ask, and change. Returns whether anything differed."""
+    def _look(self, host: Host, plan: Plan) -> bool:
+        """Returns whether anything differs."""
+        outcomes = self.run.on(host).call(converge.check, plan)
+        self.done.outcomes.setdefault(host.name, []).extend(outcomes)
+        return any(outcome.differences for outcome in outcomes)
+
+    def _converge(self, host: Host, plan: Plan) -> None:
+        """Look, ask, and change."""
         agent = self.run.on(host)
         outcomes = agent.call(converge.check, plan)
-        differs = any(outcome.differences for outcome in outcomes)
-        if differs and not self.check:
-            for outcome in outcomes:
-                if outcome.disruption:
-                    self._ask(host, outcome.disruption)
-            outcomes = agent.call(
-                converge.apply, plan, f"provision by {plans.operator_name()}", True
-            )
+        for outcome in outcomes:
+            if outcome.disruption:
+                self._ask(host, outcome.disruption)
+        if any(outcome.differences for outcome in outcomes):
+            purpose = f"provision by {briefing.operator_name()}"
+            outcomes = agent.call(converge.apply, plan, purpose, True)
         self.done.outcomes.setdefault(host.name, []).extend(outcomes)
-        return differs
 
     def _ask(self, host: Host, action: str) -> None:
         self.run.operator.require_consent(host.name, action)

@@ -11,7 +11,7 @@ from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
 from llamaops.agent.settings import Secrets
 from llamaops.agent.system import write_text
-from llamaops.config import plans
+from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host, Inventory
 
 
@@ -31,12 +31,12 @@ def render(inventory: Inventory, nodes: list[Host], out: Path) -> list[Path]:
 def _files(inventory: Inventory, node: Host) -> dict[str, list[File]]:
     if node.settings.watchdog_engine:
         return {node.name: _written_by(plans.for_guard(node, Secrets()))}
-    offer, stack = plans.offer(node), plans.node_settings(node)
+    offer, stack = briefing.offer(node), briefing.node_settings(node)
     files = {
         node.name: [
             *_written_by(plans.for_node(node, offer, Secrets())),
             File(str(stack.compose_file), content=compose_file(offer.template, offer.first_image)),
-            File(f"{stack.stack_dir}/build/Dockerfile", content=plans.dockerfile(node)),
+            File(f"{stack.stack_dir}/build/Dockerfile", content=briefing.dockerfile(node)),
             File(str(stack.env_file), content=offer.profiles[offer.first_profile]),
         ]
     }

@@ -16,7 +16,7 @@ from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import diff
 from llamaops.agent.resources.converge import Outcome
 from llamaops.agent.system import read_text, write_text
-from llamaops.config import extras, files, plans, profiles
+from llamaops.config import briefing, extras, files, plans, profiles
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
@@ -39,16 +39,16 @@ class Update:
 
 
 def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
-    plan, agent = plans.for_sync(node, plans.offer(node), force=force), run.on(node)
+    plan, agent = plans.for_sync(node, briefing.offer(node), force=force), run.on(node)
     agent.call(settings.installed)
     outcomes = agent.call(converge.check, plan)  # so that a refusal comes before any change
     if check or not any(outcome.differences for outcome in outcomes):
         return outcomes
-    return agent.call(converge.apply, plan, f"sync by {plans.operator_name()}", False)
+    return agent.call(converge.apply, plan, f"sync by {briefing.operator_name()}", False)
 
 
 def pull(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
-    offer = plans.offer(node)
+    offer = briefing.offer(node)
     held = run.on(node).call(node_side.holdings, offer)
     updates = [
         *_profile_updates(node, offer, held),
@@ -147,8 +147,8 @@ def _template_update(node: Host, offer: Offer, held: Holdings) -> list[Update]:
     own = [
         file
         for root in node.folder.search("templates")[:2]
-        if (file := root / plans.COMPOSE).is_file()
+        if (file := root / briefing.COMPOSE).is_file()
     ]
-    default = node.folder.root / "templates" / plans.COMPOSE
+    default = node.folder.root / "templates" / briefing.COMPOSE
     file = next((file for file in own if file.is_relative_to(node.folder.root)), default)
     return [Update(file, source, held.compose, conflict=offer.template != held.compose.base)]

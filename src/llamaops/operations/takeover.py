@@ -8,7 +8,7 @@ from llamaops.agent.release.survey import Survey
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Outcome
 from llamaops.agent.settings import Secrets
-from llamaops.config import plans
+from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host
 from llamaops.operations.change import launch
 from llamaops.operations.run import Run
@@ -21,7 +21,7 @@ class Takeover:
 
     def survey(self) -> Survey | None:
         """None once it has been taken over."""
-        settings = plans.node_settings(self.node)
+        settings = briefing.node_settings(self.node)
         found = self.run.on(self.node).call(survey.survey, settings, self.change, self.container)
         self.is_due = found is not None
         return found
@@ -32,7 +32,7 @@ class Takeover:
             return []
         agent, offer, purpose = self.run.on(self.node), self.change.offer, str(self.change)
         model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
-        agent.call(recovery.recover, plans.node_settings(self.node))
+        agent.call(recovery.recover, briefing.node_settings(self.node))
         agent.call(keep.save, self.container, self.node.settings.llama_models_dir, model, purpose)
         first = agent.call(converge.apply, plans.for_takeover(self.node, secrets), purpose, False)
         released = launch(self.run, self.node, self.change)

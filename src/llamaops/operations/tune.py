@@ -10,7 +10,7 @@ from llamaops.agent.bench.trials import Trial
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.release import runner
 from llamaops.agent.release.change import Request
-from llamaops.config import plans
+from llamaops.config import briefing
 from llamaops.config.candidates import Candidate
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
@@ -57,7 +57,7 @@ class Sweep:
     def __init__(self, run: Run, node: Host, candidates: list[Candidate], *, now: bool) -> None:
         self.run, self.node, self.candidates = run, node, candidates
         self.name, templates = candidates[0].profile.name, Templates(node.folder)
-        self.change = plans.change(node, Request("tune", self.name, now=now))
+        self.change = briefing.change(node, Request("tune", self.name, now=now))
         self.envs = [candidate.profile.env(templates) for candidate in candidates]
         self.tried: list[Tried] = []
 

@@ -10,7 +10,7 @@ from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.verdict import VerdictName
 from llamaops.agent.proxmox import guest
-from llamaops.config import plans
+from llamaops.config import briefing
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
 from llamaops.operations.doctor import Doctor
@@ -38,7 +38,7 @@ class Validation:
 
 def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
     host = run.inventory.host_of(node)
-    subject = Subject(node.settings.lxc_vmid or 0, plans.device_paths(node))
+    subject = Subject(node.settings.lxc_vmid or 0, briefing.device_paths(node))
     old_boot = _reboot(run, node, host, reboot_first) if reboot_first else None
     links: dict[str, Link] = {}
     found: Health | None = None

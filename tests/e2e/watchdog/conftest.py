@@ -25,7 +25,7 @@ class Watchdog:
         """Deploy these settings and profile lines, and forget all that the watchdog has done."""
         self.inv.node |= QUICK | settings
         self.inv.profile("lab-small", f"BATCH=256\n{profile}")  # the stall time grows with it
-        ran = self.inv("deploy", "--now", "--force", "--accept-slower")
+        ran = self.inv("deploy", "--now", "--force")
         self.node(
             "systemctl stop llama-gpu-watchdog.timer llama-gpu-watchdog; cd /var/lib/llamaops; "
             "rm -rf incident* history* {.,/run/llamaops}/{restart-budget,incident,outbox,pause}.* "

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import progress
-from ..probe.api import QUICK, Api
+from ..probe.api import QUICK, Api, Workload
 from ..probe.verdict import Verdict
 from ..progress import Reminder, report
 from . import text
@@ -52,9 +52,9 @@ def measure(subject: Subject, wish: Wish) -> tuple[list[Figures], Verdict]:
         report(
             "timing", f"{level}: {level.runs * level.concurrency} of up to {level.tokens} tokens"
         )
-        before = _generated(subject.api)
+        before = _counters(subject.api)
         rounds, trouble, redone = _rounds(subject, level, requests)
-        shared = not redone and _had_company(rounds, before, _generated(subject.api))
+        shared = not redone and _had_company(rounds, before, _counters(subject.api))
         verdict = subject.probe()
         found.append(Figures.of(level, rounds, unwell(verdict) or trouble, shared))
         if found[-1].spoiled or progress.abandoned.is_set():
@@ -130,15 +130,15 @@ def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tupl
     return Round([job.result() for job in running], seconds, vram), trouble
 
 
-def _generated(api: Api) -> float | None:
+def _counters(api: Api) -> Workload | None:
     with suppress(TimeoutError):
         if (work := api.workload(QUICK)) and work.counters:
-            return work.generated
+            return work
     return None
 
 
-def _had_company(rounds: list[Round], before: float | None, after: float | None) -> bool:
+def _had_company(rounds: list[Round], before: Workload | None, after: Workload | None) -> bool:
     samples = [sample for one in rounds for sample in one.samples]
     if before is None or after is None or any(sample.failure for sample in samples):
         return False
-    return after - before > sum(sample.tokens for sample in samples) + after * 1e-5  # six digits
+    return after.has_served_others(before, sum(sample.tokens for sample in samples))

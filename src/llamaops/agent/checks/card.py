@@ -16,7 +16,7 @@ _SUITABLE = "Set a driver that suits it in nvidia_driver_version, and run provis
 
 
 def _card(subject: Subject) -> Link:
-    found = driver.facts()
+    found = subject.driver_facts
     if not found.cards:
         if held := driver.pci_cards():
             fix = f"Take it out of {driver.FOR_A_VM}'s options in /etc/modprobe.d, and reboot."
@@ -33,8 +33,8 @@ def _card(subject: Subject) -> Link:
     return Link(", ".join(map(str, found.cards)))
 
 
-def _modules(_: Subject) -> Link:
-    found = driver.facts()
+def _modules(subject: Subject) -> Link:
+    found = subject.driver_facts
     if found.nouveau and not found.loaded:
         fix = "Run provision, which blacklists it, and reboot the host."
         return Link("nouveau is loaded, and holds the card", fix, "gpu-lost")
@@ -52,8 +52,8 @@ def _modules(_: Subject) -> Link:
     return Link(f"nvidia {found.loaded}, nvidia_uvm")
 
 
-def _next_kernel(_: Subject) -> Link:
-    found, kernel = driver.facts(), driver.next_kernel()
+def _next_kernel(subject: Subject) -> Link:
+    found, kernel = subject.driver_facts, driver.next_kernel()
     module = driver.module_for(kernel)
     if not module and found.loaded:
         pin = (

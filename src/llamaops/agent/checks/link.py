@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
+from ..nvidia import driver
 from ..probe.verdict import VerdictName
 from ..systemd import unit_state
 
@@ -21,6 +23,10 @@ class Subject:
     vmid: int
     devices: tuple[str, ...]
     next_driver: str | None = None  # the version that the host will load at its next boot
+
+    @cached_property
+    def driver_facts(self) -> driver.Facts:
+        return driver.facts()
 
 
 @dataclass(frozen=True)

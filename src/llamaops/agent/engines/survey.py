@@ -3,8 +3,8 @@
 from .. import settings, store
 from ..errors import refusal
 from ..release import record
-from ..release.stack import UNITS
 from ..settings import Node
+from ..systemd import UNITS
 from . import rounds
 
 _HINTS = {

@@ -60,8 +60,7 @@ def room(card: gpu.Card | None) -> Room:
     ram = min(seen["MemTotal"], seen["MemAvailable"] + (running.memory() if running else 0))
     if not card or not card.total:
         return Room(None, ram)
-    listed = gpu.vram_by_process() if running else {}
-    own = sum(listed.get(pid, 0) for pid in running.pids) if running else 0
+    own = gpu.vram_of(running) if running else 0
     others = 0 if running and not own else (card.used or 0) - own  # older drivers do not say whose
     return Room((card.total - max(others, 0)) * MIB, ram)
 

@@ -12,7 +12,7 @@ from ..progress import report
 from ..release import images, record
 from ..settings import AGENT, Node
 from ..system import read_text, write_text
-from ..systemd import unit_state
+from ..systemd import UNITS, unit_state
 from . import stack as stacks
 from .stack import OUR_UNITS, Stack
 
@@ -20,7 +20,6 @@ FOLDER = store.STATE / "release-0"
 MANIFEST = FOLDER / "manifest.json"
 ORIGINAL_IMAGE = "llamaops-hand-built:original"
 SERVER_IMAGE = "llamaops-hand-built:server"  # the same, with llama-server as its entry point
-UNITS = Path("/etc/systemd/system")
 # Between the old units and the toolkit's, this starts or recovers the server at boot.
 BRIDGE = UNITS / "llamaops-takeover.service"
 BRIDGE_TEXT = f"""\
@@ -71,9 +70,7 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
         for path in (*_files_of(stack, Path(models_dir)), *keepers):
             _copy(path, _copy_of(path))
         for config in Path(stack.folder).glob("configs/*.env"):
-            store.remember_written(
-                config, read_text(config) or ""
-            )  # it is saved, so it may be replaced
+            store.remember_written(config, read_text(config) or "")  # saved, and so replaceable
         _keep_image(stack)
         units = tuple(_unit(path) for path in keepers if path.parent == UNITS)
         crons = tuple(str(path) for path in keepers if path.parent != UNITS)

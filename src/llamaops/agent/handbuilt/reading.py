@@ -13,9 +13,10 @@ from ..profile.keys import KEYS, PASSED_THROUGH
 from ..profile.recognise import Recognised, recognise
 from ..profile.types import MODELS_MOUNT, is_path
 from ..programs import run
-from ..release import cache, images, record
-from ..system import read_text
+from ..release import images, record
+from ..system import assignments, read_text
 from . import stack as stacks
+from .models import find_folder, model_name, moved
 from .stack import Stack
 
 
@@ -48,7 +49,7 @@ def read(container: str | None) -> Reading:
             "", f"llamaops serves {release.profile} here already", "There is nothing to adopt."
         )
     stack, notes = stacks.find(container), list[str]()
-    models = _models_folder(stack)
+    models = find_folder(stack)
     files = {path.stem: path for path in sorted(Path(stack.folder).glob("configs/*.env"))}
     profiles = {}
     for name, path in files.items():
@@ -105,98 +106,37 @@ def _resolved(stack: Stack, env_file: Path) -> Recognised:
     image = (images.describe(stack.image_id) or {}).get("Config", {})
     entrypoint = service.get("entrypoint") or image.get("Entrypoint") or []
     words = [word.replace("$$", "$") for word in [*entrypoint, *(service.get("command") or [])]]
-    env = dict(entry.partition("=")[::2] for entry in image.get("Env") or [])
+    env = assignments(image.get("Env") or [])
     env |= {name: value for name, value in service.get("environment", {}).items() if value}
     if _passes_its_env_file(stack):  # Compose has read the active one for that
         active = _written(Path(stack.env_file))
-        env = {name: value for name, value in env.items() if active.get(name) != value} | _written(
-            env_file
-        )
+        env = {name: value for name, value in env.items() if active.get(name) != value}
+        env |= _written(env_file)
     return recognise(words[1:], env)
 
 
 def _profile(stack: Stack, models: Path, real: Recognised, file: Path) -> Profile:
     values = real.values | {"HOST": stack.host, "PORT": stack.port}
-    values["MODEL"] = _model(stack, models, values.get("MODEL", ""), real.aside.get("HF_FILE", ""))
-    for key in ("MMPROJ", "EXTRA_ARGS"):
-        if (
-            words := shlex.split(values.get(key, ""))
-            if key == "EXTRA_ARGS"
-            else [values.get(key, "")]
-        ):
-            moved = [_moved(stack, models, word) or word for word in words]
-            values[key] = shlex.join(moved) if key == "EXTRA_ARGS" else moved[0]
-    if not values["MMPROJ"]:
-        del values["MMPROJ"]
-    compose = "".join(read_text(Path(path)) or "" for path in stack.compose_files)
-    passed = _passes_its_env_file(stack)
-    ignored = {
-        key: shown(key, value)
-        for key, value in _written(file).items()
-        if not re.search(
-            rf"\$\{{?{re.escape(key)}\b|^[\s-]*{re.escape(key)}:?\s*$", _uncommented(compose), re.M
-        )
-        and not (
-            passed and (stack.is_wrapped or key.startswith((*PASSED_THROUGH, "LLAMA_", "HF_")))
-        )
-    }
-    return Profile(values, ignored)
-
-
-def _models_folder(stack: Stack) -> Path:
-    """The node's folder that holds the running model, by llama-server's own order of caches."""
-    model, env = stack.recognised.values.get("MODEL", ""), stack.env
-    if is_path(model):
-        holders = [mount for mount in stack.mounts if Path(model).is_relative_to(mount)]
-        if holders and (folder := Path(stack.mounts[max(holders, key=len)])):
-            return folder if folder.is_dir() else folder.parent
-    home = env.get("XDG_CACHE_HOME") or f"{env.get('HOME', '/root')}/.cache"
-    named = (env.get(name) for name in ("LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"))
-    usual = (
-        env.get("HF_HOME") and f"{env['HF_HOME']}/hub",
-        f"{home}/huggingface/hub",
-        f"{home}/llama.cpp",
+    values["MODEL"] = model_name(
+        stack, models, values.get("MODEL", ""), real.aside.get("HF_FILE", "")
     )
-    for root in filter(None, map(stack.on_the_node, filter(None, (*named, *usual)))):
-        if model and (cache.repository_folder(root, model).is_dir() or _flat_files(root, model)):
-            return root
-    cause = f"its model {model or '(none is named)'} is in no folder or volume of the node"
-    raise refusal(stack.container, cause, "Mount its cache first: a new container would lose it.")
+    if projector := values.pop("MMPROJ", ""):
+        values["MMPROJ"] = moved(stack, models, projector) or projector
+    if words := shlex.split(values.get("EXTRA_ARGS", "")):
+        values["EXTRA_ARGS"] = shlex.join(moved(stack, models, word) or word for word in words)
+    return Profile(values, _ignored(stack, file))
 
 
-def _model(stack: Stack, models: Path, model: str, file: str) -> str:
-    """By its hub name where the toolkit will find it so, and otherwise by its path."""
-    if is_path(model):
-        if not (moved := _moved(stack, models, model)):
-            raise refusal("", f"its model {model} is not in {models}", "")
-        return moved
-    snapshots = cache.repository_folder(models, model).glob(f"snapshots/*/{file}") if file else ()
-    found = [*snapshots] or (
-        [] if cache.find(models, model) and not file else _flat_files(models, model, file)
-    )
-    if file and not found:
-        raise refusal("", f"{file} of {model} has not been downloaded", "")
-    return f"{MODELS_MOUNT}/{found[0].relative_to(models)}" if found else model
+def _ignored(stack: Stack, file: Path) -> dict[str, str]:
+    compose, passed = _compose_text(stack), _passes_its_env_file(stack)
 
+    def reaches_the_server(key: str) -> bool:
+        named = rf"\$\{{?{re.escape(key)}\b|^[\s-]*{re.escape(key)}:?\s*$"
+        is_read = stack.is_wrapped or key.startswith((*PASSED_THROUGH, "LLAMA_", "HF_"))
+        return bool(re.search(named, compose, re.MULTILINE)) or (passed and is_read)
 
-def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
-    """Older builds kept OWNER_REPOSITORY_FILE."""
-    repository, quant = cache.split_name(model)
-    start = f"{repository.replace('/', '_')}_"
-    names = [path.name for path in root.glob("*.gguf") if path.name.startswith(start)]
-    return [
-        root / name
-        for name in ([n for n in names if n.endswith(file)] if file else cache.choose(names, quant))
-    ]
-
-
-def _moved(stack: Stack, models: Path, inside: str) -> str | None:
-    path = stack.on_the_node(inside) if inside.startswith("/") else None
-    return (
-        f"{MODELS_MOUNT}/{path.relative_to(models)}"
-        if path and path.is_relative_to(models)
-        else None
-    )
+    written = _written(file).items()
+    return {key: shown(key, value) for key, value in written if not reaches_the_server(key)}
 
 
 def _remarks(stack: Stack, running: Profile) -> list[str]:
@@ -220,13 +160,13 @@ def _remarks(stack: Stack, running: Profile) -> list[str]:
 
 
 def _passes_its_env_file(stack: Stack) -> bool:
-    compose = _uncommented("".join(read_text(Path(path)) or "" for path in stack.compose_files))
-    return bool(
-        re.search(rf"env_file:[^:]*(path:[^:]*)?{re.escape(Path(stack.env_file).name)}", compose)
-    )
+    name = re.escape(Path(stack.env_file).name)
+    return bool(re.search(rf"env_file:[^:]*(path:[^:]*)?{name}", _compose_text(stack)))
 
 
-def _uncommented(text: str) -> str:
+def _compose_text(stack: Stack) -> str:
+    """Of all its Compose files, without their comments."""
+    text = "".join(read_text(Path(path)) or "" for path in stack.compose_files)
     return re.sub(r"(?m)^\s*#.*$", "", text)
 
 

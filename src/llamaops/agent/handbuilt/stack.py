@@ -9,7 +9,8 @@ from .. import dockerd, guards, processes
 from ..errors import refusal
 from ..profile.recognise import Recognised, recognise
 from ..programs import run
-from ..system import read_text
+from ..system import assignments, read_text
+from ..systemd import UNITS
 
 # The hand-built units of these names make way for the toolkit's.
 OUR_UNITS = (
@@ -49,12 +50,13 @@ class Stack:
         """By which a script would start or restart it."""
         return (self.container, self.folder, "llama-compose")
 
+    def mount_of(self, inside: str) -> str | None:
+        holders = (mount for mount in self.mounts if PurePath(inside).is_relative_to(mount))
+        return max(holders, key=len, default=None)
+
     def on_the_node(self, inside: str) -> Path | None:
-        holders = [mount for mount in self.mounts if PurePath(inside).is_relative_to(mount)]
-        nearest = max(holders, key=len, default=None)
-        return (
-            Path(self.mounts[nearest], PurePath(inside).relative_to(nearest)) if nearest else None
-        )
+        mount = self.mount_of(inside)
+        return Path(self.mounts[mount], PurePath(inside).relative_to(mount)) if mount else None
 
     def compose(self, env_file: str = "") -> list[str]:
         """The start of a Compose command for it."""
@@ -70,7 +72,7 @@ class Stack:
 
     def keepers(self) -> list[Path]:
         """The units and cron files that start or restart it."""
-        named = (Path("/etc/systemd/system", name) for name in OUR_UNITS)
+        named = (UNITS / name for name in OUR_UNITS)
         units = {*guards.keepers_of(self.names), *filter(Path.is_file, named)}
         timers = (unit.with_suffix(".timer") for unit in list(units) if unit.suffix == ".service")
         return sorted(units | set(filter(Path.is_file, timers)))
@@ -106,11 +108,12 @@ def find(name: str | None) -> Stack:
     if "project.working_dir" not in labels:
         raise refusal(name, "was not started by Docker Compose", "Put it in a Compose file first.")
     program, *args = _argv(servers[name])
-    env = dict(entry.partition("=")[::2] for entry in _strings(servers[name], "environ"))
+    env = assignments(_strings(servers[name], "environ"))
     mounts = {mount["Destination"]: mount["Source"] for mount in found["Mounts"]}
     real, folder = recognise(args, env), labels["project.working_dir"]
     host, port = _published(name, found, real.values)
     given = (found["Config"]["Entrypoint"] or []) + (found["Config"]["Cmd"] or [])
+    is_wrapped = PurePath(given[0]).name != "llama-server"
     return Stack(
         container=name,
         project=labels["project"],
@@ -120,9 +123,9 @@ def find(name: str | None) -> Stack:
         env_file=labels.get("project.environment_file", "").split(",")[-1] or f"{folder}/.env",
         image_name=found["Config"]["Image"],
         image_id=found["Image"],
-        program=given[0] if PurePath(given[0]).name == "llama-server" else program,
-        args=given[1:] if PurePath(given[0]).name == "llama-server" else args,
-        is_wrapped=PurePath(given[0]).name != "llama-server",
+        program=program if is_wrapped else given[0],
+        args=args if is_wrapped else given[1:],
+        is_wrapped=is_wrapped,
         env=env,
         mounts=mounts,
         host=host,

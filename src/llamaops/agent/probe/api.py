@@ -47,6 +47,10 @@ class Workload:
         positions = [(slot.task, slot.prompt_done, slot.decoded) for slot in self.slots]
         return {"decodes": self.decodes, **({"slots": positions} if positions else {})}
 
+    def has_served_others(self, before: "Workload", ours: int) -> bool:
+        """Whether more than `ours` tokens have been generated since. Counters have six digits."""
+        return self.generated - before.generated > ours + self.generated * 1e-5
+
 
 @dataclass(frozen=True)
 class Api:

@@ -74,9 +74,12 @@ def parse_card(ran: Ran) -> Card:
 def presence(server: Processes, card: Card | None) -> Presence:
     holds_nodes = server.has_open(UVM)
     beyond_doubt = holds_nodes and card and (card.used or 0) >= IDLE_CARD_MIB
-    listed = {} if beyond_doubt else vram_by_process()
-    own = [listed[pid] for pid in server.pids if pid in listed]
-    return Presence(sum(own) if own else None, holds_nodes)
+    return Presence(None if beyond_doubt else vram_of(server) or None, holds_nodes)
+
+
+def vram_of(server: Processes) -> int:
+    """In MiB; 0 too where the driver does not say whose the memory is."""
+    return sum(mib for pid, mib in vram_by_process().items() if pid in server.pids)
 
 
 def load() -> int | None:

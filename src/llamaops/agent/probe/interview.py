@@ -152,8 +152,7 @@ class Interview:
             after = self._peek()
             if not before or not after:
                 return False
-            ours = answer.tokens + after.generated * 1e-5  # counters have six digits
-            if before.requests or after.requests or after.generated - before.generated > ours:
+            if before.requests or after.requests or after.has_served_others(before, answer.tokens):
                 return True
         return False
 

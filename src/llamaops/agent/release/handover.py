@@ -29,8 +29,7 @@ def drain(node: Node) -> None:
 def vacate(node: Node) -> None:
     """Stop the server, and wait for its VRAM to fall: two models do not fit."""
     old, before = server.inspect(), _used(node)
-    listed = gpu.vram_by_process()
-    own = sum(listed.get(pid, 0) for pid in old.processes().pids) if old else 0
+    own = gpu.vram_of(old.processes()) if old and old.running else 0
     server.remove()
     if not old or not old.running:
         return

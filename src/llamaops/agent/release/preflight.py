@@ -30,17 +30,17 @@ THROWAWAY = "llama-trial"
 
 def prepare(node: Node, change: Change, release: Release) -> Release:
     """The release with its model and image, once nothing is known that would keep it from starting."""
-    folder, old = Path(node.models_dir), server.inspect()
+    folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
     card = gpu.read_card(node.devices) or gpu.Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
-    wanted = models.locate(folder, release.values, Hub(change.hub), release.model)
+    wanted = models.locate(folder, release.values, hub, release.model)
     _check_disk(node, change, release, wanted)
     _check_port(release, old)
-    _check_memory(folder, change, release, wanted, card)
+    _check_memory(folder, hub, release, wanted, card)
 
-    release = replace(release, model=models.fetch(folder, wanted, Hub(change.hub)))
+    release = replace(release, model=models.fetch(folder, wanted, hub))
     image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
     if image != release.image:
         release = replace(release, image=image, compose=stack.compose_file(release.template, image))
@@ -81,9 +81,7 @@ def _check_port(release: Release, old: server.Container | None) -> None:
         ) from None
 
 
-def _check_memory(
-    folder: Path, change: Change, release: Release, wanted: Wanted, card: gpu.Card
-) -> None:
+def _check_memory(folder: Path, hub: Hub, release: Release, wanted: Wanted, card: gpu.Card) -> None:
     """Only what is certain is refused: weights that card and RAM together cannot hold."""
     values, room = release.values, fit.room(card)
     off_the_card = wanted.weight(folder) - (card.total or 0) * 2**20
@@ -93,9 +91,7 @@ def _check_memory(
         cause = f"needs {size(off_the_card)} of RAM or more; {free}"
         raise Unfit(release.profile, cause, "Give the guest more memory, or use a smaller quant.")
     try:
-        for text, remedy in fit.of_wanted(folder, wanted, values, Hub(change.hub), room).warnings(
-            spare=0
-        ):
+        for text, remedy in fit.of_wanted(folder, wanted, values, hub, room).warnings(spare=0):
             report("note", f"{release.profile}: {text}", (remedy,))
     except Failure as failure:
         report("note", f"its memory cannot be predicted: {failure}")

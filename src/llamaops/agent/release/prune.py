@@ -14,7 +14,7 @@ from ..profile import dotenv
 from ..programs import ANY_STATUS, run
 from ..progress import report, size
 from ..settings import Node
-from ..system import read_text
+from ..system import assignments, read_text
 from . import cache, images, record
 
 
@@ -104,7 +104,5 @@ def _build_cache() -> list[Spare]:
         timeout=300,
         accept=ANY_STATUS,
     )
-    spare = dict(line.partition("=")[::2] for line in usage.out.splitlines()).get(
-        "Build Cache", "0B"
-    )
+    spare = assignments(usage.out.splitlines()).get("Build Cache", "0B")
     return [] if spare == "0B" else [Spare("build cache", "of this Docker", spare)]

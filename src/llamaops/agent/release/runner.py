@@ -24,6 +24,7 @@ from . import gate, record, recovery
 from .change import Change
 from .done import Done
 from .giveback import GiveBack, release_zero
+from .rehearsal import Rehearsal
 from .transaction import Transaction
 from .tryout import Tryout
 
@@ -115,6 +116,8 @@ def after(name: str) -> None:
 
 
 def _transaction(node: settings.Node, change: Change) -> Transaction:
+    if change.request.preflight_only:
+        return Rehearsal(node, change)
     if hand_built := release_zero(change.request):
         return GiveBack(node, change, hand_built)
     return (Tryout if change.request.action == "tune" else Transaction)(node, change)

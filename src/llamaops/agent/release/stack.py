@@ -14,13 +14,13 @@ from ..resources.converge import Outcome
 from ..resources.files import File
 from ..settings import SETTINGS, Node
 from ..system import read_text, write_text
+from ..systemd import UNITS
 from . import cache, record
 from .record import Image, Release
 
 # The Compose template leaves these for the node, which alone learns how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
 LARGEST_EXTRA = 5 * 2**20
-UNITS = Path("/etc/systemd/system")
 
 
 def compose_file(template: str, image: Image) -> str:

@@ -11,7 +11,6 @@ from ..bench.comparison import Shift
 from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..handbuilt import keep
 from ..probe.health import Health
-from ..probe.verdict import Verdict
 from ..progress import report
 from ..resources.converge import Outcome
 from ..settings import Node
@@ -58,26 +57,12 @@ class Transaction:
         return Exit.UNHEALTHY if self.stopped_at else Exit.REFUSED
 
     def _conclude(self, done: Done) -> None:
-        if not self.request.preflight_only:
-            self._record("ok", done)
+        self._record("ok", done)
 
     def _attempt(self) -> Done:
         files = edits.on_disk(self.node)
         self.candidate = draft(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
-        if self.request.preflight_only:
-            report(
-                "ready", f"{self.candidate.profile} on {self.candidate.image} passes the preflight"
-            )
-            unasked = Health(Verdict("unknown", "only the preflight was asked for"))
-            return Done(
-                record.next_number() - 1,
-                str(self.candidate.image),
-                unasked,
-                None,
-                [],
-                preflight_only=True,
-            )
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
             outcomes = stack.differences(self.node, self.candidate)
             if server.is_inherited():  # a diff of its files could show secrets
@@ -148,7 +133,7 @@ class Transaction:
             self._start(candidate)
             health = gate.passed(candidate.profile, self._verify(candidate))
             if self.contest:
-                self.shifts = tuple(self.contest.judge(candidate, self._baselines(candidate)[0]))
+                self.shifts = tuple(self.contest.judge(candidate, self._baselines(candidate)))
             committed = self._commit(candidate, health)
         recovery.end()
         return committed
@@ -162,33 +147,43 @@ class Transaction:
         loaded = gate.await_load(self.node)
         self.downtime = time.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
-    def _baselines(self, candidate: Release) -> tuple[dict[str, float], Release | None]:
-        """Each profile's baseline, and the current release if it is the candidate, and has one."""
-        current, baselines = record.current(), record.baselines()
+    def _baselines(self, candidate: Release) -> dict[str, float]:
+        """Each profile's, as they stand for this change."""
+        baselines = record.baselines()
         if self.request.accept_slower:
             baselines.pop(candidate.profile, None)
-        known = current and current.is_same_as(candidate) and candidate.profile in baselines
-        return baselines, current if known else None
+        return baselines
+
+    def _earlier(self, candidate: Release) -> Release | None:
+        """The latest kept release that is the same one, unless its baseline is to be forgotten."""
+        same = (release for release in record.kept() if release.is_same_as(candidate))
+        return next(same, None) if candidate.profile in self._baselines(candidate) else None
 
     def _verify(self, candidate: Release) -> Health:
-        baselines, known = self._baselines(candidate)
-        return gate.verify(self.node, baselines, candidate, baseline=not known)
+        is_first_start = not self._earlier(candidate)
+        return gate.verify(
+            self.node, self._baselines(candidate), candidate, baseline=is_first_start
+        )
 
     def _commit(self, candidate: Release, health: Health) -> tuple[Release, Health]:
-        """Starting the same release again makes no new one."""
+        """Starting the current release again makes no new one."""
         see_it_through()
-        baselines, known = self._baselines(candidate)
-        baseline = known.baseline if known else health.speed or 0
-        best = baselines[candidate.profile] = max(baseline, baselines.get(candidate.profile, 0))
+        baselines, earlier = self._baselines(candidate), self._earlier(candidate)
+        if not earlier:  # an earlier one's could undo a lowering that the operator has agreed to
+            baselines[candidate.profile] = max(
+                health.speed or 0, baselines.get(candidate.profile, 0)
+            )
         release = replace(
             candidate,
-            number=known.number if known else record.next_number(),
-            baseline=baseline,
+            number=earlier.number
+            if earlier and earlier == record.current()
+            else record.next_number(),
+            baseline=earlier.baseline if earlier else health.speed or 0,
             baselines=baselines,
             passed_over=still_passed_over(candidate, self.change.offer),
         )
         record.commit(release)
-        return release, replace(health, baseline=best)
+        return release, replace(health, baseline=baselines[candidate.profile])
 
     def _fall_back(self, failure: Failure) -> Failure:
         try:

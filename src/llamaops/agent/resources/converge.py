@@ -1,5 +1,6 @@
 """Bringing a host to a plan. Check, diff and change all come from the one comparison."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,7 +8,8 @@ from .. import lock, store
 from ..errors import Exit, Failure, Problem, refusal
 from ..progress import report
 from ..system import write_text
-from .base import differences
+from ..systemd import unit_states
+from .base import State, differences
 from .containers import ConfigLines, Container, ContainerOptions
 from .files import Directory, File, Fingerprint
 from .nvidia import Driver
@@ -68,8 +70,8 @@ class Outcome:
 def check(plan: Plan) -> list[Outcome]:
     """What `apply` would do. Writes nothing."""
     outcomes, notified = [], set[str]()
-    for step in plan.steps:
-        outcomes.append(_compare(step.resource, step.resource.actual()))
+    for step, actual in zip(plan.steps, _look([it.resource for it in plan.steps]), strict=True):
+        outcomes.append(_compare(step.resource, actual))
         if outcomes[-1].differences:
             notified.update(step.notify)
     due = [name for name in plan.handlers if name in notified or _marker(name).exists()]
@@ -87,6 +89,13 @@ def apply(plan: Plan, purpose: str, may_disrupt: bool) -> list[Outcome]:
                 outcomes[-1].announce()
         store.keep_bytecode()
         return outcomes
+
+
+def _look(resources: list[AnyResource | Fingerprint]) -> Iterator[State]:
+    """systemd is asked once for all units: starting `systemctl` is most of a look's time."""
+    units = unit_states({it.name for it in resources if isinstance(it, Unit)})
+    for it in resources:
+        yield it.state_of(units[it.name]) if isinstance(it, Unit) else it.actual()
 
 
 def _converge(step: Step, may_disrupt: bool) -> Outcome:
@@ -109,7 +118,7 @@ def _converge(step: Step, may_disrupt: bool) -> Outcome:
     return outcome
 
 
-def _compare(resource: AnyResource | Fingerprint, actual: dict[str, str]) -> Outcome:
+def _compare(resource: AnyResource | Fingerprint, actual: State) -> Outcome:
     found = differences(actual, resource.expected())
     disruption = resource.disruption(actual) if found else None
     is_entry = isinstance(resource, Directory | File | Fingerprint)

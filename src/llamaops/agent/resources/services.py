@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import Exit, Failure, Problem
 from ..programs import ANY_STATUS, run
 from ..proxmox.devices import USABLE, on_this_host
-from ..systemd import unit_state
+from ..systemd import UnitState, unit_state
 from .base import Resource, State
 
 SLOW = 900  # seconds that a package, a unit or a command may take
@@ -59,6 +59,10 @@ class Unit(Resource):
     name: str
     started: bool = True
 
+    def __post_init__(self) -> None:
+        if not self.name or set(self.name) & set("*?["):  # systemctl would take it as a pattern
+            raise ValueError("name must be that of one unit")
+
     @property
     def label(self) -> str:
         return self.name
@@ -68,7 +72,10 @@ class Unit(Resource):
         return {"at boot": "enabled", "definition": "current", **now}
 
     def actual(self) -> State:
-        unit = unit_state(self.name)
+        return self.state_of(unit_state(self.name))
+
+    @staticmethod
+    def state_of(unit: UnitState) -> State:
         return {
             "at boot": "enabled" if unit.enabled else "disabled",
             "definition": "outdated" if unit.stale else "current",

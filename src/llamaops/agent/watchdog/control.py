@@ -33,8 +33,6 @@ class Overview:
 
 def overview() -> Overview:
     node, paused = settings.installed(), pause.current()
-    notes, wish = store.load(lookout.NOTES, lookout.Notes), node.probe_after_traffic
-    chosen = "" if wish else "watchdog_probe_after_traffic is off"
     return Overview(
         running=unit_state(TIMER).active == "active",
         interval=node.interval,
@@ -45,12 +43,18 @@ def overview() -> Overview:
         incident=incident.current(),
         restarts_left=budget.left(node),
         restart_budget=node.restart_budget,
-        probes_rarely=notes.eviction if notes and wish is None else chosen * (wish is not None),
+        probes_rarely=_why_it_probes_rarely(node),
         channels=[*alerts.channels(node), *(["heartbeat"] if settings.secrets().heartbeat else [])],
         undelivered=len(courier.waiting()),
         other_guards=guards.others(),
         log=journal.last_lines(5),
     )
+
+
+def _why_it_probes_rarely(node: settings.Node) -> str:
+    if node.probe_after_traffic is None:
+        return notes.eviction if (notes := store.load(lookout.NOTES, lookout.Notes)) else ""
+    return "" if node.probe_after_traffic else "watchdog_probe_after_traffic is off"
 
 
 def hold_off(who: str, seconds: float) -> None:

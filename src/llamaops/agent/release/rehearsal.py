@@ -1,0 +1,22 @@
+"""The release transaction's preflight alone, which each node of a fleet passes before any changes."""
+
+from ..probe.health import Health
+from ..probe.verdict import Verdict
+from ..progress import report
+from . import preflight, record
+from .done import Done
+from .draft import draft
+from .transaction import Transaction
+
+
+class Rehearsal(Transaction):
+    def _attempt(self) -> Done:
+        self.candidate = draft(self.node, self.change)
+        ready = self.candidate = preflight.prepare(self.node, self.change, self.candidate)
+        report("ready", f"{ready.profile} on {ready.image} passes the preflight")
+        unasked = Health(Verdict("unknown", "only the preflight was asked for"))
+        serving = record.next_number() - 1
+        return Done(serving, str(ready.image), unasked, None, [], preflight_only=True)
+
+    def _conclude(self, done: Done) -> None:
+        """Nothing has changed, so the history is not told."""
