@@ -12,6 +12,7 @@ import time
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lab import control, layout
@@ -47,29 +48,42 @@ def inv(*words: str, inventory: Path = INVENTORY) -> str:
     ).stdout
 
 
-def timed(
-    argv: Sequence[str | Path],
-    rounds: int,
-    env: Mapping[str, str] = os.environ,
-    check: Callable[[str], object] = str,
-) -> float:
-    """The median of so many runs, after one that warms up. `check` is given each one's output."""
-    env, seconds = {**env, "PYTHONDONTWRITEBYTECODE": ""}, []
-    for _ in range(1 + rounds):
+@dataclass
+class Command:
+    argv: Sequence[str | Path]
+    env: Mapping[str, str] = field(default_factory=dict)
+    output: str = ""  # of its last run
+
+    def run(self) -> float:
+        env = {**os.environ, **self.env, "PYTHONDONTWRITEBYTECODE": ""}
         started = time.monotonic()
         ran = subprocess.run(
-            argv,
+            self.argv,
             cwd=layout.CHECKOUT,
             env=env,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
         )
-        seconds.append(time.monotonic() - started)
+        seconds, self.output = time.monotonic() - started, ran.stdout + ran.stderr
         if ran.returncode:
-            raise SystemExit(f"{argv[0]} exited {ran.returncode}:\n{ran.stdout}{ran.stderr}")
-        check(ran.stdout + ran.stderr)
-    return statistics.median(seconds[1:])
+            raise SystemExit(f"{self.argv[0]} exited {ran.returncode}:\n{self.output}")
+        return seconds
+
+
+def race(
+    commands: Sequence[Command], rounds: int, check: Callable[[str], object] = str
+) -> list[float]:
+    """Each one's median, after a round that warms up. `check` is given every output.
+
+    They take turns, so that a drift in the machine's speed falls on all alike.
+    """
+    seconds: list[list[float]] = [[] for _ in commands]
+    for _ in range(1 + rounds):
+        for command, taken in zip(commands, seconds, strict=True):
+            taken.append(command.run())
+            check(command.output)
+    return [statistics.median(taken[1:]) for taken in seconds]
 
 
 def chat(prompt: str, tokens: int, timeout: float = 60) -> str | None:

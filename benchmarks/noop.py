@@ -3,16 +3,15 @@
 The peers manage the same files and units on the same two hosts, and each run must report no change.
 """
 
-import os
 import re
 import shlex
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
-from benchmarks.harness import INV, INVENTORY, deploy_afresh, timed
+from benchmarks.harness import INV, INVENTORY, Command, deploy_afresh, race
 from lab import control, layout, machine
 from lab.cache import cached
 
@@ -21,8 +20,7 @@ STACK = (
     "/usr/local/sbin/llamaops-agent /etc/llamaops /opt/llama/secrets.env /opt/llama/compose.yaml "
     "/opt/llama/.env /opt/llama/configs"
 )
-ROUNDS = {"Ansible": 2, "Ansible with Mitogen": 3}  # the slow ones; 7 for the rest
-Command = tuple[Sequence[str | Path], dict[str, str]]
+ROUNDS, SLOW_ROUNDS = 7, 2  # the second is for plain Ansible
 
 
 def install_peers() -> Path:
@@ -37,7 +35,7 @@ def install_peers() -> Path:
 def commands(peers: Path, scratch: Path) -> dict[str, tuple[Command, Command]]:
     """For each tool, its deploy and its check."""
     data = {"templates": str(layout.CHECKOUT / "templates"), "rendered": str(scratch / "rendered")}
-    ssh = f"-F {shlex.quote(str(layout.SSH_CONFIG))} -o ControlMaster=auto -o ControlPersist=60s"
+    ssh = f"-F {shlex.quote(str(layout.SSH_CONFIG))} -o ControlMaster=auto -o ControlPersist=300s"
     plain = {
         "ANSIBLE_HOME": str(scratch),
         "ANSIBLE_SSH_CONTROL_PATH_DIR": str(scratch),
@@ -59,10 +57,13 @@ def commands(peers: Path, scratch: Path) -> dict[str, tuple[Command, Command]]:
     pyinfra = [*module, "pyinfra", *settings, "pve,lxc1004", f"{PEERS}/deploy.py"]
     ours = [*INV, "deploy", "--inventory", INVENTORY]
     return {
-        "llamaops": ((ours, {}), ([*ours, "--check"], {})),
-        "pyinfra": (([*pyinfra, "--yes"], {}), ([*pyinfra, "--dry"], {})),
-        "Ansible with Mitogen": ((ansible, mitogen), ([*ansible, "--check"], mitogen)),
-        "Ansible": ((ansible, plain), ([*ansible, "--check"], plain)),
+        "llamaops": (Command(ours), Command([*ours, "--check"])),
+        "pyinfra": (Command([*pyinfra, "--yes"]), Command([*pyinfra, "--dry"])),
+        "Ansible with Mitogen": (
+            Command(ansible, mitogen),
+            Command([*ansible, "--check"], mitogen),
+        ),
+        "Ansible": (Command(ansible, plain), Command([*ansible, "--check"], plain)),
     }
 
 
@@ -80,17 +81,15 @@ def end_control_masters(scratch: Path) -> None:
         subprocess.run(["ssh", "-F", "none", "-qS", socket, "-O", "exit", "lab"], check=False)
 
 
-def race(peers: Path, scratch: Path) -> None:
-    floor = timed(["ssh", "-F", layout.SSH_CONFIG, "lxc1004", "true"], 7)
-    print(f"{'ssh HOST true':22}{floor:6.2f} s")
-    ours: list[float] = []
-    for name, both in commands(peers, scratch).items():
-        seconds = [
-            timed(argv, ROUNDS.get(name, 7), os.environ | env, require_no_change)
-            for argv, env in both
-        ]
-        ours = ours or seconds
-        cells = (f"{it:6.2f} s ({it / own:4.1f} x)" for it, own in zip(seconds, ours, strict=True))
+def compare(peers: Path, scratch: Path) -> None:
+    tools = commands(peers, scratch)
+    *quick, slow = tools.values()
+    floor = Command(["ssh", "-F", layout.SSH_CONFIG, "lxc1004", "true"])
+    login, *seconds = race([floor, *chain(*quick)], ROUNDS, require_no_change)
+    seconds += race(slow, SLOW_ROUNDS, require_no_change)
+    print(f"{'ssh HOST true':22}{login:6.2f} s")
+    for name, *both in zip(tools, seconds[::2], seconds[1::2], strict=True):
+        cells = (f"{it:6.2f} s ({it / own:4.1f} x)" for it, own in zip(both, seconds, strict=False))
         print(f"{name:22}{'   '.join(cells)}", flush=True)
     end_control_masters(scratch)  # a connection keeps the delay that it began with
 
@@ -106,7 +105,7 @@ def main() -> None:
         for delay in ("0", "30"):
             control.delay(delay)
             print(f"\n{f'{delay} ms of round trip':22}{'deploy':>8}{'check':>20}")
-            race(peers, scratch)
+            compare(peers, scratch)
     control.delay("0")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.harness import INV, INVENTORY, deploy_afresh, inv, timed
+from benchmarks.harness import INV, INVENTORY, Command, deploy_afresh, inv, race
 from lab import control, layout
 
 ROUNDS, NODES = 5, 20
@@ -48,9 +48,8 @@ def resources(folder: Path) -> None:
     inv("deploy", inventory=large)
     for delay in ("0", "30"):
         control.delay(delay)
-        many, few = (
-            timed([*INV, "deploy", "--inventory", it], ROUNDS) for it in (large, INVENTORY)
-        )
+        deploys = [Command([*INV, "deploy", "--inventory", it]) for it in (large, INVENTORY)]
+        many, few = race(deploys, ROUNDS)
         tell(f"deploy, {count(large)} resources and {usual}, {delay} ms", many, few)
 
 
@@ -61,20 +60,16 @@ def nodes(folder: Path) -> None:
     (inventory := folder / "fleet.yml").write_text(json.dumps(document))
     control.delay("30")
     for task in (["status"], ["deploy", "--check"]):
-        outputs: list[str] = []
         argv = [sys.executable, "-c", MEASURED, *INV, *task, "--inventory", inventory, "--host"]
-        one = timed([*argv, "node0"], ROUNDS)
-        many = timed([*argv, "all"], ROUNDS, check=outputs.append)
-        tell(
-            f"{' '.join(task)}, {NODES} nodes and 1, 30 ms",
-            many,
-            one,
-            re.findall(r"\d+ MB", outputs[-1])[-1],
-        )
+        fleet = Command([*argv, "all"])
+        many, one = race([fleet, Command([*argv, "node0"])], ROUNDS)
+        memory = re.findall(r"\d+ MB", fleet.output)[-1]
+        tell(f"{' '.join(task)}, {NODES} nodes and 1, 30 ms", many, one, memory)
 
 
 def main() -> None:
-    listing, bare = timed([*INV, "--list"], 20), timed([sys.executable, "-c", "import invoke"], 20)
+    starts = Command([*INV, "--list"]), Command([sys.executable, "-c", "import invoke"])
+    listing, bare = race(starts, 20)
     tell("inv --list, and import invoke", listing, bare)
     deploy_afresh()
     with tempfile.TemporaryDirectory(dir=layout.CHECKOUT) as folder:  # so that ../.lab is found

@@ -94,8 +94,7 @@ class _Reader:
         if count <= _KEPT_ITEMS:
             return [self._item(of) for _ in range(count)]
         if of == _STRING:
-            for _ in range(count):
-                self._string()
+            self._skip_strings(count)
         else:
             self._bytes(count * self._form(of).size)
         return range(count)
@@ -107,6 +106,13 @@ class _Reader:
         return self._bytes(self._count(_LONGEST_HEADER, "bytes in one text")).decode(
             errors="replace"
         )
+
+    def _skip_strings(self, count: int) -> None:
+        """Each read takes a text and the next one's length: a tokenizer has half a million."""
+        length = self._scalar(_U64)
+        for _ in range(count - 1):
+            length = int.from_bytes(self._bytes(length + 8)[-8:], "little")
+        self._bytes(length)
 
     def _count(self, most: int, of: str) -> int:
         if (count := int(self._scalar(_U64))) > most:

@@ -11,6 +11,7 @@ from llamaops.agent.errors import Failure
 from llamaops.agent.progress import Event
 from llamaops.config.inventory import Host, Inventory
 from llamaops.operations import threads
+from llamaops.remote import program
 from llamaops.remote.target import Prompts, Unattended, resolve
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class Run:
                 session.preload(tuple(f"llamaops.agent.{name}" for name in modules))
 
         sys.setswitchinterval(0.0005)  # or a handshake waits behind an import at every packet
+        program.packed()  # on a thread, each of its hundred reads would wait behind one too
         threads.start(partial(start, node, "release.survey"))
         if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
             threads.start(partial(start, host, "resources.converge", "proxmox.host"))
