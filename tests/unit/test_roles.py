@@ -45,6 +45,7 @@ handlers:
         ("{command: {argv: [ls]}}", "needs a guard"),
         ("{command: {argv: ls -l, creates: [/a]}}", "argv must be a list"),
         ("{unit: {}}", "name is missing"),
+        ("{unit: {name: 'llama-*'}}", "that of one unit"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, entry, said):

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from llamaops.agent.errors import Exit
-from llamaops.agent.progress import Event, duration
-from llamaops.agent.resources.converge import Outcome
+from llamaops.agent.progress import Event, counted, duration
+from llamaops.agent.resources.base import Outcome
 from llamaops.cli.reports import tell_health
 from llamaops.cli.terminal import Result, Terminal
 from llamaops.config.inventory import Host
@@ -22,7 +22,7 @@ def tell_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: 
                 details = outcome.differences if with_diff else ()
                 terminal.tell(host, Event("pending", outcome.label + consent, details))
         if unchanged := sum(not outcome.differences for outcome in outcomes):
-            terminal.tell(host, Event("ok", f"{unchanged} resource{'s' * (unchanged > 1)}"))
+            terminal.tell(host, Event("ok", counted(unchanged, "resource")))
     if found.skipped:
         terminal.tell(node.name, Event("skipped", f"it cannot be looked at: {found.skipped}"))
     return _close(terminal, found, "to change", {})

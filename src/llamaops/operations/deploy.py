@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 
 from llamaops.agent import lock, systemd
 from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
 from llamaops.agent.release.change import Request
 from llamaops.agent.release.survey import Survey, survey
 from llamaops.agent.resources import converge
-from llamaops.agent.resources.converge import Outcome, Plan
+from llamaops.agent.resources.base import Outcome
+from llamaops.agent.resources.converge import Plan
 from llamaops.agent.standing import Summary
 from llamaops.config import briefing, plans, secrets
 from llamaops.config.inventory import Host
@@ -170,7 +172,7 @@ class Deploy:
 
     def _count(self, host: Host, outcomes: list[Outcome]) -> None:
         if unchanged := sum(not outcome.differences for outcome in outcomes):
-            self.run.say(host, "ok", f"{unchanged} resource{'s' * (unchanged > 1)}")
+            self.run.say(host, "ok", counted(unchanged, "resource"))
 
 
 def require_healthy(node: Host, health: Health) -> Health:

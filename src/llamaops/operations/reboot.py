@@ -2,6 +2,7 @@
 
 from llamaops.agent import lock, system, systemd
 from llamaops.agent.errors import Exit, Failure
+from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import host as proxmox
 from llamaops.config.inventory import Host
@@ -19,7 +20,7 @@ def host(run: Run, target: Host, node: Host) -> None:
         others = run.on(target).call(proxmox.other_guests, node.settings.lxc_vmid or 0)
     if others:
         run.say(target, "note", "these guests will stop too:", tuple(others))
-    stop = f", which stops {len(others)} other guest{'s' * (len(others) > 1)}" if others else ""
+    stop = f", which stops {counted(len(others), 'other guest')}" if others else ""
     run.operator.require_consent(target.name, f"reboot {target.name}{stop}")
     run.say(target, "rebooting", "the host")
     old_boot = run.on(target).call(system.boot_id)

@@ -13,8 +13,7 @@ from llamaops.agent.pull import Copy, Holdings
 from llamaops.agent.release import stack
 from llamaops.agent.release.change import Offer
 from llamaops.agent.resources import converge
-from llamaops.agent.resources.base import diff
-from llamaops.agent.resources.converge import Outcome
+from llamaops.agent.resources.base import Outcome, diff
 from llamaops.agent.system import read_text, write_text
 from llamaops.config import briefing, extras, files, plans, profiles
 from llamaops.config.files import shown

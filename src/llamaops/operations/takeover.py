@@ -6,7 +6,7 @@ from llamaops.agent.release import recovery
 from llamaops.agent.release.change import Change
 from llamaops.agent.release.survey import Survey
 from llamaops.agent.resources import converge
-from llamaops.agent.resources.converge import Outcome
+from llamaops.agent.resources.base import Outcome
 from llamaops.agent.settings import Secrets
 from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host

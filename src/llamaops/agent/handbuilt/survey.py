@@ -10,8 +10,7 @@ from ..release import record
 from ..release.change import Change
 from ..release.draft import draft
 from ..release.survey import Survey
-from ..resources.base import diff
-from ..resources.converge import Outcome
+from ..resources.base import Outcome, diff
 from ..settings import Node
 from ..system import read_text
 from . import keep, reading

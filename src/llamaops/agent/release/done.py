@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..bench.comparison import Shift
 from ..bench.trials import Trial
 from ..probe.health import Health
-from ..resources.converge import Outcome
+from ..resources.base import Outcome
 
 
 @dataclass(frozen=True)

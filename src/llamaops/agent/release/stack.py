@@ -9,8 +9,7 @@ from .. import server, store
 from ..errors import Failure, refusal
 from ..profile import dotenv
 from ..profile.command import compose_command
-from ..resources.base import diff
-from ..resources.converge import Outcome
+from ..resources.base import Outcome, diff
 from ..resources.files import File
 from ..settings import SETTINGS, Node
 from ..system import read_text, write_text

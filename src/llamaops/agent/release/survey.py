@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .. import lock, settings, standing, store
-from ..resources.converge import Outcome
+from ..resources.base import Outcome
 from ..settings import Node
 from . import record, stack
 from .change import Change

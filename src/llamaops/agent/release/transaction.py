@@ -12,7 +12,7 @@ from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..handbuilt import keep
 from ..probe.health import Health
 from ..progress import report
-from ..resources.converge import Outcome
+from ..resources.base import Outcome
 from ..settings import Node
 from . import edits, gate, handover, preflight, record, recovery, stack
 from .change import Change

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ..progress import report
 from ..secrecy import hide
 
 State = dict[str, str]
@@ -31,6 +32,19 @@ class Resource(ABC):
     def disruption(self, actual: State) -> str | None:
         """What `fix` would do that needs the operator's consent."""
         return None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    label: str
+    differences: tuple[str, ...]  # empty if nothing is to change
+    disruption: str | None = None
+    reloads: bool = False  # it makes systemd reload, or runs a program
+    new: bool = False
+
+    def announce(self) -> None:
+        if self.differences:
+            report("changed", self.label, () if self.new else self.differences)
 
 
 def differences(actual: State, expected: State) -> tuple[str, ...]:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from .. import lock, store
 from ..errors import Exit, Failure, Problem, refusal
-from ..progress import report
 from ..system import write_text
 from ..systemd import unit_states
-from .base import State, differences
+from .base import Outcome, State, differences
 from .containers import ConfigLines, Container, ContainerOptions
 from .files import Directory, File, Fingerprint
 from .nvidia import Driver
@@ -52,19 +51,6 @@ class Plan:
             for step in self.steps
         )
         return Plan(tuple(steps), self.handlers)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    label: str
-    differences: tuple[str, ...]  # empty if nothing is to change
-    disruption: str | None = None
-    reloads: bool = False  # it makes systemd reload, or runs a program
-    new: bool = False
-
-    def announce(self) -> None:
-        if self.differences:
-            report("changed", self.label, () if self.new else self.differences)
 
 
 def check(plan: Plan) -> list[Outcome]:

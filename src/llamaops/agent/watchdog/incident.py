@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from .. import history, standing
 from ..errors import Failure, as_failure
 from ..probe.health import Health
-from ..progress import duration, report
+from ..progress import counted, duration, report
 from ..settings import Node
 from ..system import Moment
 from . import budget, casebook, keeping, metrics
@@ -76,7 +76,7 @@ class Incidents:
     def give_up(self, health: Health, papers: Callable[[], Papers]) -> None:
         verdict, count = health.verdict, self.node.restart_budget
         self._update(verdict.name, verdict.reason, casebook.keep(verdict, papers))
-        words = f"the budget of {count} restart{'s' * (count != 1)} is spent"
+        words = f"the budget of {counted(count, 'restart')} is spent"
         report("giving up", words)
         action = f"The watchdog gives up: {words}. watchdog.resume refills it."
         self._announce("gave-up", "gave-up", action, health.fix)
