@@ -76,6 +76,21 @@ def test_an_unreachable_node_hides_no_other(lab, fleet, operator):
     assert [node.get("profile") for node in switched.values()] == [None, "lab-large", "lab-large"]
 
 
+def test_a_proxmox_host_that_is_down_holds_up_no_guest_of_another(fleet, operator):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        operator.inventory["proxmox"]["hosts"]["far"] = {"ansible_port": closed.getsockname()[1]}
+        nodes = operator.inventory["llama_nodes"]["hosts"]
+        nodes["away"] = nodes["lxc1005"] | {"lxc_host": "far"}  # the same ID, on another host
+        ran = fleet("deploy", "--json", code=5)
+    assert "far: " in ran.err
+    assert {name: node["ok"] for name, node in ran.json["nodes"].items()} == {
+        "away": False,
+        "lxc1004": True,
+        "lxc1005": True,
+    }
+
+
 def test_ctrl_c_at_a_question_ends_the_roll(lab, fleet, operator):
     started = lab.started()
     operator.inventory["all"]["vars"]["ansible_ssh_common_args"] = (
