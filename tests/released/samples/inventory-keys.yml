@@ -1,0 +1,19 @@
+# The inventory keys of 4902b61. Each is a variable in every template.
+>
+  ansible_host ansible_user ansible_port ansible_ssh_private_key_file ansible_ssh_common_args
+  ansible_python_interpreter lxc_host lxc_vmid lxc_hostname lxc_cores lxc_memory_mib lxc_disk_gib
+  lxc_startup lxc_unprivileged lxc_template lxc_template_storage lxc_storage lxc_bridge lxc_ip
+  lxc_gateway lxc_ssh_public_key_file nvidia_driver_version nvidia_module_type nvidia_driver_url
+  nvidia_toolkit_url nvidia_cards nvidia_modules llama_profile llama_ref llama_image
+  llama_repository llama_dockerfile llama_cuda_version llama_build_gib llama_docker_packages
+  llama_adopted llama_dir llama_models_dir llama_extra_roles llama_api_key_env
+  llama_api_key_command llama_hf_token_env llama_hf_token_command llama_hf_endpoint llama_probe
+  llama_floor_share llama_stall_seconds llama_drain_seconds llama_postboot_delay
+  llama_postboot_always_restart llama_log_size llama_log_files watchdog_interval
+  watchdog_probe_interval watchdog_restart_budget watchdog_budget_window
+  watchdog_probe_after_traffic watchdog_runaway_tokens watchdog_observe_only
+  watchdog_restart_docker watchdog_webhook_url watchdog_webhook_url_env
+  watchdog_webhook_url_command watchdog_webhook_format watchdog_alert_command
+  watchdog_heartbeat_url watchdog_heartbeat_url_env watchdog_heartbeat_url_command
+  watchdog_metrics_file watchdog_engine watchdog_engine_url watchdog_models
+  watchdog_restart_command watchdog_check_gpu watchdog_longest_request

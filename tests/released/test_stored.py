@@ -1,0 +1,92 @@
+"""A node's state and an operator's folder of format 1 open whole.
+
+The node was a hand-built stack. It was taken over, switched, rolled back, timed and tuned, and was
+saved during an incident, with an alert undelivered and the watchdog paused.
+"""
+
+import json
+
+import pytest
+
+from llamaops.agent import history, settings, standing, store, wire
+from llamaops.agent.bench.figures import Benchmark
+from llamaops.agent.bench.trials import Trial
+from llamaops.agent.handbuilt import keep
+from llamaops.agent.release.record import Release
+from llamaops.agent.watchdog import budget, courier, incident, lookout, metrics, pause, restarts
+from llamaops.config import briefing, inventory, profiles, secrets
+from tests.released.conftest import unpack
+
+DOCUMENTS = {
+    "etc/llamaops/node.json": settings.Node,
+    "etc/llamaops/secrets.json": settings.Secrets,
+    "var/lib/llamaops/releases/*.json": Release,
+    "var/lib/llamaops/release-0/manifest.json": keep.Saved,
+    "var/lib/llamaops/benchmarks/*.json": Benchmark,
+    "var/lib/llamaops/trials/*.json": Trial,
+    "var/lib/llamaops/restart-budget.json": budget.Budget,
+    "var/lib/llamaops/incident.json": incident.Incident,
+    "var/lib/llamaops/outbox.json": courier.Outbox,
+    "var/lib/llamaops/pause.json": pause.Pause,
+    "var/lib/llamaops/counts.json": metrics.Counts,
+    "var/lib/llamaops/last-start.json": restarts.Start,
+    "run/llamaops/standing.json": standing.Standing,
+    "run/llamaops/lookout.json": lookout.Notes,
+}
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    return unpack("node", tmp_path_factory.mktemp("node"))
+
+
+def holds(read, written):
+    """Whether every value that was written has been read. Later fields may have been added."""
+    if isinstance(written, dict):
+        return all(key in read and holds(read[key], value) for key, value in written.items())
+    if isinstance(written, list):
+        return len(read) == len(written) and all(map(holds, read, written))
+    return read == written
+
+
+def assert_opens_whole(text, kind, path):
+    written = json.loads(text)
+    assert written.pop("format") == 1
+    assert holds(wire.encode(store.loads(text, kind, path)), written)
+
+
+@pytest.mark.parametrize("pattern", DOCUMENTS)
+def test_each_document_of_the_node(state, pattern):
+    paths = list(state.glob(pattern))
+    assert paths
+    for path in paths:
+        assert_opens_whole(path.read_text(), DOCUMENTS[pattern], path)
+
+
+def test_the_history(state):
+    path = state / "var/lib/llamaops/history.jsonl"
+    lines = path.read_text().strip().splitlines()
+    assert len(lines) > 10
+    for line in lines:
+        assert_opens_whole(line, history.Entry, path)
+
+
+def test_the_operators_folder_gives_the_settings_that_the_node_has(state, tmp_path):
+    folder = unpack("operator", tmp_path) / "adopted"
+    node = inventory.load(folder / "inventory/hosts.yml").nodes["lxc1004"]
+    stored = store.load(state / "etc/llamaops/node.json", settings.Node)
+    assert briefing.node_settings(node) == stored
+    release = store.load(state / "var/lib/llamaops/releases/5.json", Release)
+    assert profiles.named(node.folder, "daily").args == release.args
+    assert briefing.offer(node).template == release.template
+
+
+def test_a_folder_that_init_made(tmp_path):
+    folder = unpack("operator", tmp_path) / "new"
+    node = inventory.load(folder / "inventory/hosts.yml").nodes["lxc1004"]
+    key = (folder / "inventory/secrets/lxc1004.key").read_text().strip()
+    assert secrets.for_node(node).api_key == key
+    assert profiles.named(node.folder, node.settings.llama_profile).path.is_relative_to(folder)
+    tasks = {}
+    exec((folder / "tasks.py").read_text(), tasks)
+    assert "deploy" in tasks["namespace"].task_names

@@ -1,0 +1,89 @@
+"""The variables and filters that an operator's own templates and roles may use."""
+
+import pytest
+
+from llamaops.agent.nvidia import driver, toolkit
+from llamaops.agent.nvidia.cards import Module
+from llamaops.agent.proxmox import devices
+from llamaops.agent.proxmox.config import ContainerConfig
+from llamaops.agent.proxmox.host import Facts
+from llamaops.agent.settings import Secrets
+from llamaops.config import briefing, inventory, plans, provisioning
+from tests.released.conftest import pinned, unpack
+from tests.support import write
+
+INVENTORY_KEYS = pinned("inventory-keys")
+EVERYWHERE = "inventory_hostname my_own"
+AGENT = """agent_path agent_program agent_state agent_settings_path agent_settings
+    agent_secrets_path agent_secrets"""
+SYNC = """edits profiles[0].name profiles[0].env
+    extra_files[0].path extra_files[0].text extra_files[0].mode extra_files[0].show"""
+OF_ROLES = {
+    **dict.fromkeys(("agent", "llama", "boot", "sync", "watchdog"), f"{AGENT} {SYNC} api_key"),
+    "nvidia": "cards devices vmids",
+    "passthrough": """devices config_digest lacking.style lacking.entries lacking.allows
+        lacking.mounts lacking.unused_majors lacking.lacking""",
+    "driver": "build_packages block_nouveau install_driver module.version module.flavour",
+    "persistence": "lacks_unit",
+    "container": "options ssh_keys",
+    "python": "",
+    "guest": """download_tools in_container loaded_version lacks_toolkit toolkit_key
+        docker_packages no_cgroups no_cgroups_test""",
+}
+FILTERS = {"dotenv": "'a $b'", "compose": '"a $$b"', "unit": '"a $$b"', "quote": "'a $b'"}
+
+
+def using(variables):
+    """A template that fails if one of them is undefined."""
+    return "used " + "".join(f"{{{{ {name} | string | length }}}} " for name in variables.split())
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = unpack("operator", tmp_path) / "adopted"
+    write(folder / "inventory/group_vars/all.yml", "my_own: a $b\n")
+    return folder
+
+
+def hosts(folder):
+    loaded = inventory.load(folder / "inventory/hosts.yml")
+    return loaded.proxmox["pve"], loaded.nodes["lxc1004"]
+
+
+def every_plan(host, node):
+    card = driver.Facts((), "6.14", None, None, None, False, True, False, False)
+    course = driver.Course(Module("580.95.05", "open"))
+    guest = toolkit.Facts("580.95.05", False, False, False, False, 0, True, False)
+    container = Facts(ContainerConfig(""), False, (devices.device("/dev/nvidia0", None),))
+    return (
+        plans.for_node(node, briefing.offer(node), Secrets())
+        + plans.for_driver(host, [node])
+        + plans.for_passthrough(node, container)
+        + provisioning.for_driver(host, card, course)
+        + provisioning.for_persistence(host, card, course)
+        + provisioning.for_container(node, None)
+        + provisioning.for_python(node)
+        + provisioning.for_guest(node, guest, in_container=True)
+    )
+
+
+def test_an_overridden_role_and_its_templates_have_their_variables(folder):
+    for role, variables in OF_ROLES.items():
+        write(folder / f"templates/{role}.j2", using(f"{variables} {EVERYWHERE} {INVENTORY_KEYS}"))
+        tasks = f"resources: [{{file: {{path: /{role}, template: {role}.j2}}}}]"
+        write(folder / f"roles/{role}/tasks.yml", tasks)
+    files = {step.resource.path: step.resource.content for step in every_plan(*hosts(folder)).steps}
+    assert {path[1:] for path, text in files.items() if text.startswith("used ")} == set(OF_ROLES)
+
+
+def test_the_templates_of_a_release_have_their_variables_and_filters(folder):
+    filtered = " ".join(f"{{{{ my_own | {name} }}}}" for name in FILTERS)
+    common = f"{EVERYWHERE} {INVENTORY_KEYS}"
+    write(folder / "templates/compose/Dockerfile.j2", f"{using(common)}{filtered}")
+    write(folder / "templates/compose/compose.yaml.j2", using(f"image command devices {common}"))
+    write(folder / "templates/env/profile.env.j2", using("values.MODEL derived.PROFILE"))
+    _, node = hosts(folder)
+    offer = briefing.offer(node)
+    assert offer.template.startswith("used ")
+    assert offer.profiles["daily"].startswith("used ")
+    assert briefing.dockerfile(node).endswith(" ".join(FILTERS.values()))
