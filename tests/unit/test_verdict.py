@@ -9,7 +9,7 @@ from llamaops.agent.probe.gpu import Card, Presence, parse_card
 from llamaops.agent.probe.judge import Evidence, judge
 from llamaops.agent.probe.marking import repeating_tail
 from llamaops.agent.probe.questions import Question, read_answer
-from llamaops.agent.programs import Ran
+from llamaops.agent.system.commands import Ran
 from llamaops.agent.web import Reply
 from tests.support import SAMPLES
 

@@ -1,12 +1,11 @@
 """What systemd runs when the node boots and shuts down."""
 
-import time
-
 from . import disk, history, lock, server, settings, store
 from .probe.health import Health
-from .programs import ANY_STATUS
 from .progress import report
 from .release import gate, record, recovery
+from .system import clock
+from .system.commands import ANY_STATUS
 
 
 def start_stack() -> None:
@@ -30,7 +29,7 @@ def check_speed() -> None:
     """A server can come up ten times slower after a boot, and a restart cures that."""
     node = settings.installed()
     store.keep_bytecode()
-    time.sleep(node.postboot_delay)
+    clock.sleep(node.postboot_delay)
     with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
         health = gate.verify(node, record.baselines())
         forced = node.postboot_always_restart and health.verdict.name != "stopped"

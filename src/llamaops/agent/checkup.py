@@ -4,8 +4,8 @@ from . import lock, server, settings
 from .engines import rounds
 from .probe.examination import PATIENCE, Examination
 from .probe.health import Health
-from .programs import ANY_STATUS, run
 from .release import gate, record
+from .system.commands import ANY_STATUS, run
 
 
 def examine() -> Health:

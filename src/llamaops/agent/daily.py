@@ -4,9 +4,9 @@ import json
 
 from . import disk, history, lock, progress, server, settings
 from .errors import refusal
-from .programs import stream
 from .release import handover
-from .system import write_text
+from .system.commands import stream
+from .system.files import write_text
 
 
 def stop(who: str, now: bool) -> None:

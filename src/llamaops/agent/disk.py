@@ -1,10 +1,10 @@
 """Free space, and a reserve of it that lets healing and rollback work on a full disk."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
 from .store import STATE
+from .system.files import free_space, write_random
 
 RESERVE = STATE / "reserve"
 RESERVE_SIZE = 32 * 2**20  # enough for the stack's files, a state file and a new container
@@ -16,14 +16,13 @@ def nearest(path: Path) -> Path:
 
 
 def free(path: Path) -> int:
-    volume = os.statvfs(nearest(path))
-    return volume.f_bavail * volume.f_frsize
+    return free_space(nearest(path))
 
 
 def keep_reserve() -> None:
     if not RESERVE.exists() and free(STATE) > 4 * RESERVE_SIZE:
         with suppress(OSError):
-            RESERVE.write_bytes(os.urandom(RESERVE_SIZE))  # ZFS would compress zeros away
+            write_random(RESERVE, RESERVE_SIZE)
 
 
 def make_room() -> None:

@@ -4,8 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from .programs import ANY_STATUS, run
 from .settings import AGENT
+from .system.commands import ANY_STATUS, run
 
 _SCHEDULES = (
     "etc/systemd/system/*.service",

@@ -1,20 +1,19 @@
 """Who changed what and when, with the outcome: one JSON line an entry."""
 
 import json
-import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
 
 from . import store, wire
-from .system import read_text, write_text
+from .system import clock
+from .system.files import read_text, sync_file, write_text
 
 FILE = store.STATE / "history.jsonl"
 KEPT = 1000
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+    return clock.now().isoformat(timespec="seconds")
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,7 @@ def add(entry: Entry) -> None:
             write_text(FILE, "\n".join(lines[-KEPT:]), 0o600)
         with FILE.open("a") as file:  # the newline leads, so that a torn line spoils no other
             file.write("\n" + json.dumps({"format": store.FORMAT, **wire.encode(entry)}))
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
 
 
 def entries() -> list[Entry]:

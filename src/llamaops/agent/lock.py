@@ -5,7 +5,6 @@ the server. A guard takes `server` alone, so it can heal the old server during a
 `watchdog` only keeps two passes apart.
 """
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Literal
@@ -13,7 +12,9 @@ from typing import IO, Literal
 from .errors import Failure, refusal
 from .progress import Reminder
 from .store import RUNTIME
-from .system import polling, try_flock
+from .system import processes
+from .system.clock import polling
+from .system.files import try_flock
 
 Scope = Literal["change", "server", "watchdog"]
 LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big model to load
@@ -32,7 +33,7 @@ def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
         else:
             raise taken(_name(file))
         file.truncate(0)
-        file.write(f"{purpose} (pid {os.getpid()})")
+        file.write(f"{purpose} (pid {processes.own_id()})")
         file.flush()
         yield
 

@@ -1,9 +1,10 @@
 """What the agent says while it works: to the operator, or to the journal when systemd runs it."""
 
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+from .system import clock
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Reminder:
 
     def __init__(self, status: str, every: float = 10) -> None:
         self._status, self._every = status, every
-        self._due = time.monotonic() + every
+        self._due = clock.monotonic() + every
 
     def __call__(self, text: str) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + self._every
+        if clock.monotonic() >= self._due:
+            self._due = clock.monotonic() + self._every
             report(self._status, text)
 
 

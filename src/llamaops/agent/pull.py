@@ -1,6 +1,5 @@
 """The node's side of `sync --pull`: what has been edited here since the toolkit wrote it."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,8 @@ from .profile import dotenv
 from .release import edits, record
 from .release.change import Offer
 from .release.stack import LARGEST_EXTRA, is_extra
-from .system import read_text
+from .system.files import read_text
+from .system.folders import walk
 
 MOST_EXTRAS = 500
 
@@ -63,18 +63,14 @@ def acknowledge(copies: list[Copy]) -> None:
 
 
 def _extras(stack: Path, models: Path) -> Iterator[Path]:
-    for folder, folders, files in os.walk(stack):
-        inside = Path(folder)
-        folders[:] = sorted(
-            name
-            for name in folders
-            if inside / name != models and is_extra((inside / name / "x").relative_to(stack))
-        )
-        for path in (inside / name for name in sorted(files)):
-            # A file that is not for all to read may hold a secret.
-            plain = path.is_file() and not path.is_symlink() and path.stat().st_mode & 0o004
-            if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= LARGEST_EXTRA:
-                yield path
+    def holds_extras(folder: Path) -> bool:
+        return folder != models and is_extra((folder / "x").relative_to(stack))
+
+    for path in walk(stack, enters=holds_extras):
+        # A file that is not for all to read may hold a secret.
+        plain = path.is_file() and not path.is_symlink() and path.stat().st_mode & 0o004
+        if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= LARGEST_EXTRA:
+            yield path
 
 
 def _copy(stack: Path, path: Path) -> Copy:

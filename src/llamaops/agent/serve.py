@@ -4,10 +4,10 @@ import importlib
 import json
 import sys
 import threading
-import time
 
 from . import progress, wire
 from .errors import as_failure
+from .system import clock
 
 HEARTBEAT = 5  # seconds; silence then means a dead link, and not a slow step
 _sending = threading.Lock()
@@ -36,7 +36,7 @@ def serve() -> None:
 
 def _beat() -> None:
     while True:
-        time.sleep(HEARTBEAT)
+        clock.sleep(HEARTBEAT)
         _send({})
 
 

@@ -8,13 +8,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from . import disk, dockerd, store
-from .processes import Processes, beside
+from . import disk, store
 from .profile.command import local_address
-from .programs import ANY_STATUS, Ran, run
 from .settings import Node
 from .store import RUNTIME, STATE
-from .system import assignments, polling, read_text, write_text
+from .system import dockerd
+from .system.clock import polling
+from .system.commands import ANY_STATUS, Ran, assignments, run
+from .system.files import read_text, write_text
+from .system.processes import Processes, beside
 
 PROJECT, CONTAINER = "llama", "llama-server"
 GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from . import store
 from .probe.verdict import Verdict
-from .system import Moment
+from .system.clock import Moment
 
 FILE = store.RUNTIME / "standing.json"
 

@@ -1,6 +1,5 @@
 """The node at a glance. It asks the model nothing."""
 
-import time
 from dataclasses import dataclass, replace
 
 from . import lock, server, settings, standing
@@ -12,7 +11,8 @@ from .release.change import Offer
 from .release.record import Release
 from .resources.base import diff
 from .settings import Node
-from .system import read_text
+from .system import clock
+from .system.files import read_text
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def gather(offer: Offer) -> Status:
         release=release.number if release else None,
         image=str(release.image) if release else "",
         memory=running.processes().memory() if running else None,
-        uptime=max(time.time() - running.start_time, 0) if running else None,
+        uptime=max(clock.now().timestamp() - running.start_time, 0) if running else None,
         locked_by=lock.holder("change") or lock.holder("server"),
         differences={what: lines for what, lines in differences.items() if lines},
     )

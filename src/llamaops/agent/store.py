@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from . import wire
 from .errors import refusal
-from .system import read_text, write_text
+from .system.files import read_text, write_text
 
 T = TypeVar("T")
 

@@ -1,13 +1,13 @@
 """What systemd says of a unit."""
 
-import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from .programs import ANY_STATUS, run
 from .progress import Reminder
-from .system import assignments, polling
+from .system import clock
+from .system.clock import polling
+from .system.commands import ANY_STATUS, assignments, run
 
 UNITS = Path("/etc/systemd/system")
 
@@ -87,4 +87,4 @@ def is_stopped(name: str) -> bool:
 def since_boot() -> float:
     """A guest's monotonic clock is its host's, so its boot is when its init started."""
     started = run("systemctl", "show", "--value", "--property=UserspaceTimestampMonotonic").out
-    return time.monotonic() - int(started) / 1e6
+    return clock.monotonic() - int(started) / 1e6

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 
 def is_url(text: str) -> bool:
-    """Whether `web.exchange` can use it."""
+    """Whether `system.http` can use it."""
     try:
         parts = urlsplit(text)
         whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

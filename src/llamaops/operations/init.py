@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from llamaops.agent import system
 from llamaops.agent.errors import Failure, Problem, refusal
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import host as proxmox
+from llamaops.agent.system import clock
 from llamaops.config import inventory, profiles, scaffold
 from llamaops.config.files import Folder, read_text
 from llamaops.config.groups import NODES, PROXMOX
@@ -85,7 +85,7 @@ def test_connection(run: Run) -> str:
                 )
                 next_step = "provision --check"
                 continue
-        run.on(node).call(system.boot_id)
+        run.on(node).call(clock.boot_id)
         run.say(node, "ok", "it answers")
     return next_step
 

@@ -1,10 +1,11 @@
 """Rebooting a host or a guest, with consent."""
 
-from llamaops.agent import lock, system, systemd
+from llamaops.agent import lock, systemd
 from llamaops.agent.errors import Exit, Failure
 from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import host as proxmox
+from llamaops.agent.system import clock
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 
@@ -23,7 +24,7 @@ def host(run: Run, target: Host, node: Host) -> None:
     stop = f", which stops {counted(len(others), 'other guest')}" if others else ""
     run.operator.require_consent(target.name, f"reboot {target.name}{stop}")
     run.say(target, "rebooting", "the host")
-    old_boot = run.on(target).call(system.boot_id)
+    old_boot = run.on(target).call(clock.boot_id)
     run.on(target).call(systemd.reboot)
     run.close()
     run.say(target, "rebooted", f"its boot ID is now {run.rejoin(target, old_boot)}")

@@ -10,7 +10,7 @@ from llamaops.agent.resources.containers import ConfigLines
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
 from llamaops.agent.settings import Secrets
-from llamaops.agent.system import write_text
+from llamaops.agent.system.files import write_text
 from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host, Inventory
 

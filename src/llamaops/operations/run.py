@@ -6,9 +6,10 @@ import threading
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from llamaops.agent import system, systemd
+from llamaops.agent import systemd
 from llamaops.agent.errors import Failure
 from llamaops.agent.progress import Event
+from llamaops.agent.system import clock
 from llamaops.config.inventory import Host, Inventory
 from llamaops.operations import threads
 from llamaops.remote import program
@@ -101,12 +102,12 @@ class Run:
             host.name, "has not rebooted: its boot ID is the same", "Look at its console."
         )
         due = BOOT_PATIENCE - 10.0
-        for left in system.polling(BOOT_PATIENCE, 0.5):
+        for left in clock.polling(BOOT_PATIENCE, 0.5):
             with self._opening[host.name]:  # an earlier attempt may still be waiting
                 self._unanswered.clear()
                 self.leave(host)
             try:
-                if (boot := self.on(host).call(system.boot_id)) != old_boot:
+                if (boot := self.on(host).call(clock.boot_id)) != old_boot:
                     self.on(host).call(systemd.await_boot)
                     return boot
             except NoAnswer as error:

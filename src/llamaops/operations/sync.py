@@ -14,7 +14,7 @@ from llamaops.agent.release import stack
 from llamaops.agent.release.change import Offer
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome, diff
-from llamaops.agent.system import read_text, write_text
+from llamaops.agent.system.files import read_text, write_text
 from llamaops.config import briefing, extras, files, plans, profiles
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llamaops.agent import checkup, system
+from llamaops.agent import checkup
 from llamaops.agent.checks import chain
 from llamaops.agent.checks.link import Link, Subject
 from llamaops.agent.errors import Exit, Failure, Problem
@@ -10,6 +10,7 @@ from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.verdict import VerdictName
 from llamaops.agent.proxmox import guest
+from llamaops.agent.system import clock
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
@@ -66,7 +67,7 @@ def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
 def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
     """Reboot with consent, and return the boot ID that the node had; none if it was stopped."""
     runs = not host or run.on(host).call(guest.init_pid, node.settings.lxc_vmid or 0)
-    old_boot = run.on(node).call(system.boot_id) if runs else ""
+    old_boot = run.on(node).call(clock.boot_id) if runs else ""
     if host and what == "guest":
         reboot.container(run, host, node)
         return old_boot

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import time
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -13,6 +12,7 @@ from .. import progress
 from ..probe.api import QUICK, Api, Workload
 from ..probe.verdict import Verdict
 from ..progress import Reminder, report
+from ..system import clock
 from . import text
 from .figures import Figures, Round, unwell
 from .levels import Capacity, Level, Wish, plan
@@ -105,7 +105,7 @@ def _rounds(subject: Subject, level: Level, requests: Requests) -> tuple[list[Ro
 
 def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tuple[Round, str]:
     streams = [Stream(subject.api, body) for body in bodies]
-    started, remind, sights = time.monotonic(), Reminder("timing", every=30), []
+    started, remind, sights = clock.monotonic(), Reminder("timing", every=30), []
     with ThreadPoolExecutor(len(streams)) as pool:
         running, why = [pool.submit(stream.run) for stream in streams], "the benchmark was ended"
         try:
@@ -114,13 +114,13 @@ def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tupl
                 remind(f"{level}: {streams[0].progress}")
                 # Each batch of a long prompt takes longer than the last.
                 patience = max(subject.patience, *(4 * stream.longest_step for stream in streams))
-                if time.monotonic() - max(stream.heard_at for stream in streams) > patience:
+                if clock.monotonic() - max(stream.heard_at for stream in streams) > patience:
                     why = f"no sign of progress for {patience:.0f} s"
                     break
                 if sights[-1].trouble or progress.abandoned.is_set():
                     break
         finally:
-            seconds = time.monotonic() - started
+            seconds = clock.monotonic() - started
             for stream, job in zip(streams, running, strict=True):
                 if not job.done():
                     stream.cut(why)

@@ -1,17 +1,14 @@
 """One streamed chat request, and its timing."""
 
-import http.client
 import json
-import socket
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from ..probe.api import QUICK, Api
 from ..probe.marking import repeating_tail
-from ..web import LARGEST_REPLY, Reply, connection_to, number, part_of, target_of
+from ..system import clock, http
+from ..web import Reply, number, part_of
 
 FEWEST_TOKENS = 8  # a shorter answer has no speed worth the name
 
@@ -35,16 +32,17 @@ class Stream:
 
     def __init__(self, api: Api, body: dict[str, Any]) -> None:
         self._api, self._body = api, body
-        self._link: socket.socket | None = None
+        url = f"{api.url}/v1/chat/completions"
+        self._post = http.StreamedPost(url, json.dumps(body).encode(), api.headers)
         self._why_cut = ""
-        self.heard_at = time.monotonic()  # of the last advance; a keep-alive is none
+        self.heard_at = clock.monotonic()  # of the last advance; a keep-alive is none
         self.longest_step = 0.0
         self.progress = "waiting"
 
     def run(self) -> Sample:
         try:
             sample = self._read()
-        except (OSError, UnicodeError, http.client.HTTPException) as error:
+        except http.ERRORS as error:
             sample = Sample(f"the request broke off: {getattr(error, 'strerror', None) or error}")
         except _Rejected as error:
             sample = Sample(str(error))
@@ -52,13 +50,11 @@ class Stream:
 
     def cut(self, why: str) -> None:
         self._why_cut = why
-        with suppress(OSError):
-            if self._link:
-                self._link.shutdown(socket.SHUT_RDWR)
+        self._post.cut()
 
     def _read(self) -> Sample:
         text, arrivals, last, finished = "", list[float](), dict[str, Any](), False
-        started = time.monotonic()
+        started = clock.monotonic()
         for chunk in self._chunks():
             delta = part_of(chunk, "choices", 0, "delta")
             fields = (
@@ -66,7 +62,7 @@ class Stream:
             )
             if said := "".join(field for field in fields if isinstance(field, str)):
                 text = (text + said)[-4000:]
-                arrivals.append(time.monotonic())
+                arrivals.append(clock.monotonic())
                 self._advance(f"{len(arrivals)} tokens")
             elif done := number(part_of(chunk, "prompt_progress", "processed")):
                 self._advance(f"{done:.0f} tokens of the prompt")
@@ -82,31 +78,22 @@ class Stream:
 
     def _advance(self, progress: str) -> None:
         if progress != self.progress:
-            self.longest_step = max(self.longest_step, time.monotonic() - self.heard_at)
-            self.heard_at, self.progress = time.monotonic(), progress
+            self.longest_step = max(self.longest_step, clock.monotonic() - self.heard_at)
+            self.heard_at, self.progress = clock.monotonic(), progress
 
     def _chunks(self) -> Iterator[dict[str, Any]]:
-        url = f"{self._api.url}/v1/chat/completions"
-        connection = connection_to(url, QUICK)
-        try:
-            connection.connect()
-            self._link = connection.sock
-            connection.sock.settimeout(None)
-            if self._why_cut:
-                return
-            connection.request("POST", target_of(url), json.dumps(self._body), self._api.headers)
-            response = connection.getresponse()
+        with self._post.response(QUICK) as response:
             if response.status != 200:
-                raise self._rejected(response.status, response.read(LARGEST_REPLY))
-            while (line := response.readline(LARGEST_REPLY)) and line.strip() != b"data: [DONE]":
+                raise self._rejected(response.status, response.read(http.LARGEST_REPLY))
+            while (
+                line := response.readline(http.LARGEST_REPLY)
+            ) and line.strip() != b"data: [DONE]":
                 field, _, data = line.partition(b":")
                 chunk = Reply(200, data.decode(errors="replace")).get()
                 if field == b"error" or part_of(chunk, "error"):  # after status 200
                     raise self._rejected(int(number(part_of(chunk, "error", "code"))) or 500, data)
                 if field == b"data" and isinstance(chunk, dict):
                     yield chunk
-        finally:
-            connection.close()
 
     def _rejected(self, status: int, body: bytes) -> Exception:
         return _Rejected(self._api.discreet(Reply(status, body.decode(errors="replace"))))

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from .. import history, server, settings, store
 from ..errors import Failure
-from ..programs import ANY_STATUS, run
 from ..proxmox import config
 from ..release import record
 from ..secrecy import hide
-from ..system import read_text
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text
 from ..watchdog import journal
 
 

@@ -8,8 +8,8 @@ from ..nvidia import cards, driver
 from ..probe import gpu
 from ..probe.advice import LOST_CARD, next_step
 from ..probe.verdict import Verdict
-from ..programs import ANY_STATUS, run
 from ..proxmox import devices
+from ..system.commands import ANY_STATUS, run
 from .link import DEPLOY, PROVISION, Check, Link, Subject, unit
 
 _SUITABLE = "Set a driver that suits it in nvidia_driver_version, and run provision."

@@ -7,8 +7,8 @@ from ..nvidia import toolkit
 from ..probe import gpu
 from ..probe.advice import next_step
 from ..probe.verdict import Verdict
-from ..programs import ANY_STATUS, NOT_FOUND, Ran, run
 from ..release import record
+from ..system.commands import ANY_STATUS, NOT_FOUND, Ran, run
 from .link import PROVISION, Check, Link, Subject, unit
 
 _NO_CGROUPS = Link(

@@ -3,7 +3,7 @@
 from .. import guards, server, settings
 from ..progress import Reminder
 from ..release import record, stack
-from ..system import polling
+from ..system.clock import polling
 from ..systemd import last_words, unit_state
 from ..watchdog import alerts, pause
 from .link import DEPLOY, Check, Link, Subject, unit

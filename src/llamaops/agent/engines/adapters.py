@@ -3,12 +3,13 @@
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import ClassVar
 
 from ..probe.api import QUICK, Api
 from ..probe.questions import Answer, Question, ask
 from ..settings import EngineName
+from ..system import clock
 from ..web import Reply, items, number
 
 UNLOAD_PATIENCE = 40  # seconds; LocalAI waits 30 for a busy model
@@ -165,6 +166,6 @@ def same_model(one: str, other: str) -> bool:
 def _is_past(time: str) -> bool:
     try:
         moment = datetime.fromisoformat(re.sub(r"\.\d+", "", time).replace("Z", "+00:00"))
-        return (datetime.now(timezone.utc) - moment).total_seconds() > 1
+        return (clock.now() - moment).total_seconds() > 1
     except (ValueError, TypeError):
         return False

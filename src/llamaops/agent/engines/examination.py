@@ -1,9 +1,8 @@
 """Gathering all the evidence about one model of an engine: its API, its processes and the card."""
 
-import time
 from urllib.parse import urlsplit
 
-from .. import processes, server, systemd
+from .. import server, systemd
 from ..errors import Failure
 from ..probe import gpu
 from ..probe.api import Api
@@ -11,6 +10,7 @@ from ..probe.health import Health
 from ..probe.judge import Evidence
 from ..probe.questions import Answer, Question
 from ..settings import Guarded, Node
+from ..system import clock, processes
 from ..web import Reply
 from .adapters import ENGINES
 from .interview import EngineInterview
@@ -28,16 +28,16 @@ class EngineExamination(EngineInterview):
 
     def look(self, patience: float = 0) -> None:
         """Everything that loads no model. An engine that is away gets `patience` seconds."""
-        moved, most = time.monotonic(), 0
+        moved, most = clock.monotonic(), 0
         while self.knock().trouble:
             if _was_stopped(self.guarded.restart):
                 self.note(process="stopped", detail="the operator stopped the engine")
                 return
             if (loaded := self._processes().bytes_loaded()) > most + 2**20:  # it is still loading
-                moved, most = time.monotonic(), loaded
-            if time.monotonic() - moved + 1 > patience:
+                moved, most = clock.monotonic(), loaded
+            if clock.monotonic() - moved + 1 > patience:
                 break
-            time.sleep(1)
+            clock.sleep(1)
         if self.evidence.service == "silent":
             self.note(activity="stalled", detail=f"its list of models gives {self.evidence.detail}")
         if self.guarded.check_gpu:
@@ -70,7 +70,7 @@ class EngineExamination(EngineInterview):
         """The probe may have stood in a queue, unless the engine computed nothing all that time."""
         found = self._processes()
         loaded = found.bytes_loaded()
-        time.sleep(1)
+        clock.sleep(1)
         idle = 0 <= found.cpu_seconds() - self._spent < IDLE_SHARE * self.stall
         if found and idle and found.bytes_loaded() < loaded + 2**20 and not gpu.load():
             self.note(activity="stalled", detail=f"it computed nothing, and gave {reply}")

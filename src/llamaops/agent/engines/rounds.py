@@ -3,7 +3,7 @@
 from .. import standing
 from ..probe.health import Health
 from ..settings import Node
-from ..system import Moment
+from ..system.clock import Moment
 from .examination import EngineExamination
 
 _BEST_LAST = ("loading", "busy", "ok", "asleep")

@@ -13,7 +13,7 @@ from ..release.change import HubAccess
 from ..release.hub import Hub
 from ..release.models import Wanted
 from ..settings import Node
-from ..system import memory
+from ..system.host import memory
 from .forecast import Forecast, Room, forecast
 from .parts import MIB
 

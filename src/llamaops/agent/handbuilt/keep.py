@@ -2,16 +2,16 @@
 
 import json
 import os
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .. import guards, lock, server, store
-from ..programs import ANY_STATUS, run
 from ..progress import report
 from ..release import images, record
 from ..settings import AGENT, Node
-from ..system import read_text, write_text
+from ..system import files, folders
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text, write_text
 from ..systemd import UNITS, unit_state
 from . import stack as stacks
 from .stack import OUR_UNITS, Stack
@@ -68,13 +68,13 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
         _set_aside(FOLDER)
         keepers = stack.keepers()
         for path in (*_files_of(stack, Path(models_dir)), *keepers):
-            _copy(path, _copy_of(path))
+            folders.copy(path, _copy_of(path))
         for config in Path(stack.folder).glob("configs/*.env"):
             store.remember_written(config, read_text(config) or "")  # saved, and so replaceable
         _keep_image(stack)
         units = tuple(_unit(path) for path in keepers if path.parent == UNITS)
         crons = tuple(str(path) for path in keepers if path.parent != UNITS)
-        os.sync()
+        files.sync_all()
         store.save(MANIFEST, Saved(replace(stack, env={}), model, units, crons), mirrored=True)
         _mark_as_serving(stack)
         report("kept", f"the hand-built files, units and image as release 0, in {FOLDER}")
@@ -108,7 +108,7 @@ def start_again(kept: Saved, node: Node) -> None:
     for path in (node.compose_file, node.env_file, *map(Path, stack.compose_files)):
         path.unlink(missing_ok=True)
         if os.path.lexists(_copy_of(path)):
-            _copy(_copy_of(path), path)
+            folders.copy(_copy_of(path), path)
     if node.env_file.is_symlink():  # so that the link leads to what it did
         _restore_configs(stack)
     if "@" not in stack.image_name and not stack.image_name.startswith("sha256:"):
@@ -127,7 +127,7 @@ def give_back(kept: Saved, node: Node) -> None:
         run("systemctl", "disable", "--no-reload", name, accept=ANY_STATUS)
         (UNITS / name).unlink(missing_ok=True)
     for unit in kept.units:
-        _copy(_copy_of(UNITS / unit.name), UNITS / unit.name)
+        folders.copy(_copy_of(UNITS / unit.name), UNITS / unit.name)
     for cron in map(Path, kept.crons):
         _write_like(cron, (read_text(cron) or "").replace(SILENCED, ""))
     remove_bridge()
@@ -153,15 +153,12 @@ def retire_releases(kept: Saved) -> None:
 
 
 def _files_of(stack: Stack, models: Path) -> list[Path]:
+    def is_the_operators(folder: Path) -> bool:
+        bulky = folder == models or folder.name in (".git", "build") or (folder / ".git").exists()
+        return not bulky
+
     found = [*map(Path, stack.compose_files), Path(stack.env_file)]
-    for folder, inner, names in os.walk(stack.folder):
-        bulky = [
-            name for name in inner if Path(folder, name) == models or name in (".git", "build")
-        ]
-        inner[:] = [
-            name for name in inner if name not in bulky and not Path(folder, name, ".git").exists()
-        ]
-        found += [Path(folder, name) for name in names]
+    found += folders.walk(Path(stack.folder), enters=is_the_operators)
     ordinary = (path for path in found if path.is_symlink() or path.is_file())
     return [path for path in ordinary if path.lstat().st_size <= LARGEST_FILE]
 
@@ -173,7 +170,7 @@ def _restore_configs(stack: Stack) -> None:
             store.back_up(path)  # edited since
         path.unlink()
     for copy in _copy_of(configs).glob("*.env"):
-        _copy(copy, configs / copy.name)
+        folders.copy(copy, configs / copy.name)
 
 
 def _keep_image(stack: Stack) -> None:
@@ -203,19 +200,10 @@ def _copy_of(path: Path) -> Path:
     return FOLDER / "files" / path.relative_to("/")
 
 
-def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.unlink(missing_ok=True)
-    shutil.copy2(source, target, follow_symlinks=False)
-    os.lchown(target, source.lstat().st_uid, source.lstat().st_gid)
-
-
 def _write_like(path: Path, text: str) -> None:
     """cron ignores a file that has another owner or mode."""
     if path.exists():
-        before = path.stat()
-        write_text(path, text, before.st_mode & 0o7777)
-        os.chown(path, before.st_uid, before.st_gid)
+        files.rewrite(path, text)
 
 
 def _set_aside(folder: Path) -> None:

@@ -12,9 +12,9 @@ from ..profile import dotenv
 from ..profile.keys import KEYS, PASSED_THROUGH
 from ..profile.recognise import Recognised, recognise
 from ..profile.types import MODELS_MOUNT, is_path
-from ..programs import run
 from ..release import images, record
-from ..system import assignments, read_text
+from ..system.commands import assignments, run
+from ..system.files import read_text
 from . import stack as stacks
 from .models import find_folder, model_name, moved
 from .stack import Stack

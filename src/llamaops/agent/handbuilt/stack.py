@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any
 
-from .. import dockerd, guards, processes
+from .. import guards
 from ..errors import refusal
 from ..profile.recognise import Recognised, recognise
-from ..programs import run
-from ..system import assignments, read_text
+from ..system import dockerd, processes
+from ..system.commands import assignments, run
+from ..system.files import read_text
 from ..systemd import UNITS
 
 # The hand-built units of these names make way for the toolkit's.

@@ -12,7 +12,7 @@ from ..release.draft import draft
 from ..release.survey import Survey
 from ..resources.base import Outcome, diff
 from ..settings import Node
-from ..system import read_text
+from ..system.files import read_text
 from . import keep, reading
 from . import stack as stacks
 

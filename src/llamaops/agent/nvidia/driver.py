@@ -1,16 +1,16 @@
 """The driver on the machine that has the card. Looking loads no module and makes no node."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import processes
 from ..errors import refusal
 from ..probe import gpu
-from ..programs import ANY_STATUS, run
 from ..store import STATE
-from ..system import read_text
+from ..system import processes
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text
+from ..system.host import kernel_release
 from . import cards
 from .cards import Flavour, Module, PciCard
 
@@ -44,7 +44,7 @@ class Course:
 
 
 def facts() -> Facts:
-    kernel = os.uname().release
+    kernel = kernel_release()
     unit = run("systemctl", "cat", "nvidia-persistenced.service", accept=ANY_STATUS)
     daemon_runs = bool(processes.named("nvidia-persistenced"[:15]))  # the kernel cuts a name short
     return Facts(
@@ -103,7 +103,7 @@ def next_kernel() -> str:
     """The pinned one, or else the newest."""
     pinned = ((read_text(Path(pin)) or "").strip() for pin in PINS)
     kernels = [path.name.removeprefix("vmlinuz-") for path in Path("/boot").glob("vmlinuz-*")]
-    return next(filter(None, pinned), max(kernels, key=version_order, default=os.uname().release))
+    return next(filter(None, pinned), max(kernels, key=version_order, default=kernel_release()))
 
 
 def next_version() -> str | None:

@@ -1,13 +1,13 @@
 """What a node has of the things between the driver and the server."""
 
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..probe import gpu
-from ..programs import ANY_STATUS, ENVIRONMENT, run
-from ..system import read_text
+from ..system import commands
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text
 
 CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 
@@ -39,7 +39,7 @@ def facts() -> Facts:
 
 
 def is_installed() -> bool:
-    return bool(shutil.which("nvidia-container-runtime-hook", path=ENVIRONMENT["PATH"]))
+    return commands.is_installed("nvidia-container-runtime-hook")
 
 
 def is_unprivileged() -> bool:

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..web import Reply, exchange, items, number, part_of
+from ..system.http import exchange
+from ..web import Reply, items, number, part_of
 
 QUICK = 5  # seconds for a request that does not go through the server's queue
 

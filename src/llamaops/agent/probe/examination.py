@@ -1,6 +1,5 @@
 """Gathering all the evidence about the node's own server: its container, the card and its API."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,7 +8,9 @@ from ..errors import Failure
 from ..profile import dotenv
 from ..progress import Reminder, size
 from ..settings import Node
-from ..system import Moment, read_text
+from ..system import clock
+from ..system.clock import Moment
+from ..system.files import read_text
 from . import gpu, log, rivals
 from .api import QUICK, Api
 from .health import Health
@@ -139,7 +140,7 @@ class Examination(Interview):
 
         False if the process ends meanwhile.
         """
-        started = moved = time.monotonic()
+        started = moved = clock.monotonic()
         remind, most = Reminder("loading"), container.processes().bytes_loaded()
         step = ""
         while running := container.processes():
@@ -150,13 +151,13 @@ class Examination(Interview):
             if self.evidence.service == "silent":  # queued requests can take every HTTP thread
                 step = self._last_logged()
             if (loaded := running.bytes_loaded()) > most + 2**20 or step != (earlier or step):
-                most, moved = max(loaded, most), time.monotonic()
+                most, moved = max(loaded, most), clock.monotonic()
                 if moved - started >= patience:
                     self.note(activity="advancing")
                     return True
-            if time.monotonic() - moved > self.stall:
+            if clock.monotonic() - moved > self.stall:
                 self.note(activity="stalled")
                 return True
             remind(f"the model: {size(running.memory())} in memory")
-            time.sleep(0.1)
+            clock.sleep(0.1)
         return False

@@ -1,15 +1,14 @@
 """Whether the GPU works in this node, and whether the server is on it."""
 
-import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import refusal
-from ..processes import Processes
-from ..programs import ANY_STATUS, TIMED_OUT, Ran, run
 from ..proxmox.devices import USABLE, device
-from ..system import read_text
+from ..system.commands import ANY_STATUS, TIMED_OUT, Ran, run
+from ..system.files import is_blocked, read_text
+from ..system.processes import Processes
 
 UVM = "/dev/nvidia-uvm"
 CSV = "--format=csv,noheader,nounits"
@@ -39,7 +38,7 @@ def read_card(devices: tuple[str, ...]) -> Card | None:
     for path in devices:
         if (state := device(path, None).state()) != USABLE:
             return Card(fault=f"{path} is {state}")
-    if _is_blocked(UVM):
+    if is_blocked(UVM):
         return Card(fault=f"{UVM} is blocked: the guest's config does not allow its major")
     query = "--query-gpu=name,driver_version,memory.used,memory.total"
     ran = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS)
@@ -106,15 +105,6 @@ def build_target() -> tuple[list[int], str]:
         cause = "does not give the card's compute capability"
         raise refusal("nvidia-smi", cause, "Use a published image.", ran.tail())
     return sorted({int(major + minor) for major, minor, _ in rows}), rows[0][2]
-
-
-def _is_blocked(node: str) -> bool:
-    """A privileged guest's device rules act on opening, and `stat` does not show them."""
-    try:
-        os.close(os.open(node, os.O_RDWR))
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return False
 
 
 def _total(cells: tuple[str, ...]) -> int | None:

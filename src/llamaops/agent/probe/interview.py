@@ -1,13 +1,13 @@
 """Gathering the evidence that a server's API gives. Each step stops once there is a verdict."""
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..progress import Reminder
 from ..settings import ProbeStyle
-from ..system import polling
+from ..system import clock
+from ..system.clock import polling
 from ..web import Reply
 from .api import QUICK, Api, Workload
 from .judge import Evidence, judge
@@ -51,7 +51,7 @@ class Interview:
 
     def watch(self, patience: float = 0) -> None:
         """See whether requests advance. Give them `patience` seconds to end."""
-        started = moved = time.monotonic()
+        started = moved = clock.monotonic()
         remind, seen, timeout = Reminder("waiting"), dict[str, object](), min(QUICK, self.stall)
         silent = False
         while True:
@@ -64,7 +64,7 @@ class Interview:
                 signs = self.workload.signs
             except TimeoutError:
                 signs, silent = {}, True
-            if (now := time.monotonic()) - moved > 1:
+            if (now := clock.monotonic()) - moved > 1:
                 signs["log"] = self._last_logged()
             batch_ended = was_silent and not silent  # older builds reply only then
             if batch_ended or any(seen.get(name, sign) != sign for name, sign in signs.items()):
@@ -78,7 +78,7 @@ class Interview:
             seen |= signs
             timeout = max(moved + self.stall - now, 1)
             remind("for running requests")
-            time.sleep(min(0.1 + (now - moved) / 5, 2))
+            clock.sleep(min(0.1 + (now - moved) / 5, 2))
 
     def quiz(self, preamble: str = "") -> None:
         for question in questions(self.style, preamble):

@@ -1,10 +1,10 @@
 """Other users of the CPU or the card, which slow a server in a way that no restart cures."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..processes import TICKS, Processes
+from ..system import clock
+from ..system.processes import TICKS, Processes
 from . import gpu
 
 BUSY_CARD = 20  # per cent
@@ -32,7 +32,7 @@ class Contention:
 def sample(server: Processes, threads: int | None, seconds: float = 2) -> Contention:
     cores, before = _cpu_time()
     own = server.cpu_seconds()
-    time.sleep(seconds)
+    clock.sleep(seconds)
     taken = _cpu_time()[1] - before - (server.cpu_seconds() - own)
     return Contention(cores, threads or cores, taken / seconds, gpu.load())
 

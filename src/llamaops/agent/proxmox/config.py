@@ -12,7 +12,8 @@ from pathlib import Path
 
 from .. import store
 from ..errors import refusal
-from ..system import polling, read_text, try_flock, write_text
+from ..system.clock import polling
+from ..system.files import read_text, try_flock, write_text
 
 _SECTION = re.compile(r"^\[(pve:pending|[a-z][a-z0-9_-]+)\][^\S\n]*$", re.IGNORECASE | re.MULTILINE)
 _RAW = re.compile(r"(lxc\.[a-z0-9_.-]+)(?::|\s*=)\s*(.*?)\s*")

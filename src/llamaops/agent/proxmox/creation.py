@@ -1,14 +1,14 @@
 """Making a container, and knowing whether one that exists is the node's."""
 
 import re
-import tempfile
 from pathlib import Path
 
 from ..errors import Exit, Failure, Problem, refusal
 from ..nvidia.driver import version_order
-from ..programs import ANY_STATUS, run
 from ..progress import report
 from ..settings import SETTINGS
+from ..system.commands import ANY_STATUS, run
+from ..system.folders import scratch_folder
 from . import config, guest, host
 from .config import ContainerConfig
 
@@ -50,10 +50,9 @@ def require_recent_proxmox() -> None:
 def create(vmid: int, template: str, storage: str, options: dict[str, str], keys: str) -> None:
     volume = _stored(template, storage) or _download(template, storage)
     words = [word for key, value in options.items() for word in (f"--{key}", value)]
-    with tempfile.NamedTemporaryFile("w") as file:
-        file.write(keys)
-        file.flush()
-        words += ["--ssh-public-keys", file.name] if keys else []
+    with scratch_folder(Path("/run")) as scratch:
+        (scratch / "keys").write_text(keys)
+        words += ["--ssh-public-keys", str(scratch / "keys")] if keys else []
         report("creating", f"container {vmid} from {volume}")
         run("pct", "create", str(vmid), volume, *words, timeout=1200)
 

@@ -2,8 +2,8 @@
 
 import re
 
-from .. import processes
-from ..programs import ANY_STATUS, run
+from ..system import processes
+from ..system.commands import ANY_STATUS, run
 from . import devices
 
 

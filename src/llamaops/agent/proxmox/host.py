@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import refusal
-from ..programs import run
-from ..system import read_text
+from ..system.commands import run
+from ..system.files import read_text
 from . import devices, guest
 from .config import ContainerConfig
 from .devices import Device

@@ -1,19 +1,18 @@
 """Building llama.cpp's image on the node, for its card."""
 
 import http.client
-import os
 import re
-import tempfile
-import urllib.request
 from dataclasses import replace
-from pathlib import Path
 
 from ..errors import refusal
 from ..probe import gpu
-from ..programs import run_aloud
 from ..progress import report
 from ..store import RUNTIME
-from ..system import memory, read_text
+from ..system.commands import run_aloud
+from ..system.downloads import open_url
+from ..system.files import read_text
+from ..system.folders import scratch_folder
+from ..system.host import cores, memory
 from . import toolchain
 from .change import Recipe
 from .record import Image
@@ -31,12 +30,12 @@ def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
         "LLAMA_BUILD_NUMBER": number[1] if number else "0",
         "CUDA_VERSION": recipe.cuda_version or toolchain.cuda_version(architectures, driver),
         "CUDA_ARCHITECTURES": ";".join(map(str, architectures)),
-        "JOBS": str(toolchain.jobs(memory()["MemAvailable"], len(os.sched_getaffinity(0)))),
+        "JOBS": str(toolchain.jobs(memory()["MemAvailable"], cores())),
     }
     how = "CUDA {CUDA_VERSION}, architecture {CUDA_ARCHITECTURES}, {JOBS} jobs".format(**arguments)
     report("building", f"{image} with {how}")
-    with tempfile.TemporaryDirectory(dir=RUNTIME) as scratch:
-        context, result = Path(scratch, "context"), Path(scratch, "id")
+    with scratch_folder(RUNTIME) as scratch:
+        context, result = scratch / "context", scratch / "id"
         context.mkdir()
         (context / "Dockerfile").write_text(recipe.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
@@ -54,9 +53,7 @@ def resolve(repository: str, ref: str) -> str:
     if re.fullmatch(r"[0-9a-f]{40}", ref):
         return ref
     try:
-        with urllib.request.urlopen(
-            f"{repository}/info/refs?service=git-upload-pack", timeout=60
-        ) as reply:
+        with open_url(f"{repository}/info/refs?service=git-upload-pack", {}) as reply:
             listing = reply.read(2**26).decode(errors="replace")
     except (OSError, http.client.HTTPException) as error:
         hint = "Check the node's network, and llama_repository."

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..profile.types import HUB_MODEL
-from ..system import read_text, write_text
+from ..system.files import read_text, write_text
 from .record import Model
 
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")

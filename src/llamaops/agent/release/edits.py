@@ -9,7 +9,7 @@ from ..profile.command import derive
 from ..progress import report
 from ..resources.files import hand_edit
 from ..settings import Node
-from ..system import read_text
+from ..system.files import read_text
 from .change import Change, Offer
 from .record import Release
 from .stack import compose_file

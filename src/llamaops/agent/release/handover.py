@@ -6,7 +6,7 @@ from ..probe import gpu
 from ..probe.examination import Examination
 from ..progress import report
 from ..settings import Node
-from ..system import polling
+from ..system.clock import polling
 
 VRAM_PATIENCE = 30  # seconds
 

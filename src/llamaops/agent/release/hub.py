@@ -4,11 +4,8 @@ import hashlib
 import http.client
 import io
 import json
-import os
 import re
-import time
 import urllib.error
-import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +14,11 @@ from urllib.parse import quote
 
 from ..errors import Failure, Unfit, refusal
 from ..progress import Reminder, report, size
-from ..system import sync_folder
+from ..system import clock
+from ..system.downloads import open_url
+from ..system.files import sync_file, sync_folder
 from .change import HubAccess
 
-SILENCE = 60  # seconds without a byte that end an attempt
 ATTEMPTS = 4  # in a row that bring no new byte
 PAGES = 20
 PIECE = 2**21  # bytes of a header in one request
@@ -100,8 +98,7 @@ class Hub:
             resumed = f", from {size(file.tell())}" if file.tell() else ""
             report("fetching", f"{blob.path} ({size(blob.size)}{resumed})")
             self._complete(url, blob, file)
-            file.flush()
-            os.fsync(file.fileno())
+            sync_file(file)
         if _sha256(partial) != blob.sha256:
             partial.unlink()
             raise refusal(blob.path, "the download does not match its checksum", "Run this again.")
@@ -117,7 +114,7 @@ class Hub:
             if idle_attempts == ATTEMPTS:
                 hint = "Run this again; the download goes on from where it stopped."
                 raise refusal(blob.path, f"cannot be downloaded: {trouble}", hint)
-            time.sleep(idle_attempts)
+            clock.sleep(idle_attempts)
             try:
                 self._append(url, blob, file)
             except _NETWORK_ERRORS as error:
@@ -142,11 +139,8 @@ class Hub:
             ours = following and following[1].startswith(f"{self.endpoint}/")
             return json.loads(response.read(2**25)), following[1] if following and ours else None
 
-    def _open(self, url: str, headers: dict[str, str]) -> Any:
-        request = urllib.request.Request(url, headers={"User-Agent": "llamaops", **headers})
-        if self._token:  # for the hub alone, not for the storage that it redirects to
-            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
-        return urllib.request.urlopen(request, timeout=SILENCE)
+    def _open(self, url: str, headers: dict[str, str]) -> http.client.HTTPResponse:
+        return open_url(url, headers, self._token)
 
 
 class _Pieces(io.RawIOBase):

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..errors import refusal
 from ..profile.command import Dialect
-from ..programs import ANY_STATUS, run, run_aloud
 from ..progress import report
+from ..system.commands import ANY_STATUS, run, run_aloud
 from .build import build
 from .change import Recipe
 from .record import Image

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..errors import Unfit
 from ..profile.types import MODELS_MOUNT, is_path
+from ..system.files import sync_all
 from . import cache, record
 from .hub import Blob, Hub, partial_file
 from .record import Model
@@ -71,7 +72,7 @@ def fetch(models: Path, wanted: Wanted, hub: Hub) -> Model:
         link.unlink(missing_ok=True)
         link.symlink_to(os.path.relpath(target, link.parent))
     if wanted.downloads:
-        os.sync()
+        sync_all()
     return model
 
 

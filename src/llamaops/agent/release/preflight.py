@@ -1,8 +1,6 @@
 """All that is done for a release while the old server still serves."""
 
 import errno
-import socket
-import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +10,13 @@ from ..errors import Failure, Unfit, refusal
 from ..fit import survey as fit
 from ..probe import gpu
 from ..profile import dotenv
-from ..programs import ANY_STATUS, run
 from ..progress import report, size
 from ..settings import Node
 from ..store import RUNTIME
-from ..system import read_text
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text
+from ..system.folders import scratch_folder
+from ..system.http import try_to_listen
 from . import images, models, stack
 from .change import Change
 from .hub import Hub
@@ -70,8 +70,7 @@ def _check_port(release: Release, old: server.Container | None) -> None:
     host, port = release.values["HOST"], release.values["PORT"]
     outgoing = old is not None and old.env.get("PORT") == port
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, 0 if outgoing else int(port)), family=family).close()
+        try_to_listen(host, 0 if outgoing else int(port))
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             hint = f"Choose another PORT, or stop what `ss -ltnp sport = {port}` shows."
@@ -102,8 +101,7 @@ def _try_arguments(node: Node, release: Release) -> None:
 
     That also proves that Docker can still start such a container.
     """
-    with tempfile.TemporaryDirectory(dir=RUNTIME) as scratch:
-        folder = Path(scratch)
+    with scratch_folder(RUNTIME) as folder:
         (folder / node.compose_file.name).write_text(release.compose)
         (folder / node.env_file.name).write_text(release.env)
         for entry in Path(node.stack_dir).iterdir():  # for the Compose file's relative paths

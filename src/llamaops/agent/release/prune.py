@@ -11,10 +11,10 @@ from .. import history, lock, server, settings
 from ..errors import refusal
 from ..handbuilt import keep
 from ..profile import dotenv
-from ..programs import ANY_STATUS, run
 from ..progress import report, size
 from ..settings import Node
-from ..system import assignments, read_text
+from ..system.commands import ANY_STATUS, assignments, run
+from ..system.files import read_text
 from . import cache, images, record
 
 

@@ -4,7 +4,7 @@ from .. import disk, history, lock, server, store
 from ..handbuilt import keep
 from ..progress import report
 from ..settings import Node
-from ..system import sync_folder, write_text
+from ..system.files import sync_folder, write_text
 from . import edits, record, stack
 from .record import PENDING, Release
 

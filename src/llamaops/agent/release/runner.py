@@ -4,10 +4,7 @@ The runner appends its events to a journal in /run, and any number of operators 
 """
 
 import json
-import os
-import signal
 import sys
-import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,9 +13,10 @@ from pathlib import Path
 
 from .. import lock, progress, settings, store, wire
 from ..errors import Exit, Failure, Problem, as_failure, refusal
-from ..programs import ANY_STATUS, run
 from ..progress import Event
-from ..system import read_text, write_text
+from ..system import clock, processes
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text, write_text
 from ..systemd import is_stopping, unit_state
 from . import gate, record, recovery
 from .change import Change
@@ -86,7 +84,7 @@ def cancel() -> bool:
 def main(name: str) -> None:
     """The unit's process."""
     progress.listen(lambda event: _append(name, Line(event)))
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    processes.allow_interrupts()
     try:
         change = store.load(FOLDER / f"{name}.json", Change)
         (FOLDER / f"{name}.json").unlink()  # it can hold a token
@@ -156,16 +154,16 @@ def _follow(name: str) -> Done:
 
 def _lines(name: str) -> Iterator[Line]:
     """The journal from its start, for as long as the unit runs and somebody listens."""
-    seen, running, next_look = 0, True, time.monotonic() + 2
+    seen, running, next_look = 0, True, clock.monotonic() + 2
     while not progress.abandoned.is_set():
         *whole, _unfinished = (read_text(_journal(name)) or "").split("\n")
         yield from (wire.decode(Line, json.loads(text)) for text in whole[seen:])
         if not running:
             return
         seen = len(whole)
-        if time.monotonic() > next_look:
-            running, next_look = _is_running(name), time.monotonic() + 2
-        time.sleep(0.1)
+        if clock.monotonic() > next_look:
+            running, next_look = _is_running(name), clock.monotonic() + 2
+        clock.sleep(0.1)
 
 
 def _append(name: str, line: Line) -> None:
@@ -185,7 +183,7 @@ def _is_running(name: str) -> bool:
 
 
 def _forget_old_changes() -> None:
-    for path in sorted(FOLDER.iterdir(), key=os.path.getmtime)[:-20]:
+    for path in sorted(FOLDER.iterdir(), key=lambda path: path.stat().st_mtime)[:-20]:
         with suppress(FileNotFoundError):
             path.unlink()
 

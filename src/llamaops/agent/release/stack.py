@@ -12,7 +12,7 @@ from ..profile.command import compose_command
 from ..resources.base import Outcome, diff
 from ..resources.files import File
 from ..settings import SETTINGS, Node
-from ..system import read_text, write_text
+from ..system.files import read_text, write_text
 from ..systemd import UNITS
 from . import cache, record
 from .record import Image, Release

@@ -1,7 +1,5 @@
 """The one routine that changes the server: it commits a verified release, or restores the last."""
 
-import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +12,7 @@ from ..probe.health import Health
 from ..progress import report
 from ..resources.base import Outcome
 from ..settings import Node
+from ..system import clock, processes
 from . import edits, gate, handover, preflight, record, recovery, stack
 from .change import Change
 from .contest import Contest
@@ -114,7 +113,7 @@ class Transaction:
     def _server_away(self) -> Iterator[None]:
         """Take the old server off the card. If anything then fails, put it back."""
         try:
-            self.stopped_at = time.monotonic()
+            self.stopped_at = clock.monotonic()
             recovery.begin(self.change.who, str(self.request))
             handover.vacate(self.node)
             yield
@@ -145,7 +144,7 @@ class Transaction:
 
     def _await_load(self) -> None:
         loaded = gate.await_load(self.node)
-        self.downtime = time.monotonic() - self.stopped_at if loaded and self.stopped_at else None
+        self.downtime = clock.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
     def _baselines(self, candidate: Release) -> dict[str, float]:
         """Each profile's, as they stand for this change."""
@@ -225,7 +224,7 @@ class Transaction:
 
 def see_it_through() -> None:
     """A commit or a restore is not cancelled."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    processes.ignore_interrupts()
 
 
 def _explained(error: Exception | KeyboardInterrupt) -> Failure:

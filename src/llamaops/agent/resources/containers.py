@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from .. import store
-from ..programs import run
 from ..proxmox import config, creation, devices, guest, sizing
 from ..proxmox.config import ContainerConfig
+from ..system.commands import run
 from .base import Resource, State
 
 

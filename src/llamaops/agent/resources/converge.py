@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import lock, store
 from ..errors import Exit, Failure, Problem, refusal
-from ..system import write_text
+from ..system.files import write_text
 from ..systemd import unit_states
 from .base import Outcome, State, differences
 from .containers import ConfigLines, Container, ContainerOptions

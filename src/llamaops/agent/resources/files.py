@@ -8,7 +8,7 @@ from typing import Literal
 
 from .. import store
 from ..errors import Failure, refusal
-from ..system import read_text, write_text
+from ..system.files import read_text, write_text
 from .base import Resource, State, diff
 
 

@@ -1,6 +1,5 @@
 """NVIDIA's driver, from its own installer."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -8,9 +7,11 @@ from typing import Literal
 from ..errors import Exit, Failure, Problem, refusal
 from ..nvidia import driver
 from ..probe import gpu
-from ..programs import ANY_STATUS, run, run_aloud
 from ..progress import report
-from ..system import write_text
+from ..system.commands import ANY_STATUS, run, run_aloud
+from ..system.files import write_text
+from ..system.folders import scratch_folder
+from ..system.host import kernel_release
 from .base import Resource, State
 
 CHOOSES_FLAVOUR = 555  # the first branch whose installer has --kernel-module-type
@@ -38,7 +39,7 @@ class Driver(Resource):
         state["nvidia-smi"] = "present" if Path("/usr/bin/nvidia-smi").exists() else ""
         state["installer"] = "cut short" if driver.UNFINISHED.exists() else "done"
         if self.module:
-            state["module"] = str(driver.module_for(run("uname", "-r").out.strip()) or "")
+            state["module"] = str(driver.module_for(kernel_release()) or "")
         if state != self.expected() and driver.is_packaged():
             hint = (
                 f"Install {self.version} with apt, or purge its NVIDIA packages and run this again."
@@ -56,8 +57,8 @@ class Driver(Resource):
 
     def fix(self, actual: State) -> None:
         name = f"NVIDIA-Linux-x86_64-{self.version}.run"
-        with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:  # /tmp may be RAM
-            installer = Path(scratch, name)
+        with scratch_folder(Path("/var/tmp")) as scratch:  # /tmp may be RAM
+            installer = scratch / name
             report("fetching", name)
             patient = (
                 "--retry",

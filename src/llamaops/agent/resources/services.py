@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Exit, Failure, Problem
-from ..programs import ANY_STATUS, run
 from ..proxmox.devices import USABLE, on_this_host
+from ..system.commands import ANY_STATUS, run
 from ..systemd import UnitState, unit_state
 from .base import Resource, State
 

@@ -7,9 +7,9 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from .. import history, settings
-from ..programs import ANY_STATUS, run
 from ..settings import Node, WebhookFormat
-from ..web import exchange
+from ..system.commands import ANY_STATUS, run
+from ..system.http import exchange
 
 AlertKind = Literal["began", "gave-up", "ended", "test"]
 Channel = Literal["webhook", "command"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from ..settings import Node
-from ..system import Moment
+from ..system.clock import Moment
 from ..systemd import since_boot
 from . import keeping
 

@@ -1,16 +1,16 @@
 """The evidence of each incident, saved before a restart destroys it."""
 
 import json
-import time
 from collections.abc import Callable
 
 from .. import disk, store
 from ..errors import Failure
 from ..probe.interview import Interview
 from ..probe.verdict import Verdict
-from ..programs import ANY_STATUS, run
 from ..progress import report
-from ..system import write_text
+from ..system import clock
+from ..system.commands import ANY_STATUS, run
+from ..system.files import write_text
 from .ward import Papers
 
 FOLDER = store.STATE / "incidents"
@@ -45,7 +45,7 @@ def keep(verdict: Verdict, papers: Callable[[], Papers]) -> str:
         if disk.free(store.STATE) < 2 * disk.RESERVE_SIZE:
             raise OSError("the disk is nearly full")
         number = int(earlier[-1].name[:6]) + 1 if earlier else 1
-        folder = FOLDER / f"{number:06}-{time.strftime('%Y%m%dT%H%M%S')}-{verdict.name}"
+        folder = FOLDER / f"{number:06}-{clock.now().astimezone():%Y%m%dT%H%M%S}-{verdict.name}"
         for name, text in {"verdict.txt": f"{verdict.name}: {verdict.reason}", **papers()}.items():
             write_text(folder / name, text[-LARGEST:] + "\n", 0o600)
     except (OSError, Failure) as error:

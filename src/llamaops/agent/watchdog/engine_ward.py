@@ -2,7 +2,6 @@
 
 import math
 import shlex
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -11,10 +10,11 @@ from ..engines import rounds
 from ..engines.examination import EngineExamination
 from ..probe.examination import PATIENCE
 from ..probe.health import Health
-from ..programs import run
 from ..progress import duration
 from ..settings import Guarded, Node
-from ..system import polling
+from ..system import clock
+from ..system.clock import polling
+from ..system.commands import run
 from . import casebook
 from .ward import Papers, Remedy, Ward, haste, still_stands
 
@@ -59,7 +59,7 @@ class EngineWard(Ward):
             if seen.verdict.name in ("down", "wedged"):
                 break  # each other model would take as long to say the same
         loading = [seen.model for seen in telling if seen.verdict.name == "loading"]
-        since = {model: self.notes.loading.get(model, time.monotonic()) for model in loading}
+        since = {model: self.notes.loading.get(model, clock.monotonic()) for model in loading}
         store.save(NOTES, Notes(uses, since))
         if not telling or lock.holder("server"):
             return None
@@ -95,7 +95,7 @@ class EngineWard(Ward):
         return last is not None and last.verdict.name in ("ok", "asleep")
 
     def _is_due(self, use: Use, *, busy: bool) -> bool:
-        node, now = self.node, time.monotonic()
+        node, now = self.node, clock.monotonic()
         if busy:  # so is a hung one, for ever
             return now - max(use.since, use.asked or 0) >= node.stall_seconds
         if node.probe_after_traffic is False:
@@ -107,12 +107,12 @@ class EngineWard(Ward):
         self._insist(seen)
         after = self._examination(seen.model)
         after.knock()
-        now = time.monotonic()
+        now = clock.monotonic()
         used = after.loaded.used if after.loaded else None
         return Use(used, now, asked=now, traffic=False, faulty=seen.verdict.is_fault)
 
     def _with_deadline(self, seen: EngineExamination) -> EngineExamination:
-        lasted = time.monotonic() - self.notes.loading.get(seen.model, math.inf)
+        lasted = clock.monotonic() - self.notes.loading.get(seen.model, math.inf)
         if seen.verdict.name == "loading" and lasted > self.guarded.longest_request:
             seen.note(activity="stalled", detail=f"it has been loading for {duration(lasted)}")
         return seen
@@ -171,4 +171,4 @@ class EngineWard(Ward):
 def _updated(use: Use | None, used: str | None) -> Use:
     if use and use.used == used:
         return use
-    return Use(used, time.monotonic(), use.asked if use else None, faulty=bool(use and use.faulty))
+    return Use(used, clock.monotonic(), use.asked if use else None, faulty=bool(use and use.faulty))

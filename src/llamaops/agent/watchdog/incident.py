@@ -8,7 +8,7 @@ from ..errors import Failure, as_failure
 from ..probe.health import Health
 from ..progress import counted, duration, report
 from ..settings import Node
-from ..system import Moment
+from ..system.clock import Moment
 from . import budget, casebook, keeping, metrics
 from .alerts import Alert, AlertKind
 from .courier import Courier

@@ -1,12 +1,12 @@
 """The watchdog's log: systemd's journal, and a file that is rotated by size."""
 
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 
 from .. import progress
-from ..system import read_text
+from ..system import clock
+from ..system.files import read_text
 
 LOG = Path("/var/log/llama-gpu-watchdog.log")
 LARGEST = 2**20
@@ -21,7 +21,9 @@ def write(event: progress.Event) -> None:
             _rotate()
             with LOG.open("a", errors="replace") as file:
                 words = " ".join("; ".join((event.text, *event.details)).split())
-                file.write(f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {event.status}: {words}\n")
+                file.write(
+                    f"{clock.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {event.status}: {words}\n"
+                )
 
 
 def last_lines(count: int) -> tuple[str, ...]:

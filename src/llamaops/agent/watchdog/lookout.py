@@ -1,7 +1,6 @@
 """Watching a running server's traffic, and asking it a question only when one is due."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,7 @@ from .. import store
 from ..probe.examination import Examination
 from ..probe.log import Log
 from ..probe.marking import is_right
+from ..system import clock
 from . import eviction, suspicion
 from .suspicion import Traffic
 
@@ -45,7 +45,7 @@ class Lookout:
         notes = store.load(NOTES, Notes)
         if not notes or notes.start != self.container.started_at:
             risk = eviction.risk(self.node, self.container, seen.api)
-            notes = Notes(self.container.started_at, risk, time.monotonic())
+            notes = Notes(self.container.started_at, risk, clock.monotonic())
         self.notes, self._sleep = notes, self.container.number("--sleep-idle-seconds")
 
     def patrol(self, *, urgent: bool, warn: Callable[[str], None]) -> bool:
@@ -70,11 +70,11 @@ class Lookout:
         notes, sleep = self.notes, self._sleep
         if not sleep or notes.busy or not notes.touched or log.last_step != notes.last_step:
             return False
-        return time.monotonic() - notes.touched < sleep + 2 * self.node.interval + self.seen.stall
+        return clock.monotonic() - notes.touched < sleep + 2 * self.node.interval + self.seen.stall
 
     def _take_notes(self, log: Log) -> bool:
         """Returns whether there has been traffic since the last probe."""
-        seen, notes, now, asked = self.seen, self.notes, time.monotonic(), self.seen.asked
+        seen, notes, now, asked = self.seen, self.notes, clock.monotonic(), self.seen.asked
         work = seen.workload
         decodes, busy = work.decodes if work else None, not seen.is_open
         moved = busy or decodes != notes.decodes or log.last_step not in ("", notes.last_step)
@@ -106,7 +106,7 @@ class Lookout:
     def _is_due(self, traffic: bool) -> bool:
         asked, wish = self.seen.asked, self.node.probe_after_traffic
         asked_ago = asked.at.age() if asked else None
-        idle_for = time.monotonic() - self.notes.moved
+        idle_for = clock.monotonic() - self.notes.moved
         return is_due(
             careful=bool(self.notes.eviction) if wish is None else not wish,
             traffic=traffic,
@@ -117,7 +117,7 @@ class Lookout:
 
     def _investigate(self, warn: Callable[[str], None]) -> None:
         """Join the queue, so that the probe gets the first slot that is free."""
-        seen, traffic, now = self.seen, self.notes.traffic, time.monotonic()
+        seen, traffic, now = self.seen, self.notes.traffic, clock.monotonic()
         found, busy, rest = traffic.suspicion, not seen.is_open, now + self.node.probe_interval
         if found and busy and now < traffic.no_queueing_until:
             return

@@ -1,6 +1,5 @@
 """A file for the textfile collector of Prometheus's node exporter."""
 
-import time
 import typing
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +8,8 @@ from pathlib import Path
 from .. import standing
 from ..probe.verdict import VerdictName
 from ..settings import Node
-from ..system import write_text
+from ..system import clock
+from ..system.files import write_text
 from . import budget, courier, keeping, pause
 
 FILE = "counts.json"
@@ -39,7 +39,10 @@ def write(node: Node, *, in_incident: bool) -> None:
 def _text(node: Node, in_incident: bool) -> str:
     last, totals = standing.recall(), (keeping.load(FILE, Counts) or Counts()).totals
     gauges = {
-        "last_pass_timestamp_seconds": ("When the last pass ended.", round(time.time())),
+        "last_pass_timestamp_seconds": (
+            "When the last pass ended.",
+            round(clock.now().timestamp()),
+        ),
         "incident_open": ("Whether a fault or a suspicion stands.", in_incident),
         "restarts_left": ("What is left of the restart budget.", budget.left(node)),
         "gave_up": (

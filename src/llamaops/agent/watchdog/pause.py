@@ -1,10 +1,10 @@
 """A pause of the watchdog. It always ends by itself."""
 
-import time
 from dataclasses import dataclass
 
 from ..progress import report
-from ..system import Moment
+from ..system import clock
+from ..system.clock import Moment
 from ..systemd import since_boot
 from . import keeping
 
@@ -21,12 +21,12 @@ class Pause:
     def left(self) -> float:
         """Only the wall clock spans a reboot. It may shorten a pause, and cannot stretch one far."""
         if (age := self.began.age()) is None:
-            age = max(since_boot(), time.time() - self.began_by_the_clock)
+            age = max(since_boot(), clock.now().timestamp() - self.began_by_the_clock)
         return self.seconds - age
 
 
 def begin(who: str, seconds: float) -> None:
-    keeping.save(FILE, Pause(who, seconds, Moment.now(), time.time()))
+    keeping.save(FILE, Pause(who, seconds, Moment.now(), clock.now().timestamp()))
 
 
 def current() -> Pause | None:

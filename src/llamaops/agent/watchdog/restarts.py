@@ -1,13 +1,13 @@
 """Noticing restarts that llamaops did not make: Docker's after a crash, and other guards'."""
 
-import time
 from dataclasses import dataclass
 
 from .. import history, server
-from ..programs import ANY_STATUS, run
 from ..progress import report
 from ..server import Container
-from ..system import read_text
+from ..system import clock
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text
 from . import keeping, metrics
 
 FILE = "last-start.json"  # the last that was seen to have loaded
@@ -54,7 +54,11 @@ def _since(before: Start | None, container: Container) -> int:
 
 def _last_death(container: Container) -> str:
     """`inspect` forgets how the last run ended. Docker's recent events do not."""
-    window = ("--since=0", f"--until={time.time():.3f}", f"--filter=container={container.id}")
+    window = (
+        "--since=0",
+        f"--until={clock.now().timestamp():.3f}",
+        f"--filter=container={container.id}",
+    )
     form = '--format={{.Action}} {{index .Actor.Attributes "exitCode"}}'
     kinds = ("--filter=event=die", "--filter=event=oom")
     events = run("docker", "events", *window, *kinds, form, timeout=5, accept=ANY_STATUS).out

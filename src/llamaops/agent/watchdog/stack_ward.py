@@ -1,6 +1,5 @@
 """Guarding the llama-server that llamaops deployed."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -8,9 +7,10 @@ from .. import lock, server, standing
 from ..errors import Failure
 from ..probe.examination import PATIENCE, Examination
 from ..probe.health import Health
-from ..programs import run
 from ..release.record import Release
 from ..settings import Node
+from ..system import clock
+from ..system.commands import run
 from . import casebook, restarts
 from .lookout import Lookout
 from .ward import Papers, Remedy, Ward, haste, still_stands
@@ -38,7 +38,7 @@ class StackWard(Ward):
     def confirm(self) -> Health:
         first = self.seen
         if first.verdict.name == "down":
-            time.sleep(DOCKERS_TURN)
+            clock.sleep(DOCKERS_TURN)
         second = self._examination(haste(first))
         _look(second, PATIENCE)
         second.quiz()

@@ -5,12 +5,12 @@ import select
 import shlex
 import subprocess
 from collections import deque
-from collections.abc import Container, Generator, Mapping
+from collections.abc import Container, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .errors import Exit, Failure, Problem
-from .progress import Reminder
+from ..errors import Exit, Failure, Problem
+from ..progress import Reminder
 
 # Nothing is inherited: a variable of the calling shell would beat the stack's .env in Compose.
 ENVIRONMENT = {
@@ -42,10 +42,23 @@ def run(
     env: Mapping[str, str] | None = None,
 ) -> Ran:
     """Run a program with no shell. Any status but those accepted is a Failure."""
+    ran = execute(argv, {**ENVIRONMENT, **(env or {})}, feed, timeout)
+    if ran.status not in accept:
+        cause, hint = f"exited {ran.status}", "Mend what it reports, and run this again."
+        raise Failure(
+            Exit.CHECK_FAILED, Problem(shlex.join(map(str, argv)), cause, hint, ran.tail())
+        )
+    return ran
+
+
+def execute(
+    argv: Sequence[str | Path], env: Mapping[str, str], feed: str | None, timeout: float
+) -> Ran:
+    """Run a program to its end. One that cannot start or does not end gets a status too."""
     try:
         process = subprocess.Popen(
             argv,
-            env={**ENVIRONMENT, **(env or {})},
+            env=env,
             stdin=subprocess.DEVNULL if feed is None else subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -56,19 +69,13 @@ def run(
             output = process.communicate(feed, timeout)
         finally:
             process.kill()  # and no waiting: a process stuck in the GPU driver never ends
-        ran = Ran(process.returncode, *output)
     except FileNotFoundError:
-        ran = Ran(NOT_FOUND, "", f"{argv[0]} is not installed")
+        return Ran(NOT_FOUND, "", f"{argv[0]} is not installed")
     except OSError as error:
-        ran = Ran(NOT_FOUND, "", f"{argv[0]} cannot be run: {error.strerror}")
+        return Ran(NOT_FOUND, "", f"{argv[0]} cannot be run: {error.strerror}")
     except subprocess.TimeoutExpired:
-        ran = Ran(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
-    if ran.status not in accept:
-        cause, hint = f"exited {ran.status}", "Mend what it reports, and run this again."
-        raise Failure(
-            Exit.CHECK_FAILED, Problem(shlex.join(map(str, argv)), cause, hint, ran.tail())
-        )
-    return ran
+        return Ran(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
+    return Ran(process.returncode, *output)
 
 
 def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
@@ -117,3 +124,12 @@ def run_aloud(status: str, *argv: str | Path) -> Ran:
         remind(last[-1][:120] if last else "no output yet")
     output.close()
     return Ran(TIMED_OUT, "\n".join(last), f"\nit said nothing for {LONGEST_SILENCE} s")
+
+
+def is_installed(program: str) -> bool:
+    return any(Path(folder, program).is_file() for folder in ENVIRONMENT["PATH"].split(":"))
+
+
+def assignments(entries: Iterable[str]) -> dict[str, str]:
+    """From entries of the form NAME=VALUE, as in an environment."""
+    return dict(entry.partition("=")[::2] for entry in entries)

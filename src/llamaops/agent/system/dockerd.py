@@ -5,7 +5,7 @@ import socket
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from .errors import Exit, Failure, Problem
+from ..errors import Exit, Failure, Problem
 
 SOCKET = "/var/run/docker.sock"
 PATIENCE = 30  # seconds
@@ -40,17 +40,23 @@ def _unframed(body: bytes) -> bytes:
     return b"".join(pieces) + body[place:]
 
 
+def send(request: bytes) -> bytes:
+    """Send a request to Docker's socket, and return all that comes back until it closes."""
+    with socket.socket(socket.AF_UNIX) as link:
+        link.settimeout(PATIENCE)
+        link.connect(SOCKET)
+        link.sendall(request)
+        with link.makefile("rb") as reply:
+            return reply.read(LARGEST)
+
+
 def _get(path: str) -> tuple[int, bytes]:
     """In HTTP/1.0 a reply is all that comes until the close. `http.client` takes 20 ms to import."""
     try:
-        with socket.socket(socket.AF_UNIX) as link:
-            link.settimeout(PATIENCE)
-            link.connect(SOCKET)
-            link.sendall(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
-            with link.makefile("rb") as reply:
-                head, _, body = reply.read(LARGEST).partition(b"\r\n\r\n")
+        reply = send(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
     except OSError as error:
         raise _silence(f"{SOCKET}: {error.strerror or error}") from None
+    head, _, body = reply.partition(b"\r\n\r\n")
     if not (status := head[9:12]).isdigit():
         raise _silence(f"{SOCKET}: it closed the connection")
     return int(status), body

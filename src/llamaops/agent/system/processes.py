@@ -1,7 +1,8 @@
-"""A server's processes, as /proc shows them."""
+"""The host's processes, as /proc shows them, and the agent's own."""
 
 import os
 import re
+import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -43,6 +44,19 @@ class Processes:
                 text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
                 total += sum(map(int, re.findall(rf"^(?:{fields}):\s*(\d+)", text, re.MULTILINE)))
         return total
+
+
+def own_id() -> int:
+    return os.getpid()
+
+
+def allow_interrupts() -> None:
+    """From now on, SIGINT raises KeyboardInterrupt in this process."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def beside(first: int) -> Processes:

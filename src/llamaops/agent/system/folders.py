@@ -1,0 +1,32 @@
+"""Walking folders, copying between them, and temporary ones."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copy a file or a link, with its mode, times and owner."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    shutil.copy2(source, target, follow_symlinks=False)
+    os.lchown(target, source.lstat().st_uid, source.lstat().st_gid)
+
+
+def walk(top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
+    """Every entry below a folder that is not a folder, sorted. Links are not followed."""
+    entries = sorted(top.iterdir()) if top.is_dir() else []
+    yield from (entry for entry in entries if not entry.is_dir())
+    for entry in entries:
+        if entry.is_dir() and not entry.is_symlink() and enters(entry):
+            yield from walk(entry, enters)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A new folder that only root can read. It is removed afterwards."""
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
+        yield Path(folder)
