@@ -45,6 +45,11 @@ MASKED = {
     "host": "docker.service docker.socket containerd.service",
     "guest": "systemd-modules-load.service",
 }
+# Both systems are made of one Debian. These are the large files that one of them does not need.
+UNUSED = {
+    "host": ("usr/bin/docker*", "usr/sbin/docker*", "usr/bin/containerd*", "usr/libexec/docker"),
+    "guest": (),
+}
 BLACKLIST = "etc/modprobe.d/blacklist-nouveau.conf"
 
 
@@ -64,7 +69,8 @@ def assemble(host: Path, debian: Path) -> None:
 
 def unpack(debian: Path, root: Path, role: str) -> None:
     root.mkdir(parents=True)
-    run("tar", "--extract", "--numeric-owner", "--file", debian, "--directory", root)
+    unused = [f"--exclude=./{path}" for path in UNUSED[role]]
+    run("tar", "--extract", "--numeric-owner", *unused, "--file", debian, "--directory", root)
     for part in ("common", role):
         _add_standins(root, part)
     bytecode = shutil.ignore_patterns("__pycache__")

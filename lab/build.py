@@ -8,60 +8,62 @@ from pathlib import Path
 
 from lab import downloads, image, machine
 from lab.assemble import assemble
-from lab.cache import cached
-from lab.layout import GUEST_ROOT, LIVE, RECIPE, SSH_KEY
+from lab.cache import cached, exclusively
+from lab.downloads import LLAMA_BUILD, OLDER_LLAMA_BUILD
+from lab.layout import CHAT_MODEL, GUEST_ROOT, LIVE, LOOKUP_MODEL, NAN_MODEL, RECIPE, SSH_KEY
 from lab.shell import run
 from lab.standins.guests import UNPRIVILEGED_OFFSET
 from lab.standins.templates import shift_owners
 
-LLAMA_BUILDS = ("9222", "8646")
 HUB_REPOSITORY = "srv/hub/lab/SmolLM2-135M-Instruct-GGUF"
 INGREDIENTS = ("files", "standins", "assemble.py", "build.py", "image.py")
 
 
 def pristine() -> Path:
     """The host's root file system before the first deploy. Builds whatever is missing."""
-    if not SSH_KEY.exists():
-        run("ssh-keygen", "-t", "ed25519", "-N", "", "-C", "llamaops-lab", "-f", SSH_KEY)
+    with exclusively("key"):
+        if not SSH_KEY.exists():
+            run("ssh-keygen", "-t", "ed25519", "-N", "", "-C", "llamaops-lab", "-f", SSH_KEY)
     with ThreadPoolExecutor() as pool:
         system = pool.submit(downloads.debian)
-        llamas = {build: downloads.llama_cpp(build) for build in LLAMA_BUILDS}
-        model = downloads.chat_model(llamas[LLAMA_BUILDS[0]])
+        products = (downloads.llama_cpp(), downloads.chat_model().parent, downloads.lookup_models())
         debian = system.result()
-
     recipe: list[str | Path] = [RECIPE / name for name in INGREDIENTS]
-    recipe += [debian.parent.name, model.parent.name, *(path.name for path in llamas.values())]
-    recipe += [downloads.ollama().name, os.uname().release, SSH_KEY.with_suffix(".pub")]
+    recipe += [product.name for product in (debian.parent, *products)]
+    recipe += [os.uname().release, SSH_KEY.with_suffix(".pub")]
     title = "assembling the Proxmox host, its guest and the server's image"
-    return cached("machine", recipe, title, lambda target: _make(target, debian, llamas, model))
+    return cached("machine", recipe, title, lambda target: _make(target, debian))
 
 
-def _make(target: Path, debian: Path, llamas: dict[str, Path], model: Path) -> None:
+def _make(target: Path, debian: Path) -> None:
     guest = LIVE / GUEST_ROOT
     machine.halt()
     shutil.rmtree(LIVE, ignore_errors=True)
     assemble(LIVE, debian)
-    (guest / HUB_REPOSITORY).mkdir(parents=True)
-    shutil.copy(model, guest / HUB_REPOSITORY)
-    shutil.copy(model.with_name("output_norm.weight"), guest / "srv/hub")
-    shutil.copytree(downloads.ollama(), guest / "opt/ollama", symlinks=True)
-    refs = ["heads/master", *(f"tags/b{build}" for build in llamas)]
-    listing = (f"{hashlib.sha1(ref.encode()).hexdigest()}\trefs/{ref}\n" for ref in refs)
-    (guest / "srv/hub/git-refs").write_text("".join(listing))
-    for build, llama in llamas.items():
-        image.write_tar(guest / f"root/{build}.tar", guest, llama, model)
+    _fill_hub(guest / "srv/hub")
     shift_owners(guest, UNPRIVILEGED_OFFSET)
-
     machine.boot()
     try:
-        for build in llamas:
-            machine.ssh(
-                "lxc1004",
-                f"docker import --change 'ENTRYPOINT [\"{image.ENTRYPOINT}\"]' "
-                f"{build}.tar llama-lab:b{build} && rm {build}.tar",
-            )
-        machine.ssh("lxc1004", f"docker tag llama-lab:b{LLAMA_BUILDS[0]} llama-lab:master")
+        image.load(LLAMA_BUILD, guest)
+        machine.ssh("lxc1004", f"docker tag llama-lab:b{LLAMA_BUILD} llama-lab:master")
     finally:
         machine.halt()
     target.rmdir()
     LIVE.rename(target)
+
+
+def _fill_hub(hub: Path) -> None:
+    chat, lookup = downloads.chat_model(), downloads.lookup_models()
+    for model, file in (
+        (CHAT_MODEL, chat),
+        (LOOKUP_MODEL, lookup / "lookup-F32.gguf"),
+        (NAN_MODEL, lookup / "nan-F32.gguf"),
+    ):
+        repository = hub / model.partition(":")[0]
+        repository.mkdir(parents=True)
+        (repository / file.name).hardlink_to(file)
+    for norm in (chat.with_name("output_norm.weight"), lookup / "lookup_norm.weight"):
+        shutil.copy(norm, hub)
+    refs = ["heads/master", f"tags/b{LLAMA_BUILD}", f"tags/b{OLDER_LLAMA_BUILD}"]
+    listing = (f"{hashlib.sha1(ref.encode()).hexdigest()}\trefs/{ref}\n" for ref in refs)
+    (hub / "git-refs").write_text("".join(listing))

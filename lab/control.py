@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-from lab import build, engines, layout, machine, prerequisites, states
+from lab import build, engines, image, layout, machine, prerequisites, states
+from lab.cache import exclusively
+from lab.downloads import LLAMA_BUILD, OLDER_LLAMA_BUILD
 from lab.shell import LabError, run, say, step
 
 SERVER_FAULTS = (
@@ -35,6 +37,8 @@ def up() -> None:
 def down() -> None:
     _require_suitable_machine()
     machine.halt()
+    if not layout.NUMBER:
+        machine.kill_numbered_labs()
     say("down")
 
 
@@ -46,7 +50,7 @@ def reset(
     _require_suitable_machine()
     machine.halt(orderly=False)  # its disks are about to be replaced
     pristine = _pristine()
-    _restore(pristine)
+    _restore(pristine, *([f"--exclude=/{layout.GUEST_ROOT.parent}"] if bare else []))
     if privileged:
         states.make_privileged()
     if bare:
@@ -79,16 +83,25 @@ def engine(name: str) -> None:
         engines.STARTERS[name]()
 
 
+def add_image(name: str) -> None:
+    builds = {f"b{number}": number for number in (OLDER_LLAMA_BUILD, LLAMA_BUILD)}
+    if name not in builds:
+        raise LabError(f"{name} is not a build of the lab\n  Choose one of: {', '.join(builds)}.")
+    _require_up()
+    with step(f"giving lxc1004 the image llama-lab:{name}"):
+        image.load(builds[name], layout.LIVE / layout.GUEST_ROOT)
+
+
 def delay(milliseconds: str) -> None:
     if not re.fullmatch(r"[0-9]{1,5}", milliseconds):
         raise LabError(f"{milliseconds} is not a delay\n  Give a whole number of milliseconds.")
-    layout.HOME.mkdir(exist_ok=True)
+    layout.HOME.mkdir(parents=True, exist_ok=True)
     layout.DELAY.write_text(milliseconds)
 
 
 def _require_suitable_machine() -> None:
     if obstacle := prerequisites.obstacle():
-        raise LabError(f"{obstacle}\n  Run this as root on a Debian or Ubuntu machine.")
+        raise LabError(obstacle)
 
 
 def _require_up() -> None:
@@ -97,18 +110,24 @@ def _require_up() -> None:
         raise LabError("the lab is down\n  Run ./inv lab.up.")
 
 
+def install_packages() -> None:
+    with exclusively("packages"):
+        prerequisites.install()
+
+
 def _pristine() -> Path:
-    prerequisites.install()
+    install_packages()
     layout.HOME.mkdir(exist_ok=True)
-    layout.HOME.chmod(0o700)  # it holds set-user-ID programs and device nodes
+    layout.SHARED.chmod(0o700)  # it holds set-user-ID programs and device nodes
     return build.pristine()
 
 
-def _restore(pristine: Path) -> None:
+def _restore(pristine: Path, *excluded: str) -> None:
     ORIGIN.unlink(missing_ok=True)
     layout.DELAY.unlink(missing_ok=True)
     with step("copying the pristine machine"):
-        run("rsync", "-aHX", "--numeric-ids", "--delete", f"{pristine}/", layout.LIVE)
+        options = ("-aHX", "--numeric-ids", "--delete", "--delete-excluded", *excluded)
+        run("rsync", *options, f"{pristine}/", layout.LIVE)
     ORIGIN.write_text(pristine.name)
 
 

@@ -1,30 +1,39 @@
-"""The real programs that the lab is made of: Debian, llama.cpp, Ollama and a chat model."""
+"""The real programs and models that the lab is made of. Each is fetched when it is first needed."""
 
 import asyncio
+import os
+import re
 import shlex
+import shutil
+import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lab.cache import cached
 from lab.layout import CACHE, RECIPE
 from lab.shell import LabError, run
+from llamaops.agent.probe.questions import CAPITALS
 
 DEBIAN_RELEASE = "trixie"
 DEBIAN_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,python3,sudo,curl,procps,iproute2,iptables,"
-    "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx,libfaketime,promtool"
+    "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx"
 )
 TEMPLATE_PACKAGES = "systemd,systemd-sysv,dbus,openssh-server,procps,iproute2"
 ADDED_PACKAGES = "python3 curl ca-certificates docker.io docker-cli docker-compose docker-buildx"
+LLAMA_BUILD, OLDER_LLAMA_BUILD = "9222", "8646"
+LLAMA_PROGRAMS = ("llama-server", "llama-quantize", "llama-gguf-split")
 MODEL_FILE = "SmolLM2-135M-Instruct-Q8_0.gguf"
 
 
 def debian() -> Path:
     def make(target: Path) -> None:
-        _bootstrap(target / "root.tar", DEBIAN_PACKAGES)
+        _bootstrap(target / "root.tar.zst", DEBIAN_PACKAGES)
 
     title = "building a Debian 13 system (about a minute)"
-    return cached("debian", [DEBIAN_RELEASE, DEBIAN_PACKAGES], title, make) / "root.tar"
+    return cached("system", [DEBIAN_RELEASE, DEBIAN_PACKAGES], title, make) / "root.tar.zst"
 
 
 def template() -> Path:
@@ -53,6 +62,8 @@ def _bootstrap(tar: Path, packages: str, *options: str) -> None:
         "--dpkgopt=force-unsafe-io",
         "--dpkgopt=path-exclude=/usr/share/doc/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*",
+        "--dpkgopt=path-exclude=/usr/bin/ctr",  # Docker uses neither of these
+        "--dpkgopt=path-exclude=/usr/bin/containerd-shim-runc-v1",
         "--format=tar",  # built in /tmp: apt's own user may not reach the checkout
         *options,
         DEBIAN_RELEASE,
@@ -60,38 +71,97 @@ def _bootstrap(tar: Path, packages: str, *options: str) -> None:
     )
 
 
-def llama_cpp(build: str) -> Path:
-    return _from_conda_forge(f"llama-{build}", f"llama.cpp =={build} cpu*")
+def llama_cpp(build: str = LLAMA_BUILD) -> Path:
+    """A folder with the programs in bin/, and in lib/ the third of their libraries that they load."""
+    spec = f"llama.cpp =={build} cpu*"
+
+    def make(target: Path) -> None:
+        with _from_conda_forge(spec) as prefix:
+            libraries = (f"lib/{name}" for name in _loaded_libraries(prefix))
+            for name in (*libraries, *(f"bin/{program}" for program in LLAMA_PROGRAMS)):
+                (target / name).parent.mkdir(exist_ok=True)
+                (target / name).hardlink_to((prefix / name).resolve())
+
+    return cached(f"llama-{build}", [spec, *LLAMA_PROGRAMS], f"installing {spec}", make)
+
+
+def _loaded_libraries(prefix: Path) -> set[str]:
+    """MKL picks its kernels by CPU, so watch a real run."""
+    model = lookup_models() / "lookup-F32.gguf"
+    runs: list[list[str | Path]] = [
+        [prefix / "bin/llama-bench", "-m", model, "-p", "40", "-n", "0", "-r", "1"]
+    ]
+    runs += [[prefix / "bin" / program, "--help"] for program in LLAMA_PROGRAMS]
+    traced = {**os.environ, "LD_DEBUG": "libs"}
+    trace = "".join(
+        subprocess.run(argv, env=traced, capture_output=True, text=True).stderr for argv in runs
+    )
+    loaded = map(Path, re.findall(r"calling init: (.+)", trace))
+    return {path.name for path in loaded if path.is_relative_to(prefix)}
 
 
 def ollama() -> Path:
-    return _from_conda_forge("ollama", "ollama ==0.24.0 cpu*")
+    spec = "ollama ==0.24.0 cpu*"
+
+    def make(target: Path) -> None:
+        with _from_conda_forge(spec) as prefix:
+            shutil.copytree(prefix, target, symlinks=True, dirs_exist_ok=True)
+
+    return cached("ollama", [spec], f"installing {spec}", make)
 
 
-def _from_conda_forge(name: str, spec: str) -> Path:
-    async def install(prefix: Path) -> None:
+def promtool() -> Path:
+    def make(target: Path) -> None:
+        _bootstrap(target / "root.tar", "promtool", "--variant=extract")
+        run("tar", "--extract", "--file", target / "root.tar", "--directory", target, "./usr/bin")
+        (target / "root.tar").unlink()
+
+    product = cached("promtool", [DEBIAN_RELEASE], "fetching promtool from Debian", make)
+    return product / "usr/bin/promtool"
+
+
+@contextmanager
+def _from_conda_forge(spec: str) -> Iterator[Path]:
+    """A temporary folder in which the package is installed."""
+
+    async def install(scratch: Path) -> None:
         import rattler
 
         machine = rattler.VirtualPackage.detect()
         try:
             packages = await rattler.solve(["conda-forge"], [spec], virtual_packages=machine)
-            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-                await rattler.install(packages, prefix, Path(scratch), show_progress=False)
+            await rattler.install(packages, scratch / "prefix", scratch, show_progress=False)
         except Exception as error:  # rattler's errors share no base class
             raise LabError(f"could not install {spec} from conda-forge: {error}") from None
 
-    return cached(name, [spec], f"installing {spec}", lambda prefix: asyncio.run(install(prefix)))
+    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+        asyncio.run(install(Path(scratch)))
+        yield Path(scratch, "prefix")
 
 
-def chat_model(llama: Path) -> Path:
+def chat_model() -> Path:
     def make(target: Path) -> None:
         from lab import model
 
         try:
             with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-                model.build(target / MODEL_FILE, Path(scratch), llama / "bin/llama-quantize")
+                model.build(target / MODEL_FILE, Path(scratch), llama_cpp() / "bin/llama-quantize")
         except OSError as error:
             raise LabError(f"could not download {model.SOURCE}: {error}") from None
 
     title = "downloading and converting the chat model (270 MB)"
     return cached("model", [RECIPE / "model.py"], title, make) / MODEL_FILE
+
+
+def lookup_models() -> Path:
+    """A folder with the lookup model, a copy of it that answers garbage, and its last layer norm."""
+
+    def make(target: Path) -> None:
+        from lab import lookup
+
+        lookup.write(target / "lookup-F32.gguf")
+        lookup.write(target / "nan-F32.gguf", with_nan=True)
+        (target / "lookup_norm.weight").write_bytes(lookup.LAST_NORM.tobytes())
+
+    recipe: list[str | Path] = [RECIPE / "lookup.py", *CAPITALS]
+    return cached("lookup", recipe, "writing the lookup model", make)

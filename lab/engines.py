@@ -2,10 +2,11 @@
 
 import json
 import shlex
+import shutil
 
-from lab import machine
-from lab.build import HUB_REPOSITORY, LLAMA_BUILDS
-from lab.downloads import MODEL_FILE
+from lab import downloads, layout, machine
+from lab.build import HUB_REPOSITORY
+from lab.downloads import LLAMA_BUILD, MODEL_FILE
 
 CHAT = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 EMBED = {"input": "Hello"}
@@ -16,11 +17,13 @@ TEMPLATE "{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 {{{{ end }}}}<|im_start|>assistant
 "
 PARAMETER use_mmap false
-PARAMETER num_thread 2
+PARAMETER num_thread 1
 """
 
 
 def start_ollama() -> None:
+    if not (folder := layout.LIVE / layout.GUEST_ROOT / "opt/ollama").exists():
+        shutil.copytree(downloads.ollama(), folder, symlinks=True)
     machine.ssh(
         "lxc1004",
         f"systemctl start ollama && {_curl('11434/')} && cd /tmp && "
@@ -47,7 +50,7 @@ def _run_standin(container: str, program: str) -> None:
         "lxc1004",
         f"docker rm --force {container}; docker run --detach --init --name {container} "
         f"--network host {devices} --volume /{HUB_REPOSITORY}:/models:ro "
-        f"--entrypoint /app/{program} llama-lab:b{LLAMA_BUILDS[0]}",
+        f"--entrypoint /app/{program} llama-lab:b{LLAMA_BUILD}",
     )
 
 

@@ -1,12 +1,11 @@
 """The server's Docker image: the real llama-server behind the CUDA stand-in."""
 
-import os
 import re
-import subprocess
 import tarfile
 from functools import partial
 from pathlib import Path
 
+from lab import downloads, layout, machine
 from lab.shell import run
 
 ENTRYPOINT = "/app/llama-server"
@@ -15,7 +14,7 @@ TREES = ("usr/lib/python3.13", "usr/local/lib/standins", "app", "etc/passwd", "e
 LINKS = ("bin", "lib", "lib64", "usr/bin/sh", "usr/bin/python3")
 
 
-def write_tar(target: Path, system: Path, llama: Path, model: Path) -> None:
+def write_tar(target: Path, system: Path, llama: Path) -> None:
     """Pack what the server needs from a root file system and a llama.cpp prefix."""
     with tarfile.open(target, "w") as tar:
         add = partial(tar.add, filter=_as_root)
@@ -25,8 +24,7 @@ def write_tar(target: Path, system: Path, llama: Path, model: Path) -> None:
             real = run("chroot", system, "realpath", path).strip()
             add(system / real.lstrip("/"), re.sub(r"^/(usr/)?", "usr/", path))
         tar.add(llama / "bin/llama-server", "opt/llama.cpp/bin/llama-server")
-        for name in sorted(_loaded_libraries(llama, model)):
-            add((llama / "lib" / name).resolve(), f"opt/llama.cpp/lib/{name}")
+        add(llama / "lib", "opt/llama.cpp/lib")
 
 
 def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -41,16 +39,10 @@ def _system_libraries(system: Path) -> set[str]:
     return {*linked, *(f"/lib/x86_64-linux-gnu/{name}" for name in stubs)}
 
 
-def _loaded_libraries(llama: Path, model: Path) -> set[str]:
-    """The third of the prefix that is used. MKL picks its kernels by CPU, so watch a real run."""
-    runs: list[list[str | Path]] = [
-        [llama / "bin/llama-server", "--version"],
-        [llama / "bin/llama-bench", "-m", model, "-p", "40", "-n", "0", "-r", "1"],
-    ]
-    traced = {**os.environ, "LD_DEBUG": "libs"}
-    trace = "".join(
-        subprocess.run(argv, env=traced, capture_output=True, text=True, check=True).stderr
-        for argv in runs
-    )
-    loaded = map(Path, re.findall(r"calling init: (.+)", trace))
-    return {path.name for path in loaded if path.is_relative_to(llama)}
+def load(build: str, system: Path) -> None:
+    """Give the running guest's Docker the image of a build. `system` is where its tools come from."""
+    tar = layout.LIVE / layout.GUEST_ROOT / "image.tar"
+    write_tar(tar, system, downloads.llama_cpp(build))
+    entrypoint = f"--change 'ENTRYPOINT [\"{ENTRYPOINT}\"]'"
+    machine.ssh("lxc1004", f"docker import {entrypoint} /image.tar llama-lab:b{build}")
+    tar.unlink()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from lab import layout
+from lab import layout, prerequisites
 from lab.shell import LabError, run
 
 
@@ -55,14 +55,20 @@ def wait_for(host: str) -> None:
 
 def halt(*, orderly: bool = True) -> None:
     """Power off, then remove whatever is left. The mounts end with their namespace."""
-    cgroup = _cgroup()
-    if not cgroup.exists():
-        return
     if orderly:
         for pid in _supervisors():
             os.kill(pid, signal.SIGTERM)
         _eventually(lambda: not is_up(), 40)
+    _kill(_cgroup())
 
+
+def kill_numbered_labs() -> None:
+    """End the labs that a test run has left behind because it was killed."""
+    for cgroup in _cgroup().parent.glob(f"{layout.FIRST_CGROUP}-*"):
+        _kill(cgroup)
+
+
+def _kill(cgroup: Path) -> None:
     def emptied() -> bool:
         for pid in _members(*cgroup.rglob("cgroup.procs")):
             with suppress(ProcessLookupError):
@@ -114,11 +120,9 @@ def _write_ssh_files() -> None:
 
 def _cgroup() -> Path:
     """The cgroup that holds every process of the lab, and nothing else."""
-    for mount in Path("/proc/self/mounts").read_text().splitlines():
-        _, where, kind, *_ = mount.split()
-        if kind == "cgroup2":
-            return Path(where) / layout.CGROUP
-    raise LabError("the lab needs cgroup v2, and this machine has not mounted it")
+    if not (root := prerequisites.cgroup_root()):
+        raise LabError("the lab needs cgroup v2, and this machine has not mounted it")
+    return root / layout.CGROUP
 
 
 def _supervisors() -> list[int]:

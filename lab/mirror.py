@@ -15,7 +15,6 @@ from functools import partial
 from pathlib import Path
 
 from lab import assemble, downloads, image
-from lab.build import LLAMA_BUILDS
 from lab.cache import cached
 from lab.layout import CACHE, GUEST_ROOT, RECIPE
 from lab.shell import run
@@ -107,8 +106,7 @@ def _index(folder: Path) -> bytes:
 def _registry(folder: Path, guest: Path) -> None:
     """One image, as the files of a Docker registry. The template's Docker has it as its mirror."""
     folder.mkdir()
-    llama = downloads.llama_cpp(LLAMA_BUILDS[0])
-    image.write_tar(folder / "blob", guest, llama, downloads.chat_model(llama))
+    image.write_tar(folder / "blob", guest, downloads.llama_cpp())
 
     def keep_blob(kind: str) -> dict[str, object]:
         digest, size = f"sha256:{_sha256(folder / 'blob')}", (folder / "blob").stat().st_size
@@ -125,7 +123,7 @@ def _registry(folder: Path, guest: Path) -> None:
     (folder / "blob").write_text(json.dumps(config))
     manifest = {"schemaVersion": 2, "config": keep_blob("config.v1+json"), "layers": [layer]}
     (folder / "blob").write_text(json.dumps(manifest))
-    (folder / f"b{LLAMA_BUILDS[0]}").symlink_to(str(keep_blob("manifest.v1+json")["digest"]))
+    (folder / f"b{downloads.LLAMA_BUILD}").symlink_to(str(keep_blob("manifest.v1+json")["digest"]))
 
 
 def _template(target: Path, debian: Path) -> None:

@@ -9,9 +9,8 @@ from pathlib import Path
 import yaml
 
 from lab import assemble, machine, mirror
-from lab.build import HUB_REPOSITORY, LLAMA_BUILDS
-from lab.downloads import MODEL_FILE
-from lab.layout import CHECKOUT, FLEET, GUEST_CONFIG, GUEST_ROOT, LIVE, RECIPE
+from lab.downloads import LLAMA_BUILD
+from lab.layout import CHAT_MODEL, CHECKOUT, FLEET, GUEST_CONFIG, GUEST_ROOT, LIVE, RECIPE
 from lab.shell import run
 from lab.standins import driver, installer, templates
 
@@ -25,13 +24,12 @@ def make_privileged() -> None:
 
 
 def make_bare(pristine: Path) -> None:
-    """A host with a card, on nouveau, and no container."""
+    """A host with a card, on nouveau, and no container. The guest's files have been left out."""
     installer.uninstall(LIVE)
     (LIVE / assemble.BLACKLIST).unlink()
     (LIVE / driver.INITRAMFS.relative_to("/")).write_text("")
     (LIVE / "usr/lib/systemd/system/lab-nodes-by-hand.service").unlink()
     GUEST_CONFIG.unlink()
-    shutil.rmtree((LIVE / GUEST_ROOT).parent, ignore_errors=True)
     run("cp", "--archive", "--link", mirror.contents(pristine), LIVE / "srv/mirror")
     mirror.use_for_apt(LIVE)
 
@@ -59,7 +57,7 @@ def add_guest() -> None:
     FLEET.write_text(yaml.safe_dump(inventory, sort_keys=False))
 
 
-def build_by_hand() -> None:
+def build_by_hand(model: str = CHAT_MODEL) -> None:
     """On the running lab: a stack as its operator would have made it with shell scripts."""
     for host in ("pve", "lxc1004"):
         files = run(
@@ -72,15 +70,17 @@ def build_by_hand() -> None:
         "systemctl enable --now nvidia-modprobe-ensure && "
         f"""printf '\\n[before-gpu-tuning]\\n%s\\n' "$({snapshot})" >> /etc/pve/lxc/1004.conf""",
     )
-    cache = "/opt/llama/cache/models--lab--SmolLM2-135M-Instruct-GGUF"
+    repository = model.partition(":")[0]
+    cache = f"/opt/llama/cache/models--{repository.replace('/', '--')}"
     commit = hashlib.sha1(b"as it was downloaded").hexdigest()
     machine.ssh(
         "lxc1004",
         f"set -e; mkdir -p {cache}/{{blobs,refs,snapshots/{commit}}}; cd {cache}; "
-        f"model=/{HUB_REPOSITORY}/{MODEL_FILE}; blob=blobs/$(sha256sum $model | cut -c-64); "
-        f"cp $model $blob; ln -s ../../$blob snapshots/{commit}/{MODEL_FILE}; "
-        f"printf {commit} > refs/main; cd /opt/llama; cp configs/daily.env .env; "
-        f"docker tag llama-lab:b{LLAMA_BUILDS[0]} llama-server:latest; "
+        f"model=$(ls /srv/hub/{repository}/*.gguf); blob=blobs/$(sha256sum $model | cut -c-64); "
+        f"cp $model $blob; ln -s ../../$blob snapshots/{commit}/$(basename $model); "
+        f"printf {commit} > refs/main; cd /opt/llama; "
+        f"sed -i 's|^MODEL=.*|MODEL={model}|' configs/*.env; cp configs/daily.env .env; "
+        f"docker tag llama-lab:b{LLAMA_BUILD} llama-server:latest; "
         "systemctl enable llama-postboot-restart; "
         "systemctl enable --now llama-compose llama-gpu-watchdog.timer; "
         "curl --fail --retry 60 --retry-delay 1 --retry-all-errors 127.0.0.1:8089/health",

@@ -11,7 +11,7 @@ from lab.layout import CHECKOUT
 
 
 def add_to(namespace: Collection) -> Collection:
-    namespace.add_collection(Collection("lab", up, down, reset, fault, engine, delay))
+    namespace.add_collection(Collection("lab", up, down, reset, fault, engine, image, delay))
     for checkout_task in Collection(demo, test).tasks.values():
         namespace.add_task(checkout_task)
     return namespace
@@ -77,6 +77,15 @@ def engine(context: Context, name: str) -> None:
 
 
 @task(auto_shortflags=False)
+def image(context: Context, build: str) -> None:
+    """Give the guest the image of an older llama.cpp, for `upgrade`: b8646."""
+    with _plain_errors(context):
+        from lab import control
+
+        control.add_image(build)
+
+
+@task(auto_shortflags=False)
 def delay(context: Context, milliseconds: str) -> None:
     """Add so many milliseconds of round trip to new connections; 0 for none."""
     with _plain_errors(context):
@@ -94,22 +103,31 @@ def demo(context: Context) -> None:
         perform()
 
 
-@task(auto_shortflags=False, help={"quick": "Leave out the tests that need the lab."})
-def test(context: Context, quick: bool = False) -> None:
+@task(
+    auto_shortflags=False,
+    help={
+        "quick": "Leave out the tests that need the lab.",
+        "coverage": "Like --quick, and report which lines of src/ those tests run.",
+    },
+)
+def test(context: Context, quick: bool = False, coverage: bool = False) -> None:
     """Run ruff, mypy, the import contract and every test."""
-    programs = CHECKOUT / ".venv/bin"
+    pytest = ["pytest", "--quiet"]
+    measuring = ["--cov", "--cov-report=term:skip-covered"] if coverage else []
     checks = [
         ["ruff", "check"],
         ["ruff", "format", "--check"],
         ["mypy"],
         ["lint-imports"],
-        ["pytest", "--numprocesses=2", "tests/unit"],
-        *([] if quick else [["pytest", "--durations=20", "tests/e2e"]]),  # there is one lab
+        [*pytest, "--numprocesses=2", "--dist=worksteal", "--ignore=tests/e2e", *measuring],
     ]
+    if not (quick or coverage):
+        labs = ["--numprocesses=3", "--dist=loadgroup", "--no-loadscope-reorder"]
+        checks.append([*pytest, *labs, "--durations=5", "tests/e2e"])
     with _plain_errors(context):
         for name, *arguments in checks:
             print("$", name, *arguments, flush=True)
-            if subprocess.run([programs / name, *arguments], cwd=CHECKOUT).returncode:
+            if subprocess.run([CHECKOUT / ".venv/bin" / name, *arguments], cwd=CHECKOUT).returncode:
                 raise Exit(f"{name} failed", 1)
 
 

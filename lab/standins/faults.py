@@ -15,7 +15,7 @@ from pathlib import Path
 from . import card, driver
 
 SLOW_BOOT_ARMED = Path("/var/lib/lab-slow-boot")
-LAST_NORM = Path("/srv/hub/output_norm.weight")  # the bytes of the model's last layer norm
+HUB = Path("/srv/hub")  # its *_norm.weight files hold the bytes of each model's last layer norm
 OLDER_LIBRARIES = "580.82.09"
 PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 
@@ -31,19 +31,20 @@ def main(argv: list[str]) -> None:
 
 def garbage() -> str:
     """Write NaN over the last layer norm in the server's memory, which makes every logit NaN."""
-    pid, weights = _server(), LAST_NORM.read_bytes()
+    pid, norms = _server(), [file.read_bytes() for file in HUB.glob("*_norm.weight")]
     writable = re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.MULTILINE)
     spoiled = False
     with Path(f"/proc/{pid}/mem").open("r+b", buffering=0) as memory:
         for start, end in ((int(start, 16), int(end, 16)) for start, end in writable):
             with suppress(OSError):
-                found = os.pread(memory.fileno(), end - start, start).find(weights)
-                if found >= 0:
-                    poison = struct.pack("<f", math.nan) * (len(weights) // 4)
-                    os.pwrite(memory.fileno(), poison, start + found)
-                    spoiled = True
+                region = os.pread(memory.fileno(), end - start, start)
+                for norm in norms:
+                    if (found := region.find(norm)) >= 0:
+                        poison = struct.pack("<f", math.nan) * (len(norm) // 4)
+                        os.pwrite(memory.fileno(), poison, start + found)
+                        spoiled = True
     if not spoiled:
-        sys.exit("the server holds no clean, writable copy of the lab's model (is it --mmap?)")
+        sys.exit("the server holds no clean, writable copy of a model of the lab (is it --mmap?)")
     return "the server now answers garbage, until it is restarted"
 
 
