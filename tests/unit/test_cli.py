@@ -1,8 +1,12 @@
 import ast
+import json
+import os
 import socket
 import subprocess
 import sys
+import threading
 
+import paramiko
 import pytest
 
 from tests.support import CHECKOUT, SHIPPED_PROFILES, inv, write
@@ -107,15 +111,41 @@ def test_the_agent_needs_only_the_standard_library_of_python_310():
             assert all(name.startswith("llamaops.agent.") for name in outside), file
 
 
-def test_the_operators_side_imports_nothing_that_windows_lacks():
-    code = (
-        "import importlib, os, pkgutil, sys, fabric, invoke, jinja2, pydantic, llamaops;"
-        "sys.modules.update(dict.fromkeys('fcntl grp pty pwd resource termios'.split()));"
-        "del os.sysconf, os.uname, os.statvfs, os.major, os.fchmod, os.sync;"
-        "[importlib.import_module(it.name) for it in pkgutil.walk_packages(llamaops.__path__, 'llamaops.')];"
-        "print('llamaops.agent.lock' in sys.modules)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"True"
+AS_ON_WINDOWS = """
+import importlib, os, pkgutil, socket, sys, fabric, invoke, jinja2, pydantic, llamaops
+sys.modules.update(dict.fromkeys("fcntl grp pty pwd resource termios".split()))
+del os.sysconf, os.uname, os.statvfs, os.major, os.fchmod, os.sync, os.O_DIRECTORY, socket.AF_UNIX
+for module in pkgutil.walk_packages(llamaops.__path__, "llamaops."):
+    importlib.import_module(module.name)
+llamaops.cli.main()
+"""
+
+
+def test_the_operators_side_uses_nothing_that_windows_lacks(tmp_path):
+    """It renders files, and goes as far as a login, which the server refuses."""
+
+    def llamaops(*words):
+        argv = [sys.executable, "-c", AS_ON_WINDOWS, *words, "--inventory", inventory]
+        env = {"PATH": os.defpath, "USER": "me", "HOME": str(tmp_path)}
+        return subprocess.run(argv, env=env, capture_output=True, text=True)
+
+    def refuse_a_login():
+        transport = paramiko.Transport(listener.accept()[0])
+        transport.add_server_key(key)
+        transport.start_server(server=paramiko.ServerInterface())
+
+    key = paramiko.ECDSAKey.generate()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+        known = write(tmp_path / "known", f"[127.0.0.1]:{port} {key.get_name()} {key.get_base64()}")
+        options = f"-F none -p {port} -o UserKnownHostsFile={known} -o IdentityFile=none"
+        node = {"ansible_host": "127.0.0.1", "ansible_ssh_common_args": options}
+        inventory = write(
+            tmp_path / "hosts.yml", json.dumps({"llama_nodes": {"hosts": {"a": node}}})
+        )
+        threading.Thread(target=refuse_a_login, daemon=True).start()
+        assert "accepts none of your keys" in llamaops("health").stderr
+    assert llamaops("render", "--out", tmp_path / "out").returncode == 0
 
 
 def test_the_wrapper_explains_a_python_that_is_too_old(tmp_path):

@@ -27,7 +27,7 @@ def connect(name: str, route: Route, prompts: Prompts) -> fabric.Connection:
     known_hosts = KnownHosts(name, route, prompts)
 
     def transport(link: Any, **options: Any) -> paramiko.Transport:
-        if isinstance(link, socket.socket) and link.family != socket.AF_UNIX:
+        if isinstance(link, socket.socket) and link.family in (socket.AF_INET, socket.AF_INET6):
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         made = paramiko.Transport(link, **options)
         security = made.get_security_options()

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import paramiko
@@ -20,7 +20,7 @@ def public_keys(route: Route) -> list[str]:
     halves = [_public_half(file).strip() for file in route.identity_files]
     if any(halves):
         return list(filter(None, halves))
-    with _Agent(route.agent_socket or os.environ.get("SSH_AUTH_SOCK", "")) as agent:
+    with _agent(route) as agent:
         return [f"{key.get_name()} {key.get_base64()}" for key in agent.get_keys()]
 
 
@@ -32,7 +32,7 @@ class Identities(AuthStrategy):
     def get_sources(self) -> Iterator[AuthSource]:
         route = self._route
         named = "".join(_public_half(file) for file in route.identity_files)
-        with _Agent(route.agent_socket or os.environ.get("SSH_AUTH_SOCK", "")) as agent:
+        with _agent(route) as agent:
             for held in agent.get_keys():
                 if not route.identities_only or held.get_base64() in named:
                     yield InMemoryPrivateKey(route.user, held)
@@ -50,6 +50,12 @@ class Identities(AuthStrategy):
         return None
 
 
+def _agent(route: Route) -> "closing[_Agent | paramiko.Agent]":
+    if not hasattr(socket, "AF_UNIX"):  # Windows, where Paramiko knows OpenSSH's pipe and Pageant
+        return closing(paramiko.Agent())
+    return closing(_Agent(route.agent_socket or os.environ.get("SSH_AUTH_SOCK", "")))
+
+
 class _Agent(AgentSSH):
     """Paramiko's own client knows SSH_AUTH_SOCK alone, and has no deadline."""
 
@@ -61,10 +67,7 @@ class _Agent(AgentSSH):
             self._socket.connect(path)
             self._connect(self._socket)  # type: ignore[attr-defined]
 
-    def __enter__(self) -> "_Agent":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._socket.close()
 
 

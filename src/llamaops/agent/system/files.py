@@ -21,7 +21,7 @@ def write_text(path: Path, text: str, mode: int | None = 0o644) -> None:
     try:
         with open(temporary, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             if mode is not None:
-                os.fchmod(file.fileno(), mode)
+                temporary.chmod(mode)
             file.write(text.encode(errors="surrogateescape"))
             sync_file(file)
         temporary.replace(path)
@@ -40,7 +40,9 @@ def sync_all() -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    if not hasattr(os, "O_DIRECTORY"):  # Windows cannot open a folder
+        return
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)
     finally:
