@@ -20,12 +20,12 @@ ENDS = {"token_embd.weight": (VOCABULARY, WIDTH), "output_norm.weight": (WIDTH,)
 
 def write(path, architecture, keys, tensors=None, *, header_only=False, tokens=()):
     writer = gguf.GGUFWriter(path, architecture)
-    writer.add_tokenizer_model("no_vocab")
-    if tokens:
-        writer.add_token_list(tokens)
     for key, value in keys.items():
         add = {int: writer.add_uint32, float: writer.add_float32, list: writer.add_array}
         add[type(value)](f"{architecture}.{key}", value)
+    writer.add_tokenizer_model("no_vocab")
+    if tokens:
+        writer.add_token_list(tokens)
     for name, shape in (tensors or {}).items():
         if header_only:
             writer.add_tensor_info(name, shape, np.dtype("float32"), 4 * int(np.prod(shape)))

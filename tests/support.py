@@ -5,11 +5,14 @@ import os
 import pty
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 SAMPLES = CHECKOUT / "tests/samples"
@@ -30,10 +33,17 @@ class Ran:
     def text(self):
         return self.out + self.err
 
+    def require(self, code):
+        """None allows any exit code."""
+        assert "Traceback" not in self.text, self.text
+        assert "a bug in llamaops" not in self.text, self.text
+        assert code is None or self.code == code, self.text
+        return self
+
 
 def command(words, env):
     # The lab is named outright, so that no test can reach the hosts of an inventory/hosts.yml.
-    ours = ("HF_", "LLAMA", "SSH_AUTH_SOCK")
+    ours = ("HF_", "LLAMA_", "SSH_AUTH_SOCK")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     environment = {
         **inherited,
@@ -56,11 +66,7 @@ def inv(*words, code=0, env=None, cwd=CHECKOUT):
         text=True,
         timeout=600,
     )
-    ran = Ran(done.returncode, done.stdout, done.stderr)
-    assert "Traceback" not in ran.text, ran.text
-    assert "a bug in llamaops" not in ran.text, ran.text
-    assert code is None or ran.code == code, ran.text
-    return ran
+    return Ran(done.returncode, done.stdout, done.stderr).require(code)
 
 
 def start_inv(*words, env=None):
@@ -106,8 +112,17 @@ def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen"
-        time.sleep(0.3)
+        time.sleep(0.05)
     return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def skip_unless_in_ci(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def write(path, text):

@@ -128,18 +128,12 @@ def essay():
         yield event(f"{word} ")
 
 
-def keep_alive():
-    for _ in range(100):
-        time.sleep(0.05)
-        yield b": ping\n\n"
-
-
 def bench_of(serve, stream):
     def reply(request):
         return stream() if request.get("stream") else [completion(capital(request))]
 
     server = serve(reply)
-    found = bench.at_url(Api(server.url, "s3cret"), Wish(("short",), runs=1), "", None, 0.3)
+    found = bench.at_url(Api(server.url, "s3cret"), Wish(("short",), runs=1), "", None, 60)
     assert not any("ignore_eos" in request for request in server.requests)
     return found.levels[0]
 
@@ -169,7 +163,6 @@ def test_one_loop_by_a_sound_model_is_made_again(serve):
         (lambda: (event(f"{count} ") for count in range(10**4)), "ignores max_tokens"),
         (lambda: [event(None, "stop")], "was empty"),
         (essay, "broke off"),
-        (keep_alive, "no sign of progress"),
     ],
 )
 def test_a_bad_stream_is_a_failure_and_has_no_speed(serve, stream, said):

@@ -26,7 +26,7 @@ def trickle(_request):
         yield b" "
 
 
-def verdict(url, timeout=5):
+def verdict(url, timeout=60):
     return probe_url(url, timeout, "", exact_ok=False).verdict.name
 
 

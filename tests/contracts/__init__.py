@@ -1,0 +1,1 @@
+"""Tests against real programs that need no lab, and no root."""

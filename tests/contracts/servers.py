@@ -1,0 +1,156 @@
+"""The simulated llama-server and the real one, behind one interface."""
+
+import ctypes
+import json
+import os
+import signal
+import subprocess
+import time
+from contextlib import ExitStack
+
+from lab.standins.faults import PTRACE_INTERRUPT, PTRACE_SEIZE
+from llamaops.agent.probe.api import Api
+from llamaops.agent.system import http
+from tests.sim.llama_main import llama_server
+from tests.sim.models import Model
+from tests.sim.process import Process
+from tests.support import eventually, free_port
+
+PATIENCE = 60  # for a reply that must come
+# ChatML, with the model's turn opened in a thought that it never closes.
+THINKER = """\
+{%- for m in messages %}<|im_start|>{{ m.role }}
+{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}{{ m.content }}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+<think>{% endif %}"""
+
+
+class Server:
+    def start(self, *args, model="sound"):
+        """`model` is sound, nan, thinking, or endless: one that never finishes loading."""
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self.api = Api(self.url)
+        usual = [
+            "--port",
+            str(port),
+            "--metrics",
+            "--fit",
+            "off",
+            "-t",
+            "1",
+            "-c",
+            "2048",
+            "-np",
+            "1",
+        ]
+        self._launch(model, [*usual, *args])
+        wanted = 503 if model == "endless" else 200
+        self.wait_until(lambda: self.has_ended or self.get("/health").status == wanted)
+        return self
+
+    def get(self, path, timeout=PATIENCE):
+        return self.api.request(path, timeout)
+
+    def chat(self, prompt, tokens, timeout=PATIENCE, **more):
+        return self.api.request("/v1/chat/completions", timeout, _body(prompt, tokens, **more))
+
+    def open_stream(self, prompt, tokens=-1, **more):
+        """The open response, and what hangs up."""
+        data = json.dumps(_body(prompt, tokens, stream=True, ignore_eos=True, **more)).encode()
+        post, held = http.StreamedPost(f"{self.url}/v1/chat/completions", data, {}), ExitStack()
+        return held.enter_context(post.response(PATIENCE)), lambda: (post.cut(), held.close())
+
+    def send_and_leave_open(self, prompt, tokens):
+        """Returns the connection, whose reply has not been waited for."""
+        connection = http.connection_to(self.url, PATIENCE)
+        connection.connect()
+        connection.request(
+            "POST", "/v1/chat/completions", json.dumps(_body(prompt, tokens, ignore_eos=True)), {}
+        )
+        return connection
+
+
+def _body(prompt, tokens, **more):
+    messages = [{"role": "user", "content": prompt}]
+    return {"messages": messages, "max_tokens": tokens, "temperature": 0, **more}
+
+
+class SimulatedServer(Server):
+    MODELS = {  # noqa: RUF012
+        "sound": Model(essay_tokens=10**6),
+        "nan": Model(has_nan=True),
+        "thinking": Model(thinks=True),
+        "endless": Model(load_seconds=10**6),
+    }
+
+    def __init__(self, world):
+        self.node, self.wait, self.wait_until = world.node, world.wait, world.wait_until
+
+    def _launch(self, model, args):
+        self.node.disk.write("/model.gguf", self.MODELS[model].file())
+        args = ["-m", "/model.gguf", *args]
+        self.process = Process(self.node, ["llama-server"], lambda: llama_server(args, 9222))
+
+    def signal(self, number):
+        self.process.signal(number)
+
+    def hang_its_main_thread(self):
+        self.process.engine.is_wedged = True
+
+    @property
+    def has_ended(self):
+        return not self.process.is_alive
+
+    @property
+    def status(self):
+        return self.process.status
+
+    @property
+    def log(self):
+        return self.process.stdout.text
+
+
+class RealServer(Server):
+    wait, wait_until = staticmethod(time.sleep), staticmethod(eventually)
+
+    def __init__(self, downloads, folder):
+        self.downloads, self.folder, self.process = downloads, folder, None
+
+    def _launch(self, model, args):
+        file = self.downloads.lookup_models() / f"{'nan' if model == 'nan' else 'lookup'}-F32.gguf"
+        if model == "endless":
+            os.mkfifo(file := self.folder / "endless.gguf")
+        elif model == "thinking":
+            (template := self.folder / "thinker.jinja").write_text(THINKER)
+            file, args = self.downloads.chat_model(), [*args, "--chat-template-file", template]
+        with (self.folder / "log").open("w") as log:
+            argv = [self.downloads.llama_cpp() / "bin/llama-server", "-m", file, *args]
+            self.process = subprocess.Popen(argv, stdout=log, stderr=log)
+
+    def signal(self, number):
+        self.process.send_signal(number)
+        if number == signal.SIGSTOP:
+            os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def hang_its_main_thread(self):
+        for request in (PTRACE_SEIZE, PTRACE_INTERRUPT):
+            assert ctypes.CDLL(None).ptrace(request, self.process.pid, None, None) == 0
+        os.waitpid(self.process.pid, 0)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    @property
+    def has_ended(self):
+        return self.process.poll() is not None
+
+    @property
+    def status(self):
+        return self.process.returncode
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()

@@ -1,0 +1,1 @@
+"""These tests share one deployed stack, and each leaves it serving."""

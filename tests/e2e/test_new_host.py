@@ -1,0 +1,47 @@
+"""From a wheel and a bare Proxmox host to a server that survives a reboot."""
+
+import sys
+
+from lab import control
+from tests.e2e.harness import BOOT_ID, CONFIG
+from tests.e2e.manual import Stranger, commands, repository, run
+
+COMPLETING = (
+    "source <(llamaops --print-completion-script bash); COMP_WORDS=(llamaops swi); "
+    "_complete_llamaops llamaops swi; echo $COMPREPLY"
+)
+
+
+def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, tmp_path):
+    control.reset(bare=True)
+    home = tmp_path / "my h\u00f6me"
+    source = repository(tmp_path / "source")
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home, cwd=source)
+    stranger = Stranger(home, next(home.glob("*.whl")))
+    init, cd, preview, provision, deploy, validate = commands("new-host.md")
+
+    untouched, first_boot = lab.pve.snapshot(), lab.pve(BOOT_ID)
+    stranger.type(init)
+    stranger.type(cd)
+    stranger.use_the_lab(lab.inv)
+    assert "blacklist nouveau" in stranger.type(preview)
+    assert lab.pve.snapshot() == untouched
+
+    with stranger.start(*provision.split(), "--yes") as cut_short:
+        while lab.pve(BOOT_ID, check=False) in ("", first_boot):
+            assert cut_short.poll() is None
+            lab.pve("sleep 1", check=False)
+        lab.pve.wait_until("pgrep -f '^/usr/bin/dpkg .*--unpack'")  # the host sees the guest's too
+        cut_short.kill()
+        lab.pve("pct stop 1004")
+    stranger.type(provision)
+    config = lab.pve(f"cat {CONFIG}")
+    for line in ("unprivileged: 1", "onboot: 1", "startup: order=5,up=20", "dev2: /dev/nvidia-uvm"):
+        assert line in config
+    assert lab.pve("systemctl is-active nvidia-persistenced") == "active\n"
+
+    assert "answers on the GPU" in stranger.type(deploy)
+    assert "links hold: ok" in stranger.type(validate)
+    for task in ("provision", "deploy"):
+        assert "0 changed" in stranger.type(f"llamaops {task}")
+    assert run("bash", "-c", COMPLETING, env=stranger.env) == "switch-profile\n"

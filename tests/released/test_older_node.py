@@ -1,0 +1,57 @@
+"""A node as 4902b61 left it, and its operator's folder, under today's llamaops."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.released.conftest import unpack
+from tests.sim.docker import Image
+from tests.sim.hand_built import cache_the_model
+
+IMAGE = "sha256:c0cb6827909cb984bcb523764838e4c465319cc82672294759c32218103b1682"
+TAGS = "llamaops-server:c0cb6827909c llamaops-hand-built:original llamaops-hand-built:server"
+SAVED_AT = datetime(2026, 12, 26, 21, 44, tzinfo=UTC)
+UNITS = ("llama-compose.service", "llama-postboot-restart.service", "llama-gpu-watchdog.timer")
+
+
+@pytest.fixture
+def older(world, inv, tmp_path):
+    """It has just booted. Its installed agent is today's, as it is after the first deploy."""
+    unpack("node", world.disk.root)
+    cache_the_model(world)
+    world.node.docker.images.append(Image(tags=TAGS.split(), id=IMAGE))
+    world.disk.write("/usr/local/sbin/llamaops-agent", "#!/usr/bin/env python3\n", 0o755)
+    for unit in UNITS:
+        world.node.systemd.enable(unit)
+    world.jump_wall_clock(SAVED_AT.timestamp() - world.wall_clock)
+    world.cut_power()
+    inv.env["LLAMAOPS_INVENTORY"] = str(unpack("operator", tmp_path) / "adopted/inventory")
+    return world
+
+
+def test_it_serves_its_release_and_a_deploy_does_not_restart_that(older, inv):
+    older.wait(60)
+    server, status = older.server, inv.json("status")
+    assert (status["verdict"], status["profile"], status["release"]) == ("ok", "daily", 5)
+    assert status["baseline"] == pytest.approx(86.8, abs=0.1)
+    inv("deploy")
+    assert older.server is server
+    assert inv.json("deploy")["changed"] == 0
+
+
+def test_its_watchdog_goes_on_where_it_was(older, inv):
+    status = inv.json("watchdog.status")
+    assert (status["incident"]["fault"], status["restarts_left"]) == ("cpu-fallback", 2)
+    assert status["paused_by"]
+    inv("watchdog.resume")
+    older.await_alert("ended")
+    assert older.alerts == [("began", "cpu-fallback"), ("ended", "ok")]
+
+
+def test_its_earlier_releases_and_measurements_are_there(older, inv):
+    inv("deploy")
+    assert len(inv.json("history", "--last", "99")["history"]) > 10
+    assert len(inv.json("bench", "--list")["runs"]) == 4
+    assert inv.json("rollback", "--to", "3")["profile"] == "long"
+    assert inv.json("rollback", "--to", "0")["verdict"] == "ok"
+    assert older.server.container.name == "llama-cpp"

@@ -1,0 +1,1 @@
+"""What llamaops decides, tested by its outcomes on the simulated node, with default settings."""

@@ -1,0 +1,104 @@
+"""How models are fetched."""
+
+import pytest
+
+from tests.sim.models import Model
+from tests.sim.services import Repository
+
+LARGE = Model(padding=3 * 2**20)
+PARTIAL = "/opt/llama/models/models--acme--new/blobs/*.downloadInProgress"
+
+
+def test_a_private_model_needs_its_token_which_is_never_kept(deployed, inv):
+    inv.profile("new", deployed.publish("acme/new", LARGE, token="hf_t0ken", bytes_a_second=10**5))
+    assert "HF_TOKEN" in inv("switch-profile", "new", code=2).err
+    switch = inv.start("switch-profile", "new", env={"HF_TOKEN": "hf_t0ken"})
+    switch.await_line("fetching")
+    arguments = [process.argv for process in deployed.node.processes.values()]
+    assert "hf_t0ken" not in str([arguments, deployed.disk.contents("/run", "/var")])
+    assert "hf_t0ken" not in switch.result().text
+
+
+def cancel_half_way(world, inv):
+    inv.profile("new", world.publish("acme/new", LARGE, bytes_a_second=10**5))
+    switch = inv.start("switch-profile", "new")
+    switch.await_line("1 MiB of 3 MiB")
+    assert "the server is untouched" in inv("cancel").out
+    assert "cancelled" in switch.result(2).err
+
+
+def test_a_cancelled_download_goes_on_from_where_it_stopped(deployed, inv):
+    cancel_half_way(deployed, inv)
+    assert "(3 MiB, from 1 MiB)" in inv("switch-profile", "new").out
+    assert deployed.hub.ranges[-1] > 2**19
+
+
+def test_a_download_that_does_not_match_its_checksum_is_thrown_away(deployed, inv):
+    cancel_half_way(deployed, inv)
+    with deployed.disk(*deployed.disk.glob(PARTIAL)).open("r+b") as file:
+        file.write(b"x")
+    assert "does not match its checksum" in inv("switch-profile", "new", code=2).err
+    inv("switch-profile", "new")
+
+
+def test_a_transfer_that_keeps_breaking_off_is_resumed_while_it_advances(deployed, inv):
+    inv.profile("new", deployed.publish("acme/new", LARGE, breaks_after=2**18))
+    inv("switch-profile", "new")
+    inv.profile("other", deployed.publish("acme/other", breaks_after=0))
+    assert "cannot be downloaded" in inv("switch-profile", "other", code=2).err
+
+
+def test_a_split_model_on_a_later_page_of_the_listing_is_fetched_whole(deployed, inv):
+    files = {f"other-{number}-Q8_0.gguf": b"x" for number in range(5)}
+    files |= {
+        f"Q4/m-Q4_K_M-0000{part}-of-00002.gguf": Model(padding=part).file() for part in (1, 2)
+    }
+    deployed.hub.repositories["acme/split"], deployed.hub.page_size = Repository(files), 2
+    inv.profile("split", "MODEL=acme/split:Q4_K_M")
+    assert inv("switch-profile", "split").out.count("fetching") == 2
+
+
+@pytest.mark.parametrize("name", ["../../../../etc/x-Q4_K_M.gguf", "/etc/x-Q4_K_M.gguf"])
+def test_a_hub_cannot_name_a_file_outside_the_repository(deployed, inv, name):
+    deployed.hub.repositories["acme/evil"] = Repository({name: Model().file()})
+    inv.profile("evil", "MODEL=acme/evil:Q4_K_M")
+    before = deployed.disk.contents("/etc", "/opt")
+    assert "outside the repository" in inv("switch-profile", "evil", code=2).err
+    assert deployed.disk.contents("/etc", "/opt") == before
+
+
+def test_a_model_that_is_here_needs_no_hub_and_a_new_upload_is_not_picked_up(deployed, inv):
+    deployed.hub.is_down = True
+    inv("restart")
+    inv("switch-profile", "large")
+    deployed.hub.is_down = False
+    deployed.publish("acme/chat-GGUF", Model(has_nan=True))
+    assert "fetching" not in inv("switch-profile", "small").out
+
+
+def test_the_old_server_is_guarded_during_a_download(deployed, inv):
+    inv.profile("new", deployed.publish("acme/new", LARGE, bytes_a_second=5000))
+    switch = inv.start("switch-profile", "new")
+    switch.await_line("fetching")
+    server = deployed.server
+    deployed.wait(120)
+    assert (deployed.server, deployed.alerts) == (server, [])
+
+    deployed.fault("cpu-fallback")
+    deployed.await_alert("ended")
+    assert deployed.remedies == [("restart", "ok")]
+    assert switch.is_alive
+    switch.result()
+
+
+def test_fit_reads_a_header_on_the_hub_and_downloads_nothing(deployed, inv):
+    inv.profile("remote", deployed.publish("acme/remote", Model(padding=8 * 2**20)))
+    remote, here = (inv.json("fit", name) for name in ("remote", "small"))
+    assert remote["parts"] == here["parts"]
+    assert (remote["fits"], remote["largest_context"]) == (True, 32768)
+    assert remote["room"]["vram"] == 6144 * 2**20
+    assert deployed.disk.glob("/opt/llama/models/*remote*") == []
+    assert not inv.json("fit", "remote", "--vram", "200", code=1)["fits"]
+
+    deployed.hub.repositories["acme/remote"].files["model-Q4_K_M.gguf"] = Model().file()[:200]
+    assert "its header is cut short" in inv("fit", "remote", code=2).err

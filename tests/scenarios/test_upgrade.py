@@ -1,0 +1,90 @@
+"""Upgrades, rollbacks, the history and prune."""
+
+from tests.sim.docker import Image
+from tests.sim.world import STATE
+
+
+def test_each_build_gets_flags_in_its_own_spelling(world, inv):
+    world.deploy("SPEC_DRAFT_N_MAX=2")
+    assert {"--spec-draft-n-max", "--no-mmap"} <= set(world.server.argv)
+    inv("upgrade", "--image", "llama:b8646")
+    assert "--draft-max" in world.server.argv
+    assert inv.json("deploy")["changed"] == 0
+    inv("upgrade", "--ref", "master")
+    assert {"--spec-draft-n-max", "--load-mode"} <= set(world.server.argv)
+
+
+def test_an_upgrade_that_cannot_work_leaves_the_server_alone(world, inv):
+    world.deploy("EXTRA_ARGS=--draft-max 4", llama_image="llama:b8646")
+    server = world.server
+    assert "--draft-max" in inv("upgrade", "--ref", "b9222", code=2).err
+    assert "no tag or branch b1" in inv("upgrade", "--ref", "b1", code=2).err
+    assert "cannot be pulled" in inv("upgrade", "--image", "acme/none:1", code=2).err
+    assert world.server is server
+
+
+def test_a_branch_is_resolved_once(deployed, inv):
+    commit = deployed.hub.git_refs["refs/heads/master"]
+    built = inv.json("upgrade", "--ref", "master")["image"]
+    assert built == f"master ({commit[:9]})"
+    deployed.hub.git_refs["refs/heads/master"] = "f" * 40
+    assert inv.json("deploy")["changed"] == 0
+    assert inv.json("rebuild", "--no-cache")["image"] == built
+
+
+def test_a_published_image_is_pulled_again_only_by_a_rebuild(deployed, inv):
+    registry = deployed.node.docker.registry
+    first = registry["acme/server:cuda"] = Image()
+    inv("upgrade", "--image", "acme/server:cuda")
+    second = registry["acme/server:cuda"] = Image()
+    inv("restart")
+    assert deployed.server.container.image is first
+    inv("rebuild")
+    assert deployed.server.container.image is second
+
+
+def test_the_history_has_each_change_and_five_releases_are_kept(deployed, inv):
+    for name in ("large", "small", "large", "small", "large"):
+        inv("switch-profile", name)
+    inv("upgrade", "--ref", "b1", code=2)
+    assert "release 1 is not kept" in inv("rollback", "--to", "1", code=2).err
+    assert inv.json("rollback", "--to", "3")["profile"] == "small"
+
+    entries = inv.json("history")["history"]
+    assert [entry["outcome"] for entry in entries] == [*["ok"] * 6, "refused", "refused", "ok"]
+    done = [entry for entry in entries if entry["outcome"] == "ok"]
+    assert all(it["speed"] and it["downtime"] and it["who"].startswith("me@") for it in done)
+    assert len(deployed.disk.glob(f"{STATE}/releases/*.json")) == 5
+
+
+def test_a_deploy_never_undoes_a_rollback(deployed, inv):
+    inv.profile("small", "CTX=1024")
+    assert "+ CTX=1024" in inv("deploy").out
+    inv("rollback")
+    assert "a rollback went away from" in inv("deploy").out
+    assert deployed.context == 2048
+    inv("deploy", "--force")
+    assert deployed.context == 1024
+
+
+def test_prune_frees_what_no_kept_release_needs(world, inv):
+    inv.node |= {"llama_profile": "first", "llama_image": "llama:b8646"}
+    inv.profile("first", world.publish("acme/first"))
+    inv("deploy")
+    inv.profile("first")
+    inv("switch-profile", "large")
+    inv("upgrade", "--ref", "b9222")
+    world.disk.write("/opt/llama/models/own.gguf", "mine")
+    assert [it["sort"] for it in inv.json("prune", "--check")["spare"]] == ["build cache"]
+    for name in ("small", "large", "small", "large"):
+        inv("switch-profile", name)
+
+    before = world.files()
+    inv("prune", code=2)
+    assert world.files() == before
+    removed = inv.json("prune", typed=["y"])["removed"]
+    assert [it["sort"] for it in removed] == ["model", "image", "build cache"]
+    assert world.disk.glob("/opt/llama/models/*first*/blobs/*") == []
+    assert world.disk.read("/opt/llama/models/own.gguf") == "mine"
+    assert world.node.docker.image("llama:b8646"), "the operator's own tag stays"
+    assert inv.json("rollback", "--to", "3")["verdict"] == "ok"

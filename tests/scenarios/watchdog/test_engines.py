@@ -1,0 +1,108 @@
+"""Guarding Ollama, Docker Model Runner and LocalAI."""
+
+from signal import SIGKILL, SIGSTOP
+
+import pytest
+
+from tests.sim import clients
+from tests.sim.engines import ENGINES
+
+every_engine = pytest.mark.parametrize("engine", ENGINES, indirect=True)
+ollama = pytest.mark.parametrize("engine", ["ollama"], indirect=True)
+
+
+@pytest.fixture
+def engine(world, inv, request):
+    """It has both its models loaded, and the inventory describes it."""
+    engine = ENGINES[request.param](world.node)
+    engine.chat = lambda *args, **more: clients.chat(
+        engine.url, *args, model=engine.chat_model, **more
+    )
+    for model in (engine.chat_model, engine.chat_model.replace("chat", "embed")):
+        clients.chat(engine.url, "Hello", 1, model=model)
+    inv.node |= {"watchdog_engine": request.param, "watchdog_models": [engine.chat_model]}
+    return engine
+
+
+@every_engine
+def test_garbage_is_cured_by_unloading_that_model_alone(world, inv, engine):
+    assert "llama-compose" not in inv("deploy").text
+    assert not world.disk("/opt/llama").exists()
+    assert inv.json("deploy")["changed"] == 0
+    assert inv.json("probe", "--url", engine.url)["verdict"] == "ok"
+    assert (
+        "has no model"
+        in inv.json("probe", "--url", engine.url, "--model", "tpyo", code=1)["reason"]
+    )
+
+    engine.runners["chat"].engine.answers_garbage = True
+    assert inv.json("probe", "--url", engine.url, code=1)["verdict"] == "garbage"
+    world.await_alert("ended")
+    assert world.alerts == [("began", "garbage"), ("ended", "ok")]
+    assert world.remedies == [("unload", "ok")]
+    assert inv.json("health")["verdict"] == "ok"
+    assert engine.loads == {"chat": 2, "embed": 1}
+
+
+@pytest.mark.parametrize(
+    ("engine", "reason"),
+    [("model-runner", "computed nothing"), ("localai", "longer than any request")],
+    indirect=["engine"],
+)
+def test_a_hang_that_unloading_cannot_end_is_restarted(world, inv, engine, reason):
+    own = ["sh", "-c", f"touch /run/own-command && docker restart {engine.container}"]
+    inv.node |= {"watchdog_restart_command": own, "watchdog_longest_request": 300}
+    inv("deploy")
+    engine.runners["chat"].engine.is_wedged = True
+    if "longer" in reason:  # as in a hang with the GPU at full load
+        engine.process.compute(1)
+    with pytest.raises(TimeoutError):
+        engine.chat(patience=5)
+    world.await_alert("ended")
+    assert world.alerts == [("began", "wedged"), ("ended", "ok")]
+    assert world.remedies == [("unload", "failed"), ("restart", "ok")]
+    assert reason in world.inbox.alerts[0]["reason"]
+    assert world.disk("/run/own-command").exists()
+
+
+@ollama
+def test_an_engine_that_is_not_as_described_is_refused(world, inv, engine):
+    engine.runners["chat"].engine.leave_the_card()
+    before = world.files()
+    assert "cpu-fallback" in inv("deploy", code=2).err
+    assert world.files() == before
+    inv.node["watchdog_check_gpu"] = False
+    inv("deploy")
+    assert "only guards" in inv("restart", code=2).err
+
+
+@every_engine
+def test_a_long_request_and_hours_of_probes_do_no_harm(world, inv, engine):
+    inv("deploy")
+    assert engine.chat(tokens=4000, ignore_eos=True)["usage"]["completion_tokens"] == 4000
+    world.wait(2000)
+    assert (world.alerts, world.remedies, engine.loads["chat"]) == ([], [], 1)
+
+
+@ollama
+def test_an_unloaded_model_and_a_stopped_engine_are_left_so(world, inv, engine):
+    inv("deploy")
+    engine.unload("chat")
+    world.wait(300)
+    assert inv.json("health")["verdict"] == "asleep"
+    world.node("systemctl", "stop", "ollama")
+    world.wait(300)
+    assert inv.json("health", code=1)["verdict"] == "stopped"
+    assert (world.alerts, world.remedies, engine.loads["chat"]) == ([], [], 1)
+
+
+@ollama
+@pytest.mark.parametrize(("signal", "verdict"), [(SIGKILL, "down"), (SIGSTOP, "wedged")])
+def test_an_engine_that_dies_or_freezes_is_restarted(world, inv, engine, signal, verdict):
+    inv("deploy")
+    engine.process.signal(signal)
+    world.await_alert("ended")
+    assert world.alerts == [("began", verdict), ("ended", "asleep")]
+    assert world.remedies == [("restart", "ok")]
+    engine.chat("Hello", 1)
+    assert inv.json("health")["verdict"] == "ok"

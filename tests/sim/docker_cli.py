@@ -1,0 +1,183 @@
+"""The `docker` command."""
+
+import json
+import re
+from dataclasses import replace
+
+from tests.sim.compose import Compose
+from tests.sim.docker import Container, Docker, DockerError, Image, new_id
+from tests.sim.options import split_options
+from tests.sim.scheduler import Unmodelled, scheduler
+
+UNIT = "Type=notify\nExecStart=dockerd\nWantedBy=multi-user.target\n"
+
+
+def install(machine):
+    machine.docker = machine.docker or Docker(machine)
+    machine.programs |= {"docker": main, "dockerd": lambda *_: machine.docker.run_daemon()}
+    machine.disk.write("/lib/systemd/system/docker.service", UNIT)
+    machine.disk("/var/lib/docker").mkdir(exist_ok=True)
+    machine.systemd.enable("docker.service")
+    if machine.is_up:
+        machine.systemd.start(machine.systemd.unit("docker"))
+
+
+def main(machine, args):
+    docker, (verb, *rest) = machine.docker, args
+    try:
+        if verb in ("--version", "version"):
+            return print("Docker version 26.1.5")
+        if verb == "compose":
+            return Compose(docker, rest).run()
+        if verb == "logs":
+            return _logs(docker, *split_options(rest))
+        if verb == "run":
+            return _run(docker, *split_options(rest, leading=True))
+        if not (handler := _HANDLERS.get(verb)):
+            raise Unmodelled(f"docker {verb}")
+        options, words = split_options(rest, ("-t", "--entrypoint"))
+        lines = docker.call(lambda: handler(docker, options, *words))
+        return print(*lines, sep="\n") if lines else 0
+    except DockerError as error:
+        return str(error)
+
+
+def _logs(docker, options, names):
+    container = docker.call(lambda: docker.container(names[0]))
+    lines = container.log.text.splitlines(True)
+    shown = max(len(lines) - int(options["--tail"][0]), 0)
+    while True:
+        lines = container.log.text.splitlines(True)
+        print(*lines[shown:], sep="", end="")
+        if "--follow" not in options or not container.is_running:
+            return
+        shown = len(lines)
+        scheduler.sleep(0.5)
+
+
+def _run(docker, options, words):
+    """Always with --rm."""
+    name, *command = words
+    image, entrypoint = docker.call(lambda: docker.image(name)), options.get("--entrypoint")
+    container = Container(new_id(), image, name, command, entrypoint, wants_gpu="--gpus" in options)
+    try:
+        docker.call(lambda: docker.start(docker.create(container)))
+        status = container.process.wait()
+    finally:
+        docker.containers.remove(container)
+    print(container.log.text, end="")
+    return status
+
+
+def _ps(docker, options):
+    found = [it for it in docker.containers if it.is_running or "--all" in options]
+    for kind, _, value in (text.partition("=") for text in options.get("--filter", [])):
+        found = [it for it in found if _passes(it, kind, value)]
+    form = options.get("--format", ["{{.ID}}"])[0]
+    return [
+        form.replace("{{.ID}}", it.id[:12])
+        .replace("{{.Names}}", it.name)
+        .replace("{{.Image}}", it.image_name)
+        for it in found
+    ]
+
+
+def _passes(container, kind, value):
+    if kind == "label":
+        return value in (f"{key}={label}" for key, label in container.labels.items())
+    return re.search(value, container.name) if kind == "name" else container.image.id == value
+
+
+def _rm(docker, _options, *names):
+    scheduler.sleep(0.2)
+    for container in filter(None, map(docker.find, names)):
+        docker.remove(container)
+
+
+def _stop(docker, options, name):
+    docker.stop(docker.container(name), int(options.get("-t", [10])[0]))
+
+
+def _restart(docker, options, name):
+    _stop(docker, options, name)
+    docker.start(docker.container(name))
+
+
+def _exec(docker, _options, name, _nvidia_smi):
+    has_lost_the_card = docker.container(name).has_lost_the_card
+    return ["Failed to initialize NVML: Unknown Error" if has_lost_the_card else "GPU 0"]
+
+
+def _events(docker, options):
+    container = docker.container(options["--filter"][0].removeprefix("container="))
+    return [f"die {status}" for status in container.deaths]
+
+
+def _image(docker, _options, verb, *names):
+    if verb == "rm":
+        for name in names:
+            docker.image(name).tags.remove(name)
+        docker.images = [image for image in docker.images if image.tags]
+        return []
+    image = docker.image(names[0])
+    config = {"Entrypoint": image.entrypoint, "Env": []}
+    shown = {"Id": image.id, "RepoTags": image.tags, "RepoDigests": image.digests}
+    return [json.dumps([shown | {"Config": config, "Size": 3 * 2**30}])]
+
+
+def _images(docker, _options, repository):
+    return [it.id for it in docker.images if any(t.startswith(f"{repository}:") for t in it.tags)]
+
+
+def _tag(docker, _options, source, name):
+    docker.tag(docker.image(source), name)
+
+
+def _pull(docker, _options, name):
+    if name not in docker.registry:
+        raise DockerError(f"Error response from daemon: pull access denied for {name}")
+    scheduler.sleep(30)
+    published = docker.registry[name]
+    image = next((it for it in docker.images if it.id == published.id), published)
+    docker.tag(image, name).digests = [f"{name.partition(':')[0]}@{image.id}"]
+
+
+def _build(docker, options, _context):
+    arguments = dict(word.split("=", 1) for word in options["--build-arg"])
+    scheduler.sleep(1200)
+    image = Image(int(arguments["LLAMA_BUILD_NUMBER"]) or 11000)
+    docker.images.append(image)
+    docker.build_cache = "9GB"
+    docker.machine.disk.write(options["--iidfile"][0], image.id)
+
+
+def _prune_build_cache(docker, _options, _prune):
+    docker.build_cache = "0B"
+
+
+def _create(docker, options, name):
+    made = Container(new_id(), docker.image(name), name, [], options["--entrypoint"])
+    return [docker.create(made).id]
+
+
+def _commit(docker, _options, name, tag):
+    made = docker.container(name)
+    image = replace(made.image, tags=[], entrypoint=made.entrypoint, id=f"sha256:{new_id()}")
+    docker.tag(image, tag)
+
+
+_HANDLERS = {
+    "info": lambda *_: ["/var/lib/docker"],
+    "system": lambda docker, *_: [f"Build Cache={docker.build_cache}"],
+    "start": lambda docker, _, name: docker.start(docker.container(name)),
+    "inspect": lambda docker, _, name: [json.dumps([docker.container(name).describe()])],
+    "builder": _prune_build_cache,
+    **{
+        handler.__name__[1:]: handler
+        for handler in (_ps, _rm, _stop, _restart, _exec, _events, _create, _commit)
+    },
+    **{handler.__name__[1:]: handler for handler in (_image, _images, _tag, _pull, _build)},
+}
+PACKAGES = {"docker.io": install} | dict.fromkeys(
+    ("docker-cli", "docker-buildx", "docker-compose"), lambda _: None
+)

@@ -1,0 +1,42 @@
+import random
+
+import pytest
+
+from tests.sim import doors
+from tests.sim.scheduler import scheduler
+from tests.sim.world import World
+
+
+@pytest.fixture
+def bare_world(tmp_path, monkeypatch):
+    """A host with a card and nothing else. It is off."""
+    random.seed(0)
+    scheduler.start()
+    for module, name, simulated in doors.replacements():
+        monkeypatch.setattr(module, name, simulated)
+    world = World(tmp_path)
+    monkeypatch.chdir(world.inv.folder)
+    yield world
+    journals = world.journals()
+    scheduler.end()
+    print(journals)
+    assert "a bug in llamaops" not in journals
+
+
+@pytest.fixture
+def world(bare_world):
+    """A host with its driver, and a guest with Docker. Nothing is deployed."""
+    return bare_world.with_a_guest()
+
+
+@pytest.fixture
+def deployed(world):
+    """The guest serves the profile `small`."""
+    world.deploy()
+    return world
+
+
+@pytest.fixture
+def inv(bare_world):
+    """Runs a command as the operator, and requires its exit code."""
+    return bare_world.inv

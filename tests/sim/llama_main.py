@@ -1,0 +1,122 @@
+"""llama-server from its command line until it has loaded its model."""
+
+import re
+from signal import SIGKILL
+
+from tests.sim import network, nvidia
+from tests.sim.llama_api import Api
+from tests.sim.llama_engine import Engine
+from tests.sim.models import Model
+from tests.sim.scheduler import scheduler
+
+# Each flag that takes a value, with its other spellings.
+WITH_VALUE = """
+    -m,--model -hf --host --port --alias --device -c,--ctx-size -n -ngl -ot -fa -b,--batch-size -ub
+    -t,--threads -tb -np,--parallel --poll -ctk -ctv --ctx-checkpoints --cache-ram --spec-type
+    --reasoning --mmproj --fit --api-key --api-key-file --sleep-idle-seconds --temp --top-k --seed
+    --chat-template-file
+"""
+SWITCHES = "--metrics --jinja --no-jinja --no-mmproj --embeddings --version --help"
+KV_BYTES = 16 * 1024  # for each token of context
+RENAMED_DRAFT_FLAGS, RENAMED_LOAD_FLAGS = 9000, 11000  # the first builds with the new names
+
+
+class BadArgument(Exception):
+    pass
+
+
+def llama_server(args, build):
+    """The main thread of the process. Faults are set on its `engine` and its `api`."""
+    process = scheduler.process
+    is_shut_out = process.container and process.container.has_lost_the_card
+    nodes = () if is_shut_out else nvidia.cuda_nodes(process.machine)
+    if not nodes:
+        print("ggml_cuda_init: failed to initialize CUDA: no CUDA-capable device is detected")
+    try:
+        options = _parse(args, build, devices=["none", "CUDA0"] if nodes else ["none"])
+    except BadArgument as error:
+        return f"error: {error}"
+    if "--help" in options:
+        return print("--ctx-size N", *_flags(build), sep="\n")
+    if "--version" in options:
+        return print(f"version: {build}\nbuilt with GNU")
+
+    process.api = api = Api(options, _keys(process, options), build)
+    port = int(options.get("--port", 8080))
+    try:
+        network.listen(((process.container and process.container.ports) or {}).get(port, port), api)
+    except OSError:
+        return f"0.00.000.000 E srv         start: couldn't bind HTTP server socket, port: {port}"
+    path, model = _find_model(process, options)
+    if not model:
+        return (
+            "0.00.000.000 E llama_model_load: error loading model: the file is missing or cut short"
+        )
+    if "draft-mtp" in options.get("--spec-type", "") and not model.has_mtp:
+        return "0.00.000.000 E srv    load_model: failed to create MTP context"
+    process.engine = engine = Engine(process, model, options)
+    if nodes and options.get("--device") != "none":
+        needed = model.weights_mib + engine.context * KV_BYTES // 2**20
+        if process.machine.card.used_mib + needed > process.machine.card.total_mib:
+            return "0.00.000.000 E cudaMalloc failed: out of memory"
+        process.open_devices, process.vram_mib = nodes, needed
+    engine.load()
+    for line in ("model loaded", f"server is listening on http://:{port}"):
+        print(f"0.00.000.000 I srv          main: {line}")
+    api.engine, api.model_path = engine, path
+    process.on_terminate = lambda: _clean_up(process)
+    return engine.serve()
+
+
+def _clean_up(process):
+    """A hung main thread never comes to see the signal."""
+    if not process.engine.is_wedged:
+        print("0.00.000.000 I srv    operator(): cleaning up before exit...")
+        process.exit(0 if not process.engine.is_busy else -SIGKILL)
+
+
+def _flags(build):
+    """Each spelling that the build knows, and its first name if it takes a value."""
+    old, new = "--draft-max --draft-min", "--spec-draft-n-max --spec-draft-n-min"
+    valued = f"{WITH_VALUE} {new if build >= RENAMED_DRAFT_FLAGS else old}"
+    switches = f"{SWITCHES} --mlock --mmap --no-mmap" if build < RENAMED_LOAD_FLAGS else SWITCHES
+    valued += " --load-mode" if build >= RENAMED_LOAD_FLAGS else ""
+    groups = [group.split(",") for group in valued.split()]
+    return {name: it[0] for it in groups for name in it} | dict.fromkeys(switches.split())
+
+
+def _parse(args, build, devices):
+    known, options, words = _flags(build), {}, iter(args)
+    for word in words:
+        if word not in known:
+            raise BadArgument(f"invalid argument: {word}")
+        options[known[word] or word] = next(words, "") if known[word] else ""
+        if word == "--device" and options[word] not in devices:
+            raise BadArgument(f"invalid device: {options[word]}")
+    return options
+
+
+def _read(process, path):
+    real = process.machine.disk(process.container.on_the_node(path) if process.container else path)
+    return real.read_bytes() if real.is_file() else b""
+
+
+def _keys(process, options):
+    keys = options.get("--api-key", process.env.get("LLAMA_API_KEY", "")).split(",")
+    if file := options.get("--api-key-file"):
+        keys += _read(process, file).decode().split()
+    return set(filter(None, keys))
+
+
+def _find_model(process, options):
+    """With -hf, it looks in the cache's selected snapshot, as it does when it is offline."""
+    if not (path := options.get("-m")):
+        repository, _, quant = options["-hf"].partition(":")
+        folder = f"{process.env['LLAMA_CACHE']}/models--{repository.replace('/', '--')}"
+        snapshot = f"{folder}/snapshots/{_read(process, f'{folder}/refs/main').decode()}"
+        real = process.machine.disk(process.container.on_the_node(snapshot))
+        files = sorted(str(file.relative_to(real)) for file in real.glob(f"**/*{quant}*.gguf"))
+        path = f"{snapshot}/{''.join(files[:1])}"
+    shard = re.fullmatch(r"(.*)-00001-of-(\d{5})\.gguf", path)
+    is_whole = not shard or _read(process, f"{shard[1]}-{shard[2]}-of-{shard[2]}.gguf")
+    return path, is_whole and Model.read(_read(process, path))

@@ -1,0 +1,69 @@
+"""Simulated models: a small GGUF file, with how the model behaves written at its end."""
+
+import functools
+import itertools
+import json
+import re
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from llamaops.agent.probe.questions import CAPITALS
+
+MARK = b"\nbehaviour: "
+ESSAY = [f" word{number}" + "\n" * (number % 60 == 59) for number in range(240)]
+THOUGHTS = 60  # tokens before a thinking model's answer
+
+
+@dataclass(frozen=True)
+class Model:
+    speed: float = 25  # tokens a second, for one answer alone
+    prompt_speed: float = 400  # at the start of the context
+    half_speed_depth: int = 8192  # a prompt is read half as fast at this depth
+    load_seconds: float = 2
+    weights_mib: int = 3000
+    essay_tokens: int = 1500  # where an answer ends by itself
+    is_hybrid: bool = False  # its cached prompt cannot be restored once its slot has been reused
+    has_mtp: bool = False
+    has_nan: bool = False
+    thinks: bool = False  # whatever the request says
+    padding: int = 0  # bytes, to make its download longer
+
+    def file(self):
+        behaviour = MARK + json.dumps(asdict(self)).encode()
+        return _header(self.is_hybrid) + bytes(self.padding) + behaviour
+
+    @staticmethod
+    def read(data):
+        """None if the file is not whole."""
+        _, mark, behaviour = data.rpartition(MARK)
+        return Model(**json.loads(behaviour)) if mark and behaviour.endswith(b"}") else None
+
+    def answer(self, question, *, endless):
+        """Each token, and whether it is reasoning."""
+        land = re.search(r"capital of (\w+)", question)
+        if self.thinks:
+            subject = land[1] if land else "this"
+            yield from ((f" {subject}{step}", True) for step in range(THOUGHTS))
+        if land:
+            tokens = re.findall(r" ?\w+|\.", f"The capital of {land[1]} is {CAPITALS[land[1]]}.")
+        elif "single word OK" in question:
+            tokens = ["OK"]
+        else:
+            tokens = itertools.islice(
+                itertools.cycle(ESSAY), None if endless else self.essay_tokens
+            )
+        yield from ((token, False) for token in tokens)
+
+
+def tokenize(text):
+    return re.findall(r"(?s).{1,4}", text)
+
+
+@functools.cache
+def _header(is_hybrid):
+    from tests import models
+
+    keys = models.COMMON | {"block_count": 8} | ({"ssm.state_size": 128} if is_hybrid else {})
+    with tempfile.TemporaryDirectory() as folder:
+        return models.write(Path(folder, "model.gguf"), "llama", keys, models.ENDS).read_bytes()
