@@ -58,7 +58,7 @@ def test_docker_restarts_a_server_that_crashed_and_not_one_that_was_stopped(node
 
     node("docker", "stop", "llama-server")
     state = container(node)["State"]
-    assert (state["Running"], state["Restarting"], state["ExitCode"]) == (False, False, 0)
+    assert (state["Running"], state["Status"], state["ExitCode"]) == (False, "exited", 0)
     node("docker", "start", "llama-server")
     node.await_the_server()
     assert container(node)["RestartCount"] == 0
