@@ -110,6 +110,16 @@ def ollama() -> Path:
     return cached("ollama", [spec], f"installing {spec}", make)
 
 
+def ntfy() -> Path:
+    spec = "ntfy ==2.21.0"
+
+    def make(target: Path) -> None:
+        with _from_conda_forge(spec) as prefix:
+            shutil.copy(prefix / "bin/ntfy", target)
+
+    return cached("ntfy", [spec], f"installing {spec}", make) / "ntfy"
+
+
 def promtool() -> Path:
     def make(target: Path) -> None:
         _bootstrap(target / "root.tar", "promtool", "--variant=extract")

@@ -9,7 +9,9 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 
 import pytest
@@ -17,6 +19,7 @@ import pytest
 CHECKOUT = Path(__file__).resolve().parents[1]
 SAMPLES = CHECKOUT / "tests/samples"
 SHIPPED_PROFILES = ["gemma4-e2b", "gemma4-e4b", "qwen3.5-2b", "qwen3.5-4b", "qwen3.6-mtp"]
+_ports = count(20000 + 1000 * int(os.environ.get("LLAMAOPS_LAB", 0)))
 
 
 @dataclass
@@ -117,8 +120,11 @@ def eventually(condition, seconds=120):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Below the ports that the kernel gives to clients, and apart from other workers'."""
+    for port in islice(_ports, 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def skip_unless_in_ci(reason):

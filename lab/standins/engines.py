@@ -28,6 +28,7 @@ class Runner:
         options = ["-m", str(weights), "--port", str(self.port), "-c", "2048", "--no-mmap"]
         self.process = subprocess.Popen(["/app/llama-server", *options, *FLAGS[model]])
         self.requests, self.last_used = 0, datetime.now(UTC)
+        self.name = ""  # as the client that loaded it spelled it
         for _ in range(600):
             with suppress(OSError):
                 if self.send("GET", "/health", None)[0] == 200:
@@ -64,6 +65,7 @@ class Engine(BaseHTTPRequestHandler):
         with self.changing:
             runner = self.runners[model] = self.runners.get(model) or Runner(model)
             runner.requests += 1
+            runner.name = runner.name or body["model"]
         try:
             return runner.send("POST", self.path[self.path.index("/v1/") :], body)
         finally:
@@ -105,7 +107,7 @@ class ModelRunner(Engine):
         used = "0001-01-01T00:00:00Z" if runner.requests else runner.last_used.isoformat()
         return {
             "backend_name": "llama.cpp",
-            "model_name": f"ai/{model}:latest",
+            "model_name": runner.name,
             "mode": "embedding" if model == "embed" else "completion",
             "last_used": used,
             **({"in_use": True} if runner.requests else {}),
@@ -123,7 +125,10 @@ class LocalAI(Engine):
             case "/v1/models":
                 return 200, {"data": [{"id": name} for name in FLAGS]}
             case "/v1/chat/completions" | "/v1/embeddings":
+                body.pop("chat_template_kwargs", None)
                 status, answer = self.infer(model, body)
+                for choice in answer.get("choices", []):
+                    choice["finish_reason"] = "stop"  # before 4.5.6, even at the token limit
                 answer.pop("timings", None)  # llama-server's own; LocalAI gives `usage` alone
                 return status, answer
             case "/backend/shutdown":

@@ -48,6 +48,7 @@ def _gpu() -> dict[str, str]:
         "memory.used": f"{used} MiB",
         "memory.free": f"{TOTAL_MIB - used} MiB",
         "utilization.gpu": "[N/A]",
+        "clocks_throttle_reasons.active": "0x0000000000000000",
     }
 
 

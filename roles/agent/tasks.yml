@@ -17,9 +17,22 @@ resources:
       path: "{{ agent_settings_path }}"
       content: "{{ agent_settings }}"
 
+  - name: A copy of them, which the agent reads if they are damaged
+    file:
+      path: "{{ agent_settings_path }}.copy"
+      content: "{{ agent_settings }}"
+      show: checksum
+
   - name: Its secrets
     file:
       path: "{{ agent_secrets_path }}"
+      content: "{{ agent_secrets }}"
+      mode: "0600"
+      show: secret
+
+  - name: A copy of those
+    file:
+      path: "{{ agent_secrets_path }}.copy"
       content: "{{ agent_secrets }}"
       mode: "0600"
       show: secret

@@ -13,3 +13,5 @@ llama_postboot_delay: 30
 llama_postboot_always_restart: false
 llama_log_size: 10m
 llama_log_files: 3
+llama_web_ui: false
+llama_memlock: false

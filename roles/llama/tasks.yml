@@ -6,6 +6,7 @@ resources:
       path: "{{ llama_models_dir }}"
       mode: ""  # it may be the operator's own, or a mount of the host's
 
+  # The transaction writes this one too, so that a change that fails leaves the old key.
   - name: The API key
     file:
       path: "{{ llama_dir }}/secrets.env"

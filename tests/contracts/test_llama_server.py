@@ -45,7 +45,9 @@ def test_ok(server):
     server.wait_until(
         lambda: logged(server).last_task == slot.task and len(logged(server).answers) > 1
     )
-    assert logged(server).answers[-1].tokens == 20
+    server.wait_until(lambda: logged(server).answers[-1].prompt)
+    answer = logged(server).answers[-1]
+    assert (answer.tokens, answer.prompt) == (20, reply.get("usage", "prompt_tokens") - 1)
 
     server.signal(SIGTERM)
     server.wait_until(lambda: server.has_ended)
@@ -111,7 +113,7 @@ def test_a_client_that_hangs_up_is_noticed_once_the_server_is_quiet(server):
     connection = server.start(*ROOMY).send_and_leave_open("Hello", -1)
     server.wait_until(lambda: work(server).requests)
     connection.close()
-    server.wait_until(lambda: "cancel task" in server.log)
+    server.wait_until(lambda: logged(server).cancelled == (logged(server).last_task,))
     server.wait_until(lambda: not work(server).requests)
     assert work(server).generated == 0
 

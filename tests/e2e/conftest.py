@@ -7,7 +7,14 @@ from tests.e2e.harness import Lab, Operator
 from tests.support import skip_unless_in_ci
 
 HERE = Path(__file__).parent
-LONGEST_FIRST = ["test_chat_model.py", "one_stack", "test_new_host.py", "test_releases.py"]
+LONGEST_FIRST = [
+    "test_hung_docker.py",
+    "test_chat_model.py",
+    "one_stack",
+    "test_new_host.py",
+    "test_traffic.py",
+    "test_releases.py",
+]
 
 
 @pytest.hookimpl(tryfirst=True)

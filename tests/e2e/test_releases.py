@@ -129,7 +129,6 @@ def test_two_builds_that_spell_a_flag_differently_a_build_from_source_and_prune(
     spare = "/opt/llama/models/models--a--b/blobs"
     serving.node(f"mkdir -p {spare}; touch {spare}/x /opt/llama/models/own.gguf")
     assert operator.at_terminal("prune", answers={"Go on?": "y"}).code == 0
-    assert (
-        serving.node(f"ls {spare}; ls /opt/llama/models/*.gguf") == "/opt/llama/models/own.gguf\n"
-    )
+    left = serving.node(f"ls {spare}; ls /opt/llama/models/*.gguf")
+    assert left == "x\n/opt/llama/models/own.gguf\n"  # llamaops downloaded neither
     assert operator.json("rollback")["image"] == "llama-lab:b8646"

@@ -102,3 +102,47 @@ def test_fit_reads_a_header_on_the_hub_and_downloads_nothing(deployed, inv):
 
     deployed.hub.repositories["acme/remote"].files["model-Q4_K_M.gguf"] = Model().file()[:200]
     assert "its header is cut short" in inv("fit", "remote", code=2).err
+
+
+def test_each_quant_is_the_one_served_though_lookalikes_are_cached(deployed, inv):
+    speeds = {"m-BF16": 30, "m-F16": 40, "m-UD-Q8_0": 50, "m-Q8_0": 60, "MTP/mtp-m-Q8_0": 1}
+    files = {f"{name}.gguf": Model(speed=speed).file() for name, speed in speeds.items()}
+    deployed.hub.repositories["acme/many"] = Repository(files)
+    for quant, speed in [(":BF16", 30), (":F16", 40), (":UD-Q8_0", 50), (":Q8_0", 60), ("", 60)]:
+        inv.profile(f"p{quant[1:]}", f"MODEL=acme/many{quant}")
+        inv("switch-profile", f"p{quant[1:]}")
+        assert deployed.engine.model.speed == speed
+    inv("switch-profile", "pF16")
+    deployed.cut_power()
+    deployed.wait_until(lambda: deployed.engine)
+    assert deployed.engine.model.speed == 40
+
+
+def test_a_separate_mtp_file_is_fetched_once_a_profile_drafts(deployed, inv):
+    files = {"m-Q4_K_M.gguf": Model().file(), "mtp-m-Q8_0.gguf": Model(padding=1).file()}
+    deployed.hub.repositories["acme/mtp"] = Repository(files)
+    inv.profile("plain", "MODEL=acme/mtp:Q4_K_M")
+    inv.profile("drafts", "MODEL=acme/mtp:Q4_K_M\nSPEC_TYPE=draft-mtp")
+    assert "mtp-m" not in inv("switch-profile", "plain").out
+    assert "mtp-m-Q8_0.gguf" in inv("switch-profile", "drafts").out
+
+
+def test_a_gated_model_is_named_as_one(deployed, inv):
+    inv.profile("new", deployed.publish("acme/new", is_gated=True))
+    assert "Accept its terms" in inv("switch-profile", "new", code=2).err
+
+
+def test_a_token_that_is_revoked_during_a_download_is_not_a_network_fault(deployed, inv):
+    inv.profile(
+        "new", deployed.publish("acme/new", LARGE, bytes_a_second=10**5, breaks_after=2**20)
+    )
+    switch = inv.start("switch-profile", "new")
+    switch.await_line("fetching")
+    deployed.hub.repositories["acme/new"].token = "another"
+    assert "HF_TOKEN" in switch.result(2).err
+
+
+def test_a_rate_limit_is_waited_out(deployed, inv):
+    inv.profile("new", deployed.publish("acme/new"))
+    deployed.hub.rate_limited_until = deployed.now + 280
+    assert "rate limit" in inv("switch-profile", "new").out

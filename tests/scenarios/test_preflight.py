@@ -40,6 +40,7 @@ def test_a_full_disk_is_refused(undisturbed, inv):
 
 def test_a_model_larger_than_ram_and_vram_is_refused(undisturbed, inv):
     with undisturbed.disk("/opt/llama/models/huge.gguf").open("wb") as file:
+        file.write(Model().file())
         file.truncate(40 * 2**30)
     inv.profile("huge", "MODEL=huge.gguf")
     assert "of RAM or more" in inv("switch-profile", "huge", code=2).err

@@ -22,7 +22,10 @@ from tests.unit.servers import capital, completion
         ("wedged", lambda look: (0, 50, 7)),  # it seems idle, and takes up no work
         ("busy", lambda look: (1, 50 + look, 7)),
         ("busy", lambda look: (1, "1.23457e+06", look)),  # six digits hide the steps
-        ("busy", lambda look: (min(look, 1), 50 + look, 7)),  # a user gets in ahead of the probe
+        (
+            "busy",
+            lambda look: (2 * min(look, 1), 50 + look, 7),
+        ),  # a user gets in ahead of the probe
         ("busy", lambda look: (0, 50 + look, 7)),  # and has just finished
     ],
 )

@@ -72,6 +72,7 @@ def test_prune_frees_what_no_kept_release_needs(world, inv):
     inv.profile("first", world.publish("acme/first"))
     inv("deploy")
     inv.profile("first")
+    inv("sync")
     inv("switch-profile", "large")
     inv("upgrade", "--ref", "b9222")
     world.disk.write("/opt/llama/models/own.gguf", "mine")

@@ -37,7 +37,11 @@ class Compose:
             case "config" if "--services" in options:
                 return print(*self.services, sep="\n")
             case "config":
-                return print(json.dumps({"name": self.project, "services": self.services}))
+                return print(
+                    json.dumps(
+                        {"name": self.project, "services": self.services, "volumes": self.volumes}
+                    )
+                )
             case "up":
                 return self.docker.call(lambda: self._up(words or self.services))
             case "down":
@@ -60,6 +64,7 @@ class Compose:
         document = _interpolated(document, self._variables(self.env_file))
         name = document.get("name") or self.folder.rpartition("/")[2]
         self.project = self._option("--project-name", name)
+        self.volumes = document.get("volumes", {})
         self.services = {key: self._resolved(it) for key, it in document["services"].items()}
 
     def _option(self, name, default):
@@ -105,11 +110,17 @@ class Compose:
             service.get("entrypoint"),
             service["environment"],
             service.get("labels", {}) | {LABEL + key: value for key, value in ours.items()},
-            {target: normpath(join(self.folder, source)) for source, target in volumes},
+            {target: self._on_the_node(source) for source, target in volumes},
             None if "network_mode" in service else {inner: outer for outer, inner in ports},
             service.get("restart", "no"),
             wants_gpu="deploy" in service,
         )
+
+    def _on_the_node(self, source):
+        if source not in self.volumes:
+            return normpath(join(self.folder, source))
+        name = (self.volumes[source] or {}).get("name", f"{self.project}_{source}")
+        return f"/var/lib/docker/volumes/{name}/_data"
 
     def _own(self):
         return [

@@ -33,6 +33,7 @@ class Image:
     tags: list = field(default_factory=list)
     digests: list = field(default_factory=list)  # only a pulled image has one
     entrypoint: tuple = ("/app/llama-server",)
+    lacks: str = ""  # a library that its CUDA backend needs
     scripts: dict = field(default_factory=dict)  # each one's path, and the command that it runs
     id: str = field(default_factory=lambda: f"sha256:{new_id()}")
 

@@ -146,9 +146,8 @@ def _build(docker, options, _context):
     arguments = dict(word.split("=", 1) for word in options["--build-arg"])
     scheduler.sleep(1200)
     image = Image(int(arguments["LLAMA_BUILD_NUMBER"]) or 11000)
-    docker.images.append(image)
+    docker.tag(image, options["--tag"][0])
     docker.build_cache = "9GB"
-    docker.machine.disk.write(options["--iidfile"][0], image.id)
 
 
 def _prune_build_cache(docker, _options, _prune):

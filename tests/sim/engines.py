@@ -29,6 +29,7 @@ class Engine:
     def __init__(self, machine):
         self.machine, self.runners, self.loads = machine, {}, Counter()
         self.url, self.uses_gpu = f"http://127.0.0.1:{self.port}{self.root}", True
+        self.can_load, self.gpu_share, self.load_seconds = True, 1, Model.load_seconds + 0.1
         machine.disk.write("/srv/models/model.gguf", Model(weights_mib=1000).file())
         machine.programs[self.program] = lambda *_: self._main()
         self._install()
@@ -47,7 +48,7 @@ class Engine:
         network.listen(self.port, lambda it: it.respond(*self.route(it.path, it.json)))
         Signal().wait()
 
-    def load(self, model):
+    def load(self, model, name):
         if model not in self.runners:
             port, device = next(_ports), "CUDA0" if self.uses_gpu else "none"
             args = (
@@ -55,15 +56,18 @@ class Engine:
             )
             runner = Process(self.machine, ["runner"], lambda: llama_server(args, 9222))
             runner.port, runner.requests, runner.used = port, 0, scheduler.wall
-            self.runners[model] = runner
+            runner.name, runner.is_loading, self.runners[model] = name, True, runner
             self.loads[model] += 1
-            scheduler.sleep(Model.load_seconds + 0.1)
+            scheduler.sleep(self.load_seconds)
+            runner.is_loading = False
         return self.runners[model]
 
     def infer(self, model, body):
         if model not in MODELS:
             return 404, {"error": {"message": "model not found"}}
-        runner = self.load(model)
+        if not self.can_load and model not in self.runners:
+            return 500, {"error": "the runner cannot be started"}
+        runner = self.load(model, body["model"])
         runner.requests += 1
         try:
             url = f"http://127.0.0.1:{runner.port}/v1/chat/completions"
@@ -91,7 +95,11 @@ class Ollama(Engine):
     def route(self, path, body):
         model = body.get("model", "").removesuffix(":latest")
         match path:
+            case "/api/version":
+                return 200, {"version": "0.32.4"}
             case "/api/ps":
+                while any(runner.is_loading for runner in self.runners.values()):
+                    scheduler.sleep(1)
                 return 200, {"models": [self._describe(*entry) for entry in self.runners.items()]}
             case "/api/show":
                 return 200, {"capabilities": ["completion" if model == "chat" else "embedding"]}
@@ -124,7 +132,8 @@ class Ollama(Engine):
         return {
             "name": f"{model}:latest",
             "expires_at": _time(runner.used + KEEP_ALIVE * 10**3),
-            "size_vram": runner.vram_mib * 2**20,
+            "size": 1064 * 2**20,
+            "size_vram": round(runner.vram_mib * 2**20 * self.gpu_share),
             "context_length": 4096,
         }
 
@@ -149,7 +158,7 @@ class ModelRunner(Engine):
 
     def _describe(self, model, runner):
         return {
-            "model_name": f"ai/{model}:latest",
+            "model_name": runner.name,
             "mode": "embedding" if model == "embed" else "completion",
             "last_used": "0001-01-01T00:00:00Z" if runner.requests else _time(runner.used),
             **({"in_use": True} if runner.requests else {}),
@@ -167,6 +176,8 @@ class LocalAI(Engine):
                 return 200, {"data": [{"id": name} for name in MODELS]}
             case "/v1/chat/completions":
                 status, reply = self.infer(body.get("model", ""), body)
+                for choice in reply.get("choices", []):
+                    choice["finish_reason"] = "stop"  # before 4.5.6, even at the token limit
                 return status, {key: value for key, value in reply.items() if key != "timings"}
             case "/backend/shutdown":
                 return self._shut_down(body["model"])

@@ -21,6 +21,7 @@ class Api:
     def __init__(self, options, keys, build):
         self.options, self.keys, self.build = options, keys, build
         self.engine, self.model_path = None, ""
+        self.is_overrun = False  # queued requests hold every HTTP thread, so /props goes unanswered
 
     def __call__(self, exchange):
         key = exchange.request_headers.get("Authorization", "").removeprefix("Bearer ")
@@ -33,6 +34,8 @@ class Api:
                 return exchange.respond(200, {"status": "ok"})
             case "/v1/models":
                 return exchange.respond(200, {"data": [{"id": self.options.get("--alias", "")}]})
+            case "/props" if self.is_overrun and self.engine.is_busy:
+                return None
             case "/props":
                 return exchange.respond(200, self._props())
             case "/tokenize":

@@ -19,6 +19,7 @@ class Request:
         self.task, self.cached, self.prompt_done = 0, 0, 0
         self.said, self.finish, self.is_cancelled, self.has_nan = [], None, False, False
         self.prompt_seconds = self.answer_seconds = 0.0
+        self.submitted, self.launched, self.ended = scheduler.now, math.inf, math.inf
 
     @property
     def is_reading(self):
@@ -56,10 +57,15 @@ class Engine:
         self.queue, self.saved_prompts, self.counters = deque(), [], Counter()
         self.is_asleep, self.changed = False, Signal()
         self.last_result = 0  # when it last sent something to a client
-        self.questions = []  # all that it has been asked
+        self.requests, self.first_garbage = [], None  # all that it has got, and a time
         self._tasks, self._looks = itertools.count(1), []
         # Its faults.
         self.answers_garbage, self.is_wedged, self.slowness = model.has_nan, False, 1
+        self.cores_while_wedged = 0
+
+    @property
+    def questions(self):
+        return [request.question for request in self.requests]
 
     @property
     def is_busy(self):
@@ -72,12 +78,12 @@ class Engine:
 
     def submit(self, request):
         request.task = next(self._tasks)
-        self.questions.append(request.question)
+        self.requests.append(request)
         self.queue.append(request)
         self.changed.notify()
 
     def cancel(self, request):
-        request.is_cancelled = True
+        request.is_cancelled, request.ended = True, min(request.ended, scheduler.now)
         self.changed.notify()
 
     def between_batches(self, look):
@@ -91,7 +97,7 @@ class Engine:
     def serve(self):
         while True:
             while self.is_wedged:
-                self.process.compute(0)
+                self.process.compute(self.cores_while_wedged)
                 self.changed.wait()
             self._take_tasks()
             working = [slot for slot in self.slots if slot.request]
@@ -132,10 +138,12 @@ class Engine:
             self.saved_prompts = [*self.saved_prompts[-8:], slot.cache]
         known = max(_shared(it, request.prompt) for it in (slot.cache, *self.saved_prompts))
         request.cached = min(known, len(request.prompt) - 1) if request.uses_cache else 0
-        request.prompt_done = request.cached
+        request.prompt_done, request.launched = request.cached, scheduler.now
         slot.request = slot.last = request
         slot.answer = self.model.answer(request.question, endless=request.endless)
         slot.to_say.clear()
+        if len(request.prompt) > self.model.longest_sound_prompt:
+            slot.answer = self.model.answer("", endless=True)
         self._log(slot, "launch_slot_", "processing task, is_child = 0")
 
     def _read_a_batch(self, working):
@@ -201,6 +209,7 @@ class Engine:
         request = slot.request
         count = min(count, self._tokens_left(slot))
         request.has_nan |= self.answers_garbage
+        self.first_garbage = self.first_garbage or (self.answers_garbage and scheduler.now)
         request.answer_seconds += seconds
         for _ in range(count):
             request.said.append(("?", False) if self.answers_garbage else slot.to_say.popleft())
@@ -219,8 +228,11 @@ class Engine:
     def _release(self, slot, is_full=False):
         request = slot.request
         slot.cache = request.prompt[: request.prompt_done]
-        self._log(slot, "release", f"stop processing: truncated = {int(is_full)}")
-        slot.request = None
+        held = request.prompt_done + max(len(request.said) - 1, 0)
+        self._log(
+            slot, "release", f"stop processing: n_tokens = {held}, truncated = {int(is_full)}"
+        )
+        slot.request, request.ended = None, min(request.ended, scheduler.now)
 
     def _log(self, slot, function, text):
         print(

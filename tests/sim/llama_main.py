@@ -14,7 +14,7 @@ WITH_VALUE = """
     -m,--model -hf --host --port --alias --device -c,--ctx-size -n -ngl -ot -fa -b,--batch-size -ub
     -t,--threads -tb -np,--parallel --poll -ctk -ctv --ctx-checkpoints --cache-ram --spec-type
     --reasoning --mmproj --fit --api-key --api-key-file --sleep-idle-seconds --temp --top-k --seed
-    --chat-template-file
+    --chat-template-file -md,--model-draft --lora
 """
 SWITCHES = "--metrics --jinja --no-jinja --no-mmproj --embeddings --version --help"
 KV_BYTES = 16 * 1024  # for each token of context
@@ -29,6 +29,9 @@ def llama_server(args, build):
     """The main thread of the process. Faults are set on its `engine` and its `api`."""
     process = scheduler.process
     is_shut_out = process.container and process.container.has_lost_the_card
+    if process.container and (library := process.container.image.lacks):
+        print(f"load_backend: {library}: cannot open shared object file: No such file or directory")
+        is_shut_out = True
     nodes = () if is_shut_out else nvidia.cuda_nodes(process.machine)
     if not nodes:
         print("ggml_cuda_init: failed to initialize CUDA: no CUDA-capable device is detected")
@@ -52,7 +55,9 @@ def llama_server(args, build):
         return (
             "0.00.000.000 E llama_model_load: error loading model: the file is missing or cut short"
         )
-    if "draft-mtp" in options.get("--spec-type", "") and not model.has_mtp:
+    if "draft-mtp" in options.get("--spec-type", "") and not (
+        model.has_mtp or _has_mtp_head(process, path)
+    ):
         return "0.00.000.000 E srv    load_model: failed to create MTP context"
     process.engine = engine = Engine(process, model, options)
     if nodes and options.get("--device") != "none":
@@ -108,6 +113,11 @@ def _keys(process, options):
     return set(filter(None, keys))
 
 
+def _has_mtp_head(process, model_path):
+    folder = process.container.on_the_node(model_path) if process.container else model_path
+    return any(process.machine.disk(folder).parent.glob("mtp-*.gguf"))
+
+
 def _find_model(process, options):
     """With -hf, it looks in the cache's selected snapshot, as it does when it is offline."""
     if not (path := options.get("-m")):
@@ -115,7 +125,10 @@ def _find_model(process, options):
         folder = f"{process.env['LLAMA_CACHE']}/models--{repository.replace('/', '--')}"
         snapshot = f"{folder}/snapshots/{_read(process, f'{folder}/refs/main').decode()}"
         real = process.machine.disk(process.container.on_the_node(snapshot))
-        files = sorted(str(file.relative_to(real)) for file in real.glob(f"**/*{quant}*.gguf"))
+        found = (
+            file for file in real.glob(f"**/*{quant or 'Q8_0'}*.gguf") if "mtp-" not in file.name
+        )
+        files = sorted(str(file.relative_to(real)) for file in found)
         path = f"{snapshot}/{''.join(files[:1])}"
     shard = re.fullmatch(r"(.*)-00001-of-(\d{5})\.gguf", path)
     is_whole = not shard or _read(process, f"{shard[1]}-{shard[2]}-of-{shard[2]}.gguf")

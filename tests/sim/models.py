@@ -27,11 +27,17 @@ class Model:
     has_mtp: bool = False
     has_nan: bool = False
     thinks: bool = False  # whatever the request says
+    longest_sound_prompt: int = 10**9  # tokens; to a longer one it answers beside the point
+    is_embedding: bool = False
     padding: int = 0  # bytes, to make its download longer
 
     def file(self):
         behaviour = MARK + json.dumps(asdict(self)).encode()
-        return _header(self.is_hybrid) + bytes(self.padding) + behaviour
+        return (
+            _header(self.is_hybrid, self.has_mtp, self.is_embedding)
+            + bytes(self.padding)
+            + behaviour
+        )
 
     @staticmethod
     def read(data):
@@ -61,9 +67,11 @@ def tokenize(text):
 
 
 @functools.cache
-def _header(is_hybrid):
+def _header(is_hybrid, has_mtp, is_embedding):
     from tests import models
 
     keys = models.COMMON | {"block_count": 8} | ({"ssm.state_size": 128} if is_hybrid else {})
+    keys |= {"nextn_predict_layers": 1} if has_mtp else {}
+    keys |= {"pooling_type": 1} if is_embedding else {}
     with tempfile.TemporaryDirectory() as folder:
         return models.write(Path(folder, "model.gguf"), "llama", keys, models.ENDS).read_bytes()

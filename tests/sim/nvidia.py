@@ -28,6 +28,7 @@ class Card:
         self.total_mib, self.uvm_major, self.next_uvm_major = 6144, None, 510
         self.others_mib, self.others_load = 0, 0  # by another guest
         self.is_off_the_bus, self.hangs_nvidia_smi = False, False
+        self.has_corrupt_inforom, self.throttle_reasons = False, 0
 
     def plug_into(self, machine):
         self.machine = machine
@@ -122,10 +123,13 @@ def nvidia_smi(machine, args):
         "memory.used": card.used_mib,
         "memory.total": card.total_mib,
         "utilization.gpu": 100 if any(it.cores_busy for it in card.users()) else card.others_load,
+        "clocks_throttle_reasons.active": f"0x{card.throttle_reasons:016x}",
     }
     fields = options["--query-gpu"][0].split(",") if "--query-gpu" in options else known
     print(", ".join(str(known[field]) for field in fields))
-    return 0
+    if card.has_corrupt_inforom:
+        print("WARNING: infoROM is corrupted at gpu 0000:01:00.0")
+    return 14 if card.has_corrupt_inforom else 0
 
 
 def nvidia_modprobe(machine, args):

@@ -18,6 +18,7 @@ class Repository:
     token: str = ""
     bytes_a_second: float = 10**8
     breaks_after: int | None = None  # bytes of each reply
+    is_gated: bool = False  # anyone can list it, and its checksums are hidden
 
     @property
     def commit(self):
@@ -31,12 +32,15 @@ class Hub:
             f"refs/{ref}": hashlib.sha1(ref.encode()).hexdigest()
             for ref in ("heads/master", "tags/b8646", "tags/b9222")
         }
+        self.rate_limited_until = 0
         self.ranges = []  # the first byte of each part of a file that was asked for
 
     def __call__(self, exchange):
         path = unquote(exchange.path)
         if self.is_down:
             exchange.respond(503, {})
+        elif (left := round(self.rate_limited_until - scheduler.now)) > 0:
+            exchange.respond(429, {}, {"RateLimit": f'"resolvers";r=0;t={left}'})
         elif path == "/llama.cpp.git/info/refs":
             listing = "".join(f"{commit}\t{ref}\n" for ref, commit in self.git_refs.items())
             exchange.respond(200, listing.encode())
@@ -70,6 +74,8 @@ class Hub:
             {"path": path, "size": len(data), "lfs": {"oid": hashlib.sha256(data).hexdigest()}}
             for path, data in files[start:end]
         ]
+        for entry in entries if repository.is_gated else ():
+            entry["lfs"]["oid"] = "*" * 64
         link = f'<{HUB}{exchange.path}?cursor={end}>; rel="next"'
         exchange.respond(200, entries, {"Link": link} if end < len(files) else {})
 

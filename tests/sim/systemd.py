@@ -141,6 +141,8 @@ class Systemd:
         succeeded = succeeded and self._run_lines(unit, "ExecStart")
         if succeeded and unit.setting("RemainAfterExit") == "yes" and not unit.is_told_to_stop:
             self._set(unit, "active", "exited")
+            if any(name.endswith(".device") for name in unit.names("BindsTo")):
+                self.stop(unit)  # a container has no udev, so no device is ever active
         else:
             self._finish(unit, succeeded or unit.is_told_to_stop)
 

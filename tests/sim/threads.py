@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from greenlet import getcurrent
 
+from tests.sim.process import Process
 from tests.sim.scheduler import Signal, scheduler
 
 
@@ -54,7 +55,7 @@ class Thread:
             self._work()
             self._ended.set()
 
-        scheduler.process.start_thread(run)
+        (scheduler.process or Process(None, ["test"], Signal().wait)).start_thread(run)
 
     def join(self, timeout=None):
         self._ended.wait(timeout)

@@ -9,7 +9,7 @@ import threading
 import paramiko
 import pytest
 
-from tests.support import CHECKOUT, SHIPPED_PROFILES, inv, write
+from tests.support import CHECKOUT, SHIPPED_PROFILES, command, inv, write
 
 
 @pytest.fixture
@@ -159,3 +159,32 @@ def test_the_wrapper_explains_a_python_that_is_too_old(tmp_path):
     )
     assert ran.returncode == 2
     assert b"needs Python 3.11 or later, and found Python 3.9.2" in ran.stderr
+
+
+def test_json_into_a_closed_pipe_is_no_traceback():
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        **command(["profiles", "--json"], {}), stdout=writing, stderr=subprocess.PIPE
+    )
+    os.close(writing)
+    assert (done.returncode, b"Error" in done.stderr) == (1, False)
+
+
+def test_text_that_the_locale_cannot_show_is_no_traceback(tmp_path):
+    profile = write(tmp_path / "p.env", "MODEL=a/b\nALIAS=m\u00f6del\n")
+    plain = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert "ALIAS=" in inv("show-profile", profile, env=plain).out
+
+
+@pytest.mark.parametrize("has_ui", [False, True])
+def test_a_build_downloads_the_web_ui_only_if_it_is_asked_for(hosts, tmp_path, has_ui):
+    hosts.write_text(
+        hosts.read_text() + f"      llama_web_ui: {has_ui}\n      llama_memlock: {has_ui}\n"
+    )
+    inv("render", "--out", tmp_path / "out", "--inventory", hosts)
+    dockerfile, compose = (
+        next(tmp_path.rglob(it)).read_text() for it in ("Dockerfile", "compose.yaml")
+    )
+    assert ("-DLLAMA_USE_PREBUILT_UI=OFF" not in dockerfile) is has_ui
+    assert ("memlock: -1" in compose) is has_ui

@@ -140,3 +140,19 @@ def test_secrets_come_from_a_variable_or_a_command(tmp_path, monkeypatch):
     assert (secrets.for_node(node).api_key, secrets.hub_token(node)) == ("s3$'x", "tok")
     monkeypatch.delenv("KEY")
     assert "KEY is empty or not set" in problems(lambda: secrets.for_node(node).api_key)[0]
+
+
+@pytest.mark.parametrize("ref", ["1.10", "0123456", "1_000", "12e45"])
+def test_a_ref_that_looks_like_a_number_is_read_as_written(tmp_path, ref):
+    assert load(tmp_path, f"{BASE}      llama_ref: {ref}\n").nodes["one"].settings.llama_ref == ref
+
+
+def test_a_folder_that_climbs_out_is_refused(tmp_path):
+    (problem,) = problems(lambda: load(tmp_path, f"{BASE}      llama_dir: /opt/../..\n"))[:1]
+    assert "llama_dir" in problem
+
+
+def test_a_vast_inventory_is_refused_before_it_has_been_read(tmp_path):
+    hosts = "".join(f"    node{number}:\n" for number in range(60_000))
+    (problem,) = problems(lambda: load(tmp_path, f"llama_nodes:\n  hosts:\n{hosts}[not: yaml"))
+    assert "hosts.yml:10003: this has over 10000 entries" in problem

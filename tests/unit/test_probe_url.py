@@ -2,6 +2,8 @@
 
 import itertools
 import socket
+import ssl
+import subprocess
 import time
 
 import pytest
@@ -41,7 +43,14 @@ def verdict(url, timeout=60):
         (lambda _: [b"[" * 2**16] * 200, 200, "unknown"),
         (lambda _: itertools.repeat(b"?" * 2**16, 2**16), 200, "unknown"),  # all but endless
         (lambda _: [b"{}"], 401, "unauthorized"),
-        (lambda _: [b"{}"], 503, "loading"),
+        (lambda _: [b'{"error": {"message": "Loading model"}}'], 503, "loading"),
+        (lambda _: [b'{"error": "server busy, maximum pending requests exceeded"}'], 503, "busy"),
+        (lambda _: [b"<h1>Service Unavailable</h1>"], 503, "unknown"),
+        (
+            lambda _: [completion("What is the capital of this land? " * 9, finish="length")],
+            200,
+            "garbage",
+        ),
     ],
 )
 def test_each_reply_has_a_verdict(serve, reply, status, expected):
@@ -71,3 +80,17 @@ def test_a_closed_port_is_down():
 def test_a_bad_address_is_refused(url):
     with pytest.raises(Failure, match="--url"):
         verdict(url)
+
+
+def test_a_certificate_that_is_not_trusted_is_no_outage(serve, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True)
+    context, server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), serve(thinker)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    url = server.url.replace("http", "https")
+    found = probe_url(url, 60, "", exact_ok=False).verdict
+    assert (found.name, "SSL_CERT_FILE" in found.reason) == ("unknown", True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert verdict(url) == "ok"

@@ -121,3 +121,33 @@ def test_a_mistake_is_named_with_its_line(line, said):
 @given(st.text(st.sampled_from("ab1 #$'\"\\`%{}=\u00e9\u201c\t")))
 def test_a_quoted_value_reads_back(value):
     assert dotenv.values(f"K={dotenv.quote(value)}\n") == {"K": value}
+
+
+@given(st.decimals(0, 1, places=12))
+def test_a_number_survives_the_round_trip_to_the_node(number):
+    values = reader.read(f"MODEL=a/b\nSPEC_DRAFT_P_MIN={number:f}", "")
+    assert float(values["SPEC_DRAFT_P_MIN"]) == float(number)
+    assert reader.read(dotenv.dumps(values), "") == values
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "EXTRA_ARGS=--api-prefix /llm",
+        "EXTRA_ARGS=--ssl-key-file /models/key",
+        "EXTRA_ARGS=--embeddings",
+        "EXTRA_ARGS=--log-disable",
+        "EXTRA_ARGS=-lv 1",
+        "LLAMA_ARG_API_PREFIX=/llm",
+        "LLAMA_ARG_HF_FILE=other.gguf",
+        "LLAMA_ARG_API_KEY_FILE=/models/keys",
+    ],
+)
+def test_a_profile_that_could_never_pass_the_gate_is_refused(line):
+    with pytest.raises(Failure, match=r"not supported|not a profile key"):
+        args(line)
+
+
+def test_cache_types_with_no_cuda_kernel_bring_a_warning(tmp_path):
+    (tmp_path / "p.env").write_text("MODEL=a/b\nCACHE_TYPE_K=q8_0\nCACHE_TYPE_V=q4_0\n")
+    assert "no flash attention" in inv("show-profile", tmp_path / "p.env").out

@@ -4,7 +4,7 @@ import pytest
 
 from llamaops.agent.errors import Failure
 from llamaops.agent.profile import reader
-from llamaops.agent.release import cache, stack, toolchain
+from llamaops.agent.release import quants, stack, toolchain
 from llamaops.agent.release.record import Image
 from llamaops.config.profiles import with_values
 
@@ -48,7 +48,25 @@ def test_jobs_come_from_spare_memory():
 )
 def test_a_quant_picks_its_files(quant, chosen):
     files = ["mmproj-F16.gguf", "m-UD-Q4_K_M.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]
-    assert cache.choose(files, quant) == chosen
+    assert quants.choose(files, quant) == chosen
+
+
+@pytest.mark.parametrize(
+    ("quant", "right", "wrong"),
+    [
+        ("Q8_0", "gemma-Q8_0", "MTP/mtp-gemma-Q8_0"),
+        ("Q8_0", "MTP-models/m-Q8_0", "dflash-m-Q8_0"),
+        ("Q8_0", "m-Q8_0", "eagle3-m-Q8_0"),
+        ("F16", "m-F16", "m-BF16"),
+        ("Q2_0", "m-Q2_0", "m-PQ2_0"),
+        ("Q8_0", "z-Q8_0", "m-UD-Q8_0"),
+        ("", "m-Q4_K_M", "a-Q8_0"),
+        ("", "m-Q8_0", "a-F16"),
+        ("", "m-F16", "a-mmproj-F16"),
+    ],
+)
+def test_a_quant_is_not_mistaken_for_a_lookalike(quant, right, wrong):
+    assert quants.choose([f"{wrong}.gguf", f"{right}.gguf"], quant) == [f"{right}.gguf"]
 
 
 def test_a_compose_file_turns_back_into_its_template_unless_its_command_was_edited():

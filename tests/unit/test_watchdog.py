@@ -2,6 +2,7 @@
 
 import json
 import struct
+from email.header import decode_header, make_header
 
 import gguf
 import pytest
@@ -15,7 +16,7 @@ from llamaops.agent.probe.log import Finished
 from llamaops.agent.probe.rivals import Contention
 from llamaops.agent.watchdog.alerts import Alert, webhook_request
 from llamaops.agent.watchdog.eviction import has_partial_memory
-from llamaops.agent.watchdog.lookout import is_due
+from llamaops.agent.watchdog.schedule import Unverified, after_work, is_due
 from llamaops.agent.watchdog.suspicion import Sight, Traffic, dismiss, observe
 
 # As build 9222 wrote it, across a restart of the container.
@@ -35,7 +36,7 @@ prompt eval time =      83.94 ms /    10 tokens (    8.39 ms per token,   119.14
 
 def test_the_log_gives_this_starts_answers_and_its_last_step():
     read = log.read(tuple(RECORDED.splitlines()))
-    assert (read.last_task, read.answers) == (298, (Finished(277, 20, 100, truncated=True),))
+    assert (read.last_task, read.answers) == (298, (Finished(277, 20, 100, True, prompt=34),))
     assert read.last_step.endswith("task 298 | processing task, is_child = 0")
 
 
@@ -68,8 +69,8 @@ def running(*counts, **more):
     return [([Slot(1, True, decoded=count, **more)], []) for count in counts]
 
 
-def finished(*tokens, speed=20, slots=1, truncated=False):
-    answers = [Finished(task, count, speed, truncated) for task, count in enumerate(tokens)]
+def finished(*tokens, speed=20, slots=1):
+    answers = [Finished(task, count, speed) for task, count in enumerate(tokens)]
     return [([Slot(9, False, cap=256)] * slots, answers)]
 
 
@@ -80,16 +81,13 @@ def finished(*tokens, speed=20, slots=1, truncated=False):
         ("runaway", running(1000, 1600, has_line_break=False)),
         ("speed", running(10, 70, 130)),
         ("speed", finished(40, 90, speed=2)),
-        ("limits", finished(256, 256, 256)),
-        ("limits", finished(900, 70, 300, truncated=True)),
         (None, running(600, 1200, 1800)),
         (None, running(10, 70)),
         (None, running(20000, 20000, 20000)),  # a prompt, with the last answer's count
         (None, running(0, 0, 0)),
         (None, finished(40, 90, speed=6, slots=4)),
         (None, finished(2, 3, 1, speed=2)),
-        (None, finished(256, 100, 256)),
-        (None, finished(256, 256)),
+        (None, finished(256, 256, 256)),  # a reason to ask, and none to alert
     ],
 )
 def test_what_traffic_is_suspect(kind, sights):
@@ -98,12 +96,12 @@ def test_what_traffic_is_suspect(kind, sights):
 
 
 def test_a_suspicion_stands_until_dismissed_and_then_rests_for_a_while():
-    limits = finished(256, 256, 256)
-    traffic = seen(*limits, *finished())
+    slow = finished(40, 90, speed=2)
+    traffic = seen(*slow, *finished())
     assert traffic.suspicion
-    traffic = seen(*limits, traffic=dismiss(traffic, until=80))
+    traffic = seen(*slow, traffic=dismiss(traffic, until=80))
     assert not traffic.suspicion
-    assert seen(*limits, traffic=traffic).suspicion
+    assert seen(*slow, traffic=traffic).suspicion
 
 
 @given(st.lists(st.tuples(st.integers(1, 9000), st.floats(10, 200)), max_size=12))
@@ -113,21 +111,35 @@ def test_answers_at_speed_that_end_by_themselves_are_never_suspect(answers):
 
 
 @pytest.mark.parametrize(
-    ("careful", "traffic", "idle_for", "asked_ago", "due"),
+    ("work", "spares_prompts", "busy", "due"),
     [
-        (False, True, 0, 5, True),
-        (False, False, 900, 900, False),
-        (False, False, 1800, 1800, True),
-        (False, False, 0, None, True),
-        (True, True, 1799, 9000, False),
-        (True, True, 1800, 9000, True),
-        (True, False, 0, None, True),  # a fresh start has nothing cached
-        (True, True, 0, None, False),
+        (Unverified(), False, False, False),
+        (Unverified(seconds=1), False, False, True),
+        (Unverified(seconds=59), False, True, False),
+        (Unverified(seconds=60), False, True, True),
+        (Unverified(seconds=9000), True, False, False),
+        (Unverified(doubts=2), True, True, True),
+        (Unverified(doubts=1, doubted_at=90), True, False, False),
+        (Unverified(doubts=1, doubted_at=40), True, False, True),
     ],
 )
-def test_when_a_probe_is_due(careful, traffic, idle_for, asked_ago, due):
-    times = {"idle_for": idle_for, "asked_ago": asked_ago, "interval": 1800}
-    assert is_due(careful=careful, traffic=traffic, **times) is due
+def test_when_a_probe_is_due(work, spares_prompts, busy, due):
+    assert is_due(work, 100, spares_prompts=spares_prompts, busy=busy, on_one_line=False) is due
+
+
+@pytest.mark.parametrize(
+    ("seen", "doubts"),
+    [
+        (log.Log(answers=(Finished(1, 8, 20),)), 2),  # at its limit
+        (log.Log(answers=(Finished(1, 5, 20, truncated=True),)), 2),
+        (log.Log(cancelled=(1,)), 2),
+        (log.Log(answers=(Finished(1, 5, 20),)), 0),
+        (log.Log(), 1),
+    ],
+)
+def test_an_answer_that_ends_by_itself_clears_the_doubts_and_any_other_adds_one(seen, doubts):
+    slots = (Slot(1, False, cap=8),)
+    assert after_work(Unverified(doubts=1), seen, slots, (8,), 0, 30).doubts == doubts
 
 
 @pytest.mark.parametrize(
@@ -185,4 +197,5 @@ def test_each_service_gets_its_own_form_and_a_models_words_stay_words():
     assert body("gotify").keys() == {"title", "message", "priority"}
     text, headers = webhook_request("ntfy", alert)
     assert text.endswith(b"Fix: Do it.")
-    assert headers == {"Title": "n?de: garbage", "Priority": "high", "Tags": "warning"}
+    assert str(make_header(decode_header(headers.pop("Title")))) == "n\u00f6de: garbage"
+    assert headers == {"Priority": "high", "Tags": "warning"}

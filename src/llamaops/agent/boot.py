@@ -1,11 +1,11 @@
 """What systemd runs when the node boots and shuts down."""
 
-from . import disk, history, lock, server, settings, store
+from . import access, disk, history, lock, server, settings, store
+from .errors import Failure
 from .probe.health import Health
 from .progress import report
 from .release import gate, record, recovery
 from .system import clock
-from .system.commands import ANY_STATUS
 
 
 def start_stack() -> None:
@@ -15,10 +15,11 @@ def start_stack() -> None:
         if not record.current() or server.STOPPED.exists():
             return
         disk.make_room()
-        if server.compose(node.compose_file.parent, "config", "--quiet", accept=ANY_STATUS).status:
-            recovery.restore_over_edits(node)
-        else:
+        access.put_deployed(node)
+        try:
             server.start(node)
+        except Failure:  # the files on disk may be damaged, or half edited
+            recovery.restore_over_edits(node)
 
 
 def stop_stack() -> None:
@@ -33,7 +34,8 @@ def check_speed() -> None:
     with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
         health = gate.verify(node, record.baselines())
         forced = node.postboot_always_restart and health.verdict.name != "stopped"
-        if health.verdict.name != "slow" and not (forced and server.inspect()):
+        is_slow = health.verdict.name == "slow" and health.is_curable
+        if not is_slow and not (forced and server.inspect()):
             report("left alone", _describe(health))
             return
         report("restarting", _describe(health))

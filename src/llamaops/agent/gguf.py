@@ -24,6 +24,10 @@ BLOCKS = {
 }  # fmt: skip
 
 
+class Damaged(ValueError):
+    """No version of the format could read this file."""
+
+
 @dataclass(frozen=True)
 class Tensor:
     shape: tuple[int, ...]
@@ -68,7 +72,7 @@ class _Reader:
     def __init__(self, file: IO[bytes], size: int) -> None:
         self._file, self._size, self.place = file, size, 0
         if size < 4 or self._bytes(4) != b"GGUF":
-            raise ValueError("it is not a GGUF file")
+            raise Damaged("it is not a GGUF file")
         if (version := self._scalar(_U32)) not in (2, 3):
             raise ValueError(f"it is GGUF version {version}, and only 2 and 3 are known")
         self.tensors = self._count(_MOST_ENTRIES, "tensors")
@@ -133,5 +137,5 @@ class _Reader:
         if self.place > _LONGEST_HEADER:
             raise ValueError(f"its header runs past {_LONGEST_HEADER // 2**20} MiB")
         if self.place > self._size or len(data := self._file.read(count)) < count:
-            raise ValueError("its header is cut short")
+            raise Damaged("its header is cut short")
         return data

@@ -76,12 +76,14 @@ class Container:
     def processes(self) -> Processes:
         return beside(self.pid)
 
-    def cuda_failure(self) -> str | None:
-        """CUDA starts first or never, so only the beginning of this start's log is read."""
+    def start_log(self) -> str:
+        """The first two minutes of this start's log. CUDA starts then or never."""
         since = self.start_time
         fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
-        log = self._log(since=f"{since}{fraction}", until=since + 120)
-        failure = re.search(r"failed to initialize CUDA.*", log)
+        return self._log(since=f"{since}{fraction}", until=since + 120)
+
+    def cuda_failure(self) -> str | None:
+        failure = re.search(r"failed to initialize CUDA.*", self.start_log())
         return failure[0] if failure else None
 
     def nvml_failure(self) -> str | None:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from . import lock, server, settings, standing
+from . import access, lock, server, settings, standing, store
+from .probe.advice import next_step
 from .probe.examination import Examination
 from .probe.health import Health
+from .probe.verdict import Verdict
 from .profile import dotenv, reader
 from .release import record, stack
 from .release.change import Offer
@@ -13,6 +15,8 @@ from .resources.base import diff
 from .settings import Node
 from .system import clock
 from .system.files import read_text
+from .watchdog import lookout
+from .watchdog.schedule import MAX_UNVERIFIED
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,14 @@ def gather(offer: Offer) -> Status:
     node, release = settings.installed(), record.current()
     examination = Examination(node, record.baselines())
     examination.look()
+    examination.check_access()
     health, age, container = examination.health(), None, examination.container
     running = container if container and container.running else None
     last = standing.recall()
     if examination.is_open and last and running and last.start == running.started_at:
-        health, age = replace(health, verdict=last.verdict, speed=last.speed), last.at.age()
+        age = last.at.age()
+        verdict = _as_of_now(node, examination, last) if last.verdict.healthy else last.verdict
+        health = replace(health, verdict=verdict, speed=last.speed, fix=next_step(verdict))
     differences = _differences(node, offer, release, running) if release else {}
     return Status(
         health,
@@ -49,15 +56,32 @@ def gather(offer: Offer) -> Status:
     )
 
 
+def _as_of_now(node: Node, examination: Examination, last: standing.Standing) -> Verdict:
+    """An earlier good verdict holds while it is recent, or the server has done nothing since."""
+    age, asked = last.at.age() or 0, last.asked
+    if last.verdict.name == "asleep":
+        return Verdict("unknown", "it has woken, and has not been asked since")
+    if age <= MAX_UNVERIFIED + 2 * node.interval:
+        return last.verdict
+    notes = store.load(lookout.NOTES, lookout.Notes)
+    if not asked or examination.read_log().last_task == asked.task:
+        if age <= node.probe_interval + MAX_UNVERIFIED + 2 * node.interval:
+            return last.verdict
+    elif notes and notes.vouches(last.start, 2 * node.interval + node.stall_seconds):
+        return Verdict("busy", "it is in use, with no sign of a fault; it was last asked")
+    return Verdict("unknown", "the watchdog has not verified it lately; its last right answer came")
+
+
 def _differences(
     node: Node, offer: Offer, release: Release, running: server.Container | None
 ) -> dict[str, list[str]]:
     env, compose = read_text(node.env_file) or "", read_text(node.compose_file) or ""
     profile = dotenv.values(env).get("PROFILE", release.profile)
     offered = offer.profiles.get(profile, "")
+    template = offer.template or release.template  # the folder's may have a mistake
     on_disk = replace(release, profile=profile, env=env)
     unserved = (
-        running and stack.not_served(node, running, on_disk)
+        running and stack.not_served(running, on_disk, access.deployed_key(node))
         if reader.same(env, env)
         else "it is invalid"
     )
@@ -66,7 +90,7 @@ def _differences(
         if reader.same(offered, env)
         else diff(offered, env),
         "compose.yaml differs from the inventory's": diff(
-            stack.compose_file(offer.template, release.image), compose
+            stack.compose_file(template, release.image), compose
         ),
         "the running server differs from .env": [unserved] if unserved else [],
     }

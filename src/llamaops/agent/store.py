@@ -1,7 +1,13 @@
-"""The agent's own files on a host. Each document carries a format version."""
+"""The agent's own files on a host. Each document carries a format version.
+
+A reader passes over fields that it does not know, and refuses a newer format. So a new field needs
+a new format only if an older agent would do harm without it. The agent of version 0.1.0 takes any
+unknown field for damage, so what it reads in /var/lib gains no field within format 1.
+"""
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,13 +30,20 @@ def save(path: Path, value: object, *, mirrored: bool = False) -> None:
     """Write a document. A mirrored one outlives damage to either of its copies."""
     write_text(path, dumps(value), 0o600)
     if mirrored:
-        write_text(mirror(path), dumps(value), 0o600)
+        try:
+            write_text(mirror(path), dumps(value), 0o600)
+        except OSError:  # the document is saved, and only lacks its copy
+            with suppress(OSError):
+                mirror(path).unlink()
 
 
 def load(path: Path, cls: type[T]) -> T | None:
     """Read a document; None if it is missing or damaged. A newer format is refused."""
-    copies = (loads(read_text(copy) or "", cls, copy) for copy in (path, mirror(path)))
-    return next(filter(None, copies), None)
+    for copy in (path, mirror(path)):
+        with suppress(OSError):
+            if document := loads(read_text(copy) or "", cls, copy):
+                return document
+    return None
 
 
 def loads(text: str, cls: type[T], source: Path) -> T | None:
@@ -38,9 +51,9 @@ def loads(text: str, cls: type[T], source: Path) -> T | None:
         document = json.loads(text)
         if (version := document.pop("format")) > FORMAT:
             cause = f"a newer llamaops wrote this (format {version}; this one reads {FORMAT})"
-            raise refusal(str(source), cause, "Upgrade llamaops on this machine.")
-        return wire.decode(cls, document)
-    except (ValueError, KeyError, TypeError, AttributeError):
+            raise refusal(str(source), cause, "Upgrade llamaops, and run deploy.")
+        return wire.decode(cls, document, strict=False)
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
 
 

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Trouble = Literal["", "closed", "timeout", "broken"]
+Trouble = Literal["", "closed", "untrusted", "timeout", "broken"]
 
 
 @dataclass(frozen=True)

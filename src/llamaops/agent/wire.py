@@ -26,35 +26,37 @@ def encode(value: object) -> Any:
     return value
 
 
-def decode(cls: type[T], data: object) -> T:
-    """Build a `cls` from JSON data, or raise ValueError."""
-    return typing.cast(T, decode_as(cls, data))
+def decode(cls: type[T], data: object, *, strict: bool = True) -> T:
+    """Build a `cls` from JSON data, or raise ValueError. Only `strict` refuses unknown fields."""
+    return typing.cast(T, decode_as(cls, data, strict=strict))
 
 
-def decode_as(hint: Any, data: Any, name: str = "the value") -> Any:
+def decode_as(hint: Any, data: Any, name: str = "the value", strict: bool = True) -> Any:
+    if type(data) is hint:
+        return data
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (Union, types.UnionType):
         if data is None and type(None) in arguments:
             return None
         tag = data.get("kind") if isinstance(data, dict) else None
         tagged = [member for member in arguments if tag and getattr(member, "kind", None) == tag]
-        return decode_as((tagged or arguments)[0], data, name)
+        return decode_as((tagged or arguments)[0], data, name, strict)
     if origin in (list, tuple) and isinstance(data, list):
-        return origin(decode_as(arguments[0], item, f"an item of {name}") for item in data)
+        return origin(decode_as(arguments[0], item, f"an item of {name}", strict) for item in data)
     if origin is dict and isinstance(data, dict):
-        return {key: decode_as(arguments[1], item, key) for key, item in data.items()}
+        return {key: decode_as(arguments[1], item, key, strict) for key, item in data.items()}
     if dataclasses.is_dataclass(hint) and isinstance(data, dict):
-        return _decode_fields(hint, data)
-    if type(data) is hint or (hint is float and type(data) is int):
+        return _decode_fields(hint, data, strict)
+    if hint is float and type(data) is int:
         return data
     if origin is Literal and data in arguments:
         return data
     raise ValueError(f"{name} must be {_describe(origin or hint, arguments)}")
 
 
-def _decode_fields(cls: Any, data: dict[str, Any]) -> Any:
+def _decode_fields(cls: Any, data: dict[str, Any], strict: bool) -> Any:
     fields = {field.name: field for field in dataclasses.fields(cls)}
-    if unknown := sorted(map(str, data.keys() - fields.keys() - {"kind"})):
+    if strict and (unknown := sorted(map(str, data.keys() - fields.keys() - {"kind"}))):
         raise ValueError(f"{unknown[0]} is not one of {', '.join(fields)}")
     for name, field in fields.items():
         required = field.default is field.default_factory is dataclasses.MISSING
@@ -62,7 +64,11 @@ def _decode_fields(cls: Any, data: dict[str, Any]) -> Any:
             raise ValueError(f"{name} is missing")
     hints = type_hints(cls)
     return cls(
-        **{name: decode_as(hints[name], data[name], name) for name in fields if name in data}
+        **{
+            name: decode_as(hints[name], data[name], name, strict)
+            for name in fields
+            if name in data
+        }
     )
 
 

@@ -86,26 +86,32 @@ def _start_quickly() -> None:
 
 def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: bool) -> None:
     _start_quickly()
-    from llamaops.agent.errors import as_failure, refusal
+    from llamaops.agent.errors import as_failure
     from llamaops.cli.terminal import Terminal
 
     terminal = Terminal(**{name: flags.get(name, False) for name in ("json", "markdown", "yes")})
     try:
-        if flags.get("json") and flags.get("markdown"):
-            raise refusal("--markdown", "does not go with --json", "Choose one.")
-        for name in required:
-            if flags[name].startswith("-"):
-                raise refusal(
-                    flags[name], "is not a flag of this task", "Add --help to see its flags."
-                )
-        if dry and "check" not in flags:
-            raise refusal(
-                "--dry", "this task has no preview", "Run it without --dry, or use deploy --check."
-            )
-        result = body(terminal, **(flags | {"check": True} if dry else flags))
+        try:
+            result = body(terminal, **_checked(flags, required, dry=dry))
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            result = terminal.failed(as_failure(error))
+        terminal.finish(result)
     except BrokenPipeError:  # as in `inv logs | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except Exception as error:
-        result = terminal.failed(as_failure(error))
-    terminal.finish(result)
+
+
+def _checked(flags: dict[str, Any], required: list[str], *, dry: bool) -> dict[str, Any]:
+    from llamaops.agent.errors import refusal
+
+    if flags.get("json") and flags.get("markdown"):
+        raise refusal("--markdown", "does not go with --json", "Choose one.")
+    for name in required:
+        if flags[name].startswith("-"):
+            raise refusal(flags[name], "is not a flag of this task", "Add --help to see its flags.")
+    if dry and "check" not in flags:
+        hint = "Run it without --dry, or use deploy --check."
+        raise refusal("--dry", "this task has no preview", hint)
+    return flags | {"check": True} if dry else flags

@@ -51,7 +51,7 @@ def status(
     from llamaops.config.briefing import offer
 
     def action(run: Run, node: Host) -> Result:
-        offered = offer(node)
+        offered = offer(node, warn=run.warner(node))
         return tell_status(terminal, node.name, run.on(node).call(gather, offered))
 
     return Fleet(terminal, inventory, host).each(action, forks)
@@ -196,15 +196,16 @@ def prune(
     inventory: str | None = None,
     json: bool = False,
 ) -> Result:
-    """Free the models, images and build cache that none of the kept releases needs."""
+    """Free the models, images and build cache that llamaops fetched and nothing needs."""
     from llamaops.agent import wire
     from llamaops.agent.release import prune
     from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.terminal import Result
+    from llamaops.config import profiles
     from llamaops.config.briefing import operator_name
 
     def action(run: Run, node: Host) -> Result:
-        spares = run.on(node).call(prune.find)
+        spares = run.on(node).call(prune.find, profiles.texts(node.folder))
         for spare in spares:
             run.say(node, "spare", f"{spare.sort} {spare.name} ({spare.size})")
         if not spares:

@@ -41,7 +41,9 @@ def show_profile(
     """Check a profile, and show its values and llama-server's arguments."""
     import shlex
 
+    from llamaops.agent.profile import cache_types
     from llamaops.agent.profile.dotenv import quote
+    from llamaops.agent.progress import Event
     from llamaops.cli.terminal import Result
     from llamaops.config.location import locate
     from llamaops.config.profiles import named_or_at
@@ -51,6 +53,8 @@ def show_profile(
         terminal.line(f"{key}={quote(value)}")
     terminal.line()
     terminal.line(shlex.join(["llama-server", *profile.args]))
+    if warning := cache_types.warning(profile.values):
+        terminal.tell(profile.name, Event("warning", warning))
     return Result({"name": profile.name, "values": profile.values, "args": profile.args})
 
 

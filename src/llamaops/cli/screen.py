@@ -50,7 +50,7 @@ def emit(stream: TextIO, text: str) -> None:
         pieces.append((stream, text))
         return
     with turn:
-        stream.write(text)
+        stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
         stream.flush()
 
 

@@ -18,7 +18,9 @@ from llamaops.operations import threads
 T = TypeVar("T")
 STYLES = {
     **dict.fromkeys(("ok", "verified", "restored", "rebooted", "fits", "best"), "green"),
-    **dict.fromkeys(("changed", "pending", "note", "kept", "advice", "reboot", "tight"), "yellow"),
+    **dict.fromkeys(
+        ("changed", "pending", "note", "kept", "advice", "reboot", "tight", "warning"), "yellow"
+    ),
     **dict.fromkeys(
         (
             "broken",
@@ -122,7 +124,7 @@ class Terminal:
 
     def finish(self, result: Result) -> None:
         if self._json:
-            print(json.dumps(result.document(), indent=2))
+            print(json.dumps(result.document(), indent=2), flush=True)
         if result.code != Exit.OK:
             sys.exit(result.code.value)
 

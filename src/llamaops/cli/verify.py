@@ -125,10 +125,12 @@ def probe(
     json: bool = False,
 ) -> Result:
     """Judge any OpenAI-compatible server by its answer alone. No inventory, no SSH."""
+    from llamaops.agent import progress
     from llamaops.cli.flags import number
     from llamaops.cli.reports import tell_health
     from llamaops.operations.probe import probe_url
 
+    progress.listen(lambda event: terminal.tell("server", event))
     found = probe_url(url or "", number("--timeout", timeout, "seconds"), model, exact_ok=exact_ok)
     result = tell_health(terminal, "server", found)
     terminal.line("Judged by the answer alone: the GPU and the speed were not checked.")

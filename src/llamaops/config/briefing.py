@@ -2,10 +2,13 @@
 
 import getpass
 import os
+import re
 import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from llamaops.agent import settings
-from llamaops.agent.errors import refusal
+from llamaops.agent.errors import Failure, Problem, refusal, refuse_if_any
 from llamaops.agent.proxmox import devices
 from llamaops.agent.release import stack
 from llamaops.agent.release.change import Change, HubAccess, Offer, Recipe, Request
@@ -17,6 +20,7 @@ from llamaops.config.templates import Templates
 
 COMPOSE = "compose/compose.yaml.j2"
 HUGGING_FACE = "https://huggingface.co"
+Warn = Callable[[Problem], None]
 
 
 def device_paths(node: Host) -> tuple[str, ...]:
@@ -68,33 +72,68 @@ def _guarded(node: Host) -> settings.Guarded | None:
     )
 
 
-def offer(node: Host) -> Offer:
+def offer(node: Host, warn: Warn | None = None) -> Offer:
+    """With `warn`, whatever has a mistake is told to it and left out. Otherwise that is refused."""
     given, templates = node.settings, Templates(node.folder)
-    every = profiles.every(node.folder)
-    first = profiles.named(
-        node.folder, node.settings.llama_profile, node.written.where("llama_profile")
-    )
-    placeholders = {"image": stack.IMAGE, "command": stack.COMMAND, "devices": device_paths(node)}
-    return Offer(
-        template=templates.file(COMPOSE, node.variables | placeholders),
-        profiles={name: profile.env(templates) for name, profile in every.items()},
-        first_profile=first.name,
-        first_image=Image(name=given.llama_image)
-        if given.llama_image
-        else Image(ref=given.llama_ref),
-    )
+    usable, problems = profiles.readable(node.folder)
+    first, template = given.llama_profile, ""
+    placeholders = {
+        "image": stack.IMAGE,
+        "command": stack.COMMAND,
+        "devices": device_paths(node),
+        "models_volume": _volume_of(given.llama_models_dir),
+    }
+    with _collected(problems):
+        first = profiles.named(node.folder, first, node.written.where("llama_profile")).name
+    with _collected(problems):
+        template = templates.file(COMPOSE, node.variables | placeholders)
+    envs = {}
+    for name, profile in usable.items():
+        with _collected(problems):
+            envs[name] = profile.env(templates)
+    if not warn:
+        refuse_if_any(problems)
+    else:
+        for problem in dict.fromkeys(problems):
+            warn(problem)
+    image = Image(name=given.llama_image) if given.llama_image else Image(ref=given.llama_ref)
+    return Offer(template, envs, first, image)
 
 
-def hub(node: Host | None) -> HubAccess:
+@contextmanager
+def _collected(problems: list[Problem]) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        problems += failure.problems
+
+
+def _volume_of(folder: str) -> str:
+    """The name of the Docker volume that holds a folder, or nothing."""
+    found = re.search(r"/volumes/([\w][\w.-]*)/_data(/|$)", folder)
+    return found[1] if found else ""
+
+
+def hub(node: Host | None, warn: Warn | None = None) -> HubAccess:
+    """With `warn`, a token that cannot be had is done without: most changes download nothing."""
     named = node and node.settings.llama_hf_endpoint
     endpoint = named or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
     if not is_url(endpoint):
-        raise refusal("HF_ENDPOINT", "is not an http or https address", "Mend it, or unset it.")
-    return HubAccess(endpoint.rstrip("/"), secrets.hub_token(node))
+        raise refusal("HF_ENDPOINT", "is not an http or https address", "Correct it, or unset it.")
+    try:
+        return HubAccess(endpoint.rstrip("/"), secrets.hub_token(node))
+    except Failure as failure:
+        if not warn:
+            raise
+        warn(failure.problems[0])
+        return HubAccess(endpoint.rstrip("/"))
 
 
-def change(node: Host, request: Request) -> Change:
-    given, offered = node.settings, offer(node)
+def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
+    """With `warn`, only a mistake in what the request uses is refused."""
+    given, offered = node.settings, offer(node, warn)
+    if request.profile and request.profile not in offered.profiles:
+        profiles.named(node.folder, request.profile).env(Templates(node.folder))  # it raises
     image = offered.first_image if request.action == "deploy" else request.image
     may_build = request.action == "rebuild" or (image and image.ref)
     recipe = Recipe(
@@ -103,7 +142,7 @@ def change(node: Host, request: Request) -> Change:
         given.llama_cuda_version,
         given.llama_build_gib,
     )
-    return Change(request, operator_name(), offered, hub(node), recipe)
+    return Change(request, operator_name(), offered, hub(node, warn), recipe)
 
 
 def dockerfile(node: Host) -> str:

@@ -7,6 +7,7 @@ from llamaops.agent.proxmox import devices, passthrough
 from llamaops.agent.proxmox.host import Facts
 from llamaops.agent.release.change import Offer
 from llamaops.agent.resources.converge import Plan
+from llamaops.agent.resources.files import File
 from llamaops.config import extras, roles
 from llamaops.config.briefing import device_paths, node_settings
 from llamaops.config.inventory import Host
@@ -21,6 +22,20 @@ def for_node(node: Host, offered: Offer, kept: settings.Secrets, *, force: bool 
     )
     names = ("agent", "llama", "boot", "sync", "watchdog", *node.settings.llama_extra_roles)
     return roles.plan(node.folder, names, node.variables | decided)
+
+
+def key_apart(node: Host, plan: Plan) -> tuple[Plan, Plan]:
+    """The plan without secrets.env, which the release transaction changes, and that file alone."""
+    path = str(node_settings(node).secrets_file)
+    key = tuple(
+        it for it in plan.steps if isinstance(it.resource, File) and it.resource.path == path
+    )
+    return replace(plan, steps=tuple(it for it in plan.steps if it not in key)), Plan(key, {})
+
+
+def secrets_env(node: Host, plan: Plan) -> str | None:
+    files = (step.resource for step in key_apart(node, plan)[1].steps)
+    return next((file.content for file in files if isinstance(file, File)), None)
 
 
 def for_takeover(node: Host, kept: settings.Secrets) -> Plan:

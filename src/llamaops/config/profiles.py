@@ -93,6 +93,11 @@ def readable(folder: Folder) -> tuple[dict[str, Profile], list[Problem]]:
     return profiles, problems
 
 
+def texts(folder: Folder) -> tuple[str, ...]:
+    """Each profile as it is written, mistakes and all."""
+    return tuple(read_text(file, LIMIT_KIB) for file in folder.profiles().values())
+
+
 def every(folder: Folder) -> dict[str, Profile]:
     profiles, problems = readable(folder)
     refuse_if_any(problems)

@@ -81,6 +81,7 @@ class Settings:
     llama_repository: str = _key(URL, "Where llama.cpp's source is.")
     llama_dockerfile: str = _key(TEXT, "The template that builds it.")
     llama_cuda_version: str | None = _key(shaped(r"\d+\.\d+\.\d+", "a version such as 12.4.0"), "The CUDA version to build with. Otherwise it is chosen by the card and the driver.", None)
+    llama_web_ui: bool = _key(BOOLEAN, "Build llama.cpp's web UI in. The build then fails near its end if it cannot download that from Hugging Face.", False)
     llama_build_gib: float = _key(number(), "The free disk space that a build needs.")
     llama_docker_packages: tuple[str, ...] = _key(listing(NAME), "What `provision` installs where Compose does not work.")
     llama_adopted: str | None = _key(NAME, "The hand-built container that the first deploy takes over. `adopt` writes it.", None)
@@ -98,6 +99,7 @@ class Settings:
     llama_drain_seconds: float = _key(seconds(), "How long a change waits for running requests.")
     llama_postboot_delay: float = _key(seconds(), "Seconds between the start at boot and the post-boot check.")
     llama_postboot_always_restart: bool = _key(BOOLEAN, "Restart the server after every boot, slow or not.")
+    llama_memlock: bool = _key(BOOLEAN, "Lift Docker's limit on locked memory, so that `--mlock` works. A guest also needs `lxc.prlimit.memlock: unlimited`.", False)
     llama_log_size: str = _key(any_case(shaped(r"\d+[kmg]", "a size such as 10m")), "The size at which Docker rotates the server's log.")
     llama_log_files: int = _key(whole(1), "How many of those logs it keeps.")
 
@@ -142,6 +144,9 @@ def description(key: str) -> str:
     return str(KEYS[key].metadata["description"])
 
 
+_TEXT_KEYS = {key.name for key in fields(Settings) if key.type in (str, str | None)}
+
+
 def validate(variables: Located) -> Settings:
     """Refuses with every mistake at once. Keys without one of our prefixes are the operator's."""
     refuse_if_any(_smart_quotes(variables))
@@ -150,8 +155,9 @@ def validate(variables: Located) -> Settings:
         for key in variables
         if key.lower().startswith(OURS) and key not in KEYS
     ]
+    as_written = {key: text for key, text in variables.spellings.items() if key in _TEXT_KEYS}
     try:
-        settings = Settings(**_VALIDATOR.validate_python(dict(variables)))
+        settings = Settings(**_VALIDATOR.validate_python({**variables, **as_written}))
     except ValidationError as error:
         for mistake in error.errors():
             key = str(mistake["loc"][0])

@@ -105,7 +105,9 @@ def _plain_url(text: str) -> str:
 
 NAME = shaped(NAME_FORM, "a name of letters, digits, dots and dashes")
 ADDRESS = shaped(r"[\w:][\w.:%@-]*", "your host's own address or ssh alias")
-FOLDER = shaped(r"(/[^/\x00-\x1f]+)+/?", "an absolute path", _no_slash)
+FOLDER = shaped(
+    r"(/(?!\.\.(/|$))[^/\x00-\x1f]+)+/?", "an absolute path with no .. in it", _no_slash
+)
 URL, INTERFACE, GATEWAY = _then(_plain_url), any_case(_then(_interface)), _then(_gateway)
 REF = shaped(REF_FORM, "a tag, a branch or a commit")
 IMAGE = shaped(IMAGE_FORM, "a Docker image such as name:tag")

@@ -14,6 +14,7 @@ from llamaops.config.files import read_text, shown
 
 LIMIT_KIB = 5 * 1024
 MOST_VALUES = 500_000  # with every alias written out
+MOST_ENTRIES = 10_000  # of one mapping or list
 DEEPEST = 64
 _BAD_VALUES = (ValueError, LookupError, AttributeError, TypeError, OverflowError)  # as from !!int x
 _SMALL = 2**17  # characters that the parser in Python reads within a second
@@ -26,6 +27,7 @@ class Located(dict[str, Any]):
         super().__init__()
         self.place = place
         self.places: dict[str, str] = {}
+        self.spellings: dict[str, str] = {}  # of numbers: YAML makes 1.10 and 0123 into others
 
     def where(self, key: str) -> str:
         return self.places.get(key, self.place)
@@ -33,6 +35,8 @@ class Located(dict[str, Any]):
     def overlay(self, other: "Located") -> None:
         self.update(other)
         self.places.update(other.places)
+        kept = {key: text for key, text in self.spellings.items() if key not in other}
+        self.spellings = kept | other.spellings
 
     def section(self, key: str) -> "Located":
         """The mapping under a key; an empty one where nothing is written."""
@@ -50,6 +54,8 @@ class Located(dict[str, Any]):
             if name in tidy:
                 raise _twice(self.where(key), name)
             tidy[name], tidy.places[name] = value, self.where(key)
+            if key in self.spellings:
+                tidy.spellings[name] = self.spellings[key]
         return tidy
 
 
@@ -99,6 +105,7 @@ class _Extent:
     anchor: str | None = None
     values: int = 1
     depth: int = 0
+    children: int = 0  # a mapping has two for each entry
 
 
 _ONE = _Extent()
@@ -120,11 +127,15 @@ def _require_within_limits(events: Iterable[yaml.Event], name: str) -> None:
                 done = anchors.get(event.anchor, _ONE) if is_alias else _ONE
                 total += done.values
             unclosed[-1].values += done.values
+            unclosed[-1].children += 1
             unclosed[-1].depth = max(unclosed[-1].depth, done.depth + 1)
         else:
             continue
-        if total > MOST_VALUES or len(unclosed) + done.depth > DEEPEST:
+        is_too_long = unclosed[-1].children > 2 * MOST_ENTRIES
+        if is_too_long or total > MOST_VALUES or len(unclosed) + done.depth > DEEPEST:
             place = f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}"
+            if is_too_long:
+                raise refusal(place, f"this has over {MOST_ENTRIES} entries", "Split the file.")
             if total > MOST_VALUES:
                 cause = f"with its aliases written out, the file has over {MOST_VALUES} values"
                 raise refusal(place, cause, "Put shared values in a group's vars.")
@@ -179,6 +190,8 @@ def _located(loader: Any, node: yaml.MappingNode) -> Iterator[Located]:
     for key, value in node.value:
         mapping[key.value] = loader.construct_object(value)
         mapping.places[key.value] = place(key)
+        if isinstance(value, yaml.ScalarNode) and type(mapping[key.value]) in (int, float):
+            mapping.spellings[key.value] = value.value
 
 
 _PlainLoader.add_constructor("tag:yaml.org,2002:map", _located)

@@ -19,13 +19,13 @@ REJOIN = "Rejoin it with `attach`, or end it with `cancel`."
 
 
 def perform(run: Run, node: Host, request: Request) -> Done:
-    return launch(run, node, _change(node, request))
+    return launch(run, node, _change(run, node, request))
 
 
 def rehearse(run: Run, node: Host, request: Request) -> None:
     """Download, build and check, and leave the server as it is."""
     if request.action in ("switch-profile", "upgrade", "rebuild"):
-        change = _change(node, replace(request, preflight_only=True))
+        change = _change(run, node, replace(request, preflight_only=True))
         run.on(node).call(runner.launch, change, program.source())
     else:
         run.on(node)
@@ -73,10 +73,10 @@ def wanted_image(ref: str | None, name: str | None) -> Image:
     return Image(name=name or "", ref=ref or "")
 
 
-def _change(node: Host, request: Request) -> Change:
+def _change(run: Run, node: Host, request: Request) -> Change:
     if request.profile:
         request = replace(request, profile=profiles.named(node.folder, request.profile).name)
-    return briefing.change(node, request)
+    return briefing.change(node, request, run.warner(node))
 
 
 @contextmanager

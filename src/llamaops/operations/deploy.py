@@ -5,10 +5,10 @@ What only a change needs is imported when one is made: most deploys change nothi
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from llamaops.agent import lock, systemd
+from llamaops.agent import access, lock, systemd
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import host as proxmox
@@ -19,9 +19,9 @@ from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.standing import Summary
-from llamaops.config import briefing, plans, secrets
+from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
-from llamaops.operations import threads
+from llamaops.operations import stale, threads
 from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
@@ -48,10 +48,13 @@ class Deploy:
     def __init__(self, run: Run, node: Host, request: Request) -> None:
         """Renders everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
-        self.change = briefing.change(node, request)
+        change = briefing.change(node, request)
         self.secrets = secrets.for_node(node)
         self.takeover: Takeover | None = None  # of a node that has been adopted
-        self.plan = plans.for_node(node, self.change.offer, self.secrets, force=request.force)
+        self.plan = plans.for_node(node, change.offer, self.secrets, force=request.force)
+        self.change = replace(change, secrets_env=plans.secrets_env(node, self.plan))
+        self.deployment = digests.of_deploy(node, self.plan, self.secrets, change.offer)
+        self.undoing: str | None = None  # what another folder has deployed
         self.driver_here = Plan((), {})
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
@@ -99,6 +102,8 @@ class Deploy:
 
     def _ask(self, found: Deployed, only: Host | None = None) -> None:
         """The operator is asked each question once."""
+        if self.undoing:
+            self.run.operator.require_consent(self.node.name, self.undoing)
         for outcome in found.outcomes[only.name] if only else found.changes:
             if outcome.disruption:
                 self.run.operator.require_consent(self.node.name, outcome.disruption)
@@ -132,6 +137,8 @@ class Deploy:
             self.run.say(self.node, "note", note)
         resources = agent.call(converge.check, self.driver_here + plan.for_a_look())
         found.outcomes[self.node.name] = resources + found.survey.outcomes
+        if _any_differ(found.outcomes[self.node.name]):
+            self.undoing = stale.warn(self.run, self.node, self.deployment)
 
     def _apply_host(self, host: Host, done: Deployed, *, consented: bool) -> None:
         if _any_differ(done.outcomes[host.name]):
@@ -145,27 +152,36 @@ class Deploy:
         outcomes = done.outcomes[self.node.name]
         if _any_differ(outcomes):
             outcomes = self._change_node(done)
+            stale.remember(self.run, self.node, self.deployment)
         done.outcomes[self.node.name] = outcomes
         self._count(self.node, outcomes)
         # A reload of systemd can take the GPU from a running container.
-        if not done.health and (guest_started or any(change.reloads for change in done.changes)):
+        is_disturbed = guest_started or any(change.reloads for change in done.changes)
+        if not done.health and (is_disturbed or (done.survey and done.survey.is_unverified)):
             from llamaops.agent import checkup
 
-            done.health = require_healthy(self.node, self.run.on(self.node).call(checkup.verify))
+            health = self.run.on(self.node).call(checkup.verify)
+            done.health = require_healthy(self.node, health, has_changed=bool(done.changes))
 
     def _change_node(self, done: Deployed) -> list[Outcome]:
         from llamaops.operations.change import launch
 
         outcomes = self.takeover.perform(self.secrets) if self.takeover else []
-        outcomes += self._converge(self.node, self.driver_here + self.plan)
+        agent, (plan, key) = self.run.on(self.node), plans.key_apart(self.node, self.plan)
+        agent.call(access.settle, briefing.node_settings(self.node))
+        key_outcomes = agent.call(converge.check, key)
+        outcomes += self._converge(self.node, self.driver_here + plan)
+        stale.remember(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()
         done.survey = self._survey()
-        if not _any_differ(done.survey.outcomes):
-            return outcomes + done.survey.outcomes
-        released = launch(self.run, self.node, self.change)
-        done.health = released.health
-        return outcomes + released.outcomes
+        if _any_differ(done.survey.outcomes):
+            released = launch(self.run, self.node, self.change)
+            done.health, outcomes = released.health, outcomes + released.outcomes
+        else:
+            outcomes += done.survey.outcomes
+        self._converge(self.node, key)  # it is the deployed key by now, but its file may differ
+        return outcomes + key_outcomes
 
     def _converge(self, host: Host, plan: Plan, may_disrupt: bool = False) -> list[Outcome]:
         return self.run.on(host).call(converge.apply, plan, str(self.change), may_disrupt)
@@ -175,11 +191,11 @@ class Deploy:
             self.run.say(host, "ok", counted(unchanged, "resource"))
 
 
-def require_healthy(node: Host, health: Health) -> Health:
+def require_healthy(node: Host, health: Health, *, has_changed: bool = True) -> Health:
     if (verdict := health.verdict).name not in ("ok", "stopped"):
         cause = f"the server is {verdict.name}: {verdict.reason}"
-        code = Exit.CHECK_FAILED if verdict.healthy else Exit.UNHEALTHY  # too busy to prove
-        raise Failure(code, Problem(node.name, cause, "Run doctor."))
+        code = Exit.UNHEALTHY if has_changed and not verdict.healthy else Exit.CHECK_FAILED
+        raise Failure(code, Problem(node.name, cause, health.fix or "Run doctor."))
     return health
 
 

@@ -4,8 +4,9 @@ from llamaops.agent import checkup, standing
 from llamaops.agent.engines import survey
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.resources import converge
-from llamaops.config import briefing, plans, secrets
+from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
+from llamaops.operations import stale
 from llamaops.operations.deploy import Deployed
 from llamaops.operations.run import Run
 
@@ -15,6 +16,8 @@ class DeployGuard:
         self.run, self.node, self.force = run, node, force
         kept = secrets.for_node(node)
         self.key, self.plan = kept.api_key, plans.for_guard(node, kept)
+        self.deployment = digests.of_deploy(node, self.plan, kept, None)
+        self.undoing: str | None = None  # what another folder has deployed
 
     def preview(self) -> Deployed:
         agent = self.run.on(self.node)
@@ -22,17 +25,24 @@ class DeployGuard:
         found = Deployed({self.node.name: agent.call(converge.check, self.plan.for_a_look())})
         if found.changes and not self.force:
             agent.call(survey.refuse_if_misdescribed, briefing.node_settings(self.node), self.key)
+        if found.changes:
+            self.undoing = stale.warn(self.run, self.node, self.deployment)
         return found
 
-    clear = preview  # nothing here needs consent
+    def clear(self) -> Deployed:
+        found = self.preview()
+        if self.undoing:
+            self.run.operator.require_consent(self.node.name, self.undoing)
+        return found
 
     def apply(self) -> Deployed:
-        done, agent = self.preview(), self.run.on(self.node)
+        done, agent = self.clear(), self.run.on(self.node)
         if not done.changes:
             done.standing = agent.call(standing.summary)
             return done
         purpose = f"deploy by {briefing.operator_name()}"
         done.outcomes[self.node.name] = agent.call(converge.apply, self.plan, purpose, False)
+        stale.remember(self.run, self.node, self.deployment)
         done.health = agent.call(checkup.examine)
         if (verdict := done.health.verdict).is_fault:
             cause = f"the watchdog is installed, and the engine is {verdict.name}: {verdict.reason}"

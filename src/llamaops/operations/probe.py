@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from llamaops.agent.engines.adapters import Engine, detect
+from llamaops.agent.engines.adapters import Engine, Loaded, detect
 from llamaops.agent.engines.interview import EngineInterview
 from llamaops.agent.errors import refusal
 from llamaops.agent.probe.api import QUICK, Api
@@ -31,29 +31,33 @@ def probe_url(url: str, seconds: float, model: str, *, exact_ok: bool) -> Health
     elif interview.is_open and props.get("total_slots") is None:
         root = Api(re.sub(r"/(engines(/[^/]+)?|api(/chat)?)$", "", api.url), api.key)
         if engine := detect(root, quick):
-            interview = _of_engine(engine, interview, model or _sole_chat_model(engine))
+            model = model or _sole_chat_model(engine)
+            return replace(_probe_engine(engine, interview, model), fix="")
     interview.quiz()
     return replace(Health.of(interview.evidence, interview.model), fix="")
 
 
-def _of_engine(engine: Engine, plain: Interview, model: str) -> Interview:
+def _probe_engine(engine: Engine, plain: Interview, model: str) -> Health:
     interview = EngineInterview(engine, plain.evidence, plain.stall, plain.style, model)
     if model:
         interview.knock()
+        interview.quiz()
+        interview.try_loading()
     else:
         interview.note(service="asleep")
-    return interview
+    return interview.health()
 
 
 def _sole_chat_model(engine: Engine) -> str:
-    """None is named if none is loaded."""
+    """The one that is loaded, or else the only one that is installed. Otherwise nothing."""
     loaded = engine.loaded(engine.api.request(engine.listing, QUICK)) or []
     names = [model.name for model in loaded if engine.chats(model)]
     if len(names) > 1:
         raise refusal(
             "--model", "is needed: several are loaded", f"Choose from {', '.join(names)}."
         )
-    return names[0] if names else ""
+    names = names or [name for name in engine.installed() or () if engine.chats(Loaded(name))]
+    return names[0] if len(names) == 1 else ""
 
 
 def _root(url: str) -> str:

@@ -1,7 +1,8 @@
 """`render`: every file that a first deploy would write, in a folder, with no connection."""
 
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from llamaops.agent.errors import refusal
 from llamaops.agent.proxmox import devices
 from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.proxmox.host import Facts
@@ -23,6 +24,11 @@ def render(inventory: Inventory, nodes: list[Host], out: Path) -> list[Path]:
         for host, wanted in _files(inventory, node).items()
         for file in wanted
     }
+    for file in files.values():
+        if ".." in PurePosixPath(file.path).parts:
+            raise refusal(
+                file.path, f"would be written outside {out}", "Give a path with no .. in it."
+            )
     for path, file in files.items():
         write_text(path, file.content, int(file.mode, 8))
     return list(files)

@@ -3,11 +3,12 @@
 import importlib
 import sys
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from llamaops.agent import systemd
-from llamaops.agent.errors import Failure
+from llamaops.agent.errors import Failure, Problem
 from llamaops.agent.progress import Event
 from llamaops.agent.system import clock
 from llamaops.config.inventory import Host, Inventory
@@ -42,6 +43,10 @@ class Run:
 
     def say(self, host: Host, status: str, text: str, details: tuple[str, ...] = ()) -> None:
         self.operator.tell(host.name, Event(status, text, details))
+
+    def warner(self, host: Host) -> Callable[[Problem], None]:
+        """For mistakes in files that this command does not use."""
+        return lambda problem: self.say(host, "warning", str(problem), (problem.hint,))
 
     def on(self, host: Host) -> "Session":
         """The agent on a host, started on first use."""

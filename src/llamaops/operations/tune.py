@@ -57,7 +57,7 @@ class Sweep:
     def __init__(self, run: Run, node: Host, candidates: list[Candidate], *, now: bool) -> None:
         self.run, self.node, self.candidates = run, node, candidates
         self.name, templates = candidates[0].profile.name, Templates(node.folder)
-        self.change = briefing.change(node, Request("tune", self.name, now=now))
+        self.change = briefing.change(node, Request("tune", self.name, now=now), run.warner(node))
         self.envs = [candidate.profile.env(templates) for candidate in candidates]
         self.tried: list[Tried] = []
 

@@ -6,6 +6,7 @@ import pytest
 
 from tests.sim import clients
 from tests.sim.engines import ENGINES
+from tests.sim.models import Model
 
 every_engine = pytest.mark.parametrize("engine", ENGINES, indirect=True)
 ollama = pytest.mark.parametrize("engine", ["ollama"], indirect=True)
@@ -106,3 +107,60 @@ def test_an_engine_that_dies_or_freezes_is_restarted(world, inv, engine, signal,
     assert world.remedies == [("restart", "ok")]
     engine.chat("Hello", 1)
     assert inv.json("health")["verdict"] == "ok"
+
+
+@ollama
+def test_a_model_that_is_mostly_on_the_cpu_brings_its_share_and_no_restart(world, inv, engine):
+    inv("deploy")
+    engine.gpu_share = 0.8
+    assert "80% of the model on the GPU" in inv.json("health")["reason"]
+    engine.gpu_share = 0.12
+    world.wait(300)
+    assert (world.alerts, world.remedies) == ([("began", "cpu-fallback")], [])
+    assert "12% of chat is on the GPU" in world.inbox.alerts[0]["reason"]
+
+
+@every_engine
+def test_an_engine_that_can_load_nothing_is_not_healthy(world, inv, engine):
+    inv("deploy")
+    for model in list(engine.runners):
+        engine.unload(model)
+    probe = ("probe", "--url", engine.url, "--model", engine.chat_model)
+    assert (inv.json(*probe)["verdict"], engine.runners) == ("ok", {})
+    engine.can_load = False
+    assert "cannot load" in inv.json(*probe, code=1)["reason"]
+    world.node("systemctl", "stop", "llama-gpu-watchdog.timer")
+    world.wait(6 * 3600)
+    world.node("systemctl", "start", "llama-gpu-watchdog.timer")
+    world.wait(600)
+    assert world.alerts == [("began", "down"), ("gave-up", "down")]
+
+
+@ollama
+def test_an_ollama_whose_list_waits_for_a_load_is_loading(world, inv, engine):
+    inv("deploy")
+    engine.unload("chat")
+    engine.load_seconds = 900
+    client = clients.Client(engine.url, "Hello", 1, model="chat")
+    world.wait(5)
+    assert inv.json("health", code=1)["verdict"] == "loading"
+    assert client.wait().answers
+    world.wait(120)
+    assert (world.alerts, world.remedies) == ([], [])
+
+
+@pytest.mark.parametrize("engine", ["localai"], indirect=True)
+def test_a_thinking_model_behind_localai_is_healthy(world, inv, engine):
+    engine.runners["chat"].engine.model = Model(thinks=True)
+    inv("deploy")
+    world.wait(900)
+    assert (world.alerts, world.remedies) == ([], [])
+
+
+@pytest.mark.parametrize("engine", ["model-runner"], indirect=True)
+@pytest.mark.parametrize(("client", "inventory"), [("chat", "ai/chat"), ("ai/chat:latest", "chat")])
+def test_model_runner_is_guarded_however_a_name_is_spelled(world, inv, engine, client, inventory):
+    engine.unload("chat")
+    clients.chat(engine.url, "Hello", 1, model=client)
+    inv.node["watchdog_models"] = [inventory]
+    assert inv.json("deploy")["verdict"] == "ok"

@@ -1,10 +1,14 @@
 """A restart is the harm in each of these."""
 
+import re
+from dataclasses import replace
+
 import pytest
 
 from tests.sim import nvidia
 from tests.sim.clients import prompt_of
 from tests.sim.models import Model
+from tests.sim.world import METRICS
 
 STALL, INTERVAL = 120, 30
 
@@ -37,7 +41,12 @@ def test_a_long_answer(unharmed):
     unharmed.deploy("CTX=16K")
     before = passes(unharmed)
     assert unharmed.chat(tokens=15000, ignore_eos=True)["usage"]["completion_tokens"] == 15000
-    assert passes(unharmed) > before + 10
+    assert passes(unharmed) > before
+    assert (
+        unharmed.wall_clock
+        - float(re.search(r"(?m)^\w+last_pass\w+ (\d+)", unharmed.disk.read(METRICS))[1])
+        < 2 * INTERVAL
+    )
 
 
 def test_all_slots_busy_with_a_queue(unharmed):
@@ -108,8 +117,9 @@ def test_a_probe_follows_traffic_only_where_the_next_turn_finds_its_prompt_cache
     unharmed, profile, model, setting, is_probed
 ):
     unharmed.deploy(profile, model, watchdog_probe_after_traffic=setting)
-    turns, questions = [{"role": "user", "content": prompt_of(1000)}], unharmed.engine.questions
-    first = unharmed.chat(tokens=4, messages=turns)
+    unharmed.engine.model = replace(model, essay_tokens=50)
+    turns, questions = [{"role": "user", "content": prompt_of(1000)}], unharmed.engine.requests
+    first = unharmed.chat(messages=turns)
     asked = len(questions)
     unharmed.wait(2 * INTERVAL)
     assert (len(questions) > asked) is is_probed

@@ -12,7 +12,6 @@ from ..probe.verdict import Verdict
 from ..progress import report
 from ..release import gate, record
 from ..settings import Node
-from ..watchdog.ward import is_curable
 from ..web import number
 from . import archive
 from .figures import Benchmark
@@ -58,7 +57,7 @@ class OwnServer(Subject):
 
     def heal(self, found: Benchmark) -> Benchmark:
         """Restart a server that the benchmark has left unwell."""
-        if not self.health or not is_curable(self.health):
+        if not self.health or not self.health.is_curable:
             return found
         report("healing", f"the server is {found.verdict.name} after the run, so it is restarted")
         try:

@@ -33,6 +33,13 @@ def _card(subject: Subject) -> Link:
     return Link(", ".join(map(str, found.cards)))
 
 
+def _card_warning(subject: Subject) -> Link:
+    if (card := gpu.read_card(subject.devices)) and card.warning:
+        fix = "The card works. If it begins to fail, show this to its maker."
+        return Link(f"nvidia-smi says: {card.warning}", fix, severity="advice", where="host")
+    return Link("nvidia-smi warns of nothing")
+
+
 def _modules(subject: Subject) -> Link:
     found = subject.driver_facts
     if found.nouveau and not found.loaded:
@@ -100,6 +107,7 @@ def _readiness(_: Subject) -> Link:
 
 CHECKS = (
     Check("card", "card", _card),
+    Check("card warnings", "card", _card_warning, "extra"),
     Check("kernel modules", "module", _modules),
     Check("next kernel", "module", _next_kernel, "extra", foresees=True),
     Check("host libraries", "module", _host_libraries, "extra"),

@@ -1,8 +1,10 @@
 """On the node: the stack's units and its container."""
 
-from .. import guards, server, settings
+from pathlib import Path
+
+from .. import access, guards, server, settings
 from ..progress import Reminder
-from ..release import record, stack
+from ..release import integrity, record, stack
 from ..system.clock import polling
 from ..systemd import last_words, unit_state
 from ..watchdog import alerts, pause
@@ -29,7 +31,7 @@ def _container(_: Subject) -> Link:
         return Link(f"{server.CONTAINER}, up since {container.started_at[:19]}Z")
     if server.was_stopped(container):
         return Link("the operator stopped the server", "Run start.", "stopped")
-    return Link(container.ending if container else "there is none", DEPLOY, "down")
+    return Link(container.ending if container else "there is none", "Run start.", "down")
 
 
 def _card_inside(_: Subject) -> Link:
@@ -45,9 +47,18 @@ def _release(_: Subject) -> Link:
     release, container = record.current(), server.inspect()
     if not release or not container:
         return Link("no release has been verified", DEPLOY)
-    if reason := stack.not_served(settings.installed(), container, release):
+    if reason := stack.not_served(container, release, access.deployed_key(settings.installed())):
         return Link(f"the server is not release {release.number}: {reason}", DEPLOY)
     return Link(f"number {release.number}, {release.profile} on {release.image}")
+
+
+def _model(_: Subject) -> Link:
+    release, folder = record.current(), Path(settings.installed().models_dir)
+    if release and release.model and (cause := integrity.damage(folder, release.model)):
+        return Link(
+            f"{cause.text}, so the server will not start again", cause.fix, severity="reboot"
+        )
+    return Link("its files are whole")
 
 
 def _open_port(_: Subject) -> Link:
@@ -84,6 +95,7 @@ CHECKS = (
     ),
     Check("post-boot check", "container", _postboot, "formal"),
     Check("watchdog", "container", lambda _: unit("llama-gpu-watchdog.timer"), "formal"),
+    Check("model", "container", _model, "extra", foresees=True),
     Check("container", "container", _container),
     Check("card inside", "container", _card_inside, "extra"),
     Check("release", "container", _release, "formal"),

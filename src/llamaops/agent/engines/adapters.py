@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from datetime import datetime
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..probe.api import QUICK, Api
 from ..probe.questions import Answer, Question, ask
@@ -21,7 +21,7 @@ class Loaded:
     used: str | None = None  # changes with each request; None if the engine does not say
     busy: bool = False  # known to be
     loading: bool = False
-    on_cpu: bool = False  # known to be
+    gpu_share: float | None = None  # of its memory; None if the engine does not say
     context: int = 0
 
 
@@ -34,6 +34,8 @@ class Engine(ABC):
     restart: ClassVar[tuple[str, ...]]
     listing: ClassVar[str]  # the page of loaded models; reading it loads none
     openai: ClassVar[str] = ""  # where its /v1 is
+    options: ClassVar[dict[str, str]] = {}  # for each question
+    liveness: ClassVar[str] = ""  # a page that answers even when a load blocks the listing
 
     @abstractmethod
     def loaded(self, listing: Reply) -> list[Loaded] | None:
@@ -45,7 +47,7 @@ class Engine(ABC):
 
     def ask(self, model: Loaded, question: Question, tokens: int, timeout: float) -> Answer:
         api = Api(self.api.url + self.openai, self.api.key)
-        return ask(api, question, tokens, timeout, model.name)
+        return ask(api, question, tokens, timeout, model.name, **self.options)
 
     def chats(self, model: Loaded) -> bool:
         """For a probe that names no model."""
@@ -60,6 +62,7 @@ class Engine(ABC):
 class Ollama(Engine):
     port, program, listing = 11434, "ollama", "/api/ps"
     restart = ("systemctl", "restart", "ollama")
+    liveness = "/api/version"
 
     def loaded(self, listing: Reply) -> list[Loaded] | None:
         models = listing.get("models")
@@ -68,7 +71,7 @@ class Ollama(Engine):
                 str(model.get("name")),
                 used=str(model.get("expires_at")),
                 busy=_is_past(str(model.get("expires_at"))),  # only a request holds it past that
-                on_cpu=model.get("size_vram") == 0,
+                gpu_share=_gpu_share(model),
                 context=int(number(model.get("context_length"))),
             )
             for model in items(models)
@@ -130,6 +133,7 @@ class ModelRunner(Engine):
 class LocalAI(Engine):
     port, program, listing = 8080, "local-ai", "/system"
     restart = ("docker", "restart", "local-ai")
+    options: ClassVar = {"reasoning_effort": "none"}  # it does not read chat_template_kwargs
 
     def loaded(self, listing: Reply) -> list[Loaded] | None:
         document = listing.get()
@@ -158,9 +162,20 @@ def detect(api: Api, timeout: float) -> Engine | None:
 
 
 def same_model(one: str, other: str) -> bool:
-    """Engines add a default registry and tag to a name."""
-    first, second = (re.sub(r"^docker\.io/|:latest$", "", name.lower()) for name in (one, other))
-    return first == second
+    """Engines add a default registry, owner and tag to a name, or repeat it as a client spelled it."""
+    return _short_name(one) == _short_name(other)
+
+
+def _short_name(name: str) -> str:
+    defaults = r"^(docker\.io/|registry\.ollama\.ai/)?(ai/|library/)?|:latest$"
+    return re.sub(r"^huggingface\.co/", "hf.co/", re.sub(defaults, "", name.lower()))
+
+
+def _gpu_share(model: dict[str, Any]) -> float | None:
+    if model.get("size_vram") == 0:
+        return 0
+    size, in_vram = number(model.get("size")), number(model.get("size_vram"))
+    return min(in_vram / size, 1) if size and in_vram else None
 
 
 def _is_past(time: str) -> bool:

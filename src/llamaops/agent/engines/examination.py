@@ -8,14 +8,18 @@ from ..probe import gpu
 from ..probe.api import Api
 from ..probe.health import Health
 from ..probe.judge import Evidence
+from ..probe.marking import is_right
 from ..probe.questions import Answer, Question
+from ..probe.verdict import Cause
 from ..settings import Guarded, Node
 from ..system import clock, processes
 from ..web import Reply
+from . import answered
 from .adapters import ENGINES
 from .interview import EngineInterview
 
 IDLE_SHARE = 0.02  # of a core: below this, an engine computes nothing
+MIN_GPU_SHARE = 0.5  # of a model's memory
 
 
 class EngineExamination(EngineInterview):
@@ -43,10 +47,24 @@ class EngineExamination(EngineInterview):
         if self.guarded.check_gpu:
             self.note(card=gpu.read_card(self.node.devices))
             if self.loaded and self.is_open:
-                self._note_presence(on_cpu=self.loaded.on_cpu)
+                self._note_presence(self.loaded.gpu_share)
 
     def health(self) -> Health:
-        return Health.of(self.evidence, self.model, ours=False)
+        health = super().health()
+        if health.verdict.name == "cpu-fallback" and self.loaded and self.loaded.gpu_share:
+            fix = "Free VRAM, use a smaller model or context, or set watchdog_check_gpu to false."
+            return health.because(Cause("the rest does not fit in VRAM", fix))
+        return health
+
+    def quiz(self, preamble: str = "") -> None:
+        super().quiz(preamble)
+        if any(map(is_right, self.evidence.answers)):
+            answered.note(self.model, self._processes())
+
+    def try_loading_if_due(self) -> None:
+        if self.verdict.name == "asleep" and not answered.is_recent(self.model, self._processes()):
+            self.stall = self.guarded.longest_request
+            self.try_loading()
 
     def _processes(self) -> processes.Processes:
         """None for an engine on another machine, whatever runs here under its name."""
@@ -54,9 +72,10 @@ class EngineExamination(EngineInterview):
         local = here or self.guarded.check_gpu
         return processes.named(self.engine.program) if local else processes.Processes(())
 
-    def _note_presence(self, *, on_cpu: bool) -> None:
-        if on_cpu:
-            self.note(presence=gpu.Presence(None, False, f"{self.model} has size_vram 0"))
+    def _note_presence(self, share: float | None) -> None:
+        if share is not None and share < MIN_GPU_SHARE:
+            admission = f"{share:.0%} of {self.model} is on the GPU"
+            self.note(presence=gpu.Presence(None, False, admission))
         elif found := self._processes():
             self.note(presence=gpu.presence(found, self.evidence.card))
         else:

@@ -1,9 +1,13 @@
 """Gathering the evidence that an engine's API gives about one model."""
 
+from dataclasses import replace
+
 from ..probe.api import QUICK
+from ..probe.health import Health
 from ..probe.interview import Interview
 from ..probe.judge import Evidence
 from ..probe.questions import Answer, Question
+from ..probe.verdict import Verdict
 from ..settings import ProbeStyle
 from ..web import Reply
 from .adapters import Engine, Loaded, same_model
@@ -16,14 +20,20 @@ class EngineInterview(Interview):
         super().__init__(engine.api, evidence, stall, style, model)
         self.engine = engine
         self.loaded: Loaded | None = None
+        self.is_empty = False  # the engine holds no model at all
 
     def knock(self, timeout: float = QUICK) -> Reply:
         """A question would load the model and keep it loaded, so the list comes first."""
         reply = self.api.request(self.engine.listing, timeout)
+        page = self.engine.liveness if reply.trouble == "timeout" else ""
+        if page and (sign := self.api.request(page, timeout)).status == 200:
+            self.note(service="loading")
+            return sign
         self._note_service(reply)
         if self.evidence.service != "ready":
             return reply
         listed = self.engine.loaded(reply)
+        self.is_empty = listed == []
         self.loaded = next((m for m in listed or () if same_model(m.name, self.model)), None)
         if listed is None:
             self.note(obstacle=f"{self.engine.listing} gives no list of models: {reply}")
@@ -32,6 +42,35 @@ class EngineInterview(Interview):
         elif self.loaded.loading:
             self.note(service="loading")
         return reply
+
+    def try_loading(self) -> None:
+        """An engine that can load nothing looks like one at rest, until it is asked.
+
+        This is done only where it evicts no other model, and the model is unloaded again.
+        """
+        if self.verdict.name != "asleep" or not self.is_empty:
+            return
+        self.note(service="ready")
+        self.quiz()
+        reply = self.evidence.answers[-1].reply
+        self.look()
+        if not self.loaded and reply.status >= 500:
+            self.note(service="closed", detail=f"it cannot load {self.model}: {reply}")
+        elif self.evidence.service == "asleep":  # it keeps no model between requests
+            self.note(service="ready", checks_gpu=False)
+        elif self.loaded and not self.loaded.busy and self.verdict.healthy:
+            self.engine.unload(self.loaded.name)
+
+    def look(self) -> None:
+        self.knock()
+
+    def health(self) -> Health:
+        health = Health.of(self.evidence, self.model, ours=False)
+        share = self.loaded.gpu_share if self.loaded else None
+        if health.verdict.name == "ok" and share and share < 1:
+            reason = f"a right answer, with {share:.0%} of the model on the GPU"
+            return replace(health, verdict=Verdict("ok", reason))
+        return health
 
     def watch(self, patience: float = 0) -> None:
         """An engine shows no counters."""

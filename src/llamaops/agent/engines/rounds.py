@@ -21,6 +21,7 @@ def examine(node: Node, key: str) -> Health:
     for examination in examinations:
         examination.look()
         examination.quiz()
+        examination.try_loading_if_due()
     return remember(worst(examinations))
 
 

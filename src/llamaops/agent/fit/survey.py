@@ -8,7 +8,7 @@ from .. import gguf, server
 from ..errors import refusal
 from ..probe import gpu
 from ..profile.types import is_path
-from ..release import cache, models
+from ..release import cache, models, quants
 from ..release.change import HubAccess
 from ..release.hub import Hub
 from ..release.models import Wanted
@@ -50,7 +50,7 @@ def of_hub(values: dict[str, str], access: HubAccess, room: Room) -> Forecast:
 
 def of_file(path: Path, values: dict[str, str], room: Room) -> Forecast:
     with _refusing(str(path)):
-        return forecast(_joined(_from_disk(map(Path, cache.shards(str(path))))), values, room)
+        return forecast(_joined(_from_disk(map(Path, quants.shards(str(path))))), values, room)
 
 
 def room(card: gpu.Card | None) -> Room:

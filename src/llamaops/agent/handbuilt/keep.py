@@ -5,14 +5,15 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .. import guards, lock, server, store
+from .. import access, guards, lock, server, store
 from ..progress import report
 from ..release import images, record
 from ..settings import AGENT, Node
 from ..system import files, folders
+from ..system.clock import polling
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
-from ..systemd import UNITS, unit_state
+from ..systemd import UNITS, unit_state, unit_states
 from . import stack as stacks
 from .stack import OUR_UNITS, Stack
 
@@ -37,6 +38,7 @@ ExecStart={AGENT} boot
 WantedBy=multi-user.target
 """
 LARGEST_FILE = 5 * 2**20
+UNIT_TIMEOUT = 60  # seconds
 SILENCED = "# stopped by llamaops: "
 
 
@@ -113,15 +115,20 @@ def start_again(kept: Saved, node: Node) -> None:
         _restore_configs(stack)
     if "@" not in stack.image_name and not stack.image_name.startswith("sha256:"):
         run("docker", "tag", ORIGINAL_IMAGE, stack.image_name)
-    run(
-        *stack.compose(), "up", "--detach", "--no-build", "--pull=never", stack.service, timeout=300
-    )
+    start(kept)
+
+
+def start(kept: Saved) -> None:
+    """Start the hand-built stack from its files as they are."""
+    up = ("up", "--detach", "--no-build", "--pull=never", kept.stack.service)
+    run(*kept.stack.compose(), *up, timeout=300)
 
 
 def give_back(kept: Saved, node: Node) -> None:
     """All else of it: its profiles, its units and its cron lines. The toolkit's go."""
     _restore_configs(kept.stack)
     node.secrets_file.unlink(missing_ok=True)
+    access.forget()
     run("systemctl", "disable", "--no-reload", "--now", OUR_UNITS[0], accept=ANY_STATUS)
     for name in OUR_UNITS:  # stopping the stack's unit would stop the server too
         run("systemctl", "disable", "--no-reload", name, accept=ANY_STATUS)
@@ -137,8 +144,22 @@ def give_back(kept: Saved, node: Node) -> None:
             run("systemctl", "enable", "--", unit.name)
         if unit.resumes:
             run("systemctl", "start", "--no-block", "--", unit.name)
-    if (container := server.inspect()) and container.nvml_failure():  # the reload took the card
+    _await_units(kept)
+    container = server.inspect()
+    if not container or not container.running:  # a unit can take the stack down as it starts
+        start(kept)
+    elif container.nvml_failure():  # the reload took the card
         run("docker", "restart", kept.stack.container, timeout=120)
+
+
+def _await_units(kept: Saved) -> None:
+    """Until none is starting or stopping. A unit that is bound to a missing device does both."""
+    names, calm = [unit.name for unit in kept.units if unit.resumes], 0
+    for _ in polling(UNIT_TIMEOUT, 0.3):
+        states = unit_states(names).values()
+        calm = 0 if any(it.active in ("activating", "deactivating") for it in states) else calm + 1
+        if calm == 2:
+            return
 
 
 def remove_bridge() -> None:

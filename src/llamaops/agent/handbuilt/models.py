@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..errors import refusal
 from ..profile.types import MODELS_MOUNT, is_path
-from ..release import cache
+from ..release import cache, quants
 from .stack import Stack
 
 
@@ -50,7 +50,9 @@ def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
     names = [path.name for path in root.glob("*.gguf") if path.name.startswith(start)]
     return [
         root / name
-        for name in ([n for n in names if n.endswith(file)] if file else cache.choose(names, quant))
+        for name in (
+            [n for n in names if n.endswith(file)] if file else quants.choose(names, quant)
+        )
     ]
 
 

@@ -3,7 +3,7 @@
 import shlex
 from pathlib import Path
 
-from .. import lock, settings, store
+from .. import lock, server, settings, store
 from ..errors import refusal
 from ..profile import dotenv
 from ..release import record
@@ -23,6 +23,13 @@ def survey(node: Node, change: Change, container: str) -> Survey | None:
     if record.current():
         return None
     kept = keep.saved()
+    if (
+        kept
+        and server.is_inherited()
+        and not record.PENDING.exists()
+        and not stacks.running_servers()
+    ):
+        raise refusal("", "the hand-built stack does not run", "Run start, and then deploy.")
     stack = kept.stack if kept and record.PENDING.exists() else stacks.find(container)
     if kept and kept.given_back and not change.request.force:
         cause = "a rollback has given this node back to its hand-built stack"

@@ -14,7 +14,7 @@ _BY_VERDICT: dict[VerdictName, str] = {
     "slow": "See what else uses the GPU or the CPU, and run restart.",
     "cpu-fallback": "Run restart. If that does not help, restart Docker.",
     "gpu-lost": "See `dmesg` on the host.",
-    "unauthorized": "Give the server and the inventory the same API key, and run deploy.",
+    "unauthorized": "Run restart to use the deployed API key, or deploy to change it.",
     "unknown": "Look again, and read `logs`.",
 }
 _BY_CARD_FAULT = {
@@ -41,6 +41,8 @@ def next_step(verdict: Verdict, *, ours: bool = True) -> str:
         elif not ours and fix.startswith("Run provision"):
             fix = "Install NVIDIA's libraries of exactly the loaded module's version."
         return f"A restart of the server will not help. {fix}"
-    if ours or verdict.name in ("loading", "unauthorized"):
+    if not ours and verdict.name == "unauthorized":
+        return "Give the engine and the inventory the same API key, and run deploy."
+    if ours or verdict.name == "loading":
         return _BY_VERDICT.get(verdict.name, "")
     return "" if verdict.healthy else "Read the engine's own log, and restart it."

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..system.http import exchange
+from ..system.http import PendingRequest, exchange
 from ..web import Reply, items, number, part_of
 
 QUICK = 5  # seconds for a request that does not go through the server's queue
@@ -66,6 +66,10 @@ class Api:
     def request(self, path: str, timeout: float, body: object = None) -> Reply:
         data = None if body is None else json.dumps(body).encode()
         return self.discreet(exchange(self.url + path, timeout, data, self.headers))
+
+    def send(self, path: str, body: object) -> PendingRequest:
+        """Start a POST. Pass its reply through `discreet`."""
+        return PendingRequest(self.url + path, QUICK, json.dumps(body).encode(), self.headers)
 
     def discreet(self, reply: Reply) -> Reply:
         quotable = self.key and reply.status != 200  # an error can repeat the key

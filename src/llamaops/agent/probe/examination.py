@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .. import server, standing, systemd
+from .. import access, server, standing, systemd
 from ..errors import Failure
 from ..profile import dotenv
 from ..progress import Reminder, size
@@ -11,6 +11,7 @@ from ..settings import Node
 from ..system import clock
 from ..system.clock import Moment
 from ..system.files import read_text
+from ..web import Reply, number
 from . import gpu, log, rivals
 from .api import QUICK, Api
 from .health import Health
@@ -21,6 +22,11 @@ from .questions import SHORT_ANSWER, Answer
 PATIENCE = 10  # seconds for a short request, such as a probe, to end
 DEFAULT_BATCH = 2048  # llama-server's
 LOG_LINES = 400
+COMPUTING_STALLS = (
+    5  # stall times that a server gets at least, if it computes and shows no progress
+)
+HALF_SPEED_DEPTH = 4096  # tokens; a prompt can be read half as fast at this depth as at its start
+MARGIN = 4  # on the time that a batch should take; and again if others take its cores
 
 
 class Examination(Interview):
@@ -31,6 +37,7 @@ class Examination(Interview):
         self.node, self.baselines, self.haste = node, baselines, haste
         self.container: server.Container | None = None
         self.docker_answers = True
+        self.context = 0  # of one slot
         self.last = standing.recall()
 
     @property
@@ -57,6 +64,7 @@ class Examination(Interview):
     def complete(self, patience: float) -> Health:
         """The whole examination. A load or a running request gets `patience` seconds to end."""
         self.look(patience)
+        self.check_access()
         if self.is_open:
             self.watch(patience)
         self.quiz()
@@ -66,8 +74,7 @@ class Examination(Interview):
     def measure(self, tokens: int = SHORT_ANSWER) -> Answer | None:
         answer = super().measure(tokens)
         if self.container and self.verdict.name == "slow" and not self.evidence.rival:
-            threads = self.container.number("-t", "--threads")
-            before, sample = self._peek(), rivals.sample(self.container.processes(), threads)
+            before, sample = self._peek(), rivals.sample(self.container.processes(), self._threads)
             if before != self._peek() or (before and before.requests):  # the card's load is its own
                 sample = replace(sample, card_load=None)
             self.note(rival=sample.explanation())
@@ -75,7 +82,29 @@ class Examination(Interview):
 
     def health(self) -> Health:
         profile = self.container.profile if self.container else ""
-        return Health.of(self.evidence, profile, self.baselines.get(profile))
+        health = Health.of(self.evidence, profile, self.baselines.get(profile))
+        if health.is_curable and self.container:
+            from . import causes  # a healthy server does without it
+
+            if cause := causes.lasting(self.node, self.container, health.verdict.name):
+                return health.because(cause)
+        return health
+
+    def knock(self, timeout: float = QUICK) -> Reply:
+        reply = super().knock(timeout)
+        self.context = int(number(reply.get("default_generation_settings", "n_ctx")))
+        return reply
+
+    def check_access(self) -> None:
+        """See that the server was started with the API key that was deployed."""
+        if not self.container or not self.is_open or server.is_inherited():
+            return
+        key, deployed = self.container.env.get("LLAMA_API_KEY", ""), access.deployed_key(self.node)
+        if deployed and key != deployed:
+            how = (
+                "another API key than the deployed one" if key else "no API key, and is open to all"
+            )
+            self.note(wrong_access=f"the server runs with {how}")
 
     def read_log(self) -> log.Log:
         return log.read(self.container.last_lines(LOG_LINES) if self.container else ())
@@ -89,7 +118,8 @@ class Examination(Interview):
             asked = standing.Asked(Moment.now(), decodes, self.read_log().last_task)
             if work and self.verdict.name == "ok":
                 prompt_speed = work.prompt_speed
-        start, speed = self.container.started_at if self.container else "", self.health().speed
+        start = self.container.started_at if self.container else ""
+        speed = self.evidence.speeds[-1] if self.evidence.speeds else None
         standing.remember(
             standing.Standing(self.verdict, Moment.now(), speed, start, asked, prompt_speed)
         )
@@ -105,7 +135,7 @@ class Examination(Interview):
             share = self.node.floor_share * self.baselines.get(container.profile, 0)
             self.api = Api(server.url(container.env), container.api_key)
             self.note(process="running", floor=max(share, container.least_speed))
-            self.stall = self.haste * max(self.node.stall_seconds, 2 * self._batch_time(container))
+            self.stall = self.haste * self.node.stall_seconds
             return container
         if server.was_stopped(container):
             self.note(process="stopped", detail="the operator stopped the server")
@@ -113,10 +143,27 @@ class Examination(Interview):
             self._note_exit(container.ending if container else "the server has no container")
         return None
 
-    def _batch_time(self, container: server.Container) -> float:
-        """A prompt shows no progress within a batch."""
-        batch = container.number("-b", "--batch-size") or DEFAULT_BATCH
-        return batch / self.last.prompt_speed if self.last and self.last.prompt_speed else 0
+    def _may_be_working(self, quiet_for: float) -> bool:
+        """A prompt shows no progress within a batch. But a hang can keep the card busy too."""
+        if not self.container:
+            return False
+        usage = rivals.sample(self.container.processes(), self._threads)
+        limit = max(COMPUTING_STALLS * self.node.stall_seconds, MARGIN * self._batch_time())
+        if usage.lacks_cores:
+            limit *= MARGIN
+        return usage.may_be_computing and quiet_for < self.haste * limit
+
+    def _batch_time(self) -> float:
+        """For one batch at the end of a full context, by the prompt speed when it was healthy."""
+        if not self.container or not self.last or not self.last.prompt_speed:
+            return 0
+        batch = self.container.number("-b", "--batch-size") or DEFAULT_BATCH
+        depth = self.context or self.container.number("-c", "--ctx-size") or batch
+        return min(batch, depth) / self.last.prompt_speed * (1 + depth / HALF_SPEED_DEPTH)
+
+    @property
+    def _threads(self) -> int | None:
+        return self.container.number("-t", "--threads") if self.container else None
 
     def _last_logged(self) -> str:
         return self.read_log().last_step
@@ -152,10 +199,14 @@ class Examination(Interview):
                 step = self._last_logged()
             if (loaded := running.bytes_loaded()) > most + 2**20 or step != (earlier or step):
                 most, moved = max(loaded, most), clock.monotonic()
+                if step and self.evidence.service == "silent":  # it has loaded, and is overrun
+                    self.note(service="ready")
+                    return True
                 if moved - started >= patience:
                     self.note(activity="advancing")
                     return True
-            if clock.monotonic() - moved > self.stall:
+            quiet_for = clock.monotonic() - moved
+            if quiet_for > self.stall and not self._may_be_working(quiet_for):
                 self.note(activity="stalled")
                 return True
             remind(f"the model: {size(running.memory())} in memory")

@@ -13,6 +13,9 @@ from ..system.processes import Processes
 UVM = "/dev/nvidia-uvm"
 CSV = "--format=csv,noheader,nounits"
 IDLE_CARD_MIB = 64  # a card with less in use holds no CUDA context
+WORKING = (0, 14)  # nvidia-smi exits 14 for a corrupt infoROM, which CUDA does not use
+# The bits of NVML's clocks event reasons that cut the clocks to a fraction.
+SLOWDOWNS = {0x40: "it is too hot", 0x80: "its power brake is on", 0x08: "a hardware slowdown"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Card:
     used: int | None = None  # MiB, by anyone; None where nvidia-smi does not say
     total: int | None = None
     fault: str | None = None  # broken below Docker
+    warning: str = ""  # nvidia-smi's, of a card that works
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,15 @@ def library_version() -> str | None:
 
 def parse_card(ran: Ran) -> Card:
     """nvidia-smi prints its errors in place of the CSV, and bracketed text in place of a number."""
-    rows = [line.rsplit(", ", 3) for line in ran.out.strip().splitlines()]
+    lines = ran.out.strip().splitlines()
+    rows = [line.rsplit(", ", 3) for line in lines if not line.startswith("WARNING")]
     broken = re.search(r"\[(GPU [^]]*|Unknown Error)\]|ERR!", ran.out)
-    if ran.status or broken or not rows or any(len(row) != 4 for row in rows):
+    if ran.status not in WORKING or broken or not rows or any(len(row) != 4 for row in rows):
         said = broken[0] if broken else " ".join(ran.tail(2))
         return Card(fault=f"nvidia-smi says: {said or 'nothing'}")
+    warning = next((line for line in ran.tail(50) if line.startswith("WARNING")), "")
     names, drivers, used, total = zip(*rows, strict=True)
-    return Card(" and ".join(names), drivers[0], _total(used), _total(total))
+    return Card(" and ".join(names), drivers[0], _total(used), _total(total), warning=warning)
 
 
 def presence(server: Processes, card: Card | None) -> Presence:
@@ -87,6 +93,14 @@ def load() -> int | None:
     return max(map(int, re.findall(r"^(\d+)$", ran.out, re.MULTILINE)), default=None)
 
 
+def slowdown() -> str | None:
+    """Why the card holds its clocks down, if it does."""
+    query = "--query-gpu=clocks_throttle_reasons.active"
+    said = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS).out
+    masks = [int(mask, 16) for mask in re.findall(r"^0x[0-9a-fA-F]+$", said, re.MULTILINE)]
+    return next((why for bit, why in SLOWDOWNS.items() if any(it & bit for it in masks)), None)
+
+
 def vram_by_process() -> dict[int, int]:
     """Empty proves nothing: older drivers list no process inside a container, or the host's IDs."""
     query = "--query-compute-apps=pid,used_memory"
@@ -100,7 +114,9 @@ def vram_by_process() -> dict[int, int]:
 
 def build_target() -> tuple[list[int], str]:
     """The cards' compute capabilities, times ten, and the driver's version."""
-    ran = run("nvidia-smi", "--query-gpu=compute_cap,driver_version", CSV, timeout=20)
+    ran = run(
+        "nvidia-smi", "--query-gpu=compute_cap,driver_version", CSV, timeout=20, accept=WORKING
+    )
     if not (rows := re.findall(r"^(\d+)\.(\d), (\d+\.[\d.]+)$", ran.out, re.MULTILINE)):
         cause = "does not give the card's compute capability"
         raise refusal("nvidia-smi", cause, "Use a published image.", ran.tail())

@@ -1,13 +1,12 @@
 """A verdict as it is reported: with the figures and the answer behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..web import excerpt
 from .advice import next_step
 from .judge import Evidence, judge
 from .marking import is_right
-from .questions import PREAMBLE
-from .verdict import Verdict
+from .verdict import Cause, Verdict
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,16 @@ class Health:
     vram_total: int | None = None
     rival: str = ""
     fix: str = ""
+    lasting_cause: str = ""  # why a restart would not cure the fault
+
+    @property
+    def is_curable(self) -> bool:
+        """Whether a restart can help. The watchdog, the post-boot check and `bench` all ask this."""
+        return self.verdict.is_curable and not self.rival and not self.lasting_cause
+
+    def because(self, cause: Cause) -> "Health":
+        verdict = replace(self.verdict, reason=f"{self.verdict.reason}; {cause.text}")
+        return replace(self, verdict=verdict, fix=cause.fix, lasting_cause=cause.text)
 
     @property
     def pace(self) -> str:
@@ -46,7 +55,7 @@ class Health:
         return Health(
             verdict,
             profile,
-            question=shown.question.prompt.removeprefix(PREAMBLE) if shown and shown.finish else "",
+            question=shown.question.text if shown and shown.finish else "",
             answer=shown.content if shown else "",
             speed=evidence.speeds[-1] if evidence.speeds else None,
             baseline=baseline,

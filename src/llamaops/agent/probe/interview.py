@@ -1,6 +1,8 @@
 """Gathering the evidence that a server's API gives. Each step stops once there is a verdict."""
 
-from contextlib import suppress
+import re
+from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,12 +10,29 @@ from ..progress import Reminder
 from ..settings import ProbeStyle
 from ..system import clock
 from ..system.clock import polling
-from ..web import Reply
+from ..system.http import PendingRequest, timed_out
+from ..web import Reply, number
 from .api import QUICK, Api, Workload
 from .judge import Evidence, judge
 from .marking import is_right, is_unfinished, is_wrong
-from .questions import SHORT_ANSWER, THINKING_ANSWER, Answer, Question, ask, essay, questions
+from .questions import (
+    CHAT,
+    SHORT_ANSWER,
+    THINKING_ANSWER,
+    Answer,
+    Question,
+    essay,
+    questions,
+    read_answer,
+    request_body,
+)
+from .stall import StallDetector
 from .verdict import Verdict
+
+QUEUE_TIMEOUT = 6 * 3600  # seconds that a probe waits at most, however well the server advances
+# llama-server sees that a waiting client has left only after a second with no reply to anyone.
+POLL_SECONDS = 2
+_QUEUE_IS_FULL = re.compile(r"busy|queue|pending|too many|no slot|overload|capacity", re.IGNORECASE)
 
 
 class Interview:
@@ -23,7 +42,14 @@ class Interview:
         self.api, self.evidence, self.stall, self.style = api, evidence, stall, style
         self.model = model
         self.workload: Workload | None = None
-        self.has_one_slot = False
+        self.slots = 0  # none if the server does not say
+        # While this returns True, a question keeps its place behind other requests. Without it,
+        # the question is withdrawn after the stall time.
+        self.stays_in_queue: Callable[[], bool] | None = None
+        self._speed = 0.0  # of the last answer
+        self._planned: list[tuple[Question, int]] = []
+        self._queued: list[tuple[Question, int, PendingRequest]] = []
+        self._was_crowded = False
 
     @property
     def verdict(self) -> Verdict:
@@ -46,39 +72,47 @@ class Interview:
         """/props neither queues nor wakes a sleeping model, and unlike /health it tests the key."""
         reply = self.api.request("/props", timeout)
         self._note_service(reply)
-        self.has_one_slot = reply.get("total_slots") == 1
+        self.slots = int(number(reply.get("total_slots")))
         return reply
 
     def watch(self, patience: float = 0) -> None:
         """See whether requests advance. Give them `patience` seconds to end."""
-        started = moved = clock.monotonic()
-        remind, seen, timeout = Reminder("waiting"), dict[str, object](), min(QUICK, self.stall)
-        silent = False
+        detector, remind = self._stall_detector(), Reminder("waiting")
+        started = clock.monotonic()
         while True:
-            was_silent = silent
-            try:
-                self.workload, silent = self.api.workload(timeout), False
-                if not self.workload or not self.workload.requests:
-                    self.note(activity=self.workload and "idle")
-                    return
-                signs = self.workload.signs
-            except TimeoutError:
-                signs, silent = {}, True
-            if (now := clock.monotonic()) - moved > 1:
-                signs["log"] = self._last_logged()
-            batch_ended = was_silent and not silent  # older builds reply only then
-            if batch_ended or any(seen.get(name, sign) != sign for name, sign in signs.items()):
-                moved = now
-                if now - started >= patience:
-                    self.note(activity="advancing")
-                    return
-            if now - moved >= self.stall:
-                self.note(activity="stalled", detail=f"no sign of progress for {self.stall:.0f} s")
-                return
-            seen |= signs
-            timeout = max(moved + self.stall - now, 1)
+            detector.poll()
+            work = self.workload = detector.workload
+            if not detector.is_silent and not (work and work.requests):
+                return self.note(activity=work and "idle")
+            if detector.has_moved and clock.monotonic() - started >= patience:
+                return self.note(activity="advancing")
+            if detector.has_stalled:
+                return self._note_stall(detector)
             remind("for running requests")
-            clock.sleep(min(0.1 + (now - moved) / 5, 2))
+            clock.sleep(0.1 if detector.is_silent else min(0.1 + detector.quiet_for / 5, 2))
+
+    def plan(self, preambles: tuple[str, ...], essays: tuple[int, ...]) -> None:
+        """Say what will be asked. If others use the server, all of it joins the queue at once.
+
+        The questions then take one round of the queue together, and not one each.
+        """
+        self._planned = [(next(questions(self.style, it)), THINKING_ANSWER) for it in preambles]
+        self._planned += [(essay(), tokens) for tokens in essays]
+
+    def leave_queue(self) -> None:
+        """Withdraw the planned questions whose answers were not needed."""
+        for *_, request in self._queued:
+            request.close()
+        self._planned, self._queued = [], []
+
+    def probe(self) -> None:
+        """Check an answer and the speed, in one round of the queue."""
+        self.plan(("",), (SHORT_ANSWER,))
+        try:
+            self.quiz()
+            self.measure()
+        finally:
+            self.leave_queue()
 
     def quiz(self, preamble: str = "") -> None:
         for question in questions(self.style, preamble):
@@ -86,7 +120,7 @@ class Interview:
                 return
             answer = self._ask(question, SHORT_ANSWER)
             if is_unfinished(answer):
-                answer = self._ask(question, THINKING_ANSWER)
+                answer = self._ask(answer.question, THINKING_ANSWER)
             self.note(answers=(*self.evidence.answers, answer))
             if not is_wrong(answer):
                 return
@@ -105,8 +139,11 @@ class Interview:
             if not answer.speed:
                 continue
             if answer.speed < self.evidence.floor and self._had_company(before, answer):
-                self.note(activity="advancing")  # requests that share the card slow each other
-                break
+                share = self.evidence.floor / (self.slots or 1)  # requests slow each other
+                if answer.speed < share or not self.stays_in_queue:
+                    self.note(activity="advancing")
+                    break
+                self.note(floor=share)
             self.note(speeds=(*self.evidence.speeds, answer.speed))
             if answer.speed >= self.evidence.floor:
                 return answer
@@ -114,28 +151,76 @@ class Interview:
 
     def _ask(self, question: Question, tokens: int) -> Answer:
         answer = self._request(question, tokens)
+        self._speed = answer.speed or self._speed
         self._note_service(answer.reply, answering=True)
         if answer.reply.trouble == "timeout":
             self._explain_silence(answer.reply)
         return answer
 
     def _request(self, question: Question, tokens: int) -> Answer:
-        """A server that is known to crawl gets the time to finish, or it could not be called slow."""
-        speed = self.evidence.answers[-1].speed if self.evidence.answers else 0
-        crawl = 2 * tokens / max(speed, 0.1) if 0 < speed < self.evidence.floor else 0
-        return ask(self.api, question, tokens, self.stall + crawl, self.model)
+        """If a planned question with the same purpose is in the queue, it is the one asked."""
+        if self._planned and (work := self._peek()) and work.requests:
+            self._queued = [(*it, self._send(*it)) for it in self._planned]
+            self._planned, self._was_crowded = [], True
+        for planned in [it for it in self._planned if it[0].purpose == question.purpose][:1]:
+            self._planned.remove(planned)
+        if queued := next((it for it in self._queued if it[0].purpose == question.purpose), None):
+            self._queued.remove(queued)
+        question, tokens, request = queued or (question, tokens, self._send(question, tokens))
+        with closing(request):
+            return read_answer(question, self.api.discreet(self._await(request, tokens)), tokens)
+
+    def _send(self, question: Question, tokens: int) -> PendingRequest:
+        return self.api.send(CHAT, request_body(question, tokens, self.model))
+
+    def _await(self, request: PendingRequest, tokens: int) -> Reply:
+        """Wait for as long as the server advances. Waiting in a queue is no evidence of a hang."""
+        started, remind = clock.monotonic(), Reminder("waiting")
+        limit, detector = self._time_for(tokens), self._stall_detector()
+        while not (reply := request.wait(min(POLL_SECONDS, self.stall))):
+            detector.poll()
+            if reply := request.wait(0):
+                break
+            work, waited = detector.workload, clock.monotonic() - started
+            self.workload = work
+            if detector.shows_nothing:
+                if waited >= limit:
+                    return timed_out(waited)
+            elif detector.has_stalled:
+                self._note_stall(detector)
+                return timed_out(waited)
+            elif self._gives_way(detector, waited, limit):
+                self.note(activity="advancing")
+                return timed_out(waited)
+            elif waited >= (QUEUE_TIMEOUT if self.stays_in_queue else limit + 10 * tokens):
+                return timed_out(waited)
+            remind("for the answer" if work and work.requests < 2 else "behind other requests")
+        return reply
+
+    def _gives_way(self, detector: StallDetector, waited: float, limit: float) -> bool:
+        """Whether to withdraw the question, and call the server busy."""
+        if self.stays_in_queue:
+            return not self.stays_in_queue()
+        has_company = detector.workload is not None and detector.workload.requests != 1
+        return has_company and detector.has_moved and waited >= limit
+
+    def _time_for(self, tokens: int) -> float:
+        """A server that is known to be slow gets the time to finish, or it could not be judged."""
+        return max(self.stall, 3 * tokens / max(self._speed, 0.1)) if self._speed else self.stall
 
     def _explain_silence(self, reply: Reply) -> None:
-        """A probe that has waited in a queue is no evidence of a hang."""
-        before = self.workload
-        self.watch()
-        after, activity = self.workload, self.evidence.activity
-        if activity == "idle" and before and after and before.decodes == after.decodes is not None:
-            self.note(activity="stalled", detail=f"it took up no work, and gave {reply}")
-        elif activity == "idle":
-            self.note(activity="advancing")  # the queue has only just run out
-        elif activity is None and self.evidence.process is None:  # a bare URL shows nothing else
-            self.note(activity="stalled", detail=str(reply))
+        if self.is_open and self.evidence.process is None and not self.workload:
+            self.note(activity="stalled", detail=str(reply))  # a bare URL shows nothing else
+
+    def _stall_detector(self) -> StallDetector:
+        return StallDetector(self.api, self.stall, self._last_logged, self._may_be_working)
+
+    def _note_stall(self, detector: StallDetector) -> None:
+        detail = f"no sign of progress for {detector.quiet_for:.0f} s"
+        self.note(activity="stalled", detail=detail)
+
+    def _may_be_working(self, quiet_for: float) -> bool:
+        return False
 
     def _last_logged(self) -> str:
         return ""
@@ -146,8 +231,10 @@ class Interview:
         return Workload(requests=1)  # only a server at work is silent
 
     def _had_company(self, before: Workload | None, answer: Answer) -> bool:
-        if self.has_one_slot:
+        if self.slots == 1:
             return False  # the others wait their turn, and the server's clock leaves that out
+        if self._was_crowded:
+            return True
         for _ in polling(1, 0.2):  # long enough to see a client that sends request after request
             after = self._peek()
             if not before or not after:
@@ -161,10 +248,29 @@ class Interview:
             self.note(service="closed", activity=None, detail=str(reply))
         elif reply.trouble == "broken":  # a server that died, or only a connection?
             self.knock()
+            if self.evidence.service == "loading":
+                self._note_death()
+        elif reply.trouble == "untrusted":
+            self.note(obstacle=str(reply))
         elif reply.status in (401, 403):
             self.note(service="unauthorized")
         elif reply.status == 503:
-            self.note(service="loading", detail="the model does not finish loading")
+            self._note_unavailable(reply, answering)
         elif not answering:
             awake = "asleep" if reply.get("is_sleeping") is True else "ready"
             self.note(service="silent" if reply.trouble else awake, detail=str(reply))
+
+    def _note_unavailable(self, reply: Reply, answering: bool) -> None:
+        """A 503 is a full queue, a load, or the restart of a server that has just died."""
+        if _QUEUE_IS_FULL.search(reply.text):
+            self.note(service="ready", activity="advancing")
+        elif "load" not in reply.text.lower():
+            self.note(obstacle=f"the server is unavailable: {reply}")
+        elif answering and self.evidence.service == "ready" and self.slots:
+            self._note_death()
+        else:
+            self.note(service="loading", detail="the model does not finish loading")
+
+    def _note_death(self) -> None:
+        detail = "it died when it was asked a question, and is loading again"
+        self.note(service="closed", activity=None, detail=detail)

@@ -27,6 +27,7 @@ class Evidence:
     obstacle: str = ""  # what keeps the evidence from being gathered, in words
     checks_gpu: bool = True  # not of a bare URL, nor where the operator has waived it
     checks_speed: bool = True  # only a deployed server has a baseline
+    wrong_access: str = ""  # how its API key differs from the deployed one, in words
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -56,6 +57,8 @@ def _at_the_api(evidence: Evidence) -> Verdict | None:
     service, activity = evidence.service, evidence.activity
     if service == "unauthorized":
         return Verdict("unauthorized", "the server refuses the API key")
+    if evidence.wrong_access:
+        return Verdict("unauthorized", evidence.wrong_access)
     if service == "asleep":
         return Verdict("asleep", "the model sleeps, and was not woken")
     if service == "closed" and activity != "advancing":

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 _START = re.compile(r"listening on https?://")  # a restarted container keeps its earlier lines
 _TASK = re.compile(r"\| task (\d+) \|")
 _FAILURE = re.compile(r"task id = (\d+), error: (Compute error|Invalid input batch)")
+_CANCEL = re.compile(r"cancel task, id_task = (\d+)")
+_HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
 _TIMING = re.compile(r"(?<!prompt )eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
 
 
@@ -15,6 +17,7 @@ class Finished:
     tokens: int
     speed: float
     truncated: bool = False  # it filled its slot
+    prompt: int = 0  # about as many tokens; the same for the same prompt
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,16 @@ class Log:
     last_task: int | None = None
     answers: tuple[Finished, ...] = ()
     failed: tuple[int, ...] = ()  # tasks; a full context is no failure
+    cancelled: tuple[int, ...] = ()  # tasks whose client hung up
+
+    def after(self, task: int) -> "Log":
+        """Only what it says of later tasks."""
+        return replace(
+            self,
+            answers=tuple(answer for answer in self.answers if answer.task > task),
+            failed=tuple(it for it in self.failed if it > task),
+            cancelled=tuple(it for it in self.cancelled if it > task),
+        )
 
 
 def read(lines: tuple[str, ...]) -> Log:
@@ -34,9 +47,11 @@ def read(lines: tuple[str, ...]) -> Log:
         if task := _TASK.search(line):
             last_step = line
             tasks.append(int(task[1]))
-        if tasks and (timing := _TIMING.search(line)) and float(timing[1]):
-            tokens = int(timing[2])
-            answers[tasks[-1]] = Finished(tasks[-1], tokens, 1000 * tokens / float(timing[1]))
-        if task and "truncated = 1" in line and tasks[-1] in answers:
-            answers[tasks[-1]] = replace(answers[tasks[-1]], truncated=True)
-    return Log(last_step, max(tasks, default=None), tuple(answers.values()), failed)
+        if tasks and (timing := _TIMING.search(line)):
+            tokens, seconds = int(timing[2]), float(timing[1]) / 1000  # one token takes no time
+            answers[tasks[-1]] = Finished(tasks[-1], tokens, tokens / seconds if seconds else 0)
+        if task and (held := _HELD.search(line)) and (answer := answers.get(tasks[-1])):
+            prompt = int(held[1]) - answer.tokens
+            answers[answer.task] = replace(answer, truncated="truncated = 1" in line, prompt=prompt)
+    cancelled = tuple(int(cancel[1]) for cancel in map(_CANCEL.search, lines) if cancel)
+    return Log(last_step, max(tasks, default=None), tuple(answers.values()), failed, cancelled)

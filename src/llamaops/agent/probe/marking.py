@@ -5,7 +5,7 @@ import re
 from ..web import excerpt
 from .questions import Answer
 
-_LONGEST_UNIT = 24
+_SHORT_UNIT, _LONGEST_UNIT = 24, 200  # characters
 _RULE = re.compile(r"[-=_*#~|:+ \u2500-\u257f]+")  # what rules and table borders are drawn with
 _LONGEST_RULE = 160
 
@@ -52,13 +52,15 @@ def spoilage(answer: Answer) -> str | None:
 
 
 def repeating_tail(text: str) -> str | None:
-    """The short unit that a text ends by repeating, if it does so for longer than prose would."""
+    """The unit that a text ends by repeating, if it does so for longer than prose would."""
     backwards = text[-2000:][::-1]
     for length in range(1, min(_LONGEST_UNIT, len(backwards)) + 1):
         unit, run = backwards[:length], length
         while run < len(backwards) and backwards[run] == backwards[run - length]:
             run += 1
-        if run >= max(16, 6 * length) and not _is_layout(unit, run, backwards[run:]):
+        if run >= max(16, (6 if length <= _SHORT_UNIT else 4) * length) and not _is_layout(
+            unit, run, backwards[run:]
+        ):
             return unit[::-1]
     return None
 

@@ -1,15 +1,20 @@
 """Questions whose answers are known, and asking them."""
 
+import math
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle, islice
 
 from ..settings import ProbeStyle
 from ..web import Reply, items, number
 from .api import Api
 
+CHAT = "/v1/chat/completions"
 SHORT_ANSWER = 32  # tokens
 THINKING_ANSWER = 512
+THINKING_BUDGET = 384  # of those, for a model that cannot be told not to think
 
 # Even a 135M model knows these, and none is the answer to another.
 CAPITALS = {
@@ -51,6 +56,15 @@ class Question:
     exact: bool = False
     subject: str = ""  # a word that coherent reasoning about it would use
 
+    @property
+    def text(self) -> str:
+        """The prompt without its preamble."""
+        return self.prompt.rpartition(PREAMBLE.partition("\n\n")[2])[2]
+
+    @property
+    def purpose(self) -> str:
+        return "speed" if not self.expected else "long prompt" if "\n" in self.prompt else "answer"
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -78,23 +92,41 @@ def essay() -> Question:
     return Question(f"Write a detailed essay on {random.choice(ESSAY_TOPICS)}.")
 
 
-def ask(api: Api, question: Question, tokens: int, timeout: float, model: str = "") -> Answer:
-    body = {
+def long_preamble(paragraphs: float) -> str:
+    """So many times the usual preamble, in whole sentences."""
+    text, _, ending = PREAMBLE.partition("\n\n")
+    sentences = re.findall(r"[^.]+\.", f" {text}")
+    count = max(math.ceil(paragraphs * len(sentences)), 1)
+    return f"{''.join(islice(cycle(sentences), count)).strip()}\n\n{ending}"
+
+
+def request_body(question: Question, tokens: int, model: str = "") -> dict[str, object]:
+    return {
         "messages": [{"role": "user", "content": question.prompt}],
         "max_tokens": tokens,
         "temperature": 0,
         "chat_template_kwargs": {"enable_thinking": False},
+        **({"thinking_budget_tokens": THINKING_BUDGET} if tokens >= THINKING_ANSWER else {}),
         **({"model": model} if model else {}),
         # Log-probabilities show NaN logits outright, but cost speed.
         **({"logprobs": True, "top_logprobs": 1} if question.expected else {}),
     }
-    return read_answer(question, api.request("/v1/chat/completions", timeout, body))
 
 
-def read_answer(question: Question, reply: Reply) -> Answer:
+def ask(
+    api: Api, question: Question, tokens: int, timeout: float, model: str = "", **options: str
+) -> Answer:
+    body = request_body(question, tokens, model) | options
+    return read_answer(question, api.request(CHAT, timeout, body), tokens)
+
+
+def read_answer(question: Question, reply: Reply, limit: float = math.inf) -> Answer:
+    """LocalAI before 4.5.6 says `stop` of an answer that it cut off at the limit."""
+
     def text(*path: str) -> str:
         return reply.text_at("choices", 0, *path)
 
+    is_cut_off = number(reply.get("usage", "completion_tokens")) >= limit
     scored = items(reply.get("choices", 0, "logprobs", "content"))
     scores = [token.get("logprob", 0) for token in scored]
     return Answer(
@@ -102,7 +134,7 @@ def read_answer(question: Question, reply: Reply) -> Answer:
         reply,
         content=text("message", "content"),
         reasoning=text("message", "reasoning_content") or text("message", "reasoning"),
-        finish=text("finish_reason"),
+        finish="length" if is_cut_off else text("finish_reason"),
         nan=any(score is None or score != score for score in scores),  # JSON writes NaN as null
         tokens=int(number(reply.get("timings", "predicted_n"))),
         speed=number(reply.get("timings", "predicted_per_second")),

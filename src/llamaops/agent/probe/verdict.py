@@ -21,3 +21,16 @@ class Verdict:
     @property
     def is_fault(self) -> bool:
         return not self.healthy and self.name not in ("loading", "stopped")
+
+    @property
+    def is_curable(self) -> bool:
+        """Whether a restart can cure a fault of this kind."""
+        return self.name in ("down", "garbage", "wedged", "slow", "cpu-fallback")
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a fault will outlast a restart, and what the operator can do."""
+
+    text: str
+    fix: str

@@ -47,7 +47,7 @@ KEYS = {key.name: key for key in (
     Key("MMPROJ", "--mmproj", types.MODEL_FILE, "A vision projector. Without one, `--no-mmproj` is passed."),
     Key("FIT", "--fit", choice("on", "off"), "Let llama-server shrink unset values to fit.", "off"),
     Key("JINJA_FLAG", ITSELF, choice("--jinja", "--no-jinja"), "The chat template engine.", "--jinja"),
-    Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model in RAM; empty does not.", "--mlock"),
+    Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model out of swap; empty does not. It works only with `llama_memlock`.", "--mlock"),
     Key("MMAP_FLAG", ITSELF, choice("--no-mmap", "--mmap"), "Read the model, or map it.", "--no-mmap"),
     Key("EXTRA_ARGS", ITSELF, types.ARGUMENTS, "Any other flags."),
     Key("MIN_TPS", None, number(100_000), "The lowest speed, in tok/s, that counts as healthy."),

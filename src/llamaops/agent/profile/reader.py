@@ -6,8 +6,10 @@ from ..errors import Failure, Problem, did_you_mean, refuse_if_any
 from . import dotenv
 from .command import DERIVED
 from .keys import KEYS, PASSED_THROUGH, REQUIRED
+from .types import UNSUPPORTED
 
-_SECRETS = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "API_KEY", "HF_TOKEN")
+_SECRETS = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "LLAMA_ARG_API_KEY_FILE", "API_KEY", "HF_TOKEN")
+_OFF = ("", "0", "false", "off")
 # Keys of hand-built setups, and what takes their place.
 _SUPERSEDED = {
     "DRAFT_MAX": "SPEC_DRAFT_N_MAX",
@@ -51,6 +53,8 @@ def _normalise(name: str, value: str, place: str, problems: list[Problem]) -> st
     if name not in KEYS:
         if name in _SECRETS or not re.fullmatch(rf"({'|'.join(PASSED_THROUGH)})[A-Z0-9_]+", name):
             problems.append(Problem(place, f"{name} is not a profile key", _alternative(name)))
+        elif value.lower() not in _OFF and (why := _why_unsupported(name)):
+            problems.append(Problem(place, f"{name} is not supported: {why}", "Remove it."))
         return value
     key = KEYS[name]
     try:
@@ -59,6 +63,11 @@ def _normalise(name: str, value: str, place: str, problems: list[Problem]) -> st
         cause = f"{name}: {error}" if str(error) else f"{name} cannot be {value or 'empty'}"
         problems.append(Problem(place, cause, f"Give {key.type.description}."))
         return value
+
+
+def _why_unsupported(variable: str) -> str | None:
+    flag = "--" + variable.removeprefix("LLAMA_ARG_").lower().replace("_", "-")
+    return "MODEL names the file" if flag == "--hf-file" else UNSUPPORTED.get(flag)
 
 
 def _alternative(name: str) -> str:

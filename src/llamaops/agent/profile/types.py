@@ -5,6 +5,8 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
 
 MODELS_MOUNT = "/models"
 HUB_MODEL = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?", re.ASCII)
@@ -18,6 +20,20 @@ _RESERVED = {
     "--host": "HOST",
     "--port": "PORT",
 }
+# Flags with which the server could not be verified, and why. Each has a variable too.
+UNSUPPORTED = {
+    "--api-prefix": "the probe expects the usual paths; add a prefix in a reverse proxy",
+    **dict.fromkeys(
+        ("--ssl-key-file", "--ssl-cert-file"),
+        "the probe speaks plain HTTP; end TLS in a reverse proxy",
+    ),
+    **dict.fromkeys(
+        ("--embedding", "--embeddings", "--rerank", "--reranking"), "only chat models are supported"
+    ),
+    "--log-disable": "the watchdog reads the server's log",
+}
+VERBOSITY_FLAGS = ("-lv", "--verbosity", "--log-verbosity")
+QUIET_LEVELS = ("0", "1", "2")  # below 3, the log has no lines on requests
 
 
 @dataclass(frozen=True)
@@ -50,9 +66,9 @@ def tokens(low: int) -> Type:
 
 def number(high: float) -> Type:
     def normalise(value: str) -> str:
-        if not re.fullmatch(r"[0-9]*\.?[0-9]+", value) or float(value) > high:
+        if not re.fullmatch(r"[0-9]*\.?[0-9]+([eE][+-]?[0-9]{1,2})?", value) or float(value) > high:
             raise ValueError
-        return f"{float(value):g}"
+        return f"{Decimal(value).normalize():f}"
 
     return Type(f"a number from 0 to {high:g}", normalise)
 
@@ -110,6 +126,11 @@ def _arguments(value: str) -> str:
     for word in words:
         if (flag := word.partition("=")[0]) in _RESERVED:
             raise ValueError(f"{flag} comes from {_RESERVED[flag]}")
+        if flag in UNSUPPORTED:
+            raise ValueError(f"{flag} is not supported: {UNSUPPORTED[flag]}")
+    for flag, level in pairwise(words):
+        if flag in VERBOSITY_FLAGS and level in QUIET_LEVELS:
+            raise ValueError(f"{flag} {level} is not supported: {UNSUPPORTED['--log-disable']}")
     return shlex.join(words)
 
 

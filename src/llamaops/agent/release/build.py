@@ -1,6 +1,7 @@
 """Building llama.cpp's image on the node, for its card."""
 
 import http.client
+import json
 import re
 from dataclasses import replace
 
@@ -8,14 +9,15 @@ from ..errors import refusal
 from ..probe import gpu
 from ..progress import report
 from ..store import RUNTIME
-from ..system.commands import run_aloud
+from ..system.commands import run, run_aloud
 from ..system.downloads import open_url
-from ..system.files import read_text
 from ..system.folders import scratch_folder
 from ..system.host import cores, memory
 from . import toolchain
 from .change import Recipe
-from .record import Image
+from .record import IMAGE_REPOSITORY, Image
+
+BUILT = f"{IMAGE_REPOSITORY}:last-built"
 
 
 def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
@@ -34,18 +36,17 @@ def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
     }
     how = "CUDA {CUDA_VERSION}, architecture {CUDA_ARCHITECTURES}, {JOBS} jobs".format(**arguments)
     report("building", f"{image} with {how}")
-    with scratch_folder(RUNTIME) as scratch:
-        context, result = scratch / "context", scratch / "id"
-        context.mkdir()
+    with scratch_folder(RUNTIME) as context:
         (context / "Dockerfile").write_text(recipe.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
         options += ["--no-cache"] if no_cache else []
-        ran = run_aloud("building", "docker", "build", f"--iidfile={result}", *options, context)
+        ran = run_aloud("building", "docker", "build", f"--tag={BUILT}", *options, context)
         if ran.status:
             raise refusal(
                 str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)
             )
-        return replace(image, id=(read_text(result) or "").strip())
+    # With the containerd image store, the ID that --iidfile gives can be one that Docker does not know.
+    return replace(image, id=json.loads(run("docker", "image", "inspect", BUILT).out)[0]["Id"])
 
 
 def resolve(repository: str, ref: str) -> str:

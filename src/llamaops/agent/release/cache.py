@@ -4,41 +4,26 @@ models--OWNER--REPO/ holds blobs/SHA256, snapshots/COMMIT/FILE (links to blobs),
 which names the snapshot that an offline llama-server looks in.
 """
 
-import re
-from collections.abc import Iterable
+import hashlib
+import os
 from pathlib import Path
 
 from ..profile.types import HUB_MODEL
-from ..system.files import read_text, write_text
+from ..system.files import read_text, sync_all, write_text
+from . import quants
 from .record import Model
 
-_SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
+OWN_SNAPSHOT = ".llamaops"  # marks a snapshot that is no commit of the hub's
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """A hub model's repository and quant."""
+    """A hub model's repository, and its quant if it names one."""
     repository, _, quant = name.partition(":")
-    return repository, quant or "Q4_K_M"
+    return repository, quant
 
 
 def repository_folder(models: Path, name: str) -> Path:
     return models / f"models--{split_name(name)[0].replace('/', '--')}"
-
-
-def choose(paths: Iterable[str], quant: str) -> list[str]:
-    """The file of a quant, or all its shards. As in llama-server, Q4_K_M matches UD-Q4_K_M too."""
-    tag = re.compile(rf"{re.escape(quant)}[.-]", re.IGNORECASE)
-    weights = (
-        path for path in paths if path.endswith(".gguf") and not re.search("mmproj|imatrix", path)
-    )
-    matches = sorted(filter(tag.search, weights))
-    return shards(matches[0]) if matches else []
-
-
-def shards(path: str) -> list[str]:
-    if not (shard := _SHARD.fullmatch(path)):
-        return [path]
-    return [f"{shard[1]}-{part:05}-of-{shard[3]}.gguf" for part in range(1, int(shard[3]) + 1)]
 
 
 def find(models: Path, name: str) -> Model | None:
@@ -46,9 +31,8 @@ def find(models: Path, name: str) -> Model | None:
     folder = repository_folder(models, name)
     selected = (read_text(folder / "refs/main") or "").strip()
     for snapshot in sorted(folder.glob("snapshots/*"), key=lambda path: path.name != selected):
-        present = (str(path.relative_to(snapshot)) for path in snapshot.rglob("*.gguf"))
-        files = [snapshot / path for path in choose(present, split_name(name)[1])]
-        if files and all(file.is_file() for file in files):
+        files = [snapshot / path for path in quants.choose(_files(snapshot), split_name(name)[1])]
+        if files and all(map(Path.is_file, files)) and not (snapshot / OWN_SNAPSHOT).exists():
             return Model(
                 name, tuple(str(file.relative_to(models)) for file in files), snapshot.name
             )
@@ -56,7 +40,36 @@ def find(models: Path, name: str) -> Model | None:
 
 
 def select(models: Path, model: Model) -> None:
+    """Make `-hf NAME` load exactly this model's files."""
     if HUB_MODEL.fullmatch(model.name):
-        ref = repository_folder(models, model.name) / "refs/main"
-        if (read_text(ref) or "").strip() != model.commit:
-            write_text(ref, model.commit)
+        ref, snapshot = (
+            repository_folder(models, model.name) / "refs/main",
+            _snapshot(models, model),
+        )
+        if (read_text(ref) or "").strip() != snapshot.name:
+            write_text(ref, snapshot.name)
+
+
+def link(path: Path, target: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
+def _snapshot(models: Path, model: Model) -> Path:
+    """llama-server takes the first file that matches. If others do, this model gets its own."""
+    shared = repository_folder(models, model.name) / "snapshots" / model.commit
+    files = [str((models / file).relative_to(shared)) for file in model.files]
+    if set(quants.lookalikes(_files(shared), split_name(model.name)[1])) <= set(files):
+        return shared
+    own = shared.with_name(hashlib.sha256("\n".join(model.files).encode()).hexdigest()[:40])
+    if not all((own / file).is_file() for file in files):
+        write_text(own / OWN_SNAPSHOT, f"Only {model.name} of {model.commit}\n")
+        for file in files:
+            link(own / file, (shared / file).resolve())
+        sync_all()
+    return own
+
+
+def _files(snapshot: Path) -> list[str]:
+    return [str(path.relative_to(snapshot)) for path in snapshot.rglob("*.gguf")]

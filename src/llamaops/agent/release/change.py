@@ -61,6 +61,7 @@ class Change:
     offer: Offer
     hub: HubAccess
     recipe: Recipe
+    secrets_env: str | None = field(default=None, repr=False)  # None keeps the deployed one
 
     def __str__(self) -> str:
         return f"{self.request} by {self.who}"

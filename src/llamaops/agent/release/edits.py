@@ -39,7 +39,7 @@ def as_on_disk(node: Node, change: Change, current: Release) -> Release:
 
 def edited_compose(node: Node, offer: Offer, current: Release) -> str | None:
     on_disk = read_text(node.compose_file)
-    expected = (current.compose, compose_file(offer.template, current.image))
+    expected = (current.compose, compose_file(offer.template or current.template, current.image))
     return None if on_disk in expected else on_disk
 
 

@@ -2,23 +2,27 @@
 
 import math
 import statistics
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from .. import server
+from .. import access, server
 from ..errors import Exit, Failure, Problem
+from ..probe.api import QUICK, Api
 from ..probe.examination import Examination
 from ..probe.health import Health
-from ..probe.questions import PREAMBLE
+from ..probe.questions import PREAMBLE, SHORT_ANSWER, long_preamble
 from ..probe.verdict import Verdict
 from ..settings import Node
+from ..system.files import read_text
+from ..web import Reply
 from .record import Release
 from .stack import not_served
 
 BASELINE_TOKENS = 128
-PREAMBLE_CONTEXT = 512  # the smallest slot that the long prompt fits
-TURNS = 5  # times to get back in the queue when clients keep the server busy
+DEFAULT_UBATCH = 512  # llama-server's
+CHAT_TOKENS = 160  # of the context, kept for the chat template, the question and its answer
+TURNS = 2  # times to join the queue, when other clients keep the speed from being measured
 
 
 def await_load(node: Node) -> bool:
@@ -33,21 +37,22 @@ def verify(
     release: Release | None = None,
     *,
     baseline: bool = False,
+    stays_in_queue: Callable[[], bool] = lambda: True,
 ) -> Health:
     """Wait for the load, and insist on an answer. With `baseline`, the speed given is one."""
-    for turn in range(TURNS):
+    for _ in range(TURNS):
         examination = Examination(node, baselines)
+        examination.stays_in_queue = stays_in_queue
         examination.look(patience=math.inf)
         if examination.verdict.name == "asleep":
             examination.note(service="ready")  # a start must be proven, even if that wakes it
             examination.quiz()
             examination.look(patience=math.inf)
-        if turn and examination.is_open:
-            examination.watch(patience=node.stall_seconds)
-            examination.note(activity=None)
-        examination.quiz()
-        health = _prove(node, examination, release, baseline) if release else _time(examination)
-        if health.verdict.name != "busy":
+        try:
+            health = _prove(node, examination, release, baseline) if release else _time(examination)
+        finally:
+            examination.leave_queue()
+        if health.verdict.name != "busy" or not stays_in_queue():
             break
     examination.remember()
     return health
@@ -62,32 +67,52 @@ def passed(name: str, health: Health) -> Health:
 def rejection(name: str, health: Health) -> Problem:
     container = server.inspect()
     hint = "Those are the server's last lines. Mend the profile or the image, and try again."
-    if health.verdict.name == "slow":
+    if health.lasting_cause:
+        hint = health.fix
+    elif health.verdict.name == "busy":
+        hint = "Other clients kept its speed from being measured. Try again when it is quieter."
+    elif health.verdict.name == "slow":
         hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
     cause = f"failed the gate as {health.verdict.name}: {health.verdict.reason}"
     return Problem(name, cause, hint, container.last_lines() if container else ())
 
 
 def _time(examination: Examination) -> Health:
-    examination.measure()
+    examination.probe()
     return examination.health()
 
 
 def _prove(node: Node, examination: Examination, release: Release, baseline: bool) -> Health:
-    props = examination.knock() if examination.is_open else None
-    if props and (props.get("default_generation_settings", "n_ctx") or 0) >= PREAMBLE_CONTEXT:
-        examination.quiz(PREAMBLE)
-    if examination.evidence.floor or not baseline:
-        examination.measure()  # a short answer finds a slow server sooner
+    props = examination.knock() if examination.is_open else Reply()
+    preambles = ("", *_long_preamble(examination))
+    checks_floor = bool(examination.evidence.floor) or not baseline
+    essays = [SHORT_ANSWER] if checks_floor else []  # a short answer finds a slow server sooner
+    examination.plan(preambles, (*essays, *([BASELINE_TOKENS] * 3 if baseline else [])))
+    for preamble in preambles:
+        examination.quiz(preamble)
+    if checks_floor:
+        examination.measure()
     speed = _baseline(examination) if baseline else examination.health().speed
     health = examination.health()
     if health.verdict.name != "ok":
         return health
-    if reason := _impostor(node, examination, release, str(props and props.get("model_path"))):
+    if reason := _impostor(node, examination, release, props.text_at("model_path")):
         return replace(
             health, verdict=Verdict("unknown", f"the server is not the release: {reason}")
         )
     return replace(health, speed=speed)
+
+
+def _long_preamble(examination: Examination) -> list[str]:
+    """Some builds and drivers spoil only a prompt of several physical batches. None if none fits."""
+    container, room = examination.container, examination.context - CHAT_TOKENS
+    if not container or not examination.is_open or room < CHAT_TOKENS:
+        return []
+    ubatch = container.number("-ub", "--ubatch-size") or DEFAULT_UBATCH
+    tokens = examination.api.request("/tokenize", QUICK, {"content": PREAMBLE}).get("tokens")
+    each = len(tokens) if isinstance(tokens, list) and tokens else len(PREAMBLE) / 4
+    sentence = each / 6  # the most that rounding to whole sentences adds or lacks
+    return [long_preamble(min(1.1 * ubatch + sentence, room - sentence) / each)]
 
 
 def _baseline(examination: Examination) -> float:
@@ -104,6 +129,9 @@ def _impostor(node: Node, examination: Examination, release: Release, loaded: st
     before, now = examination.container, server.inspect()
     if not before or not now or not now.running or now.started_at != before.started_at:
         return "it did not stay up"
-    if release.model and Path(loaded).name != Path(release.model.files[0]).name:
+    key = access.key_in(read_text(node.secrets_file))
+    if key and Api(examination.api.url).request("/props", QUICK).status == 200:
+        return "it answers a request that has no API key"
+    if release.model and loaded and Path(loaded).name != Path(release.model.files[0]).name:
         return f"it loaded {loaded}"
-    return not_served(node, now, release)
+    return not_served(now, release, key)

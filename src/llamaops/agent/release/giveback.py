@@ -1,6 +1,6 @@
 """A rollback to release 0: the node goes back to the stack that was built by hand."""
 
-from .. import lock
+from .. import lock, server
 from ..errors import Exit, Failure
 from ..handbuilt import keep
 from ..progress import report
@@ -16,6 +16,31 @@ def release_zero(request: Request) -> keep.Saved | None:
     wanted, kept = request.release, record.kept()
     is_next = kept and (wanted == 0 or (wanted is None and len(kept) == 1))
     return keep.saved() if request.action == "rollback" and is_next else None
+
+
+def in_service(request: Request) -> keep.Saved | None:
+    """The hand-built stack, if it is the one that `start` or `restart` means."""
+    is_meant = request.action in ("start", "restart") and not record.current()
+    return keep.saved() if is_meant and server.is_inherited() else None
+
+
+class StartHandBuilt(Transaction):
+    def __init__(self, node: Node, change: Change, hand_built: keep.Saved) -> None:
+        super().__init__(node, change)
+        self.hand_built = hand_built
+
+    def _attempt(self) -> Done:
+        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
+            if self.request.action == "restart":
+                self._drain()
+                server.remove()
+            report("starting", f"release 0, {HAND_BUILT}")
+            try:
+                keep.start(self.hand_built)
+            except Failure as failure:
+                raise Failure(Exit.UNHEALTHY, *failure.problems) from None
+            health = gate.passed(HAND_BUILT, gate.verify(self.node, {}))
+        return Done(0, self.hand_built.stack.image_name, health, None, [])
 
 
 class GiveBack(Transaction):

@@ -17,7 +17,7 @@ def drain(node: Node) -> None:
     if not old.locate():
         return
     old.knock()
-    if old.evidence.service == "ready":
+    if old.evidence.service in ("ready", "silent"):  # queued requests can take every HTTP thread
         old.watch(patience=node.drain_seconds)
     if old.evidence.activity == "advancing":
         cause = (

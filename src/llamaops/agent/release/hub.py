@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from urllib.parse import quote
 
 from ..errors import Failure, Unfit, refusal
-from ..progress import Reminder, report, size
+from ..progress import Reminder, duration, report, size
 from ..system import clock
 from ..system.downloads import open_url
 from ..system.files import sync_file, sync_folder
@@ -22,6 +22,9 @@ from .change import HubAccess
 ATTEMPTS = 4  # in a row that bring no new byte
 PAGES = 20
 PIECE = 2**21  # bytes of a header in one request
+DOWNLOAD_PIECE = 2**30  # the hub serves no very large file in one reply
+MAX_RATE_LIMIT_WAIT = 600  # seconds
+DENIED = (401, 403, 404)
 _NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
 
 
@@ -36,14 +39,14 @@ class Hub:
     def __init__(self, access: HubAccess) -> None:
         self.endpoint, self._token = access.endpoint, access.token
 
-    def listing(self, repository: str) -> tuple[str, dict[str, Blob]]:
-        """The commit that `main` is now, and its large files by path."""
+    def listing(self, repository: str, commit: str = "") -> tuple[str, dict[str, Blob]]:
+        """This commit, or else the one that `main` is now, and its large files by path."""
         api = f"{self.endpoint}/api/models/{repository}"
         try:
-            branches = {
-                b["name"]: b["targetCommit"] for b in self._json(f"{api}/refs")[0]["branches"]
-            }
-            commit, entries = branches["main"], []
+            if not commit:
+                branches = self._json(f"{api}/refs")[0]["branches"]
+                commit = {branch["name"]: branch["targetCommit"] for branch in branches}["main"]
+            entries = []
             page: str | None = f"{api}/tree/{commit}?recursive=true"
             for _ in range(PAGES):
                 if page:
@@ -52,6 +55,8 @@ class Hub:
             blobs = [
                 Blob(e["path"], int(e["size"]), e["lfs"]["oid"]) for e in entries if "lfs" in e
             ]
+            if any(set(blob.sha256) == {"*"} for blob in blobs):  # as the hub hides them
+                raise _gated(repository)
             _require_safe_names(commit, blobs)
         except urllib.error.HTTPError as error:
             raise self._denial(repository, error) from None
@@ -64,7 +69,7 @@ class Hub:
 
     def _denial(self, repository: str, error: urllib.error.HTTPError) -> Failure:
         """It leaves out the address, which after a redirect holds a signature."""
-        if error.code not in (401, 403, 404):
+        if error.code not in DENIED:
             return refusal(
                 repository, f"{self.endpoint} answers HTTP {error.code}", "Try again later."
             )
@@ -97,7 +102,7 @@ class Hub:
         with partial.open("ab") as file:
             resumed = f", from {size(file.tell())}" if file.tell() else ""
             report("fetching", f"{blob.path} ({size(blob.size)}{resumed})")
-            self._complete(url, blob, file)
+            self._complete(repository, url, blob, file)
             sync_file(file)
         if _sha256(partial) != blob.sha256:
             partial.unlink()
@@ -108,7 +113,7 @@ class Hub:
     def _address(self, repository: str, commit: str, blob: Blob) -> str:
         return f"{self.endpoint}/{repository}/resolve/{commit}/{quote(blob.path)}"
 
-    def _complete(self, url: str, blob: Blob, file: BinaryIO) -> None:
+    def _complete(self, repository: str, url: str, blob: Blob, file: BinaryIO) -> None:
         idle_attempts, furthest, trouble = 0, file.tell(), "the transfer ends early"
         while file.tell() < blob.size:
             if idle_attempts == ATTEMPTS:
@@ -117,6 +122,13 @@ class Hub:
             clock.sleep(idle_attempts)
             try:
                 self._append(url, blob, file)
+            except urllib.error.HTTPError as error:
+                if error.code in DENIED:
+                    is_gone = error.code == 404
+                    raise (
+                        self._denial(repository, error) if is_gone else _gated(repository)
+                    ) from None
+                trouble = str(error)
             except _NETWORK_ERRORS as error:
                 trouble = str(error)
             idle_attempts = 0 if file.tell() > furthest else idle_attempts + 1
@@ -124,7 +136,8 @@ class Hub:
 
     def _append(self, url: str, blob: Blob, file: BinaryIO) -> None:
         remind = Reminder("fetching", every=5)
-        with self._open(url, {"Range": f"bytes={file.tell()}-"}) as response:
+        last = min(file.tell() + DOWNLOAD_PIECE, blob.size) - 1
+        with self._open(url, {"Range": f"bytes={file.tell()}-{last}"}) as response:
             if response.status != 206:  # a mirror that ignores ranges
                 file.seek(0)
                 file.truncate()
@@ -140,6 +153,15 @@ class Hub:
             return json.loads(response.read(2**25)), following[1] if following and ours else None
 
     def _open(self, url: str, headers: dict[str, str]) -> http.client.HTTPResponse:
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return open_url(url, headers, self._token)
+            except urllib.error.HTTPError as error:
+                if error.code != 429:
+                    raise
+                seconds = _rate_limit_wait(error)
+                report("waiting", f"{duration(seconds)} for the hub's rate limit")
+                clock.sleep(seconds)
         return open_url(url, headers, self._token)
 
 
@@ -159,6 +181,18 @@ class _Pieces(io.RawIOBase):
 
 def partial_file(target: Path) -> Path:
     return target.with_name(f"{target.name}.downloadInProgress")  # llama-server's name for it
+
+
+def _gated(repository: str) -> Failure:
+    hint = "Accept its terms on its page at the hub, and set HF_TOKEN to that account's token."
+    return Unfit(repository, "is gated, and the hub does not let this node download it", hint)
+
+
+def _rate_limit_wait(error: urllib.error.HTTPError) -> float:
+    """Hugging Face sends `RateLimit: "api";r=0;t=SECONDS`, and a proxy may send Retry-After."""
+    said = f"{error.headers.get('RateLimit', '')};t={error.headers.get('Retry-After', '')}"
+    seconds = re.search(r";\s*t=(\d+)", said)
+    return min(int(seconds[1]) + 1 if seconds else 30, MAX_RATE_LIMIT_WAIT)
 
 
 def _require_safe_names(commit: str, blobs: list[Blob]) -> None:

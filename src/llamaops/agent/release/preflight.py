@@ -5,19 +5,18 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from .. import disk, server
+from .. import access, disk, server
 from ..errors import Failure, Unfit, refusal
 from ..fit import survey as fit
 from ..probe import gpu
-from ..profile import dotenv
+from ..profile import cache_types
 from ..progress import report, size
 from ..settings import Node
 from ..store import RUNTIME
 from ..system.commands import ANY_STATUS, run
-from ..system.files import read_text
 from ..system.folders import scratch_folder
 from ..system.http import try_to_listen
-from . import images, models, stack
+from . import images, integrity, models, record, stack
 from .change import Change
 from .hub import Hub
 from .models import Wanted
@@ -37,15 +36,33 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
     wanted = models.locate(folder, release.values, hub, release.model)
     _check_disk(node, change, release, wanted)
+    models.require_named_files(folder, release)
     _check_port(release, old)
     _check_memory(folder, hub, release, wanted, card)
 
     release = replace(release, model=models.fetch(folder, wanted, hub))
+    models.require_chat_model(folder, release)
+    if old:
+        _repair_the_way_back(folder, hub)
     image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
     if image != release.image:
         release = replace(release, image=image, compose=stack.compose_file(release.template, image))
-    _try_arguments(node, release)
+    secrets_env = access.deployed(node) if change.secrets_env is None else change.secrets_env
+    _try_arguments(node, release, secrets_env)
+    if warning := cache_types.warning(release.values):
+        report("note", f"{release.profile}: {warning}")
     return release
+
+
+def _repair_the_way_back(folder: Path, hub: Hub) -> None:
+    """The running server has its model in memory. A rollback would need it from the disk."""
+    current = record.current()
+    if not current or not current.model or not integrity.damage(folder, current.model):
+        return
+    try:
+        models.fetch(folder, models.locate(folder, current.values, hub, current.model), hub)
+    except Failure as failure:
+        report("warning", f"{current.profile} could not be restored if this fails: {failure}")
 
 
 def _check_disk(node: Node, change: Change, release: Release, wanted: Wanted) -> None:
@@ -96,7 +113,7 @@ def _check_memory(folder: Path, hub: Hub, release: Release, wanted: Wanted, card
         report("note", f"its memory cannot be predicted: {failure}")
 
 
-def _try_arguments(node: Node, release: Release) -> None:
+def _try_arguments(node: Node, release: Release, secrets_env: str) -> None:
     """Have the candidate parse its real arguments, in a throwaway copy of the real service.
 
     That also proves that Docker can still start such a container.
@@ -104,6 +121,7 @@ def _try_arguments(node: Node, release: Release) -> None:
     with scratch_folder(RUNTIME) as folder:
         (folder / node.compose_file.name).write_text(release.compose)
         (folder / node.env_file.name).write_text(release.env)
+        (folder / node.secrets_file.name).write_text(secrets_env)
         for entry in Path(node.stack_dir).iterdir():  # for the Compose file's relative paths
             if not (folder / entry.name).exists():
                 (folder / entry.name).symlink_to(entry)
@@ -120,7 +138,7 @@ def _try_arguments(node: Node, release: Release) -> None:
         run("docker", "rm", "--force", THROWAWAY, accept=ANY_STATUS)
         ran = server.compose(folder, *words, "--version", "--version", accept=ANY_STATUS)
     if ran.status:
-        key = dotenv.values(read_text(node.secrets_file) or "").get("LLAMA_API_KEY", "")
+        key = access.key_in(secrets_env)
         said = server.redact(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
         cause = f"does not start on {release.image}; the old server is untouched"
         raise Unfit(release.profile, cause, "Mend the profile, or choose another build.", said)

@@ -1,6 +1,6 @@
 """Freeing the models, images and build cache that no kept release needs.
 
-Only what can be had again goes: a model file that the operator put there is never touched.
+Of models, it removes only what llamaops downloaded, and no profile or kept release names.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,9 @@ from ..progress import report, size
 from ..settings import Node
 from ..system.commands import ANY_STATUS, assignments, run
 from ..system.files import read_text
-from . import cache, images, record
+from ..system.folders import walk
+from . import cache, downloaded, images, quants, record
+from .hub import partial_file
 
 
 @dataclass(frozen=True)
@@ -26,22 +28,24 @@ class Spare:
     parts: tuple[str, ...] = ()  # its files, or its tags
 
 
-def find() -> list[Spare]:
+def find(profiles: tuple[str, ...] = ()) -> list[Spare]:
+    """`profiles` are the texts of the operator's own, which the node may not have yet."""
     node = settings.installed()
     if server.is_inherited():
         raise refusal("", "the server is still the hand-built one", "Take it over first.")
-    return [*_models(node), *_images(), *_build_cache()]
+    return [*_models(node, profiles), *_images(), *_build_cache()]
 
 
 def remove(agreed: list[Spare], who: str) -> list[Spare]:
     """Remove what the operator agreed to, as far as it is still spare."""
     with lock.hold("change", f"prune by {who}"):
-        still = {(spare.sort, spare.name) for spare in find()}
-        removed = [spare for spare in agreed if (spare.sort, spare.name) in still]
+        still = {(spare.sort, spare.name, spare.parts) for spare in find()}
+        removed = [spare for spare in agreed if (spare.sort, spare.name, spare.parts) in still]
         for spare in removed:
             if spare.sort == "model":
                 for file in spare.parts:
                     Path(file).unlink(missing_ok=True)
+                downloaded.remove(Path(settings.installed().models_dir), spare.parts)
             elif spare.sort == "image":
                 run("docker", "image", "rm", *spare.parts, timeout=600)
             else:
@@ -51,28 +55,30 @@ def remove(agreed: list[Spare], who: str) -> list[Spare]:
         return removed
 
 
-def _models(node: Node) -> list[Spare]:
-    folder, container = Path(node.models_dir), server.inspect()
-    models = [release.model for release in record.kept()]
-    in_use = [dotenv.values(read_text(node.env_file) or ""), container.env if container else {}]
+def _models(node: Node, profiles: tuple[str, ...]) -> list[Spare]:
+    folder, container, kept = Path(node.models_dir), server.inspect(), record.kept()
+    on_disk = (node.env_file, *Path(node.stack_dir).glob("configs/*.env"))
+    texts = [*profiles, *(read_text(path) or "" for path in on_disk), *(it.env for it in kept)]
+    in_use = [*map(dotenv.values, texts), container.env if container else {}]
     in_use += [{"MODEL": hand_built.model}] if (hand_built := keep.saved()) else []
+    models = [release.model for release in kept]
     models += [cache.find(folder, values.get("MODEL", "")) for values in in_use]
     needed = {(folder / file).resolve() for model in models if model for file in model.files}
-    # A profile can also name files of the cache by path: a projector, or a draft model.
-    named = " ".join([*(release.env for release in record.kept()), str(in_use)])
+    # A profile can also name files by path, and the operator can link to one.
+    named = " ".join(value for values in in_use for value in values.values())
+    own = walk(folder, enters=lambda path: not path.name.startswith("models--"))
+    needed |= {path.resolve() for path in own if path.is_symlink()}
     spares = []
-    for blob in sorted(folder.glob("models--*/blobs/*")):
+    for blob in sorted(downloaded.blobs(folder)):
         links = [
-            link
-            for link in blob.parents[1].glob("snapshots/**/*")
-            if link.resolve() == blob.resolve()
+            it for it in blob.parents[1].glob("snapshots/**/*") if it.resolve() == blob.resolve()
         ]
-        names = [str(link.relative_to(folder)) for link in links]
-        if blob.resolve() not in needed and not any(name in named for name in names):
-            name = f"{blob.parents[1].name.removeprefix('models--')}/{(links or [blob])[0].name}"
-            spares.append(
-                Spare("model", name, size(blob.stat().st_size), (*map(str, links), str(blob)))
-            )
+        first_shards = (quants.shards(str(it.relative_to(folder)))[0] for it in (*links, blob))
+        files = [it for it in (blob, partial_file(blob)) if it.is_file()]
+        if files and blob.resolve() not in needed and not any(it in named for it in first_shards):
+            name = f"{blob.parents[1].name.removeprefix('models--')}/{(links or files)[0].name}"
+            parts = tuple(map(str, (*links, partial_file(blob), blob)))
+            spares.append(Spare("model", name, size(sum(it.stat().st_size for it in files)), parts))
     return spares
 
 

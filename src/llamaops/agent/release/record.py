@@ -1,5 +1,8 @@
 """The verified releases. Saving one is the commit: the highest number is the node's release."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -72,11 +75,11 @@ class Release:
 
 def kept() -> list[Release]:
     """Newest first."""
-    return [release for path in _paths() if (release := store.load(path, Release))]
+    return list(_readable())
 
 
 def current() -> Release | None:
-    return next((release for path in _paths() if (release := store.load(path, Release))), None)
+    return next(_readable(), None)
 
 
 def baselines() -> dict[str, float]:
@@ -88,12 +91,26 @@ def next_number() -> int:
 
 
 def commit(release: Release) -> None:
-    store.save(RELEASES / f"{release.number}.json", release, mirrored=True)
+    """It raises only if the release has not become the current one."""
+    try:
+        store.save(RELEASES / f"{release.number}.json", release, mirrored=True)
+    except OSError:
+        if current() != release:
+            raise
     for path in _paths()[KEPT:]:
-        store.mirror(path).unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
+        with suppress(OSError):
+            store.mirror(path).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+
+
+def _readable() -> Iterator[Release]:
+    """A record that was copied to another number is no release."""
+    for path in _paths():
+        if (release := store.load(path, Release)) and str(release.number) == path.stem:
+            yield release
 
 
 def _paths() -> list[Path]:
-    numbers = {int(path.name.partition(".")[0]) for path in RELEASES.glob("[0-9]*.json*")}
+    names = (re.fullmatch(r"([1-9][0-9]*)\.json(\.copy)?", it.name) for it in RELEASES.glob("*"))
+    numbers = {int(name[1]) for name in names if name}
     return [RELEASES / f"{number}.json" for number in sorted(numbers, reverse=True)]

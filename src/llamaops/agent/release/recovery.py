@@ -1,6 +1,6 @@
 """Going back to the last verified release: after a failed gate, a dead runner or a power cut."""
 
-from .. import disk, history, lock, server, store
+from .. import access, disk, history, lock, server, store
 from ..handbuilt import keep
 from ..progress import report
 from ..settings import Node
@@ -8,12 +8,18 @@ from ..system.files import sync_folder, write_text
 from . import edits, record, stack
 from .record import PENDING, Release
 
-# Exists once the latest change has touched the server, and holds the release that it began from.
+# Exists once the latest change has touched the server, and holds the `fingerprint` from before.
 BEGAN_FROM = store.RUNTIME / "began-from"
 
 
-def begin(who: str, action: str) -> None:
-    write_text(BEGAN_FROM, str(record.next_number() - 1))
+def fingerprint(node: Node) -> str:
+    """It changes when a change commits."""
+    release = record.current()
+    return f"{release.number if release else 0} {store.digest(access.deployed(node))}"
+
+
+def begin(node: Node, who: str, action: str) -> None:
+    write_text(BEGAN_FROM, fingerprint(node))
     store.save(PENDING, history.Entry(who, action, "interrupted"))
     server.STOPPED.unlink(missing_ok=True)
 
@@ -26,6 +32,7 @@ def end() -> None:
 def restore(node: Node) -> Release | None:
     """Start the last verified release; with none, a hand-built stack or no server. Needs the lock."""
     disk.make_room()
+    access.settle(node)
     release, hand_built = record.current(), keep.saved()
     server.remove()
     if hand_built and not release:
@@ -42,6 +49,7 @@ def restore(node: Node) -> Release | None:
     else:
         node.compose_file.unlink(missing_ok=True)
         node.env_file.unlink(missing_ok=True)
+        access.forget()
     end()  # from here on, a start that fails is a fault like any other: the watchdog's to heal
     if release:
         server.start(node)
@@ -59,7 +67,14 @@ def recover(node: Node) -> None:
     """Undo a change that nobody finishes. Run at boot, when a runner dies, and by the watchdog."""
     with lock.hold("server", "the recovery from an interrupted change", wait=lock.LONG_WAIT):
         if PENDING.exists():
-            disk.make_room()
-            entry = store.load(PENDING, history.Entry)
+            undo_interrupted(node)
+
+
+def undo_interrupted(node: Node) -> None:
+    """The caller holds the lock. The history is told once, however many attempts it takes."""
+    entry = store.load(PENDING, history.Entry)
+    try:
+        restore(node)
+    finally:
+        if not PENDING.exists():
             history.add(entry or history.Entry("unknown", "a change", "interrupted"))
-            restore(node)

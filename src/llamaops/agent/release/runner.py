@@ -21,7 +21,7 @@ from ..systemd import is_stopping, unit_state
 from . import gate, record, recovery
 from .change import Change
 from .done import Done
-from .giveback import GiveBack, release_zero
+from .giveback import GiveBack, StartHandBuilt, in_service, release_zero
 from .rehearsal import Rehearsal
 from .transaction import Transaction
 from .tryout import Tryout
@@ -110,7 +110,7 @@ def after(name: str) -> None:
     if began_from is None:
         _append(name, _death(Exit.REFUSED, "The server is untouched. Run it again."))
     else:
-        _append(name, _settle(settings.installed(), int(began_from)))
+        _append(name, _settle(settings.installed(), began_from))
 
 
 def _transaction(node: settings.Node, change: Change) -> Transaction:
@@ -118,17 +118,19 @@ def _transaction(node: settings.Node, change: Change) -> Transaction:
         return Rehearsal(node, change)
     if hand_built := release_zero(change.request):
         return GiveBack(node, change, hand_built)
+    if hand_built := in_service(change.request):
+        return StartHandBuilt(node, change, hand_built)
     return (Tryout if change.request.action == "tune" else Transaction)(node, change)
 
 
-def _settle(node: settings.Node, began_from: int) -> Line:
+def _settle(node: settings.Node, began_from: str) -> Line:
     recovery.recover(node)
     with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
         release = record.current()
         if release and not gate.await_load(node):  # it died while it was restoring
             recovery.restore(node)
         health = gate.verify(node, record.baselines())
-    if release and release.number > began_from and health.verdict.name == "ok":
+    if release and recovery.fingerprint(node) != began_from and health.verdict.name == "ok":
         return Line(done=Done(release.number, str(release.image), health, None, []))
     code = Exit.ROLLED_BACK if health.verdict.healthy else Exit.UNHEALTHY
     return _death(

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from .. import server, store
+from .. import access, server, store
 from ..errors import Failure, refusal
 from ..profile import dotenv
 from ..profile.command import compose_command
@@ -38,10 +38,12 @@ def template_of(compose: str, image: Image) -> str | None:
     return template if whole and compose_file(template, image) == compose else None
 
 
-def put(node: Node, release: Release) -> None:
+def put(node: Node, release: Release, secrets_env: str | None = None) -> None:
+    """Write a release's files. A link, as from .env into configs/, is replaced and not followed."""
+    access.put(node, access.deployed(node) if secrets_env is None else secrets_env)
     for path, text in ((node.compose_file, release.compose), (node.env_file, release.env)):
-        if read_text(path) != text:
-            write_text(path, text)
+        if path.is_symlink() or read_text(path) != text:
+            write_text(path, text, follow_link=False)
     if release.model:
         cache.select(Path(node.models_dir), release.model)
 
@@ -62,7 +64,7 @@ def refuse_if_foreign(node: Node) -> None:
         raise refusal("", "this node's server is a hand-built stack", hint)
     before = store.load(SETTINGS, Node)
     only_guarded = before is not None and before.engine is not None
-    if (SETTINGS.exists() or record.current()) and not only_guarded:
+    if (before or SETTINGS.exists() or record.current()) and not only_guarded:
         return
     found = [
         str(path)
@@ -94,13 +96,15 @@ def is_extra(path: PurePath) -> bool:
     private = (
         name.startswith((".env", "secrets.env"))
         or name.endswith((".log", ".bak", ".gguf"))
+        or re.fullmatch(r"\..+\.tmp\.\d+", name)  # left by a write that was killed
         or {".git", "build"} & set(folders)
     )
     return not ours and not private
 
 
-def differences(node: Node, release: Release) -> list[Outcome]:
+def differences(node: Node, release: Release, secrets_env: str | None = None) -> list[Outcome]:
     """What starting this release would change."""
+    key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
     compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
     env_changes = [] if dotenv.values(env) == release.values else diff(env, release.env)
     outcomes = [
@@ -109,7 +113,7 @@ def differences(node: Node, release: Release) -> list[Outcome]:
     ]
     container = server.inspect()
     if container and container.running:
-        reason = not_served(node, container, release)
+        reason = not_served(container, release, key)
     else:
         reason = None if server.was_stopped(container) else "it is not running"
     if reason and not any(outcome.differences for outcome in outcomes):
@@ -117,14 +121,13 @@ def differences(node: Node, release: Release) -> list[Outcome]:
     return outcomes
 
 
-def not_served(node: Node, container: server.Container, release: Release) -> str | None:
+def not_served(container: server.Container, release: Release, key: str) -> str | None:
     """How a container differs from a release, if it does."""
     if container.image != release.image.id:
         return "it runs another image"
     if container.args != release.args:
         changed = diff("\n".join(container.args), "\n".join(release.args))
         return f"its arguments are not those of {release.profile}: {', '.join(changed[:6])}"
-    key = dotenv.values(read_text(node.secrets_file) or "").get("LLAMA_API_KEY", "")
     wanted = {**release.values, "LLAMA_API_KEY": key}
     if others := [name for name, value in wanted.items() if container.env.get(name, "") != value]:
         return f"it was started with another {', '.join(others)}"

@@ -1,10 +1,10 @@
 """The one routine that changes the server: it commits a verified release, or restores the last."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from .. import disk, history, lock, server
+from .. import access, disk, history, lock, server
 from ..bench.comparison import Shift
 from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..handbuilt import keep
@@ -13,6 +13,7 @@ from ..progress import report
 from ..resources.base import Outcome
 from ..settings import Node
 from ..system import clock, processes
+from ..system.files import read_text
 from . import edits, gate, handover, preflight, record, recovery, stack
 from .change import Change
 from .contest import Contest
@@ -40,6 +41,7 @@ class Transaction:
             disk.make_room()
             if record.PENDING.exists():
                 recovery.recover(self.node)
+            access.settle(self.node)
             done = self._attempt()
         except (Exception, KeyboardInterrupt) as error:
             see_it_through()
@@ -63,7 +65,7 @@ class Transaction:
         self.candidate = draft(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
-            outcomes = stack.differences(self.node, self.candidate)
+            outcomes = stack.differences(self.node, self.candidate, self.change.secrets_env)
             if server.is_inherited():  # a diff of its files could show secrets
                 outcomes = [Outcome(o.label, ("replaces the hand-built one",)) for o in outcomes]
             restart = self._needs_restart(self.candidate, outcomes)
@@ -75,6 +77,7 @@ class Transaction:
             if not self.request.force:
                 edits.refuse_if_changed(files)  # the preflight may have taken an hour
             edits.back_up(self.node, record.current())
+            access.put_deployed(self.node)  # an edited one is backed up now
             adopted = None if restart else self._adopt(self.candidate)
             release, health = adopted or self._swap(self.candidate, outcomes)
         if self.request.action == "switch-profile":
@@ -93,6 +96,8 @@ class Transaction:
         if self.request.action not in ("deploy", "start") or not current:
             return True
         if not container or not container.running or any(o.differences for o in outcomes):
+            return True
+        if self.change.secrets_env not in (None, access.deployed(self.node)):
             return True
         dropped = current.values.keys() - candidate.values.keys()
         return candidate.compose != current.compose or bool(dropped & container.env.keys())
@@ -114,7 +119,7 @@ class Transaction:
         """Take the old server off the card. If anything then fails, put it back."""
         try:
             self.stopped_at = clock.monotonic()
-            recovery.begin(self.change.who, str(self.request))
+            recovery.begin(self.node, self.change.who, str(self.request))
             handover.vacate(self.node)
             yield
         except (Exception, KeyboardInterrupt) as error:
@@ -126,7 +131,7 @@ class Transaction:
             if server.is_inherited() and (hand_built := keep.saved()):
                 keep.stop_guards(hand_built)
                 keep.clear_away(hand_built, self.node)
-            stack.put(self.node, candidate)
+            stack.put(self.node, candidate, self.change.secrets_env)
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
@@ -134,7 +139,8 @@ class Transaction:
             if self.contest:
                 self.shifts = tuple(self.contest.judge(candidate, self._baselines(candidate)))
             committed = self._commit(candidate, health)
-        recovery.end()
+        with suppress(OSError):  # it is committed, so a recovery would only start it again
+            recovery.end()
         return committed
 
     def _start(self, candidate: Release) -> None:
@@ -181,7 +187,10 @@ class Transaction:
             baselines=baselines,
             passed_over=still_passed_over(candidate, self.change.offer),
         )
-        record.commit(release)
+        access.stage(self.node, read_text(self.node.secrets_file) or "", release.number)
+        if release != record.current():
+            record.commit(release)
+        access.settle(self.node)
         return release, replace(health, baseline=baselines[candidate.profile])
 
     def _fall_back(self, failure: Failure) -> Failure:

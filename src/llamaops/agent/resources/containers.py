@@ -1,5 +1,6 @@
 """A Proxmox container, and its config."""
 
+import re
 from dataclasses import dataclass
 
 from .. import store
@@ -106,6 +107,13 @@ class Container(Resource):
     kind = "container"
     vmid: int
     devices: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for path in self.devices:
+            if not re.fullmatch(r"/dev/nvidia(\d+|ctl|-uvm|-uvm-tools)", path):
+                raise ValueError(
+                    f"devices takes the GPU's device nodes, and {path} is none of them"
+                )
 
     @property
     def label(self) -> str:

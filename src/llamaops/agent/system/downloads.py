@@ -3,14 +3,27 @@
 import http.client
 import urllib.request
 from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
 
 SILENCE = 60  # seconds without a byte that end a request
 
 
 def open_url(url: str, headers: Mapping[str, str], token: str = "") -> http.client.HTTPResponse:
-    """Start a GET. The token goes to this address alone, and not to one that it redirects to."""
+    """Start a GET. The token follows a redirect only within the same server."""
     request = urllib.request.Request(url, headers={"User-Agent": "llamaops", **headers})
     if token:
         request.add_unredirected_header("Authorization", f"Bearer {token}")
-    response: http.client.HTTPResponse = urllib.request.urlopen(request, timeout=SILENCE)
+    opener = urllib.request.build_opener(_KeepLoginOnSameServer)
+    response: http.client.HTTPResponse = opener.open(request, timeout=SILENCE)
     return response
+
+
+class _KeepLoginOnSameServer(urllib.request.HTTPRedirectHandler):
+    def redirect_request(
+        self, request: urllib.request.Request, *reply: Any
+    ) -> urllib.request.Request | None:
+        new, login = super().redirect_request(request, *reply), request.get_header("Authorization")
+        if new and login and urlsplit(new.full_url)[:2] == urlsplit(request.full_url)[:2]:
+            new.add_unredirected_header("Authorization", login)
+        return new

@@ -13,9 +13,11 @@ def read_text(path: Path) -> str | None:
         return None
 
 
-def write_text(path: Path, text: str, mode: int | None = 0o644) -> None:
+def write_text(
+    path: Path, text: str, mode: int | None = 0o644, *, follow_link: bool = True
+) -> None:
     """Replace a file in one step that survives a power cut. /etc/pve needs `mode=None`."""
-    path = path.resolve()
+    path = path.resolve() if follow_link else path
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.tmp.{os.getpid()}")
     try:

@@ -2,9 +2,11 @@
 
 import http.client
 import socket
+import ssl
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from ..web import Reply
@@ -15,30 +17,66 @@ ERRORS = (OSError, UnicodeError, http.client.HTTPException)
 
 def exchange(url: str, timeout: float, data: bytes | None, headers: Mapping[str, str]) -> Reply:
     """GET, or POST if there is data. It uses no proxy, and follows no redirect."""
-    connection = connection_to(url, timeout)
-    try:
-        connection.connect()
-    except (OSError, UnicodeError) as error:
-        why = getattr(error, "strerror", None) or error
-        return Reply(0, f"cannot connect to {connection.host}:{connection.port}: {why}", "closed")
+    with closing(PendingRequest(url, timeout, data, headers)) as request:
+        return request.wait(timeout) or timed_out(timeout)
 
-    # A socket's own timeout starts again with every byte, so a trickle would never end.
-    expired = threading.Event()
-    alarm = threading.Timer(timeout, _expire, (connection.sock, expired))
-    alarm.daemon = True
-    alarm.start()
-    try:
-        connection.request("GET" if data is None else "POST", _target_of(url), data, dict(headers))
-        with connection.getresponse() as response:
-            reply = Reply(response.status, response.read(LARGEST_REPLY).decode(errors="replace"))
-    except TimeoutError:
-        expired.set()
-    except (OSError, http.client.HTTPException) as error:
-        reply = Reply(0, f"the reply broke off ({type(error).__name__})", "broken")
-    finally:
-        alarm.cancel()
+
+def timed_out(seconds: float) -> Reply:
+    return Reply(0, f"no reply within {seconds:.0f} s", "timeout")
+
+
+class PendingRequest:
+    """A request that has been sent. It keeps its place in the server's queue until it is closed.
+
+    A thread reads the reply: a socket's own timeout starts again with every byte of a trickle.
+    """
+
+    def __init__(
+        self, url: str, connect_timeout: float, data: bytes | None, headers: Mapping[str, str]
+    ) -> None:
+        self._reply: Reply | None = None
+        self._link: socket.socket | None = None
+        self._ended = threading.Event()
+        connection = connection_to(url, connect_timeout)
+        try:
+            connection.connect()
+        except ssl.SSLCertVerificationError as error:
+            why = f"the certificate of {connection.host} is not trusted ({error.verify_message})"
+            self._end(Reply(0, f"{why}; name its issuer's file in SSL_CERT_FILE", "untrusted"))
+            return
+        except (OSError, UnicodeError) as error:
+            why = str(getattr(error, "strerror", None) or error)
+            address = f"{connection.host}:{connection.port}"
+            self._end(Reply(0, f"cannot connect to {address}: {why}", "closed"))
+            return
+        self._link = connection.sock
+        connection.sock.settimeout(None)
+        request = ("GET" if data is None else "POST", _target_of(url), data, dict(headers))
+        threading.Thread(target=self._send, args=(connection, request), daemon=True).start()
+
+    def wait(self, seconds: float) -> Reply | None:
+        """None if the reply has not come by then."""
+        self._ended.wait(seconds)
+        return self._reply
+
+    def close(self) -> None:
+        if self._link and not self._reply:
+            _shut_down(self._link)
+
+    def _send(self, connection: http.client.HTTPConnection, request: tuple[Any, ...]) -> None:
+        try:
+            connection.request(*request)
+            with connection.getresponse() as response:
+                text = response.read(LARGEST_REPLY).decode(errors="replace")
+            reply = Reply(response.status, text)
+        except (*ERRORS, ValueError) as error:
+            reply = Reply(0, f"the reply broke off ({type(error).__name__})", "broken")
         connection.close()
-    return Reply(0, f"no reply within {timeout:.0f} s", "timeout") if expired.is_set() else reply
+        self._end(reply)
+
+    def _end(self, reply: Reply) -> None:
+        self._reply = reply
+        self._ended.set()
 
 
 class StreamedPost:
@@ -85,11 +123,6 @@ def connection_to(url: str, timeout: float) -> http.client.HTTPConnection:
 def _target_of(url: str) -> str:
     parts = urlsplit(url)
     return (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-
-
-def _expire(link: socket.socket, expired: threading.Event) -> None:
-    expired.set()
-    _shut_down(link)
 
 
 def _shut_down(link: socket.socket) -> None:

@@ -72,7 +72,8 @@ def webhook_request(form: WebhookFormat, alert: Alert) -> tuple[bytes, dict[str,
     """A model's words can be in an alert, and must not mention or link anything."""
     if form == "ntfy":
         priority, tag = ("high", "warning") if alert.is_urgent else ("default", "white_check_mark")
-        title = alert.title.encode("ascii", "replace").decode()
+        encoded = base64.b64encode(alert.title.encode(errors="replace")).decode()
+        title = alert.title if alert.title.isascii() else f"=?UTF-8?B?{encoded}?="  # RFC 2047
         return alert.message.encode(errors="replace"), {
             "Title": title,
             "Priority": priority,

@@ -1,6 +1,7 @@
 """Delivering alerts and the heartbeat beside a pass, so that neither can hold up a cure."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .. import settings, store
@@ -11,6 +12,7 @@ from .alerts import Alert, Channel
 
 FILE = "outbox.json"
 NO_PULSE = store.RUNTIME / "heartbeat-fails"
+PASS_FAILS = store.RUNTIME / "pass-fails"  # exists from a pass that fails to one that works
 LONGEST_QUEUE = 50
 RETRY_FOR = 86400  # seconds' worth of passes
 
@@ -34,8 +36,8 @@ def waiting() -> tuple[Letter, ...]:
 class Courier:
     """A thread that works once a pass, at each alert, and at each interval of a long pass."""
 
-    def __init__(self, node: Node) -> None:
-        self.node, self._letters = node, list(waiting())
+    def __init__(self, node: Node, at_each_interval: Callable[[], None]) -> None:
+        self.node, self._letters, self._at_each_interval = node, list(waiting()), at_each_interval
         self._changing, self._wake = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._closing = False
@@ -47,7 +49,7 @@ class Courier:
     def __exit__(self, *_: object) -> None:
         self._closing = True
         self._wake.set()
-        self._thread.join(2 * alerts.PATIENCE)  # looking up a name has no deadline of its own
+        self._thread.join(3 * alerts.PATIENCE)  # looking up a name has no deadline of its own
 
     def send(self, alert: Alert) -> None:
         with self._changing:
@@ -57,18 +59,19 @@ class Courier:
         self._wake.set()
 
     def _work(self) -> None:
-        woken, failing = False, set[Channel]()
+        failing = set[Channel]()
         while True:
             last_round = self._closing
             self._deliver(failing)
-            if not woken:
-                self._beat()
             if last_round:
+                self._beat()
                 return
-            if woken := self._wake.wait(self.node.interval):
+            if self._wake.wait(self.node.interval):
                 self._wake.clear()
             else:
                 failing.clear()
+                self._beat()
+                self._at_each_interval()
 
     def _deliver(self, failing: set[Channel]) -> None:
         """In order: a channel's later letters wait for one that has failed."""
@@ -95,7 +98,7 @@ class Courier:
                 self._save()
 
     def _beat(self) -> None:
-        if not (url := settings.secrets().heartbeat):
+        if PASS_FAILS.exists() or not (url := settings.secrets().heartbeat):
             return
         if not (trouble := alerts.call(url)):
             NO_PULSE.unlink(missing_ok=True)

@@ -54,6 +54,7 @@ class EngineWard(Ward):
                 use = _updated(self.notes.models.get(seen.model), seen.loaded.used)
                 due = urgent or self._is_due(use, busy=seen.loaded.busy)
                 uses[seen.model] = self._probe(seen) if due else use
+            seen.try_loading_if_due()
             if seen.evidence.answers or not seen.is_open:
                 telling.append(seen)
             if seen.verdict.name in ("down", "wedged"):
@@ -75,6 +76,7 @@ class EngineWard(Ward):
         second.stall *= haste(first)
         second.look(PATIENCE)
         second.quiz()
+        second.try_loading_if_due()
         self.seen = first if still_stands(first, self._with_deadline(second)) else second
         if not self.seen.verdict.is_fault:
             NOTES.unlink(missing_ok=True)
@@ -161,6 +163,7 @@ class EngineWard(Ward):
             seen.look()
         else:
             self._insist(seen)
+            seen.try_loading_if_due()
         NOTES.unlink(missing_ok=True)
         return rounds.remember(seen)
 

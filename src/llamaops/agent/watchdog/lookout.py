@@ -1,15 +1,15 @@
 """Watching a running server's traffic, and asking it a question only when one is due."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from .. import store
+from .. import lock, store
 from ..probe.examination import Examination
 from ..probe.log import Log
 from ..probe.marking import is_right
 from ..system import clock
-from . import eviction, suspicion
+from . import eviction, pause, schedule, suspicion
+from .schedule import Unverified
 from .suspicion import Traffic
 
 NOTES = store.RUNTIME / "lookout.json"
@@ -27,15 +27,13 @@ class Notes:
     last_step: str = ""
     busy: bool = False
     traffic: Traffic = field(default_factory=Traffic)
+    unverified: Unverified = field(default_factory=Unverified)
 
-
-def is_due(
-    *, careful: bool, traffic: bool, idle_for: float, asked_ago: float | None, interval: float
-) -> bool:
-    """Whether an idle server is asked. `asked_ago` is None if this start has not been."""
-    if careful:
-        return idle_for >= interval or (asked_ago is None and not traffic)
-    return traffic or asked_ago is None or asked_ago >= interval
+    def vouches(self, start: str, seconds: float) -> bool:
+        """Whether the watchdog has seen this start's traffic so lately, and found no fault in it."""
+        is_recent = self.start == start and clock.monotonic() - self.touched <= seconds
+        has_doubts = self.unverified.doubts >= schedule.MAX_DOUBTS or self.traffic.suspicion
+        return is_recent and not has_doubts
 
 
 class Lookout:
@@ -47,6 +45,7 @@ class Lookout:
             risk = eviction.risk(self.node, self.container, seen.api)
             notes = Notes(self.container.started_at, risk, clock.monotonic())
         self.notes, self._sleep = notes, self.container.number("--sleep-idle-seconds")
+        self._on_one_line = self._holds_up_others = False
 
     def patrol(self, *, urgent: bool, warn: Callable[[str], None]) -> bool:
         """False if it leaves the examination with nothing to say."""
@@ -56,12 +55,9 @@ class Lookout:
         seen.watch()
         if seen.verdict.name == "wedged":
             return True
-        traffic = self._take_notes(log)
-        if urgent or self.notes.traffic.suspicion:
-            self._investigate(warn)
-        elif seen.is_open and self._is_due(traffic):
-            seen.quiz()
-            seen.measure()
+        self._take_notes(log)
+        if urgent or self._is_due():
+            self._probe(warn)
         store.save(NOTES, self.notes)
         return bool(seen.evidence.answers)
 
@@ -72,25 +68,39 @@ class Lookout:
             return False
         return clock.monotonic() - notes.touched < sleep + 2 * self.node.interval + self.seen.stall
 
-    def _take_notes(self, log: Log) -> bool:
-        """Returns whether there has been traffic since the last probe."""
+    def _take_notes(self, log: Log) -> None:
         seen, notes, now, asked = self.seen, self.notes, clock.monotonic(), self.seen.asked
         work = seen.workload
-        decodes, busy = work.decodes if work else None, not seen.is_open
+        decodes, busy = (
+            work.decodes if work else None,
+            bool(work and work.requests) or not seen.is_open,
+        )
         moved = busy or decodes != notes.decodes or log.last_step not in ("", notes.last_step)
         probed = -1 if not asked or asked.task is None else asked.task
-        traffic = notes.traffic
-        if moved and work:
-            sight = suspicion.Sight(
-                now,
-                work.slots or seen.api.slots(1),
-                tuple(answer for answer in log.answers if answer.task > probed),
-                work.counters.get("prompt_tokens_total", 0),
-                failures=sum(task > probed for task in log.failed),
+        is_used = (log.last_task or 0) > max(probed, 0) or (decodes or 0) != (
+            (asked and asked.decodes) or 0
+        )
+        traffic, unverified = notes.traffic, notes.unverified
+        if asked and asked.at.seconds != unverified.probe:
+            unverified = Unverified(probe=asked.at.seconds)
+        self._on_one_line = self._holds_up_others = False
+        if moved and (is_used or busy):
+            slots = (work.slots or seen.api.slots(1)) if work else ()
+            users, counters = log.after(probed), work.counters if work else {}
+            prompt_tokens = counters.get("prompt_tokens_total", 0)
+            sight = suspicion.Sight(now, slots, users.answers, prompt_tokens, len(users.failed))
+            self._on_one_line = any(
+                suspicion.growth(traffic.last, slot) and not slot.has_line_break for slot in slots
             )
-            traffic = suspicion.observe(
-                traffic, sight, seen.evidence.floor, self.node.runaway_tokens
+            has_queue = work is not None and work.requests > len(slots)
+            self._holds_up_others = has_queue and any(
+                suspicion.growth(traffic.last, slot) for slot in slots
             )
+            floor, runaway = seen.evidence.floor, self.node.runaway_tokens
+            traffic = suspicion.observe(traffic, sight, floor, runaway)
+            since = max(notes.touched, unverified.probe) or now - self.node.interval
+            theirs = tuple(slot for slot in slots if slot.task > probed)
+            unverified = schedule.after_work(unverified, users, theirs, traffic.caps, since, now)
         self.notes = replace(
             notes,
             moved=now if moved else notes.moved,
@@ -99,37 +109,45 @@ class Lookout:
             last_step=log.last_step,
             busy=busy,
             traffic=traffic,
-        )
-        newer_task = log.last_task is not None and log.last_task > probed
-        return newer_task or (decodes or 0) != ((asked and asked.decodes) or 0)
-
-    def _is_due(self, traffic: bool) -> bool:
-        asked, wish = self.seen.asked, self.node.probe_after_traffic
-        asked_ago = asked.at.age() if asked else None
-        idle_for = clock.monotonic() - self.notes.moved
-        return is_due(
-            careful=bool(self.notes.eviction) if wish is None else not wish,
-            traffic=traffic,
-            idle_for=idle_for,
-            asked_ago=asked_ago,
-            interval=math.inf if self._sleep else self.node.probe_interval,
+            unverified=unverified,
         )
 
-    def _investigate(self, warn: Callable[[str], None]) -> None:
-        """Join the queue, so that the probe gets the first slot that is free."""
-        seen, traffic, now = self.seen, self.notes.traffic, clock.monotonic()
-        found, busy, rest = traffic.suspicion, not seen.is_open, now + self.node.probe_interval
-        if found and busy and now < traffic.no_queueing_until:
-            return
-        if found and busy and found.kind != "limits":  # that can be a client's habit
-            warn(found.words)
+    def _is_due(self) -> bool:
+        notes, now, wish = self.notes, clock.monotonic(), self.node.probe_after_traffic
+        if notes.traffic.suspicion and not (notes.busy and now < notes.traffic.no_queueing_until):
+            return True
+        if not self.seen.asked and not notes.unverified.seconds:
+            return True  # a new start, which holds nobody's prompt yet
+        if not self._sleep and now - notes.moved >= self.node.probe_interval:
+            return True
+        spares_prompts = bool(notes.eviction) if wish is None else not wish
+        return schedule.is_due(
+            notes.unverified,
+            now,
+            # Behind a long answer, the clients that wait will take its slot's prompt anyway.
+            spares_prompts=spares_prompts and not self._holds_up_others,
+            busy=notes.busy,
+            on_one_line=self._on_one_line,
+        )
+
+    def _probe(self, warn: Callable[[str], None]) -> None:
+        """Join the queue, and go on watching the traffic for as long as the probe waits there."""
+
+        def stays_in_queue() -> bool:
+            if clock.monotonic() - self.notes.touched >= self.node.interval:
+                self._take_notes(seen.read_log())
+                store.save(NOTES, self.notes)
+                if found := self.notes.traffic.suspicion:
+                    warn(found.words)
+            return not lock.holder("server") and not pause.current()
+
+        seen = self.seen
         seen.note(activity=None)
-        seen.quiz()
-        seen.measure()
-        if found and seen.verdict.name != "busy":
+        seen.stays_in_queue = stays_in_queue
+        seen.probe()
+        traffic, rest = self.notes.traffic, clock.monotonic() + self.node.probe_interval
+        if traffic.suspicion and seen.verdict.name != "busy":
             traffic = suspicion.dismiss(traffic, until=rest)
-        elif found and any(map(is_right, seen.evidence.answers)):
-            traffic = replace(traffic, no_queueing_until=rest)  # the rest can wait for idleness
-        elif found:
-            warn(found.words)
-        self.notes = replace(self.notes, traffic=traffic)
+        elif traffic.suspicion and any(map(is_right, seen.evidence.answers)):
+            traffic = replace(traffic, no_queueing_until=rest)  # the speed can wait for idleness
+        self.notes = replace(self.notes, traffic=traffic, moved=clock.monotonic())

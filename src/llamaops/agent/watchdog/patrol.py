@@ -7,20 +7,28 @@ from ..errors import Failure
 from ..probe.health import Health
 from ..release import record
 from ..settings import Node
-from . import budget, incident, journal, metrics, pause
+from . import budget, incident, journal, metrics, outage, pause
 from .courier import Courier
 from .incident import Incidents
-from .ward import Ward, is_curable
+from .ward import Ward
 
 
 def patrol() -> None:
     node = settings.installed()
     progress.listen(journal.write)
-    with lock.hold("watchdog", "a pass of the watchdog"), Courier(node) as courier:
+
+    def write_metrics() -> None:
+        metrics.write(node, in_incident=incident.current() is not None)
+
+    with (
+        lock.hold("watchdog", "a pass of the watchdog"),
+        Courier(node, write_metrics) as courier,
+        outage.reported(node, courier),
+    ):
         pause.expire()
         if not pause.current() and not lock.holder("server") and (ward := _ward(node)):
             _guard(node, ward, Incidents(node, courier))
-    metrics.write(node, in_incident=incident.current() is not None)
+    write_metrics()
 
 
 def _ward(node: Node) -> Ward | None:
@@ -33,7 +41,11 @@ def _ward(node: Node) -> Ward | None:
     if record.PENDING.exists():
         from ..release import recovery
 
-        recovery.recover(node)
+        try:
+            recovery.recover(node)
+        except Failure:  # such as a hung Docker, which the remedies below can cure
+            if not record.current():
+                raise
     return StackWard(node, release) if (release := record.current()) else None
 
 
@@ -55,13 +67,13 @@ def _guard(node: Node, ward: Ward, incidents: Incidents) -> None:
 
 
 def _is_old_news(node: Node, incidents: Incidents, health: Health) -> bool:
-    nothing_to_do = node.observe_only or not is_curable(health) or budget.current(node).exhausted
+    nothing_to_do = node.observe_only or not health.is_curable or budget.current(node).exhausted
     return nothing_to_do and incidents.has_announced(health.verdict.name)
 
 
 def _respond(node: Node, ward: Ward, incidents: Incidents, health: Health) -> Health:
     """Keep the evidence, tell the operator, and try each remedy until one has helped."""
-    if not is_curable(health):
+    if not health.is_curable:
         incidents.begin(health, "It is left running: a restart would not help.", ward.papers)
     elif node.observe_only:
         incidents.begin(health, "It is only observed.", ward.papers)
@@ -75,6 +87,6 @@ def _respond(node: Node, ward: Ward, incidents: Incidents, health: Health) -> He
         for remedy in ward.remedies():
             progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")
             health = incidents.attempt(remedy, health)
-            if not is_curable(health):
+            if not health.is_curable:
                 break
     return health

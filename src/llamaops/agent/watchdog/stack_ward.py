@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from .. import lock, server, standing
+from .. import access, lock, server, standing
 from ..errors import Failure
 from ..probe.examination import PATIENCE, Examination
 from ..probe.health import Health
+from ..release import record
 from ..release.record import Release
 from ..settings import Node
 from ..system import clock
@@ -30,7 +31,8 @@ class StackWard(Ward):
         _look(seen)
         if seen.is_open and not Lookout(seen).patrol(urgent=urgent, warn=warn):
             return None
-        if lock.holder("server") or seen.verdict.name == "busy":
+        has_answered = any(answer.finish for answer in seen.evidence.answers)
+        if lock.holder("server") or (seen.verdict.name == "busy" and not has_answered):
             return None
         seen.remember()
         return seen.health()
@@ -41,8 +43,9 @@ class StackWard(Ward):
             clock.sleep(DOCKERS_TURN)
         second = self._examination(haste(first))
         _look(second, PATIENCE)
-        second.quiz()
-        second.measure()
+        if first.verdict.name not in ("wedged", "garbage"):  # those stand if it is kept waiting
+            second.stays_in_queue = _nobody_waits
+        second.probe()
         self.seen = first if still_stands(first, second) else second
         self.seen.remember()
         return self.seen.health()
@@ -84,12 +87,15 @@ class StackWard(Ward):
         from ..release import gate, recovery, stack  # a quiet pass does without these
 
         container = server.inspect()
-        if container and not stack.not_served(self.node, container, self.release):
+        key = access.deployed_key(self.node)
+        if record.PENDING.exists():
+            recovery.undo_interrupted(self.node)
+        elif container and not stack.not_served(container, self.release, key):
             with suppress(Failure):  # the verdict says why it has not started
                 server.restart()
         else:
             recovery.restore_over_edits(self.node)
-        return gate.verify(self.node, self.release.baselines)
+        return gate.verify(self.node, self.release.baselines, stays_in_queue=_nobody_waits)
 
     def _restart_docker(self) -> Health:
         run("systemctl", "restart", "docker.service", timeout=300)
@@ -99,8 +105,14 @@ class StackWard(Ward):
         return Examination(self.node, self.release.baselines, haste)
 
 
+def _nobody_waits() -> bool:
+    """The watchdog holds the lock while it verifies, and gives it up to an operator's change."""
+    return not lock.holder("change")
+
+
 def _look(seen: Examination, patience: float = 0) -> None:
     seen.look(patience)
+    seen.check_access()
     if not seen.container:
         return
     if seen.evidence.service in ("ready", "asleep"):

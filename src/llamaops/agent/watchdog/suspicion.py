@@ -7,12 +7,10 @@ from typing import Literal
 from ..probe.api import Slot
 from ..probe.log import Finished
 
-IN_A_ROW = 3  # answers
+KNOWN_CAPS = 16
 SAMPLES = 2  # of a running answer's speed
-SHORTEST = 16  # tokens; a shorter answer is meant to end at its limit
 SHORTEST_TIMED = 8
 LONGEST_LINE = 1500  # tokens with no line break, as in an endless `????`
-KNOWN_CAPS = 16
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,6 @@ def observe(traffic: Traffic, sight: Sight, floor: float, runaway: int) -> Traff
     raised = (
         *_runaways(traffic.last, sight, runaway),
         *[Suspicion("errors", "requests fail with a compute error")] * bool(sight.failures),
-        *_limits(seen, sight),
         *_crawls(seen, sight, floor),
     )
     fresh = next((found for found in raised if found.key not in seen.dismissed), None)
@@ -77,7 +74,7 @@ def dismiss(traffic: Traffic, until: float) -> Traffic:
     )
 
 
-def _growth(last: Sight | None, slot: Slot) -> int:
+def growth(last: Sight | None, slot: Slot) -> int:
     """During a prompt a slot can keep its last answer's count, so only growth is believed."""
     earlier = [old for old in last.slots if old.busy and old.task == slot.task] if last else []
     return max(slot.decoded - earlier[0].decoded, 0) if earlier and slot.busy else 0
@@ -85,7 +82,7 @@ def _growth(last: Sight | None, slot: Slot) -> int:
 
 def _running_speed(last: Sight, sight: Sight) -> float | None:
     """None unless the same answers ran all the time, with no prompt between their tokens."""
-    growths = [_growth(last, slot) for slot in sight.slots if slot.busy]
+    growths = [growth(last, slot) for slot in sight.slots if slot.busy]
     same = len(growths) == sum(slot.busy for slot in last.slots)
     if not growths or not all(growths) or not same or last.prompt_tokens != sight.prompt_tokens:
         return None
@@ -95,15 +92,9 @@ def _running_speed(last: Sight, sight: Sight) -> float | None:
 def _runaways(last: Sight | None, sight: Sight, runaway: int) -> Iterator[Suspicion]:
     for slot in sight.slots:
         endless_line = slot.decoded >= LONGEST_LINE and not slot.has_line_break
-        if _growth(last, slot) and (slot.decoded >= runaway or endless_line):
+        if growth(last, slot) and (slot.decoded >= runaway or endless_line):
             words = f"an answer has run to {slot.decoded} tokens" + " on one line" * endless_line
             yield Suspicion("runaway", words, slot.task)
-
-
-def _limits(traffic: Traffic, sight: Sight) -> Iterator[Suspicion]:
-    latest = [answer for answer in sight.answers if answer.tokens >= SHORTEST][-IN_A_ROW:]
-    if len(latest) == IN_A_ROW and all(a.truncated or a.tokens in traffic.caps for a in latest):
-        yield Suspicion("limits", f"the last {IN_A_ROW} answers all ended at their token limit")
 
 
 def _crawls(traffic: Traffic, sight: Sight, floor: float) -> Iterator[Suspicion]:

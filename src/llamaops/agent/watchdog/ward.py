@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from ..probe.health import Health
 from ..probe.interview import Interview
 
-CURABLE = ("down", "garbage", "wedged", "slow", "cpu-fallback")
 Papers = dict[str, str]  # file names, and their text
 
 
@@ -42,10 +41,6 @@ class Ward(ABC):
     @abstractmethod
     def is_verified(self) -> bool:
         """Whether the last verdict proves that an earlier fault is gone."""
-
-
-def is_curable(health: Health) -> bool:
-    return health.verdict.name in CURABLE and not health.rival
 
 
 def haste(first: Interview) -> float:

@@ -1,0 +1,63 @@
+"""Which files of a repository a model's name stands for, by llama.cpp's rules. Pure."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+
+DEFAULT_QUANTS = ("Q4_K_M", "Q8_0")  # for a name with no quant; after these, any model will do
+_SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
+_NOT_A_MODEL = re.compile("mmproj|imatrix|mtp-|dflash-|eagle3-|dspark-")
+
+
+def choose(paths: Iterable[str], quant: str) -> list[str]:
+    """The file of a quant, or all its shards. Q4_K_M takes UD-Q4_K_M only if there is no other."""
+    models = sorted(filter(_is_model, paths))
+    for wanted in (quant,) if quant else DEFAULT_QUANTS:
+        tag = re.compile(rf"(?:^|[-./]){re.escape(wanted)}[.-]", re.IGNORECASE)
+        if matches := list(filter(tag.search, models)):
+            return shards(max(matches, key=lambda path: is_exact(path, wanted)))
+    return shards(models[0]) if models and not quant else []
+
+
+def is_exact(path: str, quant: str) -> bool:
+    """Whether no file could suit this quant better."""
+    tag = re.escape(quant or DEFAULT_QUANTS[0])
+    return bool(re.search(rf"(?:^|(?<!UD)[-./]){tag}[.-]", PurePosixPath(path).name, re.IGNORECASE))
+
+
+def lookalikes(paths: Iterable[str], quant: str) -> list[str]:
+    """The files that some build of llama-server would take for this quant, as BF16 for F16."""
+    tag = re.compile(rf"{re.escape(quant)}[.-]", re.IGNORECASE)
+    weights = (path for path in paths if not re.search("mmproj|mtp-", PurePosixPath(path).name))
+    return list(filter(tag.search, weights))
+
+
+def mtp_head(paths: Iterable[str], model: str) -> list[str]:
+    """The separate file that `draft-mtp` uses, if there is one: beside the model, or above it."""
+    folders, bits = PurePosixPath(model).parents, _bits(model)
+    heads = [
+        path
+        for path in map(PurePosixPath, sorted(paths))
+        if path.suffix == ".gguf" and "mtp-" in path.name and path.parent in folders
+    ]
+    heads.sort(key=lambda path: (-len(path.parts), abs(_bits(path.name) - bits)))
+    return list(map(str, heads[:1]))
+
+
+def is_mtp_head(path: str) -> bool:
+    return "mtp-" in PurePosixPath(path).name
+
+
+def shards(path: str) -> list[str]:
+    if not (shard := _SHARD.fullmatch(path)):
+        return [path]
+    return [f"{shard[1]}-{part:05}-of-{shard[3]}.gguf" for part in range(1, int(shard[3]) + 1)]
+
+
+def _is_model(path: str) -> bool:
+    return path.endswith(".gguf") and not _NOT_A_MODEL.search(PurePosixPath(path).name)
+
+
+def _bits(path: str) -> int:
+    found = re.findall(r"[-.](?:I?Q|B?F)(\d+)", path, re.IGNORECASE)
+    return int(found[-1]) if found else 0

@@ -1,0 +1,88 @@
+"""When the watchdog asks the model a question. Pure.
+
+The rule is how long the server has worked since it last answered a probe. Answers that do not end
+normally shorten that time. Where a probe may cost a user's cached prompt, a normal ending stands
+in for a right answer: a poisoned model never ends an answer by itself.
+"""
+
+from dataclasses import dataclass, replace
+
+from ..probe.api import Slot
+from ..probe.log import Finished, Log
+
+MAX_UNVERIFIED = 60  # seconds of work, after which a probe joins the queue
+DOUBT_TIMEOUT = 55  # seconds in which a normal ending can still clear one doubt
+MAX_DOUBTS = 2
+
+
+@dataclass(frozen=True)
+class Unverified:
+    """What the server has done since its last probe. Times are monotonic."""
+
+    probe: float = 0  # when that was
+    seconds: float = 0
+    doubts: int = 0  # answers in a row that were cancelled, cut off or asked for again
+    doubted_at: float = 0
+    counted: tuple[int, ...] = ()  # the ended tasks that the log still shows
+    slots: tuple[Slot, ...] = ()  # at the last pass
+
+
+def after_work(
+    before: Unverified,
+    log: Log,
+    slots: tuple[Slot, ...],
+    caps: tuple[int, ...],
+    since: float,
+    now: float,
+) -> Unverified:
+    """Add the work between two passes. `log` and `slots` hold users' requests alone.
+
+    `caps` are the token limits that clients have lately asked for.
+    """
+    by_task = {slot.task: slot.cap for slot in (*before.slots, *slots)}
+    endings = {
+        answer.task: _ended_normally(answer, earlier, by_task.get(answer.task), caps)
+        for earlier, answer in zip((None, *log.answers), log.answers, strict=False)
+    }
+    endings |= dict.fromkeys(log.cancelled, False)
+    # Heavy traffic can push the end of a request out of the log's last lines.
+    running = {slot.task for slot in slots if slot.busy}
+    unseen = {slot.task for slot in before.slots if slot.busy} - running - endings.keys()
+    endings |= dict.fromkeys(unseen, False)
+
+    doubts, doubted_at = before.doubts, before.doubted_at
+    for task, is_normal in sorted(endings.items()):
+        if task not in before.counted and is_normal is not None:
+            doubted_at = doubted_at if doubts else since
+            doubts = 0 if is_normal else doubts + 1
+    return replace(
+        before,
+        seconds=before.seconds + now - since,
+        doubts=doubts,
+        doubted_at=doubted_at,
+        counted=tuple(endings),
+        slots=slots,
+    )
+
+
+def _ended_normally(
+    answer: Finished, earlier: Finished | None, cap: int | None, caps: tuple[int, ...]
+) -> bool | None:
+    """None if that cannot be told: the log does not give a request's limit, and only a slot does."""
+    is_retry = earlier is not None and 0 < answer.prompt == earlier.prompt
+    if answer.truncated or is_retry or answer.tokens in (caps if cap is None else (cap,)):
+        return False
+    return None if cap is None else True
+
+
+def is_due(
+    work: Unverified, now: float, *, spares_prompts: bool, busy: bool, on_one_line: bool
+) -> bool:
+    """Whether that work calls for a probe. `on_one_line`: an answer grows with no line break."""
+    if work.doubts >= MAX_DOUBTS:
+        return True
+    if not spares_prompts:
+        return work.seconds >= MAX_UNVERIFIED if busy else work.seconds > 0
+    # One cancelled answer is ordinary in a conversation, so the next is given its chance.
+    is_overdue = work.doubts > 0 and now - work.doubted_at >= DOUBT_TIMEOUT
+    return is_overdue and (on_one_line or not busy)

@@ -1,0 +1,27 @@
+"""Noticing a deploy from a copy of the operator's folder that has fallen behind."""
+
+from dataclasses import replace
+
+from llamaops.agent import deployers
+from llamaops.agent.deployers import Deployment
+from llamaops.config.digests import API_KEY
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+
+MAX_NAMED = 6
+
+
+def warn(run: Run, node: Host, deployment: Deployment) -> str | None:
+    """Say what it would undo. Returns that as an action to ask about, or None."""
+    if not (undone := run.on(node).call(deployers.undone_by, deployment)):
+        return None
+    last, names = max(undone, key=lambda it: it.time), [it.name for it in undone]
+    more = [f"and {len(names) - MAX_NAMED} more"] if len(names) > MAX_NAMED else []
+    action = f"undo what {last.who} deployed from {last.folder} at {last.time}"
+    run.say(node, "note", f"this would {action}", (*names[:MAX_NAMED], *more))
+    return action
+
+
+def remember(run: Run, node: Host, deployment: Deployment, *, with_key: bool = True) -> None:
+    digests = {name: it for name, it in deployment.digests.items() if with_key or name != API_KEY}
+    run.on(node).call(deployers.remember, replace(deployment, digests=digests))
