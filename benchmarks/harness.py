@@ -27,11 +27,12 @@ def deploy_afresh(inventory: Path = INVENTORY) -> None:
 
 
 @contextmanager
-def on_defaults() -> Iterator[Path]:
+def on_defaults(probe_after_traffic: bool | None = None) -> Iterator[Path]:
     """The lab's inventory without its short intervals."""
     shortened = re.compile(r"^ *(llama_stall_seconds|watchdog_\w*interval):.*\n", re.MULTILINE)
     with tempfile.NamedTemporaryFile("w", dir=INVENTORY.parent, suffix=".yml") as file:
         file.write(shortened.sub("", INVENTORY.read_text()))
+        file.write(f"      watchdog_probe_after_traffic: {json.dumps(probe_after_traffic)}\n")
         file.flush()
         yield Path(file.name)
 

@@ -1,4 +1,4 @@
-"""Ten minutes of mixed real traffic under the watchdog, which must restart nothing."""
+"""Ten minutes of mixed real traffic under the watchdog, which must neither restart nor alert."""
 
 import random
 import sys
@@ -40,10 +40,9 @@ def main() -> None:
     entries = watchdog_entries()
     restarts = sum(entry["action"] != "incident" for entry in entries)
     print(f"{tally.total()} requests: {dict(tally)}")
-    print(
-        f"{restarts} restarts; incidents: {[e['reason'] for e in entries if e['action'] == 'incident']}"
-    )
-    sys.exit(bool(restarts or tally["FAILED"]))
+    incidents = [entry["reason"] for entry in entries if entry["action"] == "incident"]
+    print(f"{restarts} restarts; incidents: {incidents}")
+    sys.exit(bool(entries or tally["FAILED"]))
 
 
 if __name__ == "__main__":
