@@ -6,7 +6,7 @@ from signal import SIGCONT, SIGSTOP, SIGTERM
 import pytest
 
 from llamaops.agent.probe import log
-from llamaops.agent.probe.interview import Interview
+from llamaops.agent.probe.api_probe import Interview
 from llamaops.agent.probe.judge import Evidence
 from llamaops.agent.probe.questions import ask, questions
 from llamaops.operations.probe import probe_url

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from llamaops.agent.release import cache
+from llamaops.agent.models import cache
 
 COMMIT = "a" * 40
 

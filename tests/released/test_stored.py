@@ -8,12 +8,13 @@ import json
 
 import pytest
 
-from llamaops.agent import history, settings, standing, store, wire
-from llamaops.agent.bench.figures import Benchmark
+from llamaops.agent import wire
+from llamaops.agent.adopt import backup
+from llamaops.agent.bench.results import Benchmark
 from llamaops.agent.bench.trials import Trial
-from llamaops.agent.handbuilt import keep
-from llamaops.agent.release.record import Release
-from llamaops.agent.watchdog import budget, courier, incident, lookout, metrics, pause, restarts
+from llamaops.agent.state import history, last_verdict, settings, store
+from llamaops.agent.state.releases import Release
+from llamaops.agent.watchdog import budget, incident, metrics, outbox, pause, restarts, scheduler
 from llamaops.config import briefing, inventory, profiles, secrets
 from tests.released.conftest import unpack
 
@@ -21,17 +22,17 @@ DOCUMENTS = {
     "etc/llamaops/node.json": settings.Node,
     "etc/llamaops/secrets.json": settings.Secrets,
     "var/lib/llamaops/releases/*.json": Release,
-    "var/lib/llamaops/release-0/manifest.json": keep.Saved,
+    "var/lib/llamaops/release-0/manifest.json": backup.Saved,
     "var/lib/llamaops/benchmarks/*.json": Benchmark,
     "var/lib/llamaops/trials/*.json": Trial,
     "var/lib/llamaops/restart-budget.json": budget.Budget,
     "var/lib/llamaops/incident.json": incident.Incident,
-    "var/lib/llamaops/outbox.json": courier.Outbox,
+    "var/lib/llamaops/outbox.json": outbox.Outbox,
     "var/lib/llamaops/pause.json": pause.Pause,
     "var/lib/llamaops/counts.json": metrics.Counts,
     "var/lib/llamaops/last-start.json": restarts.Start,
-    "run/llamaops/standing.json": standing.Standing,
-    "run/llamaops/lookout.json": lookout.Notes,
+    "run/llamaops/standing.json": last_verdict.Standing,
+    "run/llamaops/lookout.json": scheduler.Notes,
 }
 
 

@@ -2,12 +2,11 @@
 
 import pytest
 
-from llamaops.agent.nvidia import driver, toolkit
-from llamaops.agent.nvidia.cards import Module
-from llamaops.agent.proxmox import devices
+from llamaops.agent.gpu.nvidia import devices, driver, toolkit
+from llamaops.agent.gpu.nvidia.cards import Module
 from llamaops.agent.proxmox.config import ContainerConfig
-from llamaops.agent.proxmox.host import Facts
-from llamaops.agent.settings import Secrets
+from llamaops.agent.proxmox.pve import Facts
+from llamaops.agent.state.settings import Secrets
 from llamaops.config import briefing, inventory, plans, provisioning
 from tests.released.conftest import pinned, unpack
 from tests.support import write

@@ -9,7 +9,7 @@ import json
 import pytest
 
 from llamaops.agent.probe.api import Api
-from llamaops.agent.probe.interview import Interview
+from llamaops.agent.probe.api_probe import Interview
 from llamaops.agent.probe.judge import Evidence
 from tests.sim.world import URL
 from tests.unit.servers import capital, completion

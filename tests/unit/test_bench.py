@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamaops.agent.bench import text
-from llamaops.agent.bench.comparison import compare, losses
-from llamaops.agent.bench.figures import Benchmark, Figures, Round
-from llamaops.agent.bench.levels import FRAME, Capacity, Level, Wish, plan
+from llamaops.agent.bench.results import Benchmark, Figures, Round
+from llamaops.agent.bench.spec import FRAME, Capacity, Level, Wish, plan
+from llamaops.agent.bench.speed_change import compare, losses
 from llamaops.agent.bench.stream import Sample
 from llamaops.agent.bench.trials import Trial
 from llamaops.agent.errors import Failure
 from llamaops.agent.probe.api import Api
-from llamaops.agent.probe.verdict import Verdict
+from llamaops.agent.verdict import Verdict
 from llamaops.config import candidates, profiles
 from llamaops.operations import bench
 from llamaops.operations.tune import Tried, recommend

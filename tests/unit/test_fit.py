@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from llamaops.agent import gguf as header
 from llamaops.agent.errors import Failure
-from llamaops.agent.fit import survey
-from llamaops.agent.fit.forecast import Room, forecast
+from llamaops.agent.fit import sources
+from llamaops.agent.fit.estimate import Room, forecast
 from llamaops.agent.profile import reader
 from tests import models
 from tests.support import inv, write
@@ -55,7 +55,7 @@ def values(settings=""):
 
 
 def parts(path, settings):
-    found = survey.of_file(path, values(settings), Room()).parts
+    found = sources.of_file(path, values(settings), Room()).parts
     return {part.name: (round(part.vram / MIB, 2), round(part.ram / MIB, 2)) for part in found}
 
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lab.standins import pveconf
-from llamaops.agent.proxmox import devices, passthrough
+from llamaops.agent.gpu.nvidia import devices
+from llamaops.agent.proxmox import passthrough
 from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.config.files import Folder
 from llamaops.config.templates import Templates

@@ -3,9 +3,11 @@ from pathlib import PurePath
 import pytest
 
 from llamaops.agent.errors import Failure
+from llamaops.agent.gpu.nvidia import cuda
+from llamaops.agent.models import quants
 from llamaops.agent.profile import reader
-from llamaops.agent.release import quants, stack, toolchain
-from llamaops.agent.release.record import Image
+from llamaops.agent.stack import release_files
+from llamaops.agent.state.releases import Image
 from llamaops.config.profiles import with_values
 
 GIB = 2**30
@@ -20,7 +22,7 @@ GIB = 2**30
     ],
 )
 def test_a_cuda_version_suits_the_card_and_the_driver(cards, driver, version):
-    assert toolchain.cuda_version(cards, driver) == version
+    assert cuda.cuda_version(cards, driver) == version
 
 
 @pytest.mark.parametrize(
@@ -28,13 +30,13 @@ def test_a_cuda_version_suits_the_card_and_the_driver(cards, driver, version):
 )
 def test_a_card_and_driver_with_none_are_refused(cards, driver, said):
     with pytest.raises(Failure, match=said):
-        toolchain.cuda_version(cards, driver)
+        cuda.cuda_version(cards, driver)
 
 
 def test_jobs_come_from_spare_memory():
-    assert [toolchain.jobs(spare * GIB, cores=6) for spare in (3, 4, 22)] == [1, 2, 6]
+    assert [cuda.jobs(spare * GIB, cores=6) for spare in (3, 4, 22)] == [1, 2, 6]
     with pytest.raises(Failure, match="spare memory"):
-        toolchain.jobs(GIB, cores=6)
+        cuda.jobs(GIB, cores=6)
 
 
 @pytest.mark.parametrize(
@@ -74,10 +76,13 @@ def test_a_compose_file_turns_back_into_its_template_unless_its_command_was_edit
         "  image: @IMAGE@\n  command: >-\n    @COMMAND@\n  init: true\n",
         Image(name="a"),
     )
-    compose = stack.compose_file(template, image)
-    assert stack.template_of(compose, image) == template
-    assert stack.template_of(compose.replace("\n  init", "\n    --temp 1\n  init"), image) is None
-    assert stack.template_of(compose.replace('"a"', '"b"'), image) is None
+    compose = release_files.compose_file(template, image)
+    assert release_files.template_of(compose, image) == template
+    assert (
+        release_files.template_of(compose.replace("\n  init", "\n    --temp 1\n  init"), image)
+        is None
+    )
+    assert release_files.template_of(compose.replace('"a"', '"b"'), image) is None
 
 
 def test_which_files_sync_carries():
@@ -93,7 +98,7 @@ def test_which_files_sync_carries():
         "build/a",
         "secrets.env",
     ]
-    assert [name for name in names if stack.is_extra(PurePath(name))] == names[:2]
+    assert [name for name in names if release_files.is_extra(PurePath(name))] == names[:2]
 
 
 def test_pulled_values_keep_a_profiles_comments():

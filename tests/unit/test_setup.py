@@ -10,17 +10,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llamaops.agent import guards
 from llamaops.agent.errors import Failure
-from llamaops.agent.nvidia.cards import Module, PciCard
-from llamaops.agent.nvidia.driver import Course, Facts, decide
+from llamaops.agent.gpu.nvidia.cards import Module, PciCard
+from llamaops.agent.gpu.nvidia.driver import Course, Facts, decide
 from llamaops.agent.profile import reader
 from llamaops.agent.profile.command import Dialect, arguments
 from llamaops.agent.profile.recognise import recognise
 from llamaops.agent.proxmox import sizing
 from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.proxmox.creation import newest
-from llamaops.agent.secrecy import hide
+from llamaops.agent.stack import other_restarters
+from llamaops.agent.system.redact import hide
 from tests.support import SAMPLES, inv, inv_at_terminal
 
 KEPLER, PASCAL, TURING, BLACKWELL = (
@@ -127,7 +127,7 @@ def test_what_a_profile_would_read_otherwise_is_passed_on_as_it_was():
     ],
 )
 def test_a_takeover_stops_only_what_keeps_this_stack(line, keeps):
-    assert guards.keeps(line, ("llama", "/opt/ai")) is keeps
+    assert other_restarters.keeps(line, ("llama", "/opt/ai")) is keeps
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llamaops.agent.probe.gpu import Card, Presence, parse_card
+from llamaops.agent.gpu.base import Card, Presence
+from llamaops.agent.gpu.nvidia.smi import parse_card
+from llamaops.agent.probe.answers import repeating_tail
 from llamaops.agent.probe.judge import Evidence, judge
-from llamaops.agent.probe.marking import repeating_tail
 from llamaops.agent.probe.questions import Question, read_answer
 from llamaops.agent.system.commands import Ran
-from llamaops.agent.web import Reply
+from llamaops.agent.system.reply import Reply
 from tests.support import SAMPLES
 
 QUESTION = Question("What is the capital of France?", "Paris", subject="France")

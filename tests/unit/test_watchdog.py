@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from llamaops.agent.gguf import model_keys
 from llamaops.agent.probe import log
 from llamaops.agent.probe.api import Slot, Workload
+from llamaops.agent.probe.contention import Contention
 from llamaops.agent.probe.log import Finished
-from llamaops.agent.probe.rivals import Contention
 from llamaops.agent.watchdog.alerts import Alert, webhook_request
+from llamaops.agent.watchdog.anomalies import Sight, Traffic, dismiss, observe
 from llamaops.agent.watchdog.eviction import has_partial_memory
 from llamaops.agent.watchdog.schedule import Unverified, after_work, is_due
-from llamaops.agent.watchdog.suspicion import Sight, Traffic, dismiss, observe
 
 # As build 9222 wrote it, across a restart of the container.
 RECORDED = """\

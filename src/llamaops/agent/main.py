@@ -6,11 +6,11 @@ import sys
 from .errors import as_failure
 
 COMMANDS = {
-    "serve": "serve:serve",
-    "boot": "boot:start_stack",
-    "halt": "boot:stop_stack",
-    "postboot": "boot:check_speed",
-    "watchdog": "watchdog.patrol:patrol",
+    "serve": "rpc:serve",
+    "boot": "commands.boot:start_stack",
+    "halt": "commands.boot:stop_stack",
+    "postboot": "commands.boot:check_speed",
+    "watchdog": "watchdog.run:patrol",
     "change": "release.runner:main",
     "after-change": "release.runner:after",
 }

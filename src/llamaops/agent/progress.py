@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .system import clock
+from . import clock
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import cast
 
 from llamaops.agent import wire
-from llamaops.agent.bench.comparison import Shift, compare
-from llamaops.agent.bench.figures import Benchmark, Figures, Spread
-from llamaops.agent.bench.levels import CASES, Case, Wish
+from llamaops.agent.bench.results import Benchmark, Figures, Spread
+from llamaops.agent.bench.spec import CASES, Case, Wish
+from llamaops.agent.bench.speed_change import Shift, compare
 from llamaops.agent.errors import Failure, refusal
 from llamaops.agent.progress import Event
 from llamaops.cli import flags, plots

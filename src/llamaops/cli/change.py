@@ -37,7 +37,7 @@ def release_task(**help: str) -> Callable[[Callable[..., dict[str, Any]]], Task[
         ) -> Result:
             from dataclasses import replace
 
-            from llamaops.agent.release.change import Request
+            from llamaops.agent.state.change import Request
             from llamaops.cli.fleet import Fleet
             from llamaops.cli.reports import tell_done
             from llamaops.cli.terminal import Result
@@ -94,7 +94,7 @@ def deploy(
     if len(fleet.nodes) == 1:
         fleet.run.expect_deploy(fleet.nodes[0])  # it connects while the rest is imported
 
-    from llamaops.agent.release.change import Request
+    from llamaops.agent.state.change import Request
     from llamaops.cli import deployment, screen
     from llamaops.cli.terminal import Result
     from llamaops.operations.deploy import Deploy

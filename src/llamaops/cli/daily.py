@@ -22,13 +22,13 @@ def stop(
     json: bool = False,
 ) -> Result:
     """Stop the server. It stays stopped, through reboots too, until a command starts it."""
-    from llamaops.agent import daily
+    from llamaops.agent.commands import server_control
     from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.reports import tell_plainly
     from llamaops.config.briefing import operator_name
 
     def action(run: Run, node: Host) -> Result:
-        run.on(node).call(daily.stop, operator_name(), now)
+        run.on(node).call(server_control.stop, operator_name(), now)
         return tell_plainly(
             terminal, node.name, "stopped", "the watchdog leaves it so; `start` starts it"
         )
@@ -45,7 +45,7 @@ def status(
     json: bool = False,
 ) -> Result:
     """Show what runs, how it does, and where inventory, disk and process differ. Asks the model nothing."""
-    from llamaops.agent.status import gather
+    from llamaops.agent.commands.status import gather
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.overview import tell_status
     from llamaops.config.briefing import offer
@@ -67,7 +67,7 @@ def history(
     json: bool = False,
 ) -> Result:
     """List changes, incidents and restarts, with who, when, outcome, speed and downtime."""
-    from llamaops.agent.history import entries
+    from llamaops.agent.state.history import entries
     from llamaops.cli.flags import whole_number
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.overview import tell_history
@@ -97,7 +97,7 @@ def logs(
     """Show the server's log."""
     from contextlib import suppress
 
-    from llamaops.agent import daily
+    from llamaops.agent.commands import server_control
     from llamaops.cli.flags import whole_number
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
@@ -107,7 +107,7 @@ def logs(
     def action(run: Run, node: Host) -> Result:
         terminal.heading(node.name)
         with suppress(KeyboardInterrupt):
-            run.on(node).call(daily.logs, lines, follow)
+            run.on(node).call(server_control.logs, lines, follow)
         return Result()
 
     return Fleet(terminal, inventory, host).each(action)
@@ -124,12 +124,12 @@ def config(
     """Show the stack as Compose resolves it on the node, with the API key hidden."""
     import yaml
 
-    from llamaops.agent import daily
+    from llamaops.agent.commands import server_control
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.terminal import Result
 
     def action(run: Run, node: Host) -> Result:
-        resolved = yaml.safe_load(run.on(node).call(daily.config))
+        resolved = yaml.safe_load(run.on(node).call(server_control.config))
         terminal.heading(node.name)
         terminal.line(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
         return Result({"config": resolved})
@@ -198,7 +198,7 @@ def prune(
 ) -> Result:
     """Free the models, images and build cache that llamaops fetched and nothing needs."""
     from llamaops.agent import wire
-    from llamaops.agent.release import prune
+    from llamaops.agent.commands import prune
     from llamaops.cli.fleet import Fleet, reach
     from llamaops.cli.terminal import Result
     from llamaops.config import profiles

@@ -2,7 +2,7 @@
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
-from llamaops.agent.fit.forecast import SPARE, Forecast
+from llamaops.agent.fit.estimate import SPARE, Forecast
 from llamaops.agent.progress import Event
 from llamaops.cli.terminal import Result, Terminal
 

@@ -117,8 +117,8 @@ def fit(
     from pathlib import Path
 
     from llamaops.agent.errors import refusal
-    from llamaops.agent.fit import survey
-    from llamaops.agent.fit.forecast import Room
+    from llamaops.agent.fit import sources
+    from llamaops.agent.fit.estimate import Room
     from llamaops.cli import flags
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.forecasts import tell_forecast
@@ -139,16 +139,16 @@ def fit(
     if file or (
         not host and Path(values["MODEL"]).is_absolute() and Path(values["MODEL"]).is_file()
     ):
-        found = survey.of_file(typed(file or values["MODEL"]), values, room)
+        found = sources.of_file(typed(file or values["MODEL"]), values, room)
         return tell_forecast(terminal, profile.name, found)
     if local:
         return tell_forecast(
-            terminal, profile.name, survey.of_hub(values, briefing.hub(None), room)
+            terminal, profile.name, sources.of_hub(values, briefing.hub(None), room)
         )
 
     def action(run: Run, node: Host) -> Result:
         settings, hub = briefing.node_settings(node), briefing.hub(node)
-        found = run.on(node).call(survey.on_node, settings, values, hub, room)
+        found = run.on(node).call(sources.on_node, settings, values, hub, room)
         return tell_forecast(terminal, node.name, found)
 
     return Fleet(terminal, inventory, host).each(action, forks)

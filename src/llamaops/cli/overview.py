@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from llamaops.agent import wire
+from llamaops.agent.commands.status import Status
 from llamaops.agent.errors import Exit
-from llamaops.agent.history import Entry
 from llamaops.agent.progress import Event, duration, size
-from llamaops.agent.status import Status
+from llamaops.agent.state.history import Entry
 from llamaops.agent.watchdog.control import Overview
 from llamaops.cli.reports import health_columns, health_fields
 from llamaops.cli.terminal import Result, Terminal, local_time

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from llamaops.agent.bench.figures import Benchmark, Spread
+    from llamaops.agent.bench.results import Benchmark, Spread
     from llamaops.operations.tune import Tried
 
 FORMATS = (".png", ".svg", ".pdf")

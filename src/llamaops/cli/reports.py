@@ -11,7 +11,7 @@ from llamaops.cli.terminal import Result, Terminal
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
-    from llamaops.agent.release.done import Done
+    from llamaops.agent.release.result import Done
     from llamaops.operations.doctor import Diagnosis
 
 

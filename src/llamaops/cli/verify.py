@@ -21,12 +21,12 @@ def health(
     json: bool = False,
 ) -> Result:
     """Ask the model a question, and say whether it answers rightly, on the GPU, at speed."""
-    from llamaops.agent import checkup
+    from llamaops.agent.commands import healthcheck
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.reports import tell_health
 
     def action(run: Run, node: Host) -> Result:
-        return tell_health(terminal, node.name, run.on(node).call(checkup.examine))
+        return tell_health(terminal, node.name, run.on(node).call(healthcheck.examine))
 
     return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 

@@ -7,13 +7,13 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from llamaops.agent import settings
 from llamaops.agent.errors import Failure, Problem, refusal, refuse_if_any
-from llamaops.agent.proxmox import devices
-from llamaops.agent.release import stack
-from llamaops.agent.release.change import Change, HubAccess, Offer, Recipe, Request
-from llamaops.agent.release.record import Image
-from llamaops.agent.urls import is_url
+from llamaops.agent.gpu.nvidia import devices
+from llamaops.agent.stack import release_files
+from llamaops.agent.state import settings
+from llamaops.agent.state.change import Change, HubAccess, Offer, Recipe, Request
+from llamaops.agent.state.releases import Image
+from llamaops.agent.system.urls import is_url
 from llamaops.config import profiles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
@@ -59,7 +59,7 @@ def _guarded(node: Host) -> settings.Guarded | None:
     given = node.settings
     if not given.watchdog_engine:
         return None
-    from llamaops.agent.engines.adapters import ENGINES
+    from llamaops.agent.probe.engines import ENGINES
 
     engine = ENGINES[given.watchdog_engine]
     return settings.Guarded(
@@ -78,8 +78,8 @@ def offer(node: Host, warn: Warn | None = None) -> Offer:
     usable, problems = profiles.readable(node.folder)
     first, template = given.llama_profile, ""
     placeholders = {
-        "image": stack.IMAGE,
-        "command": stack.COMMAND,
+        "image": release_files.IMAGE,
+        "command": release_files.COMMAND,
         "devices": device_paths(node),
         "models_volume": _volume_of(given.llama_models_dir),
     }

@@ -2,14 +2,15 @@
 
 import json
 
-from llamaops.agent import settings, store, wire
-from llamaops.agent.deployers import Deployment
+from llamaops.agent import wire
 from llamaops.agent.profile import dotenv
 from llamaops.agent.profile.command import DERIVED
 from llamaops.agent.profile.keys import KEYS
-from llamaops.agent.release.change import Offer
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
+from llamaops.agent.state import settings, store
+from llamaops.agent.state.change import Offer
+from llamaops.agent.state.deployers import Deployment
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.progress import size
-from llamaops.agent.release.stack import LARGEST_EXTRA, is_extra
+from llamaops.agent.stack.release_files import LARGEST_EXTRA, is_extra
 from llamaops.agent.system.files import read_text
 from llamaops.config.files import Folder, shown
 

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from llamaops.agent import settings, store
-from llamaops.agent.proxmox import devices, passthrough
-from llamaops.agent.proxmox.host import Facts
-from llamaops.agent.release.change import Offer
+from llamaops.agent.gpu.nvidia import devices
+from llamaops.agent.proxmox import passthrough
+from llamaops.agent.proxmox.pve import Facts
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
+from llamaops.agent.state import settings, store
+from llamaops.agent.state.change import Offer
 from llamaops.config import extras, roles
 from llamaops.config.briefing import device_paths, node_settings
 from llamaops.config.inventory import Host

@@ -3,7 +3,7 @@
 import os
 
 from llamaops.agent.errors import refusal
-from llamaops.agent.nvidia import driver, toolkit
+from llamaops.agent.gpu.nvidia import driver, toolkit
 from llamaops.agent.proxmox import sizing
 from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.resources.converge import Plan

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from llamaops.agent.handbuilt.reading import Profile
+from llamaops.agent.adopt.convert import Profile
 from llamaops.agent.profile import dotenv
 from llamaops.agent.profile.keys import KEYS
 from llamaops.config import schema

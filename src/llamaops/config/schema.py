@@ -9,7 +9,7 @@ from pydantic_core import core_schema as core
 
 from llamaops.agent.errors import Problem, did_you_mean, refuse_if_any
 from llamaops.agent.profile.dotenv import SMART_QUOTES
-from llamaops.agent.settings import EngineName, ProbeStyle, WebhookFormat
+from llamaops.agent.state.settings import EngineName, ProbeStyle, WebhookFormat
 from llamaops.config.values import (
     ADDRESS,
     BOOLEAN,

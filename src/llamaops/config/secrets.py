@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 
 from llamaops.agent.errors import refusal
-from llamaops.agent.settings import Secrets
-from llamaops.agent.urls import is_url
+from llamaops.agent.state.settings import Secrets
+from llamaops.agent.system.urls import is_url
 from llamaops.config.inventory import Host
 
 _asking = threading.Lock()

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from pydantic_core import core_schema as core
 from pydantic_core.core_schema import CoreSchema
 
-from llamaops.agent.urls import is_url
+from llamaops.agent.system.urls import is_url
 
 IMAGE_FORM, REF_FORM, NAME_FORM = r"[a-z0-9][\w./:@-]*", r"\w[\w./-]*", r"\w[\w.+-]*"
 TEXT, BOOLEAN = core.str_schema(coerce_numbers_to_str=True), core.bool_schema()

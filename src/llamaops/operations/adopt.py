@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from llamaops.agent.adopt import convert
+from llamaops.agent.adopt.backup import SERVER_IMAGE
+from llamaops.agent.adopt.convert import Reading
 from llamaops.agent.errors import Failure, refusal
-from llamaops.agent.handbuilt import reading
-from llamaops.agent.handbuilt.keep import SERVER_IMAGE
-from llamaops.agent.handbuilt.reading import Reading
 from llamaops.agent.profile import reader
 from llamaops.agent.proxmox import guest
-from llamaops.agent.proxmox import host as proxmox
+from llamaops.agent.proxmox import pve as proxmox
 from llamaops.config import scaffold
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
@@ -44,7 +44,7 @@ def find_container(run: Run, host: Host) -> int:
 
 def read(run: Run, node: Host, container: str | None) -> Adoption:
     """Refuses, with nothing written, where a file of the operator's is in the way."""
-    found, folder = run.on(node).call(reading.read, container), node.folder.inventory
+    found, folder = run.on(node).call(convert.read, container), node.folder.inventory
     files, names = [], {}
     for name, profile in found.profiles.items():
         text = scaffold.adopted_profile(profile, f"{node.name}:{found.folder}")

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llamaops.agent import wire
-from llamaops.agent.bench.figures import Benchmark
-from llamaops.agent.bench.levels import Capacity, Wish
 from llamaops.agent.bench.measure import Subject, measure
 from llamaops.agent.bench.node import require_ok
+from llamaops.agent.bench.results import Benchmark
+from llamaops.agent.bench.spec import Capacity, Wish
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.probe.api import QUICK, Api
+from llamaops.agent.probe.api_probe import Interview
 from llamaops.agent.probe.health import Health
-from llamaops.agent.probe.interview import Interview
 from llamaops.agent.probe.judge import Evidence
-from llamaops.agent.probe.verdict import Verdict
-from llamaops.agent.web import items, number
+from llamaops.agent.system.reply import items, number
+from llamaops.agent.verdict import Verdict
 from llamaops.config.files import read_text
 
 USUAL_CONTEXT = 4096  # of a server that does not say

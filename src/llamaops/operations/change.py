@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.release import runner
-from llamaops.agent.release.change import Change, Request
-from llamaops.agent.release.done import Done
-from llamaops.agent.release.record import Image
+from llamaops.agent.release.result import Done
+from llamaops.agent.state.change import Change, Request
+from llamaops.agent.state.releases import Image
 from llamaops.config import briefing, profiles, values
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run

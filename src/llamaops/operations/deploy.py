@@ -8,17 +8,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from llamaops.agent import access, lock, systemd
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.progress import counted
-from llamaops.agent.proxmox import host as proxmox
 from llamaops.agent.proxmox import passthrough
-from llamaops.agent.release.change import Request
-from llamaops.agent.release.survey import Survey, survey
+from llamaops.agent.proxmox import pve as proxmox
+from llamaops.agent.release.plan import Survey, survey
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
-from llamaops.agent.standing import Summary
+from llamaops.agent.state import access, lock
+from llamaops.agent.state.change import Request
+from llamaops.agent.state.last_verdict import Summary
+from llamaops.agent.system import systemd
 from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale, threads
@@ -158,9 +159,9 @@ class Deploy:
         # A reload of systemd can take the GPU from a running container.
         is_disturbed = guest_started or any(change.reloads for change in done.changes)
         if not done.health and (is_disturbed or (done.survey and done.survey.is_unverified)):
-            from llamaops.agent import checkup
+            from llamaops.agent.commands import healthcheck
 
-            health = self.run.on(self.node).call(checkup.verify)
+            health = self.run.on(self.node).call(healthcheck.verify)
             done.health = require_healthy(self.node, health, has_changed=bool(done.changes))
 
     def _change_node(self, done: Deployed) -> list[Outcome]:

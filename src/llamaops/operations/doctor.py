@@ -7,14 +7,17 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from llamaops.agent import checkup, server, systemd, wire
-from llamaops.agent.checks import bundle, card, chain, docker, stack
-from llamaops.agent.checks.link import Check, Layer, Link, Severity, Subject
+from llamaops.agent import wire
+from llamaops.agent.commands import healthcheck
+from llamaops.agent.doctor import bundle, check_runner, docker, gpu_host, stack
+from llamaops.agent.doctor.check import Check, Layer, Link, Severity, Subject
 from llamaops.agent.errors import Exit, Failure
-from llamaops.agent.nvidia import driver
+from llamaops.agent.gpu.nvidia import driver
 from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import guest
-from llamaops.agent.release import record
+from llamaops.agent.stack import server
+from llamaops.agent.state import releases
+from llamaops.agent.system import systemd
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
@@ -57,7 +60,7 @@ class Doctor:
         has_card = self.host or not self.run.on(self.node).call(systemd.in_container)
         if has_card:
             machine = self.host or self.node
-            self._check(machine, chain.ON_THE_HOST if self.host else card.CHECKS)
+            self._check(machine, check_runner.ON_THE_HOST if self.host else gpu_host.CHECKS)
             self.subject = replace(
                 self.subject, next_driver=self.run.on(machine).call(driver.next_version)
             )
@@ -103,7 +106,7 @@ class Doctor:
 
     def _examine_the_server(self, inside: Host) -> None:
         agent = self.run.on(inside)
-        if agent.call(record.current):
+        if agent.call(releases.current):
             self._check(inside, stack.CHECKS)
         elif not agent.call(server.is_inherited):
             fix = "Run deploy; or adopt, if you have built a stack by hand."
@@ -113,7 +116,7 @@ class Doctor:
             return
         if self.before_reboot or self.found.of("broken"):
             return
-        health = self.found.health = agent.call(checkup.examine)
+        health = self.found.health = agent.call(healthcheck.examine)
         verdict = health.verdict
         if not verdict.healthy:
             link = Link(f"{verdict.name}: {verdict.reason}", health.fix)
@@ -126,9 +129,9 @@ class Doctor:
     def _check(self, machine: Host, checks: tuple[Check, ...]) -> None:
         only_foresee = self.before_reboot or bool(self.found.of("broken"))
         names = [check.name for check in checks]
-        links = self.run.on(machine).call(chain.examine, self.subject, names, only_foresee)
+        links = self.run.on(machine).call(check_runner.examine, self.subject, names, only_foresee)
         for name, link in links.items():
-            check = chain.BY_NAME[name]
+            check = check_runner.BY_NAME[name]
             if link.fix:
                 self._add(check.layer, link)
             elif self.before_reboot or (check.role == "boot" and not self.found.of("broken")):

@@ -1,9 +1,10 @@
 """`deploy` for a node of another engine: it gets the watchdog, and its server is left as it is."""
 
-from llamaops.agent import checkup, standing
-from llamaops.agent.engines import survey
+from llamaops.agent.commands import healthcheck
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.resources import converge
+from llamaops.agent.state import last_verdict
+from llamaops.agent.watchdog import preflight
 from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale
@@ -21,10 +22,12 @@ class DeployGuard:
 
     def preview(self) -> Deployed:
         agent = self.run.on(self.node)
-        agent.call(survey.refuse_if_taken)
+        agent.call(preflight.refuse_if_taken)
         found = Deployed({self.node.name: agent.call(converge.check, self.plan.for_a_look())})
         if found.changes and not self.force:
-            agent.call(survey.refuse_if_misdescribed, briefing.node_settings(self.node), self.key)
+            agent.call(
+                preflight.refuse_if_misdescribed, briefing.node_settings(self.node), self.key
+            )
         if found.changes:
             self.undoing = stale.warn(self.run, self.node, self.deployment)
         return found
@@ -38,12 +41,12 @@ class DeployGuard:
     def apply(self) -> Deployed:
         done, agent = self.clear(), self.run.on(self.node)
         if not done.changes:
-            done.standing = agent.call(standing.summary)
+            done.standing = agent.call(last_verdict.summary)
             return done
         purpose = f"deploy by {briefing.operator_name()}"
         done.outcomes[self.node.name] = agent.call(converge.apply, self.plan, purpose, False)
         stale.remember(self.run, self.node, self.deployment)
-        done.health = agent.call(checkup.examine)
+        done.health = agent.call(healthcheck.examine)
         if (verdict := done.health.verdict).is_fault:
             cause = f"the watchdog is installed, and the engine is {verdict.name}: {verdict.reason}"
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, cause, "See watchdog.status."))

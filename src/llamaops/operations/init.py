@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from llamaops.agent import clock
 from llamaops.agent.errors import Failure, Problem, refusal
 from llamaops.agent.proxmox import guest
-from llamaops.agent.proxmox import host as proxmox
-from llamaops.agent.system import clock
+from llamaops.agent.proxmox import pve as proxmox
 from llamaops.config import inventory, profiles, scaffold
 from llamaops.config.files import Folder, read_text
 from llamaops.config.groups import NODES, PROXMOX

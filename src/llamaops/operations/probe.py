@@ -5,15 +5,15 @@ import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from llamaops.agent.engines.adapters import Engine, Loaded, detect
-from llamaops.agent.engines.interview import EngineInterview
 from llamaops.agent.errors import refusal
 from llamaops.agent.probe.api import QUICK, Api
+from llamaops.agent.probe.api_probe import Interview
+from llamaops.agent.probe.engine_api_probe import EngineInterview
+from llamaops.agent.probe.engines import Engine, Loaded, detect
 from llamaops.agent.probe.health import Health
-from llamaops.agent.probe.interview import Interview
 from llamaops.agent.probe.judge import Evidence
-from llamaops.agent.settings import ProbeStyle
-from llamaops.agent.urls import is_url
+from llamaops.agent.state.settings import ProbeStyle
+from llamaops.agent.system.urls import is_url
 
 
 def api_at(url: str) -> Api:

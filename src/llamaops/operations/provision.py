@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from llamaops.agent import checkup, lock, systemd
-from llamaops.agent.checks import chain
-from llamaops.agent.checks.link import Subject
+from llamaops.agent.commands import healthcheck
+from llamaops.agent.doctor import check_runner
+from llamaops.agent.doctor.check import Subject
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
-from llamaops.agent.nvidia import driver, toolkit
+from llamaops.agent.gpu.nvidia import driver, toolkit
 from llamaops.agent.proxmox import creation, guest, sizing
-from llamaops.agent.proxmox import host as proxmox
-from llamaops.agent.release import record
+from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Plan
+from llamaops.agent.state import lock, releases
+from llamaops.agent.system import systemd
 from llamaops.config import briefing, plans, provisioning
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
@@ -162,12 +163,12 @@ class Provision:
     def _verify(self) -> None:
         agent = self.run.on(self.node)  # by the inventory's own route, which that proves
         subject = Subject(self.vmid, briefing.device_paths(self.node))
-        *_, link = agent.call(chain.walk, subject, ["driver", "docker"]).values()
+        *_, link = agent.call(check_runner.walk, subject, ["driver", "docker"]).values()
         if link.fix:
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, link.detail, "Run doctor."))
-        release = agent.call(record.current)
+        release = agent.call(releases.current)
         if self.done.changes and release:
-            self.done.health = require_healthy(self.node, agent.call(checkup.revive))
+            self.done.health = require_healthy(self.node, agent.call(healthcheck.revive))
 
     def _look(self, host: Host, plan: Plan) -> bool:
         """Returns whether anything differs."""

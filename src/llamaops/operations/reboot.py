@@ -1,11 +1,12 @@
 """Rebooting a host or a guest, with consent."""
 
-from llamaops.agent import lock, systemd
+from llamaops.agent import clock
 from llamaops.agent.errors import Exit, Failure
 from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import guest
-from llamaops.agent.proxmox import host as proxmox
-from llamaops.agent.system import clock
+from llamaops.agent.proxmox import pve as proxmox
+from llamaops.agent.state import lock
+from llamaops.agent.system import systemd
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 

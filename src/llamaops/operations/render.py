@@ -3,14 +3,14 @@
 from pathlib import Path, PurePosixPath
 
 from llamaops.agent.errors import refusal
-from llamaops.agent.proxmox import devices
+from llamaops.agent.gpu.nvidia import devices
 from llamaops.agent.proxmox.config import ContainerConfig
-from llamaops.agent.proxmox.host import Facts
-from llamaops.agent.release.stack import compose_file
+from llamaops.agent.proxmox.pve import Facts
 from llamaops.agent.resources.containers import ConfigLines
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
-from llamaops.agent.settings import Secrets
+from llamaops.agent.stack.release_files import compose_file
+from llamaops.agent.state.settings import Secrets
 from llamaops.agent.system.files import write_text
 from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host, Inventory

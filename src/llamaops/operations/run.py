@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
-from llamaops.agent import systemd
+from llamaops.agent import clock
 from llamaops.agent.errors import Failure, Problem
 from llamaops.agent.progress import Event
-from llamaops.agent.system import clock
+from llamaops.agent.system import systemd
 from llamaops.config.inventory import Host, Inventory
 from llamaops.operations import threads
 from llamaops.remote import program
@@ -66,9 +66,9 @@ class Run:
 
         sys.setswitchinterval(0.0005)  # or a handshake waits behind an import at every packet
         program.packed()  # on a thread, each of its hundred reads would wait behind one too
-        threads.start(partial(start, node, "release.survey"))
+        threads.start(partial(start, node, "release.plan"))
         if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
-            threads.start(partial(start, host, "resources.converge", "proxmox.host"))
+            threads.start(partial(start, host, "resources.converge", "proxmox.pve"))
         importlib.import_module("llamaops.remote.session")  # first, since they wait for it
 
     def _session(self, host: Host, prompts: Prompts) -> "Session":

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from llamaops.agent import deployers
-from llamaops.agent.deployers import Deployment
+from llamaops.agent.state import deployers
+from llamaops.agent.state.deployers import Deployment
 from llamaops.config.digests import API_KEY
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from llamaops.agent import pull as node_side
-from llamaops.agent import settings, store
+from llamaops.agent.commands import sync as node_side
+from llamaops.agent.commands.sync import Copy, Holdings
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import reader
-from llamaops.agent.pull import Copy, Holdings
-from llamaops.agent.release import stack
-from llamaops.agent.release.change import Offer
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome, diff
+from llamaops.agent.stack import release_files
+from llamaops.agent.state import settings, store
+from llamaops.agent.state.change import Offer
 from llamaops.agent.system.files import read_text, write_text
 from llamaops.config import briefing, extras, files, plans, profiles
 from llamaops.config.files import shown
@@ -133,7 +133,7 @@ def _template_update(node: Host, offer: Offer, held: Holdings) -> list[Update]:
     """An edited Compose file becomes the operator's own template."""
     if not held.compose or not held.image:
         return []
-    template = stack.template_of(held.compose.text, held.image)
+    template = release_files.template_of(held.compose.text, held.image)
     if template is None:
         hint = (
             "Undo that part on the node: flags go in EXTRA_ARGS, and `upgrade` changes the image."
@@ -142,7 +142,9 @@ def _template_update(node: Host, offer: Offer, held: Holdings) -> list[Update]:
             f"{node.name}: {held.compose.path}", "its command or its image was edited", hint
         )
     source = re.sub(r"\{[{%#]", lambda opening: f"{{{{ {opening[0]!r} }}}}", template)
-    source = source.replace(stack.IMAGE, "{{ image }}").replace(stack.COMMAND, "{{ command }}")
+    source = source.replace(release_files.IMAGE, "{{ image }}").replace(
+        release_files.COMMAND, "{{ command }}"
+    )
     own = [
         file
         for root in node.folder.search("templates")[:2]

@@ -1,13 +1,13 @@
 """The part of `deploy` that takes over an adopted, hand-built stack."""
 
-from llamaops.agent.handbuilt import keep, survey
+from llamaops.agent.adopt import backup
 from llamaops.agent.profile import dotenv
-from llamaops.agent.release import recovery
-from llamaops.agent.release.change import Change
-from llamaops.agent.release.survey import Survey
+from llamaops.agent.release import recovery, takeover
+from llamaops.agent.release.plan import Survey
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
-from llamaops.agent.settings import Secrets
+from llamaops.agent.state.change import Change
+from llamaops.agent.state.settings import Secrets
 from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host
 from llamaops.operations.change import launch
@@ -22,7 +22,7 @@ class Takeover:
     def survey(self) -> Survey | None:
         """None once it has been taken over."""
         settings = briefing.node_settings(self.node)
-        found = self.run.on(self.node).call(survey.survey, settings, self.change, self.container)
+        found = self.run.on(self.node).call(takeover.survey, settings, self.change, self.container)
         self.is_due = found is not None
         return found
 
@@ -33,11 +33,11 @@ class Takeover:
         agent, offer, purpose = self.run.on(self.node), self.change.offer, str(self.change)
         model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
         agent.call(recovery.recover, briefing.node_settings(self.node))
-        agent.call(keep.save, self.container, self.node.settings.llama_models_dir, model, purpose)
+        agent.call(backup.save, self.container, self.node.settings.llama_models_dir, model, purpose)
         first = agent.call(converge.apply, plans.for_takeover(self.node, secrets), purpose, False)
         released = launch(self.run, self.node, self.change)
         return [outcome for outcome in first if outcome.differences] + released.outcomes
 
     def finish(self) -> None:
         """Once the toolkit's own units are there."""
-        self.run.on(self.node).call(keep.remove_bridge)
+        self.run.on(self.node).call(backup.remove_bridge)

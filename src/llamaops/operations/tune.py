@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass, replace
 
 from llamaops.agent.bench import trials
-from llamaops.agent.bench.comparison import is_within_noise
-from llamaops.agent.bench.figures import Figures, Spread
+from llamaops.agent.bench.results import Figures, Spread
+from llamaops.agent.bench.speed_change import is_within_noise
 from llamaops.agent.bench.trials import Trial
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.release import runner
-from llamaops.agent.release.change import Request
+from llamaops.agent.state.change import Request
 from llamaops.config import briefing
 from llamaops.config.candidates import Candidate
 from llamaops.config.inventory import Host

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from llamaops.agent import checkup
-from llamaops.agent.checks import chain
-from llamaops.agent.checks.link import Link, Subject
+from llamaops.agent import clock
+from llamaops.agent.commands import healthcheck
+from llamaops.agent.doctor import check_runner
+from llamaops.agent.doctor.check import Link, Subject
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
-from llamaops.agent.probe.verdict import VerdictName
 from llamaops.agent.proxmox import guest
-from llamaops.agent.system import clock
+from llamaops.agent.verdict import VerdictName
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
@@ -48,15 +48,19 @@ def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
         return not any(link.fix for link in links.values())
 
     if host:
-        links |= run.on(host).call(chain.walk, subject, chain.boot_order(chain.ON_THE_HOST))
-        _tell(run, host, chain.boot_order(chain.ON_THE_HOST), links)
+        links |= run.on(host).call(
+            check_runner.walk, subject, check_runner.boot_order(check_runner.ON_THE_HOST)
+        )
+        _tell(run, host, check_runner.boot_order(check_runner.ON_THE_HOST), links)
     if intact():
         if old_boot is not None:
             run.say(node, "rebooted", f"its boot ID is now {run.rejoin(node, old_boot)}")
-        links |= run.on(node).call(chain.walk, subject, chain.boot_order(chain.ON_THE_NODE))
-    _tell(run, node, chain.boot_order(chain.ON_THE_NODE), links)
+        links |= run.on(node).call(
+            check_runner.walk, subject, check_runner.boot_order(check_runner.ON_THE_NODE)
+        )
+    _tell(run, node, check_runner.boot_order(check_runner.ON_THE_NODE), links)
     if intact():
-        found = run.on(node).call(checkup.verify if reboot_first else checkup.examine)
+        found = run.on(node).call(healthcheck.verify if reboot_first else healthcheck.examine)
         links |= _server_links(found)
     _tell(run, node, list(SERVER_LINKS), links)
     return Validation(

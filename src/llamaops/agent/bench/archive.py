@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from .. import store
-from .figures import Benchmark
+from ..state import store
+from .results import Benchmark
 
 FOLDER = store.STATE / "benchmarks"
 KEPT = 20  # for each profile and build

@@ -8,14 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from .. import progress
+from .. import clock, progress
 from ..probe.api import QUICK, Api, Workload
-from ..probe.verdict import Verdict
 from ..progress import Reminder, report
-from ..system import clock
+from ..verdict import Verdict
 from . import text
-from .figures import Figures, Round, unwell
-from .levels import Capacity, Level, Wish, plan
+from .results import Figures, Round, unwell
+from .spec import Capacity, Level, Wish, plan
 from .stream import Stream
 
 USUAL_TOKEN = 4.3  # characters, for a server that does not tokenize on request

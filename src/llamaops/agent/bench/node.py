@@ -3,20 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .. import history, lock, server, settings
 from ..errors import Exit, Failure, Problem, refusal
-from ..probe import gpu
-from ..probe.examination import Examination
+from ..gpu.nvidia import smi
+from ..probe import gate
 from ..probe.health import Health
-from ..probe.verdict import Verdict
+from ..probe.server_probe import Examination
 from ..progress import report
-from ..release import gate, record
-from ..settings import Node
-from ..web import number
+from ..stack import server
+from ..state import history, lock, releases, settings
+from ..state.settings import Node
+from ..system.reply import number
+from ..verdict import Verdict
 from . import archive
-from .figures import Benchmark
-from .levels import Capacity, Wish
 from .measure import Sight, Subject, measure
+from .results import Benchmark
+from .spec import Capacity, Wish
 
 
 class OwnServer(Subject):
@@ -45,8 +46,8 @@ class OwnServer(Subject):
         now = server.inspect()
         if not now or not now.running or now.started_at != self.container.started_at:
             return Sight(trouble=f"the server died: {self.container.complaint() or 'see `logs`'}")
-        card = gpu.read_card(self.node.devices)
-        on_card = self.container.processes().has_open(gpu.UVM)
+        card = smi.read_card(self.node.devices)
+        on_card = self.container.processes().has_open(smi.UVM)
         return Sight(card.used if card else None, "" if on_card else "the server has left the card")
 
     def benchmark(self, wish: Wish, build: str) -> Benchmark:
@@ -70,7 +71,7 @@ class OwnServer(Subject):
 def run(wish: Wish, who: str) -> Benchmark:
     node, purpose = settings.installed(), f"bench by {who}"
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
-        if not (release := record.current()) or server.is_inherited():
+        if not (release := releases.current()) or server.is_inherited():
             raise refusal("", "this node has no release yet", "Run deploy, or use bench --url.")
         require_idle_and_well(node, release.baselines)
         subject = OwnServer(node, release.baselines)

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .. import clock
+from ..probe.answers import repeating_tail
 from ..probe.api import QUICK, Api
-from ..probe.marking import repeating_tail
-from ..system import clock, http
-from ..web import Reply, number, part_of
+from ..system import http
+from ..system.reply import Reply, number, part_of
 
 FEWEST_TOKENS = 8  # a shorter answer has no speed worth the name
 

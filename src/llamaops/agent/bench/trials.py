@@ -4,10 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import history, store
 from ..profile import dotenv
-from ..release import record
-from .figures import Benchmark
+from ..state import history, releases, store
+from .results import Benchmark
 
 FOLDER = store.STATE / "trials"
 KEPT = 500
@@ -41,5 +40,5 @@ def forget(envs: list[str]) -> None:
 
 def _path(env: str) -> Path:
     """A trial holds for the same values on the same build and Compose file."""
-    release = record.current()
+    release = releases.current()
     return FOLDER / f"{store.digest(repr((dotenv.values(env), release and release.compose)))}.json"

@@ -2,7 +2,7 @@
 
 import re
 
-from .verdict import Verdict, VerdictName
+from ..verdict import Verdict, VerdictName
 
 LOST_CARD = r"GPU is lost|requires reset|device handle|No devices|Unknown Error|ERR!"
 _BY_VERDICT: dict[VerdictName, str] = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..system.http import PendingRequest, exchange
-from ..web import Reply, items, number, part_of
+from ..system.reply import Reply, items, number, part_of
 
 QUICK = 5  # seconds for a request that does not go through the server's queue
 

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from ..proxmox.devices import on_this_host
-from ..server import Container
-from ..settings import Node
+from ..gpu.nvidia import smi
+from ..gpu.nvidia.devices import on_this_host
+from ..stack.server import Container
+from ..state.settings import Node
 from ..system.files import read_text
-from . import gpu
-from .verdict import Cause, VerdictName
+from ..verdict import Cause, VerdictName
 
 CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 _CDI_MAJOR = re.compile(r"""path"?:\s*"?/dev/nvidia-uvm["\s,][^}]*?major"?:\s*(\d+)""")
@@ -22,7 +22,7 @@ _UNSUITED_BUILD = re.compile(
 
 def lasting(node: Node, container: Container, verdict: VerdictName) -> Cause | None:
     """Why a restart would not cure this verdict, if that is known."""
-    if verdict == "slow" and (reason := gpu.slowdown()):
+    if verdict == "slow" and (reason := smi.slowdown()):
         fix = (
             "Check the card's cooling and power supply, and reboot the host if its clocks stay low."
         )
@@ -44,22 +44,23 @@ def _in_the_image(container: Container) -> Cause | None:
 
 def _in_cdi() -> Cause | None:
     """A saved CDI spec keeps the UVM major of the boot in which it was generated."""
-    actual = on_this_host((gpu.UVM,))[0].major
+    actual = on_this_host((smi.UVM,))[0].major
     for spec in (path for folder in CDI_FOLDERS for path in sorted(Path(folder).glob("*"))):
         entries = _NEXT_NODE.split(read_text(spec) or "") if spec.is_file() else []
         for found in filter(None, map(_CDI_MAJOR.search, entries)):
             if actual and int(found[1]) != actual:
                 fix = f"On the node, run nvidia-ctk cdi generate --output={spec}. Then run restart."
-                return Cause(f"{spec} gives {gpu.UVM} major {found[1]}, and it has {actual}", fix)
+                return Cause(f"{spec} gives {smi.UVM} major {found[1]}, and it has {actual}", fix)
     return None
 
 
 def _in_the_model(node: Node, container: Container) -> Cause | None:
     """A server that still answers would not come back from a restart."""
-    from ..release import integrity, record
+    from ..models import integrity
+    from ..state import releases
 
-    release = record.current()
-    is_served = release and release.profile == container.profile and not record.PENDING.exists()
+    release = releases.current()
+    is_served = release and release.profile == container.profile and not releases.PENDING.exists()
     if is_served and release and release.model:
         return integrity.damage(Path(node.models_dir), release.model)
     return None

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from ..web import excerpt
+from ..system.reply import excerpt
+from ..verdict import Cause, Verdict
 from .advice import next_step
+from .answers import is_right
 from .judge import Evidence, judge
-from .marking import is_right
-from .verdict import Cause, Verdict
 
 
 @dataclass(frozen=True)

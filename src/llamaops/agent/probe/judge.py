@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..web import excerpt
-from .gpu import IDLE_CARD_MIB, Card, Presence
-from .marking import is_right, is_wrong, spoilage
+from ..gpu.base import IDLE_CARD_MIB, Card, Presence
+from ..system.reply import excerpt
+from ..verdict import Verdict
+from .answers import is_right, is_wrong, spoilage
 from .questions import Answer
-from .verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
 
-from ..settings import ProbeStyle
-from ..web import Reply, items, number
+from ..state.settings import ProbeStyle
+from ..system.reply import Reply, items, number
 from .api import Api
 
 CHAT = "/v1/chat/completions"

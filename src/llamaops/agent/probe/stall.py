@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..system import clock
+from .. import clock
 from .api import QUICK, Api, Workload
 
 

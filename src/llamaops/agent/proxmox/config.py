@@ -10,9 +10,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import store
+from ..clock import polling
 from ..errors import refusal
-from ..system.clock import polling
+from ..state import store
 from ..system.files import read_text, try_flock, write_text
 
 _SECTION = re.compile(r"^\[(pve:pending|[a-z][a-z0-9_-]+)\][^\S\n]*$", re.IGNORECASE | re.MULTILINE)

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from ..errors import Exit, Failure, Problem, refusal
-from ..nvidia.driver import version_order
+from ..gpu.nvidia.driver import version_order
 from ..progress import report
-from ..settings import SETTINGS
+from ..state.settings import SETTINGS
 from ..system.commands import ANY_STATUS, run
 from ..system.folders import scratch_folder
-from . import config, guest, host
+from . import config, guest, pve
 from .config import ContainerConfig
 
 # By major version: older ones refuse Debian 13's point releases, and the oldest lack devN.
@@ -18,7 +18,7 @@ LEAST_PVE_CONTAINER = {5: "5.3.1", 6: "6.0.10"}
 
 def existing(vmid: int, hostname: str) -> ContainerConfig | None:
     """None if the ID is free. Refuses one that belongs to something else."""
-    host.require_proxmox()
+    pve.require_proxmox()
     hint = "Choose a free lxc_vmid; nothing was changed."
     if not config.path(vmid).exists():
         for other in Path("/etc/pve/nodes").glob(f"*/*/{vmid}.conf"):
@@ -39,7 +39,7 @@ def existing(vmid: int, hostname: str) -> ContainerConfig | None:
 
 
 def require_recent_proxmox() -> None:
-    version = host.package_versions().get("pve-container", "0")
+    version = pve.package_versions().get("pve-container", "0")
     order = version_order(version)
     least = LEAST_PVE_CONTAINER.get(max(order[0], min(LEAST_PVE_CONTAINER)), "0")
     if order < version_order(least):

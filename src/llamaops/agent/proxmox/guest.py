@@ -2,9 +2,9 @@
 
 import re
 
+from ..gpu.nvidia import devices
 from ..system import processes
 from ..system.commands import ANY_STATUS, run
-from . import devices
 
 
 def init_pid(vmid: int) -> int | None:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from ..gpu.nvidia.devices import FRONTEND_MAJOR, Device
 from .config import ContainerConfig
-from .devices import FRONTEND_MAJOR, Device
 
 _DYNAMIC_MAJORS = (*range(234, 255), *range(384, 512))
 

@@ -5,22 +5,25 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from .. import access, disk, server
 from ..errors import Failure, Unfit, refusal
-from ..fit import survey as fit
-from ..probe import gpu
+from ..fit import sources as fit
+from ..gpu.base import Card
+from ..gpu.nvidia import smi
+from ..images import images
+from ..models import integrity, model_files
+from ..models.hub import Hub
+from ..models.model_files import Wanted
 from ..profile import cache_types
 from ..progress import report, size
-from ..settings import Node
-from ..store import RUNTIME
+from ..stack import release_files, server
+from ..state import access, disk, releases
+from ..state.change import Change
+from ..state.releases import Release
+from ..state.settings import Node
+from ..state.store import RUNTIME
 from ..system.commands import ANY_STATUS, run
 from ..system.folders import scratch_folder
 from ..system.http import try_to_listen
-from . import images, integrity, models, record, stack
-from .change import Change
-from .hub import Hub
-from .models import Wanted
-from .record import Release
 
 HEADROOM = 64 * 2**20  # to be left free wherever a change writes
 PULL_SPACE = 6 * 2**30  # a CUDA server image, packed and unpacked
@@ -31,22 +34,24 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
     """The release with its model and image, once nothing is known that would keep it from starting."""
     folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
-    card = gpu.read_card(node.devices) or gpu.Card()
+    card = smi.read_card(node.devices) or Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
-    wanted = models.locate(folder, release.values, hub, release.model)
+    wanted = model_files.locate(folder, release.values, hub, release.model)
     _check_disk(node, change, release, wanted)
-    models.require_named_files(folder, release)
+    model_files.require_named_files(folder, release)
     _check_port(release, old)
     _check_memory(folder, hub, release, wanted, card)
 
-    release = replace(release, model=models.fetch(folder, wanted, hub))
-    models.require_chat_model(folder, release)
+    release = replace(release, model=model_files.fetch(folder, wanted, hub))
+    model_files.require_chat_model(folder, release)
     if old:
         _repair_the_way_back(folder, hub)
     image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
     if image != release.image:
-        release = replace(release, image=image, compose=stack.compose_file(release.template, image))
+        release = replace(
+            release, image=image, compose=release_files.compose_file(release.template, image)
+        )
     secrets_env = access.deployed(node) if change.secrets_env is None else change.secrets_env
     _try_arguments(node, release, secrets_env)
     if warning := cache_types.warning(release.values):
@@ -56,11 +61,13 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
 
 def _repair_the_way_back(folder: Path, hub: Hub) -> None:
     """The running server has its model in memory. A rollback would need it from the disk."""
-    current = record.current()
+    current = releases.current()
     if not current or not current.model or not integrity.damage(folder, current.model):
         return
     try:
-        models.fetch(folder, models.locate(folder, current.values, hub, current.model), hub)
+        model_files.fetch(
+            folder, model_files.locate(folder, current.values, hub, current.model), hub
+        )
     except Failure as failure:
         report("warning", f"{current.profile} could not be restored if this fails: {failure}")
 
@@ -97,7 +104,7 @@ def _check_port(release: Release, old: server.Container | None) -> None:
         ) from None
 
 
-def _check_memory(folder: Path, hub: Hub, release: Release, wanted: Wanted, card: gpu.Card) -> None:
+def _check_memory(folder: Path, hub: Hub, release: Release, wanted: Wanted, card: Card) -> None:
     """Only what is certain is refused: weights that card and RAM together cannot hold."""
     values, room = release.values, fit.room(card)
     off_the_card = wanted.weight(folder) - (card.total or 0) * 2**20

@@ -1,12 +1,12 @@
 """Going back to the last verified release: after a failed gate, a dead runner or a power cut."""
 
-from .. import access, disk, history, lock, server, store
-from ..handbuilt import keep
+from ..adopt import backup
 from ..progress import report
-from ..settings import Node
+from ..stack import edits, release_files, server
+from ..state import access, disk, history, lock, releases, store
+from ..state.releases import PENDING, Release
+from ..state.settings import Node
 from ..system.files import sync_folder, write_text
-from . import edits, record, stack
-from .record import PENDING, Release
 
 # Exists once the latest change has touched the server, and holds the `fingerprint` from before.
 BEGAN_FROM = store.RUNTIME / "began-from"
@@ -14,7 +14,7 @@ BEGAN_FROM = store.RUNTIME / "began-from"
 
 def fingerprint(node: Node) -> str:
     """It changes when a change commits."""
-    release = record.current()
+    release = releases.current()
     return f"{release.number if release else 0} {store.digest(access.deployed(node))}"
 
 
@@ -33,19 +33,19 @@ def restore(node: Node) -> Release | None:
     """Start the last verified release; with none, a hand-built stack or no server. Needs the lock."""
     disk.make_room()
     access.settle(node)
-    release, hand_built = record.current(), keep.saved()
+    release, hand_built = releases.current(), backup.saved()
     server.remove()
     if hand_built and not release:
         report("restoring", "release 0, the hand-built stack")
-        keep.start_again(hand_built, node)
-        keep.give_back(hand_built, node)
+        backup.start_again(hand_built, node)
+        backup.give_back(hand_built, node)
         end()
         return None
     if hand_built and server.is_inherited():
-        keep.clear_away(hand_built, node)
+        backup.clear_away(hand_built, node)
     if release:
         report("restoring", f"release {release.number}, {release.profile}")
-        stack.put(node, release)
+        release_files.put(node, release)
     else:
         node.compose_file.unlink(missing_ok=True)
         node.env_file.unlink(missing_ok=True)
@@ -59,7 +59,7 @@ def restore(node: Node) -> Release | None:
 def restore_over_edits(node: Node) -> None:
     """For files on disk that do not work. The caller holds the lock."""
     disk.make_room()
-    edits.back_up(node, record.current())
+    edits.back_up(node, releases.current())
     restore(node)
 
 

@@ -1,11 +1,12 @@
 """The release transaction's preflight alone, which each node of a fleet passes before any changes."""
 
 from ..probe.health import Health
-from ..probe.verdict import Verdict
 from ..progress import report
-from . import preflight, record
-from .done import Done
-from .draft import draft
+from ..state import releases
+from ..verdict import Verdict
+from . import preflight
+from .plan import draft
+from .result import Done
 from .transaction import Transaction
 
 
@@ -15,7 +16,7 @@ class Rehearsal(Transaction):
         ready = self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         report("ready", f"{ready.profile} on {ready.image} passes the preflight")
         unasked = Health(Verdict("unknown", "only the preflight was asked for"))
-        serving = record.next_number() - 1
+        serving = releases.next_number() - 1
         return Done(serving, str(ready.image), unasked, None, [], preflight_only=True)
 
     def _conclude(self, done: Done) -> None:

@@ -11,20 +11,22 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import lock, progress, settings, store, wire
+from .. import clock, progress, wire
 from ..errors import Exit, Failure, Problem, as_failure, refusal
+from ..probe import gate
 from ..progress import Event
-from ..system import clock, processes
+from ..state import lock, releases, settings, store
+from ..state.change import Change
+from ..system import processes
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
-from ..systemd import is_stopping, unit_state
-from . import gate, record, recovery
-from .change import Change
-from .done import Done
-from .giveback import GiveBack, StartHandBuilt, in_service, release_zero
+from ..system.systemd import is_stopping, unit_state
+from . import recovery
 from .rehearsal import Rehearsal
+from .release_zero import GiveBack, StartHandBuilt, in_service, release_zero
+from .result import Done
 from .transaction import Transaction
-from .tryout import Tryout
+from .trial import Tryout
 
 FOLDER = store.RUNTIME / "changes"
 LATEST = FOLDER / "latest"  # names the last change that got the lock
@@ -126,10 +128,10 @@ def _transaction(node: settings.Node, change: Change) -> Transaction:
 def _settle(node: settings.Node, began_from: str) -> Line:
     recovery.recover(node)
     with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
-        release = record.current()
+        release = releases.current()
         if release and not gate.await_load(node):  # it died while it was restoring
             recovery.restore(node)
-        health = gate.verify(node, record.baselines())
+        health = gate.verify(node, releases.baselines())
     if release and recovery.fingerprint(node) != began_from and health.verdict.name == "ok":
         return Line(done=Done(release.number, str(release.image), health, None, []))
     code = Exit.ROLLED_BACK if health.verdict.healthy else Exit.UNHEALTHY

@@ -4,22 +4,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from .. import access, disk, history, lock, server
-from ..bench.comparison import Shift
+from .. import clock
+from ..adopt import backup
+from ..bench.speed_change import Shift
 from ..errors import Exit, Failure, Problem, as_failure, refusal
-from ..handbuilt import keep
+from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
 from ..resources.base import Outcome
-from ..settings import Node
-from ..system import clock, processes
+from ..stack import edits, release_files, server
+from ..state import access, disk, history, lock, releases
+from ..state.change import Change
+from ..state.releases import Release
+from ..state.settings import Node
+from ..system import processes
 from ..system.files import read_text
-from . import edits, gate, handover, preflight, record, recovery, stack
-from .change import Change
-from .contest import Contest
-from .done import Done
-from .draft import draft, still_passed_over
-from .record import Release
+from . import drain, preflight, recovery
+from .compare import Contest
+from .plan import draft, still_passed_over
+from .result import Done
 
 HAND_BUILT = "the hand-built stack"
 OUTCOMES = {Exit.REFUSED: "refused", Exit.ROLLED_BACK: "rolled back", Exit.UNHEALTHY: "failed"}
@@ -39,7 +42,7 @@ class Transaction:
     def perform(self) -> Done:
         try:
             disk.make_room()
-            if record.PENDING.exists():
+            if releases.PENDING.exists():
                 recovery.recover(self.node)
             access.settle(self.node)
             done = self._attempt()
@@ -65,23 +68,23 @@ class Transaction:
         self.candidate = draft(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
-            outcomes = stack.differences(self.node, self.candidate, self.change.secrets_env)
+            outcomes = release_files.differences(self.node, self.candidate, self.change.secrets_env)
             if server.is_inherited():  # a diff of its files could show secrets
                 outcomes = [Outcome(o.label, ("replaces the hand-built one",)) for o in outcomes]
             restart = self._needs_restart(self.candidate, outcomes)
             if restart:
                 self._drain()
-            if self.request.most_loss is not None and (current := record.current()):
+            if self.request.most_loss is not None and (current := releases.current()):
                 self.contest = Contest(self.node, current, self.request.most_loss)
                 self._drain()
             if not self.request.force:
                 edits.refuse_if_changed(files)  # the preflight may have taken an hour
-            edits.back_up(self.node, record.current())
+            edits.back_up(self.node, releases.current())
             access.put_deployed(self.node)  # an edited one is backed up now
             adopted = None if restart else self._adopt(self.candidate)
             release, health = adopted or self._swap(self.candidate, outcomes)
         if self.request.action == "switch-profile":
-            stack.put_config(self.node, release)
+            release_files.put_config(self.node, release)
         disk.keep_reserve()
         return Done(
             release.number, str(release.image), health, self.downtime, outcomes, self.shifts
@@ -89,10 +92,10 @@ class Transaction:
 
     def _drain(self) -> None:
         if not self.request.now:
-            handover.drain(self.node)
+            drain.drain(self.node)
 
     def _needs_restart(self, candidate: Release, outcomes: list[Outcome]) -> bool:
-        container, current = server.inspect(), record.current()
+        container, current = server.inspect(), releases.current()
         if self.request.action not in ("deploy", "start") or not current:
             return True
         if not container or not container.running or any(o.differences for o in outcomes):
@@ -120,7 +123,7 @@ class Transaction:
         try:
             self.stopped_at = clock.monotonic()
             recovery.begin(self.node, self.change.who, str(self.request))
-            handover.vacate(self.node)
+            drain.vacate(self.node)
             yield
         except (Exception, KeyboardInterrupt) as error:
             see_it_through()
@@ -128,10 +131,10 @@ class Transaction:
 
     def _swap(self, candidate: Release, outcomes: list[Outcome]) -> tuple[Release, Health]:
         with self._server_away():
-            if server.is_inherited() and (hand_built := keep.saved()):
-                keep.stop_guards(hand_built)
-                keep.clear_away(hand_built, self.node)
-            stack.put(self.node, candidate, self.change.secrets_env)
+            if server.is_inherited() and (hand_built := backup.saved()):
+                backup.stop_guards(hand_built)
+                backup.clear_away(hand_built, self.node)
+            release_files.put(self.node, candidate, self.change.secrets_env)
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
@@ -154,14 +157,14 @@ class Transaction:
 
     def _baselines(self, candidate: Release) -> dict[str, float]:
         """Each profile's, as they stand for this change."""
-        baselines = record.baselines()
+        baselines = releases.baselines()
         if self.request.accept_slower:
             baselines.pop(candidate.profile, None)
         return baselines
 
     def _earlier(self, candidate: Release) -> Release | None:
         """The latest kept release that is the same one, unless its baseline is to be forgotten."""
-        same = (release for release in record.kept() if release.is_same_as(candidate))
+        same = (release for release in releases.kept() if release.is_same_as(candidate))
         return next(same, None) if candidate.profile in self._baselines(candidate) else None
 
     def _verify(self, candidate: Release) -> Health:
@@ -181,15 +184,15 @@ class Transaction:
         release = replace(
             candidate,
             number=earlier.number
-            if earlier and earlier == record.current()
-            else record.next_number(),
+            if earlier and earlier == releases.current()
+            else releases.next_number(),
             baseline=earlier.baseline if earlier else health.speed or 0,
             baselines=baselines,
             passed_over=still_passed_over(candidate, self.change.offer),
         )
         access.stage(self.node, read_text(self.node.secrets_file) or "", release.number)
-        if release != record.current():
-            record.commit(release)
+        if release != releases.current():
+            releases.commit(release)
         access.settle(self.node)
         return release, replace(health, baseline=baselines[candidate.profile])
 
@@ -207,7 +210,7 @@ class Transaction:
             cause = "the first deploy failed, so no server runs"
             raise Failure(Exit.UNHEALTHY, Problem("", cause, "Its downloads are kept."))
         self._await_load()
-        health = gate.verify(self.node, record.baselines())
+        health = gate.verify(self.node, releases.baselines())
         name = previous.profile if previous else HAND_BUILT
         if not health.verdict.healthy:
             cause = f"is back, and is {health.verdict.name}: {health.verdict.reason}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..progress import report
-from ..secrecy import hide
+from ..system.redact import hide
 
 State = dict[str, str]
 

@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from .. import store
-from ..proxmox import config, creation, devices, guest, sizing
+from ..gpu.nvidia import devices
+from ..proxmox import config, creation, guest, sizing
 from ..proxmox.config import ContainerConfig
+from ..state import store
 from ..system.commands import run
 from .base import Resource, State
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .. import lock, store
 from ..errors import Exit, Failure, Problem, refusal
+from ..state import lock, store
 from ..system.files import write_text
-from ..systemd import unit_states
+from ..system.systemd import unit_states
 from .base import Outcome, State, differences
 from .containers import ConfigLines, Container, ContainerOptions
 from .files import Directory, File, Fingerprint

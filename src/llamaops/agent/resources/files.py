@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from .. import store
 from ..errors import Failure, refusal
+from ..state import store
 from ..system.files import read_text, write_text
 from .base import Resource, State, diff
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import Exit, Failure, Problem, refusal
-from ..nvidia import driver
-from ..probe import gpu
+from ..gpu.nvidia import driver, smi
 from ..progress import report
 from ..system.commands import ANY_STATUS, run, run_aloud
 from ..system.files import write_text
@@ -35,7 +34,7 @@ class Driver(Resource):
         return {"libraries": self.version, "nvidia-smi": "present", "installer": "done", **module}
 
     def actual(self) -> State:
-        state = {"libraries": gpu.library_version() or ""}
+        state = {"libraries": smi.library_version() or ""}
         state["nvidia-smi"] = "present" if Path("/usr/bin/nvidia-smi").exists() else ""
         state["installer"] = "cut short" if driver.UNFINISHED.exists() else "done"
         if self.module:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Exit, Failure, Problem
-from ..proxmox.devices import USABLE, on_this_host
+from ..gpu.nvidia.devices import USABLE, on_this_host
 from ..system.commands import ANY_STATUS, run
-from ..systemd import UnitState, unit_state
+from ..system.systemd import UnitState, unit_state
 from .base import Resource, State
 
 SLOW = 900  # seconds that a package, a unit or a command may take

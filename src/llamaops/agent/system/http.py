@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..web import Reply
+from .reply import Reply
 
 LARGEST_REPLY = 2**20
 ERRORS = (OSError, UnicodeError, http.client.HTTPException)

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from .. import history, settings
-from ..settings import Node, WebhookFormat
+from ..state import history, settings
+from ..state.settings import Node, WebhookFormat
 from ..system.commands import ANY_STATUS, run
 from ..system.http import exchange
 

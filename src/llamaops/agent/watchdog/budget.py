@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from ..settings import Node
-from ..system.clock import Moment
-from ..systemd import since_boot
-from . import keeping
+from ..clock import Moment
+from ..state import durable
+from ..state.settings import Node
+from ..system.systemd import since_boot
 
 FILE = "restart-budget.json"
 
@@ -19,7 +19,7 @@ class Budget:
 
 def current(node: Node) -> Budget:
     """It is full again after a whole window, within one boot, with no fault."""
-    budget = keeping.load(FILE, Budget)
+    budget = durable.load(FILE, Budget)
     if budget and (budget.exhausted or (budget.last.age() or since_boot()) < node.budget_window):
         return budget
     return Budget(0, Moment.now())
@@ -32,15 +32,15 @@ def left(node: Node) -> int:
 
 def spend(node: Node) -> bool:
     granted = left(node) > 0
-    keeping.save(FILE, Budget(current(node).spent + granted, Moment.now(), exhausted=not granted))
+    durable.save(FILE, Budget(current(node).spent + granted, Moment.now(), exhausted=not granted))
     return granted
 
 
 def start_the_window() -> None:
     """When an incident ends."""
-    if (budget := keeping.load(FILE, Budget)) and budget.exhausted:
-        keeping.save(FILE, replace(budget, last=Moment.now(), exhausted=False))
+    if (budget := durable.load(FILE, Budget)) and budget.exhausted:
+        durable.save(FILE, replace(budget, last=Moment.now(), exhausted=False))
 
 
 def refill() -> None:
-    keeping.forget(FILE)
+    durable.forget(FILE)

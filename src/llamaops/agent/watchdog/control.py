@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from .. import guards, history, settings, standing, store
 from ..errors import refusal
 from ..progress import duration
-from ..systemd import unit_state
-from . import alerts, budget, courier, incident, journal, lookout, pause
+from ..stack import other_restarters
+from ..state import history, last_verdict, settings, store
+from ..system.systemd import unit_state
+from . import alerts, budget, incident, logfile, outbox, pause, scheduler
 from .alerts import Alert
 from .incident import Incident
 
@@ -20,7 +21,7 @@ class Overview:
     observe_only: bool
     paused_for: float | None
     paused_by: str | None
-    last: standing.Summary | None
+    last: last_verdict.Summary | None
     incident: Incident | None
     restarts_left: int
     restart_budget: int
@@ -39,21 +40,21 @@ def overview() -> Overview:
         observe_only=node.observe_only,
         paused_for=paused.left() if paused else None,
         paused_by=paused.who if paused else None,
-        last=standing.summary(),
+        last=last_verdict.summary(),
         incident=incident.current(),
         restarts_left=budget.left(node),
         restart_budget=node.restart_budget,
         probes_rarely=_why_it_probes_rarely(node),
         channels=[*alerts.channels(node), *(["heartbeat"] if settings.secrets().heartbeat else [])],
-        undelivered=len(courier.waiting()),
-        other_guards=guards.others(),
-        log=journal.last_lines(5),
+        undelivered=len(outbox.waiting()),
+        other_guards=other_restarters.others(),
+        log=logfile.last_lines(5),
     )
 
 
 def _why_it_probes_rarely(node: settings.Node) -> str:
     if node.probe_after_traffic is None:
-        return notes.eviction if (notes := store.load(lookout.NOTES, lookout.Notes)) else ""
+        return notes.eviction if (notes := store.load(scheduler.NOTES, scheduler.Notes)) else ""
     return "" if node.probe_after_traffic else "watchdog_probe_after_traffic is off"
 
 

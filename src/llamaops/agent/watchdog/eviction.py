@@ -7,8 +7,8 @@ from pathlib import Path
 from .. import gguf
 from ..probe.api import QUICK, Api
 from ..profile.types import MODELS_MOUNT
-from ..server import Container
-from ..settings import Node
+from ..stack.server import Container
+from ..state.settings import Node
 
 # Such layers cannot be wound back, so a saved prompt is of use only with the right checkpoint.
 _PARTIAL_MEMORY = re.compile(r"\.(ssm|wkv|shortconv)\.|\.attention\.sliding_window$")

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from .. import history, standing
+from ..clock import Moment
 from ..errors import Failure, as_failure
 from ..probe.health import Health
 from ..progress import counted, duration, report
-from ..settings import Node
-from ..system.clock import Moment
-from . import budget, casebook, keeping, metrics
+from ..state import durable, history, last_verdict
+from ..state.settings import Node
+from . import budget, diagnostics, metrics
 from .alerts import Alert, AlertKind
-from .courier import Courier
-from .ward import Papers, Remedy
+from .outbox import Courier
+from .target import Papers, Remedy
 
 FILE = "incident.json"
 SUSPECT = "suspect"
@@ -34,14 +34,14 @@ class Incident:
 
 
 def current() -> Incident | None:
-    return keeping.load(FILE, Incident)
+    return durable.load(FILE, Incident)
 
 
 def take_up_again() -> None:
     """After the watchdog has given up, and the operator has refilled its budget."""
     if (incident := current()) and "gave-up" in incident.announced:
         announced = tuple(topic for topic in incident.announced if topic != "gave-up")
-        keeping.save(FILE, replace(incident, announced=announced, acting=True))
+        durable.save(FILE, replace(incident, announced=announced, acting=True))
 
 
 class Incidents:
@@ -54,7 +54,7 @@ class Incidents:
 
     def is_unsettled(self) -> bool:
         """Whether only an answer can say how things stand, so that a probe must not wait."""
-        incident, last = self.open, standing.recall()
+        incident, last = self.open, last_verdict.recall()
         if last and last.verdict.is_fault and not self.has_announced(last.verdict.name):
             return True  # `health` has seen it first
         if not incident or incident.well_since or (last and last.verdict.name == "ok"):
@@ -70,12 +70,12 @@ class Incidents:
         self, health: Health, action: str, papers: Callable[[], Papers], *, acting: bool = False
     ) -> None:
         verdict = health.verdict
-        self._update(verdict.name, verdict.reason, casebook.keep(verdict, papers), acting=acting)
+        self._update(verdict.name, verdict.reason, diagnostics.keep(verdict, papers), acting=acting)
         self._announce(verdict.name, "began", action, "" if acting else health.fix)
 
     def give_up(self, health: Health, papers: Callable[[], Papers]) -> None:
         verdict, count = health.verdict, self.node.restart_budget
-        self._update(verdict.name, verdict.reason, casebook.keep(verdict, papers))
+        self._update(verdict.name, verdict.reason, diagnostics.keep(verdict, papers))
         words = f"the budget of {counted(count, 'restart')} is spent"
         report("giving up", words)
         action = f"The watchdog gives up: {words}. watchdog.resume refills it."
@@ -114,7 +114,7 @@ class Incidents:
             if age is None:
                 self._save(replace(incident, well_since=None))
             elif age >= (SETTLING_PASSES - 0.5) * self.node.interval:
-                last = standing.recall()
+                last = last_verdict.recall()
                 if last and last.verdict.name == "asleep":
                     self._end(incident, "asleep", "it is up again, with no model loaded")
                 else:
@@ -152,9 +152,9 @@ class Incidents:
         )
         history.add(history.Entry("watchdog", "incident", "ended", reason=words))
         budget.start_the_window()
-        keeping.forget(FILE)
+        durable.forget(FILE)
         self.open = None
 
     def _save(self, incident: Incident) -> None:
         self.open = incident
-        keeping.save(FILE, incident)
+        durable.save(FILE, incident)

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import standing
-from ..probe.verdict import VerdictName
-from ..settings import Node
-from ..system import clock
+from .. import clock
+from ..state import durable, last_verdict
+from ..state.settings import Node
 from ..system.files import write_text
-from . import budget, courier, keeping, pause
+from ..verdict import VerdictName
+from . import budget, outbox, pause
 
 FILE = "counts.json"
 COUNTERS = {
@@ -26,8 +26,8 @@ class Counts:
 
 
 def count(name: str, times: int = 1) -> None:
-    totals = (keeping.load(FILE, Counts) or Counts()).totals
-    keeping.save(FILE, Counts(totals | {name: totals.get(name, 0) + times}))
+    totals = (durable.load(FILE, Counts) or Counts()).totals
+    durable.save(FILE, Counts(totals | {name: totals.get(name, 0) + times}))
 
 
 def write(node: Node, *, in_incident: bool) -> None:
@@ -37,7 +37,7 @@ def write(node: Node, *, in_incident: bool) -> None:
 
 
 def _text(node: Node, in_incident: bool) -> str:
-    last, totals = standing.recall(), (keeping.load(FILE, Counts) or Counts()).totals
+    last, totals = last_verdict.recall(), (durable.load(FILE, Counts) or Counts()).totals
     gauges = {
         "last_pass_timestamp_seconds": (
             "When the last pass ended.",
@@ -52,7 +52,7 @@ def _text(node: Node, in_incident: bool) -> str:
         "paused": ("Whether the operator has paused the watchdog.", bool(pause.current())),
         "undelivered_alerts": (
             "Alerts that wait to be sent again.",
-            sum(letter.tries > 0 for letter in courier.waiting()),
+            sum(letter.tries > 0 for letter in outbox.waiting()),
         ),
     }
     families = [_family(name, "gauge", help, {"": value}) for name, (help, value) in gauges.items()]

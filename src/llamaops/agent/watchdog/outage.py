@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from ..errors import as_failure
 from ..progress import report
-from ..settings import Node
+from ..state.settings import Node
 from .alerts import Alert
-from .courier import PASS_FAILS, Courier
+from .outbox import PASS_FAILS, Courier
 
 
 @contextmanager

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from .. import clock
+from ..clock import Moment
 from ..progress import report
-from ..system import clock
-from ..system.clock import Moment
-from ..systemd import since_boot
-from . import keeping
+from ..state import durable
+from ..system.systemd import since_boot
 
 FILE = "pause.json"
 
@@ -26,19 +26,19 @@ class Pause:
 
 
 def begin(who: str, seconds: float) -> None:
-    keeping.save(FILE, Pause(who, seconds, Moment.now(), clock.now().timestamp()))
+    durable.save(FILE, Pause(who, seconds, Moment.now(), clock.now().timestamp()))
 
 
 def current() -> Pause | None:
-    pause = keeping.load(FILE, Pause)
+    pause = durable.load(FILE, Pause)
     return pause if pause and pause.left() > 0 else None
 
 
 def expire() -> None:
-    if (pause := keeping.load(FILE, Pause)) and pause.left() <= 0:
+    if (pause := durable.load(FILE, Pause)) and pause.left() <= 0:
         end()
         report("resumed", f"the pause by {pause.who} has run out")
 
 
 def end() -> None:
-    keeping.forget(FILE)
+    durable.forget(FILE)

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from .. import history, server
+from .. import clock
 from ..progress import report
-from ..server import Container
-from ..system import clock
+from ..stack import server
+from ..stack.server import Container
+from ..state import durable, history
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text
-from . import keeping, metrics
+from . import metrics
 
 FILE = "last-start.json"  # the last that was seen to have loaded
 CRASH_LOOP = 3
@@ -22,16 +23,16 @@ class Start:
 
 
 def notice(container: Container) -> None:
-    before = keeping.load(FILE, Start)
+    before = durable.load(FILE, Start)
     if before and before.time == container.started_at:
         return
-    keeping.save(FILE, Start(container.id, container.started_at, container.restarts))
+    durable.save(FILE, Start(container.id, container.started_at, container.restarts))
     if container.restarts:
         times = _since(before, container)
         metrics.count("docker_restarts", times)
         _record("docker", container, _last_death(container) + f", {times} times" * (times > 1))
     elif read_text(server.STARTED) not in (None, container.started_at):
-        from ..guards import others
+        from ..stack.other_restarters import others
 
         suspects = ", ".join(others())
         _record("unknown", container, "started by hand" + (suspects and f", or by {suspects}"))
@@ -39,7 +40,7 @@ def notice(container: Container) -> None:
 
 def crash_loop(container: Container) -> str | None:
     """A server that dies in each load looks, at any one moment, like one that is loading."""
-    before = keeping.load(FILE, Start)
+    before = durable.load(FILE, Start)
     times = 0 if before and before.time == container.started_at else _since(before, container)
     if times < CRASH_LOOP:
         return None

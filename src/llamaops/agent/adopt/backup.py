@@ -1,0 +1,234 @@
+"""Release 0: the hand-built stack, saved before a takeover so that it can be put back."""
+
+import json
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..clock import polling
+from ..images import images
+from ..progress import report
+from ..stack import other_restarters, server
+from ..state import access, lock, releases, store
+from ..state.settings import AGENT, Node
+from ..system import files, folders
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text, write_text
+from ..system.systemd import UNITS, unit_state, unit_states
+from . import discover as stacks
+from .discover import OUR_UNITS, Stack
+
+FOLDER = store.STATE / "release-0"
+MANIFEST = FOLDER / "manifest.json"
+ORIGINAL_IMAGE = "llamaops-hand-built:original"
+SERVER_IMAGE = "llamaops-hand-built:server"  # the same, with llama-server as its entry point
+# Between the old units and the toolkit's, this starts or recovers the server at boot.
+BRIDGE = UNITS / "llamaops-takeover.service"
+BRIDGE_TEXT = f"""\
+[Unit]
+Description=Start or recover llama-server during a takeover
+ConditionPathExists=!{UNITS}/multi-user.target.wants/llama-compose.service
+Wants=docker.service
+After=docker.service network.target
+
+[Service]
+Type=oneshot
+ExecStart={AGENT} boot
+
+[Install]
+WantedBy=multi-user.target
+"""
+LARGEST_FILE = 5 * 2**20
+UNIT_TIMEOUT = 60  # seconds
+SILENCED = "# stopped by llamaops: "
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    enabled: bool
+    resumes: bool  # it is started again: a restart that ran once at boot is not
+
+
+@dataclass(frozen=True)
+class Saved:
+    stack: Stack
+    model: str
+    units: tuple[Unit, ...]
+    crons: tuple[str, ...]
+    given_back: bool = False  # by a rollback
+
+
+def saved() -> Saved | None:
+    return store.load(MANIFEST, Saved)
+
+
+def save(container: str, models_dir: str, model: str, purpose: str) -> None:
+    """It changes nothing of the stack."""
+    with lock.hold("change", purpose):
+        stack = stacks.find(container)
+        store.STATE.mkdir(mode=0o700, exist_ok=True)
+        _set_aside(FOLDER)
+        keepers = stack.keepers()
+        for path in (*_files_of(stack, Path(models_dir)), *keepers):
+            folders.copy(path, _copy_of(path))
+        for config in Path(stack.folder).glob("configs/*.env"):
+            store.remember_written(config, read_text(config) or "")  # saved, and so replaceable
+        _keep_image(stack)
+        units = tuple(_unit(path) for path in keepers if path.parent == UNITS)
+        crons = tuple(str(path) for path in keepers if path.parent != UNITS)
+        files.sync_all()
+        store.save(MANIFEST, Saved(replace(stack, env={}), model, units, crons), mirrored=True)
+        _mark_as_serving(stack)
+        report("kept", f"the hand-built files, units and image as release 0, in {FOLDER}")
+
+
+def stop_guards(kept: Saved) -> None:
+    """Timers first, and then whatever they may have started."""
+    write_text(BRIDGE, BRIDGE_TEXT)
+    run("systemctl", "enable", BRIDGE.name)
+    for unit in sorted(kept.units, key=lambda unit: not unit.name.endswith(".timer")):
+        run("systemctl", "disable", "--now", "--", unit.name, timeout=180)
+    for cron in map(Path, kept.crons):
+        lines = (read_text(cron) or "").splitlines(keepends=True)
+        quiet = (SILENCED * other_restarters.keeps(line, kept.stack.names) + line for line in lines)
+        _write_like(cron, "".join(quiet))
+    for name in (*(unit.name for unit in kept.units), *kept.crons):
+        report("stopped", name)
+
+
+def clear_away(kept: Saved, node: Node) -> None:
+    """Its container, and the files that would confuse Compose. `.env` may be a link into configs/."""
+    run("docker", "rm", "--force", kept.stack.container, timeout=120, accept=ANY_STATUS)
+    for path in (*map(Path, kept.stack.compose_files), node.env_file):
+        path.unlink(missing_ok=True)
+    server.INHERITED.unlink(missing_ok=True)
+
+
+def start_again(kept: Saved, node: Node) -> None:
+    stack = kept.stack
+    _mark_as_serving(stack)
+    for path in (node.compose_file, node.env_file, *map(Path, stack.compose_files)):
+        path.unlink(missing_ok=True)
+        if os.path.lexists(_copy_of(path)):
+            folders.copy(_copy_of(path), path)
+    if node.env_file.is_symlink():  # so that the link leads to what it did
+        _restore_configs(stack)
+    if "@" not in stack.image_name and not stack.image_name.startswith("sha256:"):
+        run("docker", "tag", ORIGINAL_IMAGE, stack.image_name)
+    start(kept)
+
+
+def start(kept: Saved) -> None:
+    """Start the hand-built stack from its files as they are."""
+    up = ("up", "--detach", "--no-build", "--pull=never", kept.stack.service)
+    run(*kept.stack.compose(), *up, timeout=300)
+
+
+def give_back(kept: Saved, node: Node) -> None:
+    """All else of it: its profiles, its units and its cron lines. The toolkit's go."""
+    _restore_configs(kept.stack)
+    node.secrets_file.unlink(missing_ok=True)
+    access.forget()
+    run("systemctl", "disable", "--no-reload", "--now", OUR_UNITS[0], accept=ANY_STATUS)
+    for name in OUR_UNITS:  # stopping the stack's unit would stop the server too
+        run("systemctl", "disable", "--no-reload", name, accept=ANY_STATUS)
+        (UNITS / name).unlink(missing_ok=True)
+    for unit in kept.units:
+        folders.copy(_copy_of(UNITS / unit.name), UNITS / unit.name)
+    for cron in map(Path, kept.crons):
+        _write_like(cron, (read_text(cron) or "").replace(SILENCED, ""))
+    remove_bridge()
+    run("systemctl", "daemon-reload")
+    for unit in kept.units:
+        if unit.enabled:
+            run("systemctl", "enable", "--", unit.name)
+        if unit.resumes:
+            run("systemctl", "start", "--no-block", "--", unit.name)
+    _await_units(kept)
+    container = server.inspect()
+    if not container or not container.running:  # a unit can take the stack down as it starts
+        start(kept)
+    elif container.nvml_failure():  # the reload took the card
+        run("docker", "restart", kept.stack.container, timeout=120)
+
+
+def _await_units(kept: Saved) -> None:
+    """Until none is starting or stopping. A unit that is bound to a missing device does both."""
+    names, calm = [unit.name for unit in kept.units if unit.resumes], 0
+    for _ in polling(UNIT_TIMEOUT, 0.3):
+        states = unit_states(names).values()
+        calm = 0 if any(it.active in ("activating", "deactivating") for it in states) else calm + 1
+        if calm == 2:
+            return
+
+
+def remove_bridge() -> None:
+    for path in (UNITS / "multi-user.target.wants" / BRIDGE.name, BRIDGE):
+        path.unlink(missing_ok=True)
+
+
+def retire_releases(kept: Saved) -> None:
+    """The commit of a rollback to release 0. The node is then as before its takeover."""
+    store.save(MANIFEST, replace(kept, given_back=True), mirrored=True)
+    _set_aside(releases.RELEASES)
+
+
+def _files_of(stack: Stack, models: Path) -> list[Path]:
+    def is_the_operators(folder: Path) -> bool:
+        bulky = folder == models or folder.name in (".git", "build") or (folder / ".git").exists()
+        return not bulky
+
+    found = [*map(Path, stack.compose_files), Path(stack.env_file)]
+    found += folders.walk(Path(stack.folder), enters=is_the_operators)
+    ordinary = (path for path in found if path.is_symlink() or path.is_file())
+    return [path for path in ordinary if path.lstat().st_size <= LARGEST_FILE]
+
+
+def _restore_configs(stack: Stack) -> None:
+    configs = Path(stack.folder, "configs")
+    for path in configs.glob("*.env"):
+        if read_text(path) != store.last_written(path):
+            store.back_up(path)  # edited since
+        path.unlink()
+    for copy in _copy_of(configs).glob("*.env"):
+        folders.copy(copy, configs / copy.name)
+
+
+def _keep_image(stack: Stack) -> None:
+    run("docker", "tag", stack.image_id, ORIGINAL_IMAGE)
+    config = (images.describe(stack.image_id) or {})["Config"]
+    if config.get("Entrypoint") == [stack.program]:
+        run("docker", "tag", stack.image_id, SERVER_IMAGE)
+        return
+    made = run("docker", "create", "--entrypoint", stack.program, stack.image_id).out.strip()
+    changes = (f"--change=ENTRYPOINT {json.dumps([stack.program])}", "--change=CMD []")
+    run("docker", "commit", *changes, made, SERVER_IMAGE, timeout=600)
+    run("docker", "rm", made)
+
+
+def _unit(path: Path) -> Unit:
+    state = unit_state(path.name)
+    once = state.sub == "exited" and other_restarters.restarts(path)
+    return Unit(path.name, state.enabled, resumes=state.active == "active" and not once)
+
+
+def _mark_as_serving(stack: Stack) -> None:
+    env = {"HOST": stack.host, "PORT": stack.port, "LLAMA_API_KEY": stack.api_key}
+    store.save(server.INHERITED, server.Inherited(stack.container, env | {"PROFILE": "hand-built"}))
+
+
+def _copy_of(path: Path) -> Path:
+    return FOLDER / "files" / path.relative_to("/")
+
+
+def _write_like(path: Path, text: str) -> None:
+    """cron ignores a file that has another owner or mode."""
+    if path.exists():
+        files.rewrite(path, text)
+
+
+def _set_aside(folder: Path) -> None:
+    if folder.exists():
+        earlier = len(list(folder.parent.glob(f"{folder.name}.earlier-*")))
+        folder.rename(f"{folder}.earlier-{earlier + 1}")

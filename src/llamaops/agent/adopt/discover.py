@@ -1,0 +1,167 @@
+"""Finding the hand-built stack, as Docker and systemd have it. Writes nothing."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Any
+
+from ..errors import refusal
+from ..profile.recognise import Recognised, recognise
+from ..stack import other_restarters
+from ..system import dockerd, processes
+from ..system.commands import assignments, run
+from ..system.files import read_text
+from ..system.systemd import UNITS
+
+# The hand-built units of these names make way for the toolkit's.
+OUR_UNITS = (
+    "llama-gpu-watchdog.timer",
+    "llama-gpu-watchdog.service",
+    "llama-postboot-restart.service",
+    "llama-compose.service",
+)
+_COMPOSE = "com.docker.compose."
+
+
+@dataclass(frozen=True)
+class Stack:
+    container: str
+    project: str
+    service: str
+    folder: str
+    compose_files: tuple[str, ...]
+    env_file: str
+    image_name: str
+    image_id: str
+    program: str  # llama-server's path in the image
+    args: list[str] = field(repr=False)  # of the process itself
+    is_wrapped: bool  # a script starts it, so Compose's command is not its arguments
+    env: dict[str, str] = field(repr=False)
+    mounts: dict[str, str]  # the node's path for each one in the container
+    host: str  # where the node serves it
+    port: str
+    api_key: str = field(repr=False)
+
+    @property
+    def recognised(self) -> Recognised:
+        return recognise(self.args, self.env)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """By which a script would start or restart it."""
+        return (self.container, self.folder, "llama-compose")
+
+    def mount_of(self, inside: str) -> str | None:
+        holders = (mount for mount in self.mounts if PurePath(inside).is_relative_to(mount))
+        return max(holders, key=len, default=None)
+
+    def on_the_node(self, inside: str) -> Path | None:
+        mount = self.mount_of(inside)
+        return Path(self.mounts[mount], PurePath(inside).relative_to(mount)) if mount else None
+
+    def compose(self, env_file: str = "") -> list[str]:
+        """The start of a Compose command for it."""
+        options = ["--project-name", self.project, "--project-directory", self.folder]
+        options += [word for file in self.compose_files for word in ("--file", file)]
+        env_file = env_file or self.env_file
+        return [
+            "docker",
+            "compose",
+            *options,
+            *(["--env-file", env_file] * Path(env_file).exists()),
+        ]
+
+    def keepers(self) -> list[Path]:
+        """The units and cron files that start or restart it."""
+        named = (UNITS / name for name in OUR_UNITS)
+        units = {*other_restarters.keepers_of(self.names), *filter(Path.is_file, named)}
+        timers = (unit.with_suffix(".timer") for unit in list(units) if unit.suffix == ".service")
+        return sorted(units | set(filter(Path.is_file, timers)))
+
+
+def running_servers() -> dict[str, int]:
+    """Each container that runs llama-server, and that process."""
+    found = {}
+    for name in run("docker", "ps", "--format={{.Names}}").out.split():
+        state = (dockerd.container(name) or {}).get("State", {})
+        pids = processes.beside(state.get("Pid", 0)).pids
+        if servers := [pid for pid in pids if PurePath(_argv(pid)[0]).name == "llama-server"]:
+            found[name] = min(servers)
+    return found
+
+
+def find(name: str | None) -> Stack:
+    servers = running_servers()
+    if name is None and len(servers) > 1:
+        raise refusal(
+            "", "several containers run llama-server", "Name one with --container.", servers
+        )
+    name = name or next(iter(servers), "")
+    if name not in servers or not (found := dockerd.container(name)):
+        cause = f"no container {name + ' ' if name else ''}runs llama-server here"
+        raise refusal(
+            "", cause, "Start the hand-built stack first: what it really runs is what counts."
+        )
+    labels = {
+        key.removeprefix(_COMPOSE): value
+        for key, value in (found["Config"]["Labels"] or {}).items()
+    }
+    if "project.working_dir" not in labels:
+        raise refusal(name, "was not started by Docker Compose", "Put it in a Compose file first.")
+    program, *args = _argv(servers[name])
+    env = assignments(_strings(servers[name], "environ"))
+    mounts = {mount["Destination"]: mount["Source"] for mount in found["Mounts"]}
+    real, folder = recognise(args, env), labels["project.working_dir"]
+    host, port = _published(name, found, real.values)
+    given = (found["Config"]["Entrypoint"] or []) + (found["Config"]["Cmd"] or [])
+    is_wrapped = PurePath(given[0]).name != "llama-server"
+    return Stack(
+        container=name,
+        project=labels["project"],
+        service=labels["service"],
+        folder=folder,
+        compose_files=tuple(labels["project.config_files"].split(",")),
+        env_file=labels.get("project.environment_file", "").split(",")[-1] or f"{folder}/.env",
+        image_name=found["Config"]["Image"],
+        image_id=found["Image"],
+        program=program if is_wrapped else given[0],
+        args=args if is_wrapped else given[1:],
+        is_wrapped=is_wrapped,
+        env=env,
+        mounts=mounts,
+        host=host,
+        port=port,
+        api_key=_api_key(real.aside, servers[name]),
+    )
+
+
+def _published(name: str, found: dict[str, Any], values: dict[str, str]) -> tuple[str, str]:
+    host, port = values.get("HOST") or "127.0.0.1", values.get("PORT") or "8080"
+    if found["HostConfig"]["NetworkMode"] == "host":
+        return host, port
+    if not (bindings := (found["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp")):
+        hint = "Publish it first: a deployed server listens on the node, and on no Docker network."
+        raise refusal(name, f"does not publish its port {port}", hint)
+    return bindings[0]["HostIp"] or "0.0.0.0", bindings[0]["HostPort"]
+
+
+def _api_key(aside: dict[str, str], pid: int) -> str:
+    listed = []
+    if file := aside.get("API_KEY_FILE"):
+        seen = Path(
+            f"/proc/{pid}/root{file}" if file.startswith("/") else f"/proc/{pid}/cwd/{file}"
+        )
+        if not (listed := re.findall(r"^[^#\s]\S*", read_text(seen) or "", re.MULTILINE)):
+            raise refusal(file, "holds its API keys, and cannot be read now", "Put it back.")
+    return ",".join(filter(None, (aside.get("API_KEY"), *listed)))
+
+
+def _argv(pid: int) -> list[str]:
+    return _strings(pid, "cmdline") or [""]
+
+
+def _strings(pid: int, file: str) -> list[str]:
+    try:
+        return (read_text(Path(f"/proc/{pid}/{file}")) or "").split("\0")[:-1]
+    except OSError:  # it has just ended
+        return []

@@ -1,0 +1,66 @@
+"""Where a hand-built stack keeps its models, and what the toolkit calls them. Writes nothing."""
+
+from pathlib import Path
+
+from ..errors import refusal
+from ..models import cache, quants
+from ..profile.types import MODELS_MOUNT, is_path
+from .discover import Stack
+
+
+def find_folder(stack: Stack) -> Path:
+    """The node's folder that holds the running model, by llama-server's own order of caches."""
+    model, env = stack.recognised.values.get("MODEL", ""), stack.env
+    if is_path(model) and (mount := stack.mount_of(model)):
+        source = Path(stack.mounts[mount])
+        return source if source.is_dir() else source.parent
+    home = env.get("XDG_CACHE_HOME") or f"{env.get('HOME', '/root')}/.cache"
+    named = (env.get(name) for name in ("LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"))
+    usual = (
+        env.get("HF_HOME") and f"{env['HF_HOME']}/hub",
+        f"{home}/huggingface/hub",
+        f"{home}/llama.cpp",
+    )
+    for root in filter(None, map(stack.on_the_node, filter(None, (*named, *usual)))):
+        if model and (cache.repository_folder(root, model).is_dir() or _flat_files(root, model)):
+            return root
+    cause = f"its model {model or '(none is named)'} is in no folder or volume of the node"
+    raise refusal(stack.container, cause, "Mount its cache first: a new container would lose it.")
+
+
+def model_name(stack: Stack, models: Path, model: str, file: str) -> str:
+    """By its hub name where the toolkit will find it so, and otherwise by its path."""
+    if is_path(model):
+        if not (path := moved(stack, models, model)):
+            raise refusal("", f"its model {model} is not in {models}", "")
+        return path
+    snapshots = cache.repository_folder(models, model).glob(f"snapshots/*/{file}") if file else ()
+    found = [*snapshots] or (
+        [] if cache.find(models, model) and not file else _flat_files(models, model, file)
+    )
+    if file and not found:
+        raise refusal("", f"{file} of {model} has not been downloaded", "")
+    return f"{MODELS_MOUNT}/{found[0].relative_to(models)}" if found else model
+
+
+def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
+    """Older builds kept OWNER_REPOSITORY_FILE."""
+    repository, quant = cache.split_name(model)
+    start = f"{repository.replace('/', '_')}_"
+    names = [path.name for path in root.glob("*.gguf") if path.name.startswith(start)]
+    return [
+        root / name
+        for name in (
+            [n for n in names if n.endswith(file)] if file else quants.choose(names, quant)
+        )
+    ]
+
+
+def moved(stack: Stack, models: Path, inside: str) -> str | None:
+    """Where the new container will see a path that the hand-built one has in that folder."""
+    path = stack.on_the_node(inside) if inside.startswith("/") else None
+    return (
+        f"{MODELS_MOUNT}/{path.relative_to(models)}"
+        if path and path.is_relative_to(models)
+        else None
+    )

@@ -1,0 +1,66 @@
+"""What systemd runs when the node boots and shuts down."""
+
+from .. import clock
+from ..errors import Failure
+from ..probe import gate
+from ..probe.health import Health
+from ..progress import report
+from ..release import recovery
+from ..stack import server
+from ..state import access, disk, history, lock, releases, settings, store
+
+
+def start_stack() -> None:
+    node = settings.installed()
+    recovery.recover(node)
+    with lock.hold("server", "the start at boot", wait=lock.LONG_WAIT):
+        if not releases.current() or server.STOPPED.exists():
+            return
+        disk.make_room()
+        access.put_deployed(node)
+        try:
+            server.start(node)
+        except Failure:  # the files on disk may be damaged, or half edited
+            recovery.restore_over_edits(node)
+
+
+def stop_stack() -> None:
+    server.stop()
+
+
+def check_speed() -> None:
+    """A server can come up ten times slower after a boot, and a restart cures that."""
+    node = settings.installed()
+    store.keep_bytecode()
+    clock.sleep(node.postboot_delay)
+    with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
+        health = gate.verify(node, releases.baselines())
+        forced = node.postboot_always_restart and health.verdict.name != "stopped"
+        is_slow = health.verdict.name == "slow" and health.is_curable
+        if not is_slow and not (forced and server.inspect()):
+            report("left alone", _describe(health))
+            return
+        report("restarting", _describe(health))
+        server.restart()
+        after = gate.verify(node, releases.baselines())
+        report("restarted", _describe(after))
+        outcome, reason = (
+            "failed" if after.verdict.is_fault else "ok",
+            f"it was {_describe(health)}",
+        )
+        history.add(
+            history.Entry(
+                "post-boot check",
+                "restart",
+                outcome,
+                profile=after.profile,
+                speed=after.speed,
+                reason=reason,
+            )
+        )
+
+
+def _describe(health: Health) -> str:
+    if health.verdict.name == "ok":
+        return f"ok at {health.speed:.1f} tok/s"
+    return f"{health.verdict.name} ({health.verdict.reason})"

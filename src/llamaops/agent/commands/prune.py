@@ -1,0 +1,116 @@
+"""Freeing the models, images and build cache that no kept release needs.
+
+Of models, it removes only what llamaops downloaded, and no profile or kept release names.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ..adopt import backup
+from ..errors import refusal
+from ..images import images
+from ..models import cache, downloaded, quants
+from ..models.hub import partial_file
+from ..profile import dotenv
+from ..progress import report, size
+from ..stack import server
+from ..state import history, lock, releases, settings
+from ..state.settings import Node
+from ..system.commands import ANY_STATUS, assignments, run
+from ..system.files import read_text
+from ..system.folders import walk
+
+
+@dataclass(frozen=True)
+class Spare:
+    sort: Literal["model", "image", "build cache"]
+    name: str
+    size: str
+    parts: tuple[str, ...] = ()  # its files, or its tags
+
+
+def find(profiles: tuple[str, ...] = ()) -> list[Spare]:
+    """`profiles` are the texts of the operator's own, which the node may not have yet."""
+    node = settings.installed()
+    if server.is_inherited():
+        raise refusal("", "the server is still the hand-built one", "Take it over first.")
+    return [*_models(node, profiles), *_images(), *_build_cache()]
+
+
+def remove(agreed: list[Spare], who: str) -> list[Spare]:
+    """Remove what the operator agreed to, as far as it is still spare."""
+    with lock.hold("change", f"prune by {who}"):
+        still = {(spare.sort, spare.name, spare.parts) for spare in find()}
+        removed = [spare for spare in agreed if (spare.sort, spare.name, spare.parts) in still]
+        for spare in removed:
+            if spare.sort == "model":
+                for file in spare.parts:
+                    Path(file).unlink(missing_ok=True)
+                downloaded.remove(Path(settings.installed().models_dir), spare.parts)
+            elif spare.sort == "image":
+                run("docker", "image", "rm", *spare.parts, timeout=600)
+            else:
+                run("docker", "builder", "prune", "--all", "--force", timeout=900)
+            report("removed", f"{spare.sort} {spare.name} ({spare.size})")
+        history.add(history.Entry(who, "prune", "ok", reason=f"{len(removed)} removed"))
+        return removed
+
+
+def _models(node: Node, profiles: tuple[str, ...]) -> list[Spare]:
+    folder, container, kept = Path(node.models_dir), server.inspect(), releases.kept()
+    on_disk = (node.env_file, *Path(node.stack_dir).glob("configs/*.env"))
+    texts = [*profiles, *(read_text(path) or "" for path in on_disk), *(it.env for it in kept)]
+    in_use = [*map(dotenv.values, texts), container.env if container else {}]
+    in_use += [{"MODEL": hand_built.model}] if (hand_built := backup.saved()) else []
+    models = [release.model for release in kept]
+    models += [cache.find(folder, values.get("MODEL", "")) for values in in_use]
+    needed = {(folder / file).resolve() for model in models if model for file in model.files}
+    # A profile can also name files by path, and the operator can link to one.
+    named = " ".join(value for values in in_use for value in values.values())
+    own = walk(folder, enters=lambda path: not path.name.startswith("models--"))
+    needed |= {path.resolve() for path in own if path.is_symlink()}
+    spares = []
+    for blob in sorted(downloaded.blobs(folder)):
+        links = [
+            it for it in blob.parents[1].glob("snapshots/**/*") if it.resolve() == blob.resolve()
+        ]
+        first_shards = (quants.shards(str(it.relative_to(folder)))[0] for it in (*links, blob))
+        files = [it for it in (blob, partial_file(blob)) if it.is_file()]
+        if files and blob.resolve() not in needed and not any(it in named for it in first_shards):
+            name = f"{blob.parents[1].name.removeprefix('models--')}/{(links or files)[0].name}"
+            parts = tuple(map(str, (*links, partial_file(blob), blob)))
+            spares.append(Spare("model", name, size(sum(it.stat().st_size for it in files)), parts))
+    return spares
+
+
+def _images() -> list[Spare]:
+    needed = {release.image.id for release in releases.kept()}
+    needed |= {hand_built.stack.image_id} if (hand_built := backup.saved()) else set()
+    ours = run("docker", "images", "--quiet", "--no-trunc", releases.IMAGE_REPOSITORY).out.split()
+    spares = []
+    for image in sorted(set(ours) - needed):
+        found = images.describe(image)
+        if not found or run("docker", "ps", "--all", "--quiet", f"--filter=ancestor={image}").out:
+            continue
+        pulled = bool(found["RepoDigests"])  # its other tags can be pulled again
+        tags = [
+            tag
+            for tag in found["RepoTags"]
+            if pulled or tag.startswith(f"{releases.IMAGE_REPOSITORY}:")
+        ]
+        spares.append(Spare("image", ", ".join(tags), size(found["Size"]), tuple(tags)))
+    return spares
+
+
+def _build_cache() -> list[Spare]:
+    usage = run(
+        "docker",
+        "system",
+        "df",
+        "--format={{.Type}}={{.Reclaimable}}",
+        timeout=300,
+        accept=ANY_STATUS,
+    )
+    spare = assignments(usage.out.splitlines()).get("Build Cache", "0B")
+    return [] if spare == "0B" else [Spare("build cache", "of this Docker", spare)]

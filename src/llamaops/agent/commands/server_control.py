@@ -1,0 +1,50 @@
+"""The small verbs: stop, logs and config."""
+
+import json
+
+from .. import progress
+from ..errors import refusal
+from ..release import drain
+from ..stack import server
+from ..state import disk, history, lock, settings
+from ..system.commands import stream
+from ..system.files import write_text
+
+
+def stop(who: str, now: bool) -> None:
+    """The server stays stopped, through reboots and the watchdog, until a command starts it."""
+    node, purpose = settings.installed(), f"stop by {who}"
+    if server.is_inherited():
+        raise refusal("", "the server is still the hand-built one", "Stop it as you used to.")
+    with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
+        if not now:
+            drain.drain(node)
+        disk.make_room()
+        write_text(server.STOPPED, purpose)
+        server.stop()
+        history.add(history.Entry(who, "stop", "ok"))
+
+
+def logs(lines: int, follow: bool) -> None:
+    """Reports each line as an event. Following ends when the server does."""
+    container = server.inspect()
+    if not container:
+        raise refusal("", "the server has no container, and so no log", "See `history`.")
+    options = [f"--tail={lines}", *(["--follow"] if follow else [])]
+    for line in stream("docker", "logs", *options, container.id, quiet=5):
+        if progress.abandoned.is_set():
+            return
+        if line is None:
+            progress.report("")
+        else:
+            progress.report("log", server.redact(line, container.env.get("LLAMA_API_KEY", "")))
+
+
+def config() -> str:
+    """The stack as Compose resolves it, in JSON, with the API key hidden."""
+    node = settings.installed()
+    resolved = json.loads(server.compose(node.compose_file.parent, "config", "--format=json").out)
+    for service in resolved["services"].values():
+        if "LLAMA_API_KEY" in service.get("environment", {}):
+            service["environment"]["LLAMA_API_KEY"] = "***"
+    return json.dumps(resolved)

@@ -1,0 +1,96 @@
+"""The node at a glance. It asks the model nothing."""
+
+from dataclasses import dataclass, replace
+
+from .. import clock
+from ..probe.advice import next_step
+from ..probe.health import Health
+from ..probe.server_probe import Examination
+from ..profile import dotenv, reader
+from ..resources.base import diff
+from ..stack import release_files, server
+from ..state import access, last_verdict, lock, releases, settings, store
+from ..state.change import Offer
+from ..state.releases import Release
+from ..state.settings import Node
+from ..system.files import read_text
+from ..verdict import Verdict
+from ..watchdog import scheduler
+from ..watchdog.schedule import MAX_UNVERIFIED
+
+
+@dataclass(frozen=True)
+class Status:
+    health: Health
+    age: float | None  # of the verdict, if it is an earlier examination's
+    release: int | None
+    image: str
+    memory: int | None
+    uptime: float | None
+    locked_by: str | None
+    differences: dict[str, list[str]]  # by what differs from what
+
+
+def gather(offer: Offer) -> Status:
+    node, release = settings.installed(), releases.current()
+    examination = Examination(node, releases.baselines())
+    examination.look()
+    examination.check_access()
+    health, age, container = examination.health(), None, examination.container
+    running = container if container and container.running else None
+    last = last_verdict.recall()
+    if examination.is_open and last and running and last.start == running.started_at:
+        age = last.at.age()
+        verdict = _as_of_now(node, examination, last) if last.verdict.healthy else last.verdict
+        health = replace(health, verdict=verdict, speed=last.speed, fix=next_step(verdict))
+    differences = _differences(node, offer, release, running) if release else {}
+    return Status(
+        health,
+        age,
+        release=release.number if release else None,
+        image=str(release.image) if release else "",
+        memory=running.processes().memory() if running else None,
+        uptime=max(clock.now().timestamp() - running.start_time, 0) if running else None,
+        locked_by=lock.holder("change") or lock.holder("server"),
+        differences={what: lines for what, lines in differences.items() if lines},
+    )
+
+
+def _as_of_now(node: Node, examination: Examination, last: last_verdict.Standing) -> Verdict:
+    """An earlier good verdict holds while it is recent, or the server has done nothing since."""
+    age, asked = last.at.age() or 0, last.asked
+    if last.verdict.name == "asleep":
+        return Verdict("unknown", "it has woken, and has not been asked since")
+    if age <= MAX_UNVERIFIED + 2 * node.interval:
+        return last.verdict
+    notes = store.load(scheduler.NOTES, scheduler.Notes)
+    if not asked or examination.read_log().last_task == asked.task:
+        if age <= node.probe_interval + MAX_UNVERIFIED + 2 * node.interval:
+            return last.verdict
+    elif notes and notes.vouches(last.start, 2 * node.interval + node.stall_seconds):
+        return Verdict("busy", "it is in use, with no sign of a fault; it was last asked")
+    return Verdict("unknown", "the watchdog has not verified it lately; its last right answer came")
+
+
+def _differences(
+    node: Node, offer: Offer, release: Release, running: server.Container | None
+) -> dict[str, list[str]]:
+    env, compose = read_text(node.env_file) or "", read_text(node.compose_file) or ""
+    profile = dotenv.values(env).get("PROFILE", release.profile)
+    offered = offer.profiles.get(profile, "")
+    template = offer.template or release.template  # the folder's may have a mistake
+    on_disk = replace(release, profile=profile, env=env)
+    unserved = (
+        running and release_files.not_served(running, on_disk, access.deployed_key(node))
+        if reader.same(env, env)
+        else "it is invalid"
+    )
+    return {
+        f".env differs from the inventory's {profile}": []
+        if reader.same(offered, env)
+        else diff(offered, env),
+        "compose.yaml differs from the inventory's": diff(
+            release_files.compose_file(template, release.image), compose
+        ),
+        "the running server differs from .env": [unserved] if unserved else [],
+    }

@@ -1,0 +1,80 @@
+"""The node's side of `sync --pull`: what has been edited here since the toolkit wrote it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..profile import dotenv
+from ..stack import edits
+from ..stack.release_files import LARGEST_EXTRA, is_extra
+from ..state import releases, settings, store
+from ..state.change import Offer
+from ..system.files import read_text
+from ..system.folders import walk
+
+MOST_EXTRAS = 500
+
+
+@dataclass(frozen=True)
+class Copy:
+    path: str  # within the stack's folder
+    text: str
+    base: str | None  # what the toolkit last wrote there
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class Holdings:
+    configs: list[Copy]
+    extras: list[Copy]
+    env: Copy | None  # the live .env if it was edited, as the profile that it names
+    compose: Copy | None  # if it was edited; its base is the release's template
+    image: releases.Image | None
+
+
+def holdings(offer: Offer) -> Holdings:
+    node, release = settings.installed(), releases.current()
+    stack = Path(node.stack_dir)
+    configs = [_copy(stack, path) for path in sorted(stack.glob("configs/[!.]*.env"))]
+    extras = [
+        _copy(stack, path)
+        for _, path in zip(range(MOST_EXTRAS), _extras(stack, Path(node.models_dir)), strict=False)
+    ]
+    env = compose = None
+    if (
+        release
+        and (text := read_text(node.env_file))
+        and not edits.known_profile(node, offer, release, text)
+    ):
+        name = Path(dotenv.values(text).get("PROFILE") or release.profile).name
+        # It was edited from what last ran, which may be older than what was last synced.
+        ran = (r.env for r in releases.kept() if r.profile == name and not r.edited_by_hand)
+        path = f"configs/{name}.env"
+        env = Copy(path, text, next(ran, None) or store.last_written(stack / path))
+    if release and (text := edits.edited_compose(node, offer, release)):
+        compose = Copy(node.compose_file.name, text, release.template)
+    return Holdings(configs, extras, env, compose, release.image if release else None)
+
+
+def acknowledge(copies: list[Copy]) -> None:
+    """The operator's folder now holds these, so they are no longer edits that only the node has."""
+    for copy in copies:
+        store.remember_written(Path(settings.installed().stack_dir, copy.path), copy.text)
+
+
+def _extras(stack: Path, models: Path) -> Iterator[Path]:
+    def holds_extras(folder: Path) -> bool:
+        return folder != models and is_extra((folder / "x").relative_to(stack))
+
+    for path in walk(stack, enters=holds_extras):
+        # A file that is not for all to read may hold a secret.
+        plain = path.is_file() and not path.is_symlink() and path.stat().st_mode & 0o004
+        if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= LARGEST_EXTRA:
+            yield path
+
+
+def _copy(stack: Path, path: Path) -> Copy:
+    executable = bool(path.stat().st_mode & 0o100)
+    return Copy(
+        str(path.relative_to(stack)), read_text(path) or "", store.last_written(path), executable
+    )

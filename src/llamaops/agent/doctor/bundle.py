@@ -1,0 +1,77 @@
+"""The files of a support archive. No secret is in them, and no user's prompt."""
+
+import re
+from pathlib import Path
+
+from ..errors import Failure
+from ..proxmox import config
+from ..stack import server
+from ..state import history, releases, settings, store
+from ..system.commands import ANY_STATUS, run
+from ..system.files import read_text
+from ..system.redact import hide
+from ..watchdog import logfile
+
+
+def of_the_host(vmid: int) -> dict[str, str]:
+    lines = (read_text(config.path(vmid)) or "").splitlines()
+    # Notes and environment lines are where operators keep passwords.
+    kept = (line for line in lines if not line.startswith(("#", "env", "lxc.environment")))
+    kernel = (
+        line for line in _said("dmesg").splitlines() if re.search("NVRM|nouveau|nvidia", line)
+    )
+    papers = {
+        "pveversion.txt": _said("pveversion", "--verbose"),
+        "container.conf": "\n".join(kept),
+        "dkms.txt": _said("dkms", "status"),
+        "dmesg.txt": "\n".join(kernel),
+        "kernels.txt": _said("ls", "/boot", "/lib/modules"),
+        "journal.txt": _journal("nvidia-modprobe-ensure", "pve-guests"),
+    }
+    return _cleaned(papers | _of_the_card(), [])
+
+
+def of_the_node() -> dict[str, str]:
+    node, kept = store.load(settings.SETTINGS, settings.Node), settings.secrets()
+    secrets = [kept.api_key, kept.webhook, kept.heartbeat]
+    papers = {
+        "os-release.txt": read_text(Path("/etc/os-release")) or "",
+        "docker.txt": _said("docker", "version"),
+        "journal.txt": _journal("llama-*", "docker"),
+        "watchdog.log": "\n".join(logfile.last_lines(500)),
+        "history.jsonl": read_text(history.FILE) or "",
+    }
+    if node and releases.current():  # a hand-built stack's files can hold anything
+        papers["profile.env"] = read_text(node.env_file) or ""
+        papers["compose.yaml"] = read_text(node.compose_file) or ""
+        secrets += re.findall(r"=['\"]?([^'\"\n]+)", read_text(node.secrets_file) or "")
+    try:
+        container = server.inspect()
+    except Failure:
+        container = None
+    if container:
+        verbose = container.option("-lv", "--log-verbosity") or {"-v", "--verbose"} & set(
+            container.args
+        )
+        papers["server.log"] = (
+            "left out: it is verbose" if verbose else "\n".join(container.last_lines(500))
+        )
+        secrets.append(container.env.get("LLAMA_API_KEY", ""))
+    return _cleaned(papers | _of_the_card(), secrets)
+
+
+def _cleaned(papers: dict[str, str], secrets: list[str]) -> dict[str, str]:
+    return {name: hide(server.redact(text, ",".join(secrets))) for name, text in papers.items()}
+
+
+def _of_the_card() -> dict[str, str]:
+    nodes = sorted(map(str, Path("/dev").glob("nvidia*")))
+    return {"nvidia-smi.txt": _said("nvidia-smi"), "nodes.txt": _said("ls", "-ld", "/dev", *nodes)}
+
+
+def _journal(*units: str) -> str:
+    return _said("journalctl", "--boot", "--lines=300", *(f"--unit={unit}" for unit in units))
+
+
+def _said(*argv: str) -> str:
+    return "\n".join(run(*argv, timeout=30, accept=ANY_STATUS).tail(5000))

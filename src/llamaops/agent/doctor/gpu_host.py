@@ -1,0 +1,115 @@
+"""On the machine that has the card: the card, its module, and its device nodes."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..gpu.base import Card
+from ..gpu.nvidia import cards, devices, driver, smi
+from ..probe.advice import LOST_CARD, next_step
+from ..system.commands import ANY_STATUS, run
+from ..verdict import Verdict
+from .check import DEPLOY, PROVISION, Check, Link, Subject, unit
+
+_SUITABLE = "Set a driver that suits it in nvidia_driver_version, and run provision."
+
+
+def _card(subject: Subject) -> Link:
+    found = subject.driver_facts
+    if not found.cards:
+        if held := driver.pci_cards():
+            fix = f"Take it out of {driver.FOR_A_VM}'s options in /etc/modprobe.d, and reboot."
+            return Link(f"{held[0]} is kept for a virtual machine", fix, "gpu-lost", where="host")
+        fix = "Power the host off, and check the card's seat and supply."
+        return Link("there is no NVIDIA card on the PCI bus", fix, "gpu-lost", where="host")
+    suits = found.installed and not cards.misfit(found.cards, found.installed)
+    card = smi.read_card(subject.devices) if found.loaded and suits else Card()
+    fault = card.fault if card else "nvidia-smi hangs, as it does when the GPU is lost"
+    if fault and re.search(LOST_CARD, fault):
+        errors = re.findall(r"NVRM: (Xid .*)", run("dmesg", accept=ANY_STATUS).out)
+        fix = next_step(Verdict("gpu-lost", fault))
+        return Link("; ".join([fault, *errors[-1:]]), fix, "gpu-lost", where="host")
+    return Link(", ".join(map(str, found.cards)))
+
+
+def _card_warning(subject: Subject) -> Link:
+    if (card := smi.read_card(subject.devices)) and card.warning:
+        fix = "The card works. If it begins to fail, show this to its maker."
+        return Link(f"nvidia-smi says: {card.warning}", fix, severity="advice", where="host")
+    return Link("nvidia-smi warns of nothing")
+
+
+def _modules(subject: Subject) -> Link:
+    found = subject.driver_facts
+    if found.nouveau and not found.loaded:
+        fix = "Run provision, which blacklists it, and reboot the host."
+        return Link("nouveau is loaded, and holds the card", fix, "gpu-lost")
+    if found.installed and (why := cards.misfit(found.cards, found.installed)):
+        return Link(why, _SUITABLE, "gpu-lost")
+    if not found.loaded and not found.installed:
+        if not found.libraries:
+            return Link("no NVIDIA driver is installed", PROVISION, "gpu-lost")
+        fix = _build_for(found.kernel, found)
+        return Link(f"kernel {found.kernel} has no NVIDIA module", fix, "gpu-lost", where="host")
+    for module in ("nvidia", "nvidia_uvm"):
+        if not Path("/sys/module", module).is_dir():
+            fix = "Run deploy. If it does not load, read `dmesg` on the host: Secure Boot can refuse it."
+            return Link(f"{module} is not loaded", fix, "gpu-lost")
+    return Link(f"nvidia {found.loaded}, nvidia_uvm")
+
+
+def _next_kernel(subject: Subject) -> Link:
+    found, kernel = subject.driver_facts, driver.next_kernel()
+    module = driver.module_for(kernel)
+    if not module and found.loaded:
+        pin = (
+            f" Or keep this one: `proxmox-boot-tool kernel pin {found.kernel}`." * found.is_proxmox
+        )
+        detail = f"kernel {kernel} will boot next, and has no NVIDIA module"
+        return Link(detail, _build_for(kernel, found) + pin, severity="reboot", where="host")
+    if module and found.loaded and (why := cards.misfit(found.cards, module)):
+        return Link(f"at the next boot, {why}", _SUITABLE, severity="reboot")
+    return Link(f"{kernel} will boot next, with {module or 'no module, as now'}")
+
+
+def _host_libraries(_: Subject) -> Link:
+    loaded, libraries = smi.module_version(), smi.library_version()
+    if loaded == libraries:
+        return Link(f"version {loaded}")
+    detail = f"module {loaded} is loaded, and the host's own libraries are {libraries or 'missing'}"
+    return Link(detail, "Run provision: it says whether a reboot is due.", severity="advice")
+
+
+def _build_for(kernel: str, found: driver.Facts) -> str:
+    return (
+        f"Run `apt install {found.headers_for(kernel)} && dkms autoinstall -k {kernel}`. "
+        "If that does not build, this kernel needs a later driver."
+    )
+
+
+def nodes(states: Mapping[str, str]) -> Link:
+    if broken := [
+        f"{path} is {state}" for path, state in states.items() if state != devices.USABLE
+    ]:
+        fix = "Run deploy: it makes the nodes, and asks to restart the guest."
+        return Link("; ".join(broken), fix, "gpu-lost")
+    return Link(" ".join(states))
+
+
+def _host_nodes(subject: Subject) -> Link:
+    return nodes({device.path: device.state() for device in devices.on_this_host(subject.devices)})
+
+
+def _readiness(_: Subject) -> Link:
+    return unit("nvidia-modprobe-ensure.service", DEPLOY)
+
+
+CHECKS = (
+    Check("card", "card", _card),
+    Check("card warnings", "card", _card_warning, "extra"),
+    Check("kernel modules", "module", _modules),
+    Check("next kernel", "module", _next_kernel, "extra", foresees=True),
+    Check("host libraries", "module", _host_libraries, "extra"),
+    Check("readiness unit", "host nodes", _readiness, foresees=True),
+    Check("host device nodes", "host nodes", _host_nodes),
+)

@@ -1,0 +1,104 @@
+"""What a forecast is made from: the model's headers, here or on the hub, and the node's free memory."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .. import gguf
+from ..errors import refusal
+from ..gpu.base import Card
+from ..gpu.nvidia import smi
+from ..models import cache, model_files, quants
+from ..models.hub import Hub
+from ..models.model_files import Wanted
+from ..profile.types import is_path
+from ..stack import server
+from ..state.change import HubAccess
+from ..state.settings import Node
+from ..system.host import memory
+from .estimate import Forecast, Room, forecast
+from .parts import MIB
+
+
+def on_node(node: Node, values: dict[str, str], access: HubAccess, given: Room) -> Forecast:
+    """What `given` leaves out is what the node would have free with its present server gone."""
+    folder, free = Path(node.models_dir), room(smi.read_card(node.devices))
+    wanted = model_files.locate(folder, values, hub := Hub(access))
+    return of_wanted(
+        folder, wanted, values, hub, Room(given.vram or free.vram, given.ram or free.ram)
+    )
+
+
+def of_wanted(
+    folder: Path, wanted: Wanted, values: dict[str, str], hub: Hub, room: Room
+) -> Forecast:
+    projector = values.get("MMPROJ") and model_files.local_file(folder, "MMPROJ", values["MMPROJ"])
+    with _refusing(values["MODEL"]):
+        if wanted.downloads:
+            headers = _from_hub(wanted, hub)
+        else:
+            headers = _from_disk(folder / file for file in wanted.model.files if file != projector)
+        extra = (folder / projector).stat().st_size if projector else 0
+        return forecast(_joined(headers), values, room, extra)
+
+
+def of_hub(values: dict[str, str], access: HubAccess, room: Room) -> Forecast:
+    if is_path(name := values["MODEL"]):
+        raise refusal(f"MODEL={name}", "is a file of the node", "Name a copy of it with --file.")
+    with _refusing(name):
+        wanted = model_files.on_hub(Path(), name, hub := Hub(access))
+        return forecast(_joined(_from_hub(wanted, hub)), values, room)
+
+
+def of_file(path: Path, values: dict[str, str], room: Room) -> Forecast:
+    with _refusing(str(path)):
+        return forecast(_joined(_from_disk(map(Path, quants.shards(str(path))))), values, room)
+
+
+def room(card: Card | None) -> Room:
+    """LXCFS shows the guest's limit in /proc/meminfo."""
+    old, seen = server.inspect(), memory()
+    running = old.processes() if old and old.running else None
+    ram = min(seen["MemTotal"], seen["MemAvailable"] + (running.memory() if running else 0))
+    if not card or not card.total:
+        return Room(None, ram)
+    own = smi.vram_of(running) if running else 0
+    others = 0 if running and not own else (card.used or 0) - own  # older drivers do not say whose
+    return Room((card.total - max(others, 0)) * MIB, ram)
+
+
+@contextmanager
+def _refusing(model: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise refusal(
+            model, str(error), "Check that this is the model, and download it again."
+        ) from None
+    except OSError as error:
+        cause = f"cannot be read: {error.strerror or getattr(error, 'reason', error)}"
+        raise refusal(
+            str(error.filename or model), cause, "Check its name, and try again."
+        ) from None
+
+
+def _from_disk(paths: Iterable[Path]) -> Iterator[gguf.Header]:
+    for path in paths:
+        if path.exists() and not path.is_file():
+            raise ValueError("it is not a file")
+        with path.open("rb") as file:
+            yield gguf.read(file, path.stat().st_size)
+
+
+def _from_hub(wanted: Wanted, hub: Hub) -> Iterator[gguf.Header]:
+    repository = cache.split_name(wanted.model.name)[0]
+    for blob in wanted.downloads.values():
+        with hub.head_of(repository, wanted.model.commit, blob) as file:
+            yield gguf.read(file, blob.size)
+
+
+def _joined(shards: Iterable[gguf.Header]) -> gguf.Header:
+    """The first shard has the keys, and each has tensors."""
+    every = list(shards)
+    tensors = {name: tensor for shard in every for name, tensor in shard.tensors.items()}
+    return gguf.Header(every[0].keys, tensors, all(shard.is_whole for shard in every))

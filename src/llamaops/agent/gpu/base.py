@@ -1,0 +1,24 @@
+"""What is known about a GPU, whoever made it."""
+
+from dataclasses import dataclass
+
+IDLE_CARD_MIB = 64  # a card with less in use holds no model
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str = ""
+    driver: str = ""
+    used: int | None = None  # MiB, by anyone; None where nvidia-smi does not say
+    total: int | None = None
+    fault: str | None = None  # broken below Docker
+    warning: str = ""  # nvidia-smi's, of a card that works
+
+
+@dataclass(frozen=True)
+class Presence:
+    """The signs that a server is on the card."""
+
+    vram: int | None  # MiB that nvidia-smi lists for its processes; asked only in doubt
+    holds_nodes: bool
+    admission: str | None = None  # the server's own word that it is not

@@ -1,0 +1,1 @@
+"""NVIDIA's cards, driver, device files, container toolkit and CUDA."""

@@ -1,0 +1,108 @@
+"""Whether the GPU works in this node, and whether the server is on it."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from ...errors import refusal
+from ...system.commands import ANY_STATUS, TIMED_OUT, Ran, run
+from ...system.files import is_blocked, read_text
+from ...system.processes import Processes
+from ..base import IDLE_CARD_MIB, Card, Presence
+from .devices import USABLE, device
+
+UVM = "/dev/nvidia-uvm"
+CSV = "--format=csv,noheader,nounits"
+WORKING = (0, 14)  # nvidia-smi exits 14 for a corrupt infoROM, which CUDA does not use
+# The bits of NVML's clocks event reasons that cut the clocks to a fraction.
+SLOWDOWNS = {0x40: "it is too hot", 0x80: "its power brake is on", 0x08: "a hardware slowdown"}
+
+
+def read_card(devices: tuple[str, ...]) -> Card | None:
+    """None if nvidia-smi hangs. It can work without the UVM nodes, which CUDA cannot."""
+    for path in devices:
+        if (state := device(path, None).state()) != USABLE:
+            return Card(fault=f"{path} is {state}")
+    if is_blocked(UVM):
+        return Card(fault=f"{UVM} is blocked: the guest's config does not allow its major")
+    query = "--query-gpu=name,driver_version,memory.used,memory.total"
+    ran = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS)
+    card = None if ran.status == TIMED_OUT else parse_card(ran)
+    if card and card.fault and "version mismatch" in card.fault:
+        versions = f"the module is {module_version()}, and the libraries are {library_version()}"
+        return replace(card, fault=f"driver and library version mismatch: {versions}")
+    return card
+
+
+def module_version() -> str | None:
+    return (read_text(Path("/sys/module/nvidia/version")) or "").strip() or None
+
+
+def library_version() -> str | None:
+    """In full: nvidia-smi cuts it to two parts, and the third must match too."""
+    links = Path("/usr/lib/x86_64-linux-gnu").glob("libnvidia-ml.so.1")
+    return next((link.resolve().name.partition(".so.")[2] for link in links if link.exists()), None)
+
+
+def parse_card(ran: Ran) -> Card:
+    """nvidia-smi prints its errors in place of the CSV, and bracketed text in place of a number."""
+    lines = ran.out.strip().splitlines()
+    rows = [line.rsplit(", ", 3) for line in lines if not line.startswith("WARNING")]
+    broken = re.search(r"\[(GPU [^]]*|Unknown Error)\]|ERR!", ran.out)
+    if ran.status not in WORKING or broken or not rows or any(len(row) != 4 for row in rows):
+        said = broken[0] if broken else " ".join(ran.tail(2))
+        return Card(fault=f"nvidia-smi says: {said or 'nothing'}")
+    warning = next((line for line in ran.tail(50) if line.startswith("WARNING")), "")
+    names, drivers, used, total = zip(*rows, strict=True)
+    return Card(" and ".join(names), drivers[0], _total(used), _total(total), warning=warning)
+
+
+def presence(server: Processes, card: Card | None) -> Presence:
+    holds_nodes = server.has_open(UVM)
+    beyond_doubt = holds_nodes and card and (card.used or 0) >= IDLE_CARD_MIB
+    return Presence(None if beyond_doubt else vram_of(server) or None, holds_nodes)
+
+
+def vram_of(server: Processes) -> int:
+    """In MiB; 0 too where the driver does not say whose the memory is."""
+    return sum(mib for pid, mib in vram_by_process().items() if pid in server.pids)
+
+
+def load() -> int | None:
+    """How busy the busiest card is, in per cent; None where nvidia-smi does not say."""
+    ran = run("nvidia-smi", "--query-gpu=utilization.gpu", CSV, timeout=20, accept=ANY_STATUS)
+    return max(map(int, re.findall(r"^(\d+)$", ran.out, re.MULTILINE)), default=None)
+
+
+def slowdown() -> str | None:
+    """Why the card holds its clocks down, if it does."""
+    query = "--query-gpu=clocks_throttle_reasons.active"
+    said = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS).out
+    masks = [int(mask, 16) for mask in re.findall(r"^0x[0-9a-fA-F]+$", said, re.MULTILINE)]
+    return next((why for bit, why in SLOWDOWNS.items() if any(it & bit for it in masks)), None)
+
+
+def vram_by_process() -> dict[int, int]:
+    """Empty proves nothing: older drivers list no process inside a container, or the host's IDs."""
+    query = "--query-compute-apps=pid,used_memory"
+    rows = re.findall(
+        r"^(\d+), (\d+)$",
+        run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS).out,
+        re.MULTILINE,
+    )
+    return {int(pid): sum(int(mib) for other, mib in rows if other == pid) for pid, _ in rows}
+
+
+def build_target() -> tuple[list[int], str]:
+    """The cards' compute capabilities, times ten, and the driver's version."""
+    ran = run(
+        "nvidia-smi", "--query-gpu=compute_cap,driver_version", CSV, timeout=20, accept=WORKING
+    )
+    if not (rows := re.findall(r"^(\d+)\.(\d), (\d+\.[\d.]+)$", ran.out, re.MULTILINE)):
+        cause = "does not give the card's compute capability"
+        raise refusal("nvidia-smi", cause, "Use a published image.", ran.tail())
+    return sorted({int(major + minor) for major, minor, _ in rows}), rows[0][2]
+
+
+def _total(cells: tuple[str, ...]) -> int | None:
+    return sum(map(int, cells)) if all(cell.isdigit() for cell in cells) else None

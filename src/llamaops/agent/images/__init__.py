@@ -1,0 +1,1 @@
+"""Pulling or building the Docker image of a release."""

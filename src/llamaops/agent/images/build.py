@@ -1,0 +1,71 @@
+"""Building llama.cpp's image on the node, for its card."""
+
+import http.client
+import json
+import re
+from dataclasses import replace
+
+from ..errors import refusal
+from ..gpu.nvidia import cuda, smi
+from ..progress import report
+from ..state.change import Recipe
+from ..state.releases import IMAGE_REPOSITORY, Image
+from ..state.store import RUNTIME
+from ..system.commands import run, run_aloud
+from ..system.downloads import open_url
+from ..system.folders import scratch_folder
+from ..system.host import cores, memory
+
+BUILT = f"{IMAGE_REPOSITORY}:last-built"
+
+
+def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
+    """A ref is resolved once: a rebuild of `master` builds the same commit."""
+    image = replace(image, commit=image.commit or resolve(recipe.repository, image.ref))
+    architectures, driver = smi.build_target()
+    number = re.fullmatch(r"b(\d+)", image.ref)
+    arguments = {
+        "LLAMA_REPOSITORY": recipe.repository,
+        "LLAMA_REF": image.ref,
+        "LLAMA_COMMIT": image.commit,
+        "LLAMA_BUILD_NUMBER": number[1] if number else "0",
+        "CUDA_VERSION": recipe.cuda_version or cuda.cuda_version(architectures, driver),
+        "CUDA_ARCHITECTURES": ";".join(map(str, architectures)),
+        "JOBS": str(cuda.jobs(memory()["MemAvailable"], cores())),
+    }
+    how = "CUDA {CUDA_VERSION}, architecture {CUDA_ARCHITECTURES}, {JOBS} jobs".format(**arguments)
+    report("building", f"{image} with {how}")
+    with scratch_folder(RUNTIME) as context:
+        (context / "Dockerfile").write_text(recipe.dockerfile)
+        options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
+        options += ["--no-cache"] if no_cache else []
+        ran = run_aloud("building", "docker", "build", f"--tag={BUILT}", *options, context)
+        if ran.status:
+            raise refusal(
+                str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)
+            )
+    # With the containerd image store, the ID that --iidfile gives can be one that Docker does not know.
+    return replace(image, id=json.loads(run("docker", "image", "inspect", BUILT).out)[0]["Id"])
+
+
+def resolve(repository: str, ref: str) -> str:
+    """A branch's or a tag's commit, from git's own listing over HTTP: the node may have no git."""
+    if re.fullmatch(r"[0-9a-f]{40}", ref):
+        return ref
+    try:
+        with open_url(f"{repository}/info/refs?service=git-upload-pack", {}) as reply:
+            listing = reply.read(2**26).decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        hint = "Check the node's network, and llama_repository."
+        raise refusal(
+            repository, f"cannot list its refs: {getattr(error, 'reason', error)}", hint
+        ) from None
+    commits = {
+        name: commit for commit, name in re.findall(r"([0-9a-f]{40})\s(refs/[^\s\0]+)", listing)
+    }
+    for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}"):
+        if name in commits:
+            return str(commits[name])
+    raise refusal(
+        repository, f"has no tag or branch {ref}", "Give one such as b9222, or a whole commit ID."
+    )

@@ -1,0 +1,68 @@
+"""Having a release's image on the node, pinned by its ID."""
+
+import json
+import re
+from dataclasses import replace
+from typing import Any
+
+from ..errors import refusal
+from ..profile.command import Dialect
+from ..progress import report
+from ..state.change import Recipe
+from ..state.releases import Image
+from ..system.commands import ANY_STATUS, run, run_aloud
+from .build import build
+
+
+def describe(name: str) -> dict[str, Any] | None:
+    found = json.loads(run("docker", "image", "inspect", "--", name, accept=(0, 1)).out or "[]")
+    return found[0] if found else None
+
+
+def is_here(image: Image) -> bool:
+    """Whether it can be used with no pull and no build."""
+    if image.id:
+        return bool(describe(image.id))
+    local = describe(image.name) if image.name else None
+    repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", image.name, count=1).rpartition("/")[2]
+    pulled = local and any(f"{repository}@" in digest for digest in local["RepoDigests"] or ())
+    return bool(local and not pulled)  # made or named here, so no registry has a newer one
+
+
+def obtain(image: Image, recipe: Recipe, *, no_cache: bool = False) -> Image:
+    if image.id and not is_here(image):
+        hint = "Make it again with rebuild, or choose another with upgrade."
+        raise refusal(str(image), f"its image {image.tag} has been removed from the node", hint)
+    pinned = image
+    if not image.id:
+        pinned = _pull(image) if image.name else build(image, recipe, no_cache=no_cache)
+    run("docker", "tag", pinned.id, pinned.tag)
+    return pinned if image.id else replace(pinned, dialect=_dialect(pinned))
+
+
+def _pull(image: Image) -> Image:
+    if not is_here(image):
+        report("pulling", image.name)
+        pull = run_aloud("pulling", "docker", "pull", "--", image.name)
+        if pull.status and not describe(image.name):
+            raise refusal(
+                image.name,
+                "cannot be pulled",
+                "Check its name, and the node's network.",
+                pull.tail(),
+            )
+        if pull.status:
+            report(
+                "note", f"{image.name} cannot be pulled, so the node's copy is used", pull.tail(1)
+            )
+    return replace(image, id=(describe(image.name) or {})["Id"])
+
+
+def _dialect(image: Image) -> Dialect:
+    """Ask the binary how it spells its flags. It gets the GPU, since it may link to libcuda."""
+    throwaway = ("docker", "run", "--rm", "--network=none", "--gpus=all", image.tag)
+    ran = run(*throwaway, "--help", timeout=120, accept=ANY_STATUS)
+    if "--ctx-size" not in ran.out:
+        hint = "Its entry point must be llama-server, and Docker must be able to give it the GPU."
+        raise refusal(str(image), "does not run llama-server here", hint, ran.tail())
+    return Dialect.from_help(ran.out)

@@ -1,0 +1,1 @@
+"""Finding, downloading and checking the model files of a release."""

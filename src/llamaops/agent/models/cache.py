@@ -1,0 +1,75 @@
+"""The models folder, in the layout of Hugging Face's cache, which llama-server's `-hf` reads.
+
+models--OWNER--REPO/ holds blobs/SHA256, snapshots/COMMIT/FILE (links to blobs), and refs/main,
+which names the snapshot that an offline llama-server looks in.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+
+from ..profile.types import HUB_MODEL
+from ..state.releases import Model
+from ..system.files import read_text, sync_all, write_text
+from . import quants
+
+OWN_SNAPSHOT = ".llamaops"  # marks a snapshot that is no commit of the hub's
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """A hub model's repository, and its quant if it names one."""
+    repository, _, quant = name.partition(":")
+    return repository, quant
+
+
+def repository_folder(models: Path, name: str) -> Path:
+    return models / f"models--{split_name(name)[0].replace('/', '--')}"
+
+
+def find(models: Path, name: str) -> Model | None:
+    """A whole copy that is already here, whoever downloaded it. The selected snapshot first."""
+    folder = repository_folder(models, name)
+    selected = (read_text(folder / "refs/main") or "").strip()
+    for snapshot in sorted(folder.glob("snapshots/*"), key=lambda path: path.name != selected):
+        files = [snapshot / path for path in quants.choose(_files(snapshot), split_name(name)[1])]
+        if files and all(map(Path.is_file, files)) and not (snapshot / OWN_SNAPSHOT).exists():
+            return Model(
+                name, tuple(str(file.relative_to(models)) for file in files), snapshot.name
+            )
+    return None
+
+
+def select(models: Path, model: Model) -> None:
+    """Make `-hf NAME` load exactly this model's files."""
+    if HUB_MODEL.fullmatch(model.name):
+        ref, snapshot = (
+            repository_folder(models, model.name) / "refs/main",
+            _snapshot(models, model),
+        )
+        if (read_text(ref) or "").strip() != snapshot.name:
+            write_text(ref, snapshot.name)
+
+
+def link(path: Path, target: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
+def _snapshot(models: Path, model: Model) -> Path:
+    """llama-server takes the first file that matches. If others do, this model gets its own."""
+    shared = repository_folder(models, model.name) / "snapshots" / model.commit
+    files = [str((models / file).relative_to(shared)) for file in model.files]
+    if set(quants.lookalikes(_files(shared), split_name(model.name)[1])) <= set(files):
+        return shared
+    own = shared.with_name(hashlib.sha256("\n".join(model.files).encode()).hexdigest()[:40])
+    if not all((own / file).is_file() for file in files):
+        write_text(own / OWN_SNAPSHOT, f"Only {model.name} of {model.commit}\n")
+        for file in files:
+            link(own / file, (shared / file).resolve())
+        sync_all()
+    return own
+
+
+def _files(snapshot: Path) -> list[str]:
+    return [str(path.relative_to(snapshot)) for path in snapshot.rglob("*.gguf")]

@@ -1,1 +1,0 @@
-"""NVIDIA's driver and container toolkit on a machine: what is there, and what suits the card."""

@@ -1,0 +1,86 @@
+"""Gathering the evidence that an engine's API gives about one model."""
+
+from dataclasses import replace
+
+from ..state.settings import ProbeStyle
+from ..system.reply import Reply
+from ..verdict import Verdict
+from .api import QUICK
+from .api_probe import Interview
+from .engines import Engine, Loaded, same_model
+from .health import Health
+from .judge import Evidence
+from .questions import Answer, Question
+
+
+class EngineInterview(Interview):
+    def __init__(
+        self, engine: Engine, evidence: Evidence, stall: float, style: ProbeStyle, model: str
+    ) -> None:
+        super().__init__(engine.api, evidence, stall, style, model)
+        self.engine = engine
+        self.loaded: Loaded | None = None
+        self.is_empty = False  # the engine holds no model at all
+
+    def knock(self, timeout: float = QUICK) -> Reply:
+        """A question would load the model and keep it loaded, so the list comes first."""
+        reply = self.api.request(self.engine.listing, timeout)
+        page = self.engine.liveness if reply.trouble == "timeout" else ""
+        if page and (sign := self.api.request(page, timeout)).status == 200:
+            self.note(service="loading")
+            return sign
+        self._note_service(reply)
+        if self.evidence.service != "ready":
+            return reply
+        listed = self.engine.loaded(reply)
+        self.is_empty = listed == []
+        self.loaded = next((m for m in listed or () if same_model(m.name, self.model)), None)
+        if listed is None:
+            self.note(obstacle=f"{self.engine.listing} gives no list of models: {reply}")
+        elif not self.loaded:
+            self._note_absence()
+        elif self.loaded.loading:
+            self.note(service="loading")
+        return reply
+
+    def try_loading(self) -> None:
+        """An engine that can load nothing looks like one at rest, until it is asked.
+
+        This is done only where it evicts no other model, and the model is unloaded again.
+        """
+        if self.verdict.name != "asleep" or not self.is_empty:
+            return
+        self.note(service="ready")
+        self.quiz()
+        reply = self.evidence.answers[-1].reply
+        self.look()
+        if not self.loaded and reply.status >= 500:
+            self.note(service="closed", detail=f"it cannot load {self.model}: {reply}")
+        elif self.evidence.service == "asleep":  # it keeps no model between requests
+            self.note(service="ready", checks_gpu=False)
+        elif self.loaded and not self.loaded.busy and self.verdict.healthy:
+            self.engine.unload(self.loaded.name)
+
+    def look(self) -> None:
+        self.knock()
+
+    def health(self) -> Health:
+        health = Health.of(self.evidence, self.model, ours=False)
+        share = self.loaded.gpu_share if self.loaded else None
+        if health.verdict.name == "ok" and share and share < 1:
+            reason = f"a right answer, with {share:.0%} of the model on the GPU"
+            return replace(health, verdict=Verdict("ok", reason))
+        return health
+
+    def watch(self, patience: float = 0) -> None:
+        """An engine shows no counters."""
+
+    def _request(self, question: Question, tokens: int) -> Answer:
+        return self.engine.ask(self.loaded or Loaded(self.model), question, tokens, self.stall)
+
+    def _note_absence(self) -> None:
+        installed = self.engine.installed()
+        if installed is None or any(same_model(name, self.model) for name in installed):
+            self.note(service="asleep")
+        else:
+            self.note(obstacle=f"it has no model {self.model}, only: {', '.join(installed[:20])}")

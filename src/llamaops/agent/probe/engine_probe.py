@@ -1,0 +1,149 @@
+"""Gathering all the evidence about one model of an engine: its API, its processes and the card."""
+
+from urllib.parse import urlsplit
+
+from .. import clock
+from ..clock import Moment
+from ..errors import Failure
+from ..gpu.base import Presence
+from ..gpu.nvidia import smi
+from ..stack import server
+from ..state import last_verdict
+from ..state.settings import Guarded, Node
+from ..system import processes, systemd
+from ..system.reply import Reply
+from ..verdict import Cause
+from . import engine_answers
+from .answers import is_right
+from .api import Api
+from .engine_api_probe import EngineInterview
+from .engines import ENGINES
+from .health import Health
+from .judge import Evidence
+from .questions import Answer, Question
+
+IDLE_SHARE = 0.02  # of a core: below this, an engine computes nothing
+MIN_GPU_SHARE = 0.5  # of a model's memory
+
+
+class EngineExamination(EngineInterview):
+    def __init__(self, node: Node, guarded: Guarded, key: str, model: str) -> None:
+        evidence = Evidence(process="running", checks_gpu=guarded.check_gpu, checks_speed=False)
+        engine = ENGINES[guarded.engine](Api(guarded.url, key))
+        super().__init__(engine, evidence, node.stall_seconds, node.probe, model)
+        self.node, self.guarded = node, guarded
+        self._spent = 0.0  # the engine's CPU time when the last question was sent
+
+    def look(self, patience: float = 0) -> None:
+        """Everything that loads no model. An engine that is away gets `patience` seconds."""
+        moved, most = clock.monotonic(), 0
+        while self.knock().trouble:
+            if _was_stopped(self.guarded.restart):
+                self.note(process="stopped", detail="the operator stopped the engine")
+                return
+            if (loaded := self._processes().bytes_loaded()) > most + 2**20:  # it is still loading
+                moved, most = clock.monotonic(), loaded
+            if clock.monotonic() - moved + 1 > patience:
+                break
+            clock.sleep(1)
+        if self.evidence.service == "silent":
+            self.note(activity="stalled", detail=f"its list of models gives {self.evidence.detail}")
+        if self.guarded.check_gpu:
+            self.note(card=smi.read_card(self.node.devices))
+            if self.loaded and self.is_open:
+                self._note_presence(self.loaded.gpu_share)
+
+    def health(self) -> Health:
+        health = super().health()
+        if health.verdict.name == "cpu-fallback" and self.loaded and self.loaded.gpu_share:
+            fix = "Free VRAM, use a smaller model or context, or set watchdog_check_gpu to false."
+            return health.because(Cause("the rest does not fit in VRAM", fix))
+        return health
+
+    def quiz(self, preamble: str = "") -> None:
+        super().quiz(preamble)
+        if any(map(is_right, self.evidence.answers)):
+            engine_answers.note(self.model, self._processes())
+
+    def try_loading_if_due(self) -> None:
+        if self.verdict.name == "asleep" and not engine_answers.is_recent(
+            self.model, self._processes()
+        ):
+            self.stall = self.guarded.longest_request
+            self.try_loading()
+
+    def _processes(self) -> processes.Processes:
+        """None for an engine on another machine, whatever runs here under its name."""
+        here = urlsplit(self.guarded.url).hostname in ("127.0.0.1", "::1", "localhost")
+        local = here or self.guarded.check_gpu
+        return processes.named(self.engine.program) if local else processes.Processes(())
+
+    def _note_presence(self, share: float | None) -> None:
+        if share is not None and share < MIN_GPU_SHARE:
+            admission = f"{share:.0%} of {self.model} is on the GPU"
+            self.note(presence=Presence(None, False, admission))
+        elif found := self._processes():
+            self.note(presence=smi.presence(found, self.evidence.card))
+        else:
+            self.note(obstacle=f"no {self.engine.program} process runs here, to find on the GPU")
+
+    def _request(self, question: Question, tokens: int) -> Answer:
+        self._spent = self._processes().cpu_seconds()
+        return super()._request(question, tokens)
+
+    def _explain_silence(self, reply: Reply) -> None:
+        """The probe may have stood in a queue, unless the engine computed nothing all that time."""
+        found = self._processes()
+        loaded = found.bytes_loaded()
+        clock.sleep(1)
+        idle = 0 <= found.cpu_seconds() - self._spent < IDLE_SHARE * self.stall
+        if found and idle and found.bytes_loaded() < loaded + 2**20 and not smi.load():
+            self.note(activity="stalled", detail=f"it computed nothing, and gave {reply}")
+
+
+def _was_stopped(restart: tuple[str, ...]) -> bool:
+    """Known only where the restart command names a unit or a container."""
+    try:
+        match restart:
+            case ("systemctl", "restart", unit):
+                return systemd.is_stopped(unit)
+            case ("docker", "restart", name):
+                return bool((container := server.named(name)) and container.stopped_by_hand)
+    except Failure:
+        pass
+    return False
+
+
+_BEST_LAST = ("loading", "busy", "ok", "asleep")
+
+
+def each(node: Node, key: str) -> list[EngineExamination]:
+    guarded = node.engine
+    return (
+        [EngineExamination(node, guarded, key, name) for name in guarded.models] if guarded else []
+    )
+
+
+def examine(node: Node, key: str) -> Health:
+    examinations = each(node, key)
+    for examination in examinations:
+        examination.look()
+        examination.quiz()
+        examination.try_loading_if_due()
+    return remember(worst(examinations))
+
+
+def worst(examinations: list[EngineExamination]) -> EngineExamination:
+    """The first that has a fault, or else the one that says most."""
+
+    def rank(examination: EngineExamination) -> int:
+        name = examination.verdict.name
+        return _BEST_LAST.index(name) if name in _BEST_LAST else -1 - (name != "unknown")
+
+    return min(examinations, key=rank)
+
+
+def remember(examination: EngineExamination) -> Health:
+    health = examination.health()
+    last_verdict.remember(last_verdict.Standing(health.verdict, Moment.now(), health.speed))
+    return health

@@ -1,0 +1,220 @@
+"""Gathering all the evidence about the node's own server: its container, the card and its API."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from .. import clock
+from ..clock import Moment
+from ..errors import Failure
+from ..gpu.nvidia import smi
+from ..profile import dotenv
+from ..progress import Reminder, size
+from ..stack import server
+from ..state import access, last_verdict
+from ..state.settings import Node
+from ..system import systemd
+from ..system.files import read_text
+from ..system.reply import Reply, number
+from . import contention, log
+from .api import QUICK, Api
+from .api_probe import Interview
+from .health import Health
+from .judge import Evidence
+from .questions import SHORT_ANSWER, Answer
+
+PATIENCE = 10  # seconds for a short request, such as a probe, to end
+DEFAULT_BATCH = 2048  # llama-server's
+LOG_LINES = 400
+COMPUTING_STALLS = (
+    5  # stall times that a server gets at least, if it computes and shows no progress
+)
+HALF_SPEED_DEPTH = 4096  # tokens; a prompt can be read half as fast at this depth as at its start
+MARGIN = 4  # on the time that a batch should take; and again if others take its cores
+
+
+class Examination(Interview):
+    """`baselines` holds the usual speed of each profile. `haste` scales the stall time."""
+
+    def __init__(self, node: Node, baselines: Mapping[str, float], haste: float = 1) -> None:
+        super().__init__(Api(""), Evidence(), node.stall_seconds, node.probe)
+        self.node, self.baselines, self.haste = node, baselines, haste
+        self.container: server.Container | None = None
+        self.docker_answers = True
+        self.context = 0  # of one slot
+        self.last = last_verdict.recall()
+
+    @property
+    def asked(self) -> last_verdict.Asked | None:
+        """The last probe of this start of the server."""
+        last, container = self.last, self.container
+        return last.asked if last and container and last.start == container.started_at else None
+
+    def find(self, patience: float) -> None:
+        """See whether the server runs and has loaded. Gives a load `patience` seconds."""
+        if (container := self.locate()) and not self._await_load(container, patience):
+            self._note_exit("the server ended while it loaded")
+
+    def look(self, patience: float = 0) -> None:
+        """Everything that does not touch the server's queue."""
+        self.find(patience)
+        if self.evidence.process != "stopped":
+            self.note(card=smi.read_card(self.node.devices))
+        if self.container and self.is_open:
+            presence = smi.presence(self.container.processes(), self.evidence.card)
+            failure = None if presence.vram else self.container.cuda_failure()
+            self.note(presence=replace(presence, admission=failure))
+
+    def complete(self, patience: float) -> Health:
+        """The whole examination. A load or a running request gets `patience` seconds to end."""
+        self.look(patience)
+        self.check_access()
+        if self.is_open:
+            self.watch(patience)
+        self.quiz()
+        self.measure()
+        return self.health()
+
+    def measure(self, tokens: int = SHORT_ANSWER) -> Answer | None:
+        answer = super().measure(tokens)
+        if self.container and self.verdict.name == "slow" and not self.evidence.rival:
+            before, sample = (
+                self._peek(),
+                contention.sample(self.container.processes(), self._threads),
+            )
+            if before != self._peek() or (before and before.requests):  # the card's load is its own
+                sample = replace(sample, card_load=None)
+            self.note(rival=sample.explanation())
+        return answer
+
+    def health(self) -> Health:
+        profile = self.container.profile if self.container else ""
+        health = Health.of(self.evidence, profile, self.baselines.get(profile))
+        if health.is_curable and self.container:
+            from . import causes  # a healthy server does without it
+
+            if cause := causes.lasting(self.node, self.container, health.verdict.name):
+                return health.because(cause)
+        return health
+
+    def knock(self, timeout: float = QUICK) -> Reply:
+        reply = super().knock(timeout)
+        self.context = int(number(reply.get("default_generation_settings", "n_ctx")))
+        return reply
+
+    def check_access(self) -> None:
+        """See that the server was started with the API key that was deployed."""
+        if not self.container or not self.is_open or server.is_inherited():
+            return
+        key, deployed = self.container.env.get("LLAMA_API_KEY", ""), access.deployed_key(self.node)
+        if deployed and key != deployed:
+            how = (
+                "another API key than the deployed one" if key else "no API key, and is open to all"
+            )
+            self.note(wrong_access=f"the server runs with {how}")
+
+    def read_log(self) -> log.Log:
+        return log.read(self.container.last_lines(LOG_LINES) if self.container else ())
+
+    def remember(self) -> None:
+        """Leave the verdict for the next to look, with the marks that tell probes from traffic."""
+        asked, prompt_speed = self.asked, self.last.prompt_speed if self.last else 0
+        if any(answer.reply.status for answer in self.evidence.answers):
+            work = self._peek(2)
+            decodes = work.decodes if work else None
+            asked = last_verdict.Asked(Moment.now(), decodes, self.read_log().last_task)
+            if work and self.verdict.name == "ok":
+                prompt_speed = work.prompt_speed
+        start = self.container.started_at if self.container else ""
+        speed = self.evidence.speeds[-1] if self.evidence.speeds else None
+        last_verdict.remember(
+            last_verdict.Standing(self.verdict, Moment.now(), speed, start, asked, prompt_speed)
+        )
+
+    def locate(self) -> server.Container | None:
+        """The server's container, if it runs."""
+        try:
+            container = self.container = server.inspect()
+        except Failure as failure:
+            self._note_no_docker(" ".join(failure.problems[0].details))
+            return None
+        if container and container.running:
+            share = self.node.floor_share * self.baselines.get(container.profile, 0)
+            self.api = Api(server.url(container.env), container.api_key)
+            self.note(process="running", floor=max(share, container.least_speed))
+            self.stall = self.haste * self.node.stall_seconds
+            return container
+        if server.was_stopped(container):
+            self.note(process="stopped", detail="the operator stopped the server")
+        else:
+            self._note_exit(container.ending if container else "the server has no container")
+        return None
+
+    def _may_be_working(self, quiet_for: float) -> bool:
+        """A prompt shows no progress within a batch. But a hang can keep the card busy too."""
+        if not self.container:
+            return False
+        usage = contention.sample(self.container.processes(), self._threads)
+        limit = max(COMPUTING_STALLS * self.node.stall_seconds, MARGIN * self._batch_time())
+        if usage.lacks_cores:
+            limit *= MARGIN
+        return usage.may_be_computing and quiet_for < self.haste * limit
+
+    def _batch_time(self) -> float:
+        """For one batch at the end of a full context, by the prompt speed when it was healthy."""
+        if not self.container or not self.last or not self.last.prompt_speed:
+            return 0
+        batch = self.container.number("-b", "--batch-size") or DEFAULT_BATCH
+        depth = self.context or self.container.number("-c", "--ctx-size") or batch
+        return min(batch, depth) / self.last.prompt_speed * (1 + depth / HALF_SPEED_DEPTH)
+
+    @property
+    def _threads(self) -> int | None:
+        return self.container.number("-t", "--threads") if self.container else None
+
+    def _last_logged(self) -> str:
+        return self.read_log().last_step
+
+    def _note_no_docker(self, words: str) -> None:
+        """A server can outlive its Docker, and a restart of Docker would then be the harm."""
+        self.docker_answers = False
+        url = server.url(dotenv.values(read_text(self.node.env_file) or ""))
+        if Api(url).request("/health", QUICK).status:
+            self.note(obstacle=f"the server listens, but Docker does not answer: {words}")
+        elif server.STOPPED.exists() or systemd.is_stopped("docker.service"):
+            self.note(process="stopped", detail="the operator stopped Docker")
+        else:
+            self._note_exit(f"Docker does not answer: {words}")
+
+    def _note_exit(self, detail: str) -> None:
+        self.note(process="exited", detail=detail)
+
+    def _await_load(self, container: server.Container, patience: float) -> bool:
+        """Wait on progress, never on a fixed time: a big load is silent for minutes.
+
+        False if the process ends meanwhile.
+        """
+        started = moved = clock.monotonic()
+        remind, most = Reminder("loading"), container.processes().bytes_loaded()
+        step = ""
+        while running := container.processes():
+            self.knock()
+            if self.evidence.service not in ("closed", "loading", "silent"):
+                return True
+            earlier = step
+            if self.evidence.service == "silent":  # queued requests can take every HTTP thread
+                step = self._last_logged()
+            if (loaded := running.bytes_loaded()) > most + 2**20 or step != (earlier or step):
+                most, moved = max(loaded, most), clock.monotonic()
+                if step and self.evidence.service == "silent":  # it has loaded, and is overrun
+                    self.note(service="ready")
+                    return True
+                if moved - started >= patience:
+                    self.note(activity="advancing")
+                    return True
+            quiet_for = clock.monotonic() - moved
+            if quiet_for > self.stall and not self._may_be_working(quiet_for):
+                self.note(activity="stalled")
+                return True
+            remind(f"the model: {size(running.memory())} in memory")
+            clock.sleep(0.1)
+        return False

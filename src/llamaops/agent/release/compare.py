@@ -1,0 +1,50 @@
+"""`upgrade --compare`: the old build is timed just before it stops, and the new one after its gate."""
+
+from collections.abc import Mapping
+
+from ..bench import archive, speed_change
+from ..bench.node import OwnServer, require_idle_and_well
+from ..bench.results import Benchmark
+from ..bench.spec import Wish
+from ..errors import Exit, Failure, Problem
+from ..progress import report
+from ..state.releases import Release
+from ..state.settings import Node
+
+WISH = Wish(cases=("short", "long"), runs=5)
+
+
+class Contest:
+    """The caller holds the lock."""
+
+    def __init__(self, node: Node, old: Release, most_loss: float) -> None:
+        self.node, self.most_loss = node, most_loss
+        require_idle_and_well(node, old.baselines)
+        subject = OwnServer(node, old.baselines)
+        self.old = archive.keep(subject.heal(_time(subject, old)))
+        if self.old.trouble:
+            healing = self.old.healing
+            restarted = f"; it was restarted, and is {healing.name}" if healing else ""
+            code = Exit.UNHEALTHY if healing and not healing.healthy else Exit.REFUSED
+            cause = f"the old build failed its benchmark: {self.old.trouble}{restarted}"
+            raise Failure(code, Problem("", cause, "Upgrade without --compare."))
+
+    def judge(self, new: Release, baselines: Mapping[str, float]) -> list[speed_change.Shift]:
+        found = archive.keep(_time(OwnServer(self.node, baselines), new))
+        if found.trouble:
+            cause = f"failed its benchmark: {found.trouble}"
+            raise Failure(Exit.UNHEALTHY, Problem(found.build, cause, "Choose another build."))
+        shifts = speed_change.compare(self.old, found)
+        report("compared", f"{new.image} with {self.old.build}", tuple(map(str, shifts)))
+        if lost := speed_change.losses(shifts, self.most_loss):
+            cause = f"is more than {100 * self.most_loss:g}% slower than {self.old.build}"
+            hint = "Choose another build, or allow the loss with --max-loss."
+            raise Failure(
+                Exit.UNHEALTHY, Problem(str(new.image), cause, hint, tuple(map(str, lost)))
+            )
+        return shifts
+
+
+def _time(subject: OwnServer, release: Release) -> Benchmark:
+    report("timing", str(release.image))
+    return subject.benchmark(WISH, str(release.image))

@@ -1,0 +1,51 @@
+"""Taking the old server off the card."""
+
+from ..clock import polling
+from ..errors import refusal
+from ..gpu.base import IDLE_CARD_MIB
+from ..gpu.nvidia import smi
+from ..probe.server_probe import Examination
+from ..progress import report
+from ..stack import server
+from ..state.settings import Node
+
+VRAM_PATIENCE = 30  # seconds
+
+
+def drain(node: Node) -> None:
+    """Let running requests finish. One that has stopped advancing is not waited for."""
+    old = Examination(node, {})
+    if not old.locate():
+        return
+    old.knock()
+    if old.evidence.service in ("ready", "silent"):  # queued requests can take every HTTP thread
+        old.watch(patience=node.drain_seconds)
+    if old.evidence.activity == "advancing":
+        cause = (
+            f"requests are still running after {node.drain_seconds:.0f} s; the server is untouched"
+        )
+        raise refusal("", cause, "Try again later, or cut them off with --now.")
+
+
+def vacate(node: Node) -> None:
+    """Stop the server, and wait for its VRAM to fall: two models do not fit."""
+    old, before = server.inspect(), _used(node)
+    own = smi.vram_of(old.processes()) if old and old.running else 0
+    server.remove()
+    if not old or not old.running:
+        return
+    # Where the driver does not say whose the memory is, any clear fall has to do.
+    target = max(IDLE_CARD_MIB, before - own + IDLE_CARD_MIB if own else before - IDLE_CARD_MIB)
+    for _ in polling(VRAM_PATIENCE, 0.2):
+        if (used := _used(node)) <= target:
+            return
+    holders = [f"process {pid} ({mib} MiB)" for pid, mib in smi.vram_by_process().items()]
+    report(
+        "note",
+        f"{used} MiB of VRAM is still held, by {', '.join(holders) or 'another guest or the host'}",
+    )
+
+
+def _used(node: Node) -> int:
+    card = smi.read_card(node.devices)
+    return (card and card.used) or 0

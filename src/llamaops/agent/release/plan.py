@@ -1,0 +1,115 @@
+"""What a deploy would do to the server, or why it is refused. Writes nothing."""
+
+from dataclasses import dataclass, replace
+
+from ..errors import refusal
+from ..resources.base import Outcome
+from ..stack import edits, release_files, server
+from ..stack.release_files import compose_file
+from ..state import access, last_verdict, lock, releases, settings, store
+from ..state.change import Change, Offer
+from ..state.releases import Release
+from ..state.settings import Node
+from ..state.store import digest
+
+
+@dataclass(frozen=True)
+class Survey:
+    outcomes: list[Outcome]
+    profile: str
+    notes: list[str]
+    standing: last_verdict.Summary | None
+    locked_by: str | None
+    is_unverified: bool = False  # the server's last verdict is no good one of this start
+
+
+def survey(node: Node, change: Change) -> Survey:
+    before = store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+    release_files.refuse_if_foreign(node)
+    release, current = draft(node, change), releases.current()
+    if current and before:
+        release_files.refuse_if_moved(before, node)
+    outcomes = release_files.differences(node, release, change.secrets_env)
+    verified = current and current.is_same_as(release) and not releases.PENDING.exists()
+    if not verified and not any(outcome.differences for outcome in outcomes):
+        outcomes.append(
+            Outcome("release", (f"{release.profile} runs, and has not passed the gate",))
+        )
+    is_new_key = change.secrets_env not in (None, access.deployed(node))
+    if is_new_key and not any(outcome.differences for outcome in outcomes):
+        outcomes.append(Outcome("release", ("its secrets differ from those that were deployed",)))
+    offered = (change.offer.template, change.offer.profiles.get(release.profile, release.env))
+    notes = []
+    if offered != (release.template, release.env):
+        notes.append("a rollback went away from what your folder holds; --force applies it again")
+    last, locked_by = last_verdict.summary(), lock.holder("change")
+    return Survey(outcomes, release.profile, notes, last, locked_by, _is_unverified())
+
+
+def _is_unverified() -> bool:
+    """A server in a crash loop looks, at any one moment, like one that runs."""
+    container, last = server.inspect(), last_verdict.recall()
+    if not container or (not container.running and server.was_stopped(container)):
+        return False
+    return not (last and last.start == container.started_at and last.verdict.healthy)
+
+
+def draft(node: Node, change: Change) -> Release:
+    """The inventory's profile and image start a node off. After that the node's stand."""
+    request, offer, current = change.request, change.offer, releases.current()
+    if current is None:
+        if request.action != "deploy":
+            raise refusal("", "this node has no release yet", "Run deploy.")
+        env = offer.profiles[offer.first_profile]
+        return _composed(Release(offer.first_profile, env, offer.template, "", offer.first_image))
+
+    release = edits.as_on_disk(node, change, current)
+    match request.action:
+        case "deploy":
+            return _updated(release, offer, force=request.force)
+        case "switch-profile" | "tune":
+            env = offer.profiles[request.profile]
+            return replace(release, profile=request.profile, env=env, edited_by_hand=False)
+        case "upgrade" if request.image:
+            return _composed(replace(release, image=request.image))
+        case "rebuild":
+            return _composed(replace(release, image=replace(release.image, id="")))
+        case "rollback":
+            earlier = _earlier(current, request.release)
+            left_behind = (offer.template, offer.profiles.get(earlier.profile, ""))
+            return replace(earlier, passed_over=tuple(map(digest, left_behind)))
+    return release
+
+
+def still_passed_over(release: Release, offer: Offer) -> tuple[str, ...]:
+    """An inventory text that has since been edited, or applied, is no longer held back."""
+    offered = {offer.template, offer.profiles.get(release.profile, "")}
+    unapplied = set(map(digest, offered - {release.template, release.env}))
+    return tuple(text for text in release.passed_over if text in unapplied)
+
+
+def _updated(release: Release, offer: Offer, *, force: bool) -> Release:
+    """Take the inventory's edits to the active profile and to the Compose template."""
+    held_back = () if force else release.passed_over
+    env = offer.profiles.get(release.profile)
+    if env and digest(env) not in held_back:
+        release = replace(release, env=env, edited_by_hand=False)
+    if digest(offer.template) not in held_back:
+        release = _composed(replace(release, template=offer.template))
+    return release
+
+
+def _composed(release: Release) -> Release:
+    return replace(release, compose=compose_file(release.template, release.image))
+
+
+def _earlier(current: Release, number: int | None) -> Release:
+    others = [release for release in releases.kept() if release.number != current.number]
+    for release in others:
+        if number in (None, release.number):
+            return release
+    if number == current.number:
+        raise refusal("", f"release {number} is the current one", "To start it anew, run restart.")
+    kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
+    cause = f"release {number} is not kept" if number is not None else "there is no earlier release"
+    raise refusal("", cause, f"The last {releases.KEPT} are kept; `history` lists them.", kept)

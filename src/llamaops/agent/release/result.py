@@ -1,0 +1,20 @@
+"""What the release transaction answers."""
+
+from dataclasses import dataclass
+
+from ..bench.speed_change import Shift
+from ..bench.trials import Trial
+from ..probe.health import Health
+from ..resources.base import Outcome
+
+
+@dataclass(frozen=True)
+class Done:
+    release: int
+    image: str
+    health: Health
+    downtime: float | None
+    outcomes: list[Outcome]
+    shifts: tuple[Shift, ...] = ()  # from upgrade --compare
+    trial: Trial | None = None
+    preflight_only: bool = False

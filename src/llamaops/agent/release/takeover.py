@@ -1,0 +1,85 @@
+"""What taking over a hand-built stack would do, or why it is refused. Writes nothing."""
+
+import shlex
+from pathlib import Path
+
+from ..adopt import backup, convert
+from ..adopt import discover as stacks
+from ..errors import refusal
+from ..profile import dotenv
+from ..resources.base import Outcome, diff
+from ..stack import server
+from ..state import lock, releases, settings, store
+from ..state.change import Change
+from ..state.settings import Node
+from ..system.files import read_text
+from .plan import Survey, draft
+
+
+def survey(node: Node, change: Change, container: str) -> Survey | None:
+    """None once it has been taken over."""
+    store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+    if releases.current():
+        return None
+    kept = backup.saved()
+    if (
+        kept
+        and server.is_inherited()
+        and not releases.PENDING.exists()
+        and not stacks.running_servers()
+    ):
+        raise refusal("", "the hand-built stack does not run", "Run start, and then deploy.")
+    stack = kept.stack if kept and releases.PENDING.exists() else stacks.find(container)
+    if kept and kept.given_back and not change.request.force:
+        cause = "a rollback has given this node back to its hand-built stack"
+        raise refusal("", cause, "To take it over again, pass --force.")
+    _refuse_if_in_the_way(node, stack, first=kept is None)
+    release = draft(node, change)
+    before, after = (_one_a_line(args, stack.api_key) for args in (stack.args, release.args))
+    steps = [
+        "keep its files, units and image as release 0",
+        *(f"stop {keeper}" for keeper in stack.keepers()),
+        *(f"replace {file} with {node.compose_file.name}" for file in stack.compose_files),
+    ]
+    outcomes = [
+        Outcome(
+            "the hand-built stack",
+            tuple(steps),
+            f"take over the hand-built stack in {stack.folder}",
+        ),
+        Outcome(str(node.env_file), tuple(diff(_profile_keys(node), release.env))),
+        Outcome("the server's arguments", tuple(diff(before, after))),
+    ]
+    return Survey(outcomes, release.profile, [], None, lock.holder("change"))
+
+
+def _refuse_if_in_the_way(node: Node, stack: stacks.Stack, *, first: bool) -> None:
+    if Path(stack.folder).resolve() != Path(node.stack_dir).resolve():
+        raise refusal(
+            "",
+            f"llama_dir is {node.stack_dir}, and the stack is in {stack.folder}",
+            "Run adopt again.",
+        )
+    if not releases.PENDING.exists() and (others := convert.other_services(stack)):
+        hint = "Move them to a Compose project in another folder: a takeover replaces this one's files."
+        raise refusal("", f"the hand-built Compose project also has {', '.join(others)}", hint)
+    if first and node.secrets_file.exists():
+        raise refusal(
+            str(node.secrets_file), "has the name of a file of the toolkit's", "Rename it."
+        )
+
+
+def _one_a_line(args: list[str], key: str) -> str:
+    """Each flag with its values, sorted, so that only real differences show."""
+    lines: list[list[str]] = [[]]
+    for word in args:
+        if word.startswith("-") and not word[1:2].isdigit():
+            lines.append([])
+        lines[-1].append("***" if key and word in (key, *key.split(",")) else word)
+    return "\n".join(sorted(shlex.join(line) for line in lines if line))
+
+
+def _profile_keys(node: Node) -> str:
+    """Other keys of a hand-built .env can be anybody's secrets."""
+    values = dotenv.values(read_text(node.env_file) or "")
+    return "".join(f"{key}={convert.shown(key, value)}\n" for key, value in values.items())

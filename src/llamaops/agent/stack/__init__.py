@@ -1,0 +1,1 @@
+"""The Compose stack on the node: its files and its container."""

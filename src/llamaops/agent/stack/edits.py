@@ -1,0 +1,84 @@
+"""Hand edits to the node's `.env` and Compose file: noticed, and never lost."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..profile import dotenv, reader
+from ..profile.command import derive
+from ..progress import report
+from ..resources.files import hand_edit
+from ..state import store
+from ..state.change import Change, Offer
+from ..state.releases import Release
+from ..state.settings import Node
+from ..system.files import read_text
+from .release_files import compose_file
+
+
+def as_on_disk(node: Node, change: Change, current: Release) -> Release:
+    """The current release with the `.env` that is on disk, or a refusal if an edit is in the way."""
+    request = change.request
+    if (compose := edited_compose(node, change.offer, current)) and not request.force:
+        raise hand_edit(node.compose_file, current.compose, compose)
+    env = read_text(node.env_file)
+    if env is None:
+        return current
+    if known := known_profile(node, change.offer, current, env):
+        return known
+    if request.force:
+        return current
+    if request.action in ("restart", "start"):
+        return _applied(current, env, str(node.env_file))
+    if request.action != "deploy" and reader.same(env, current.env):
+        return current  # an edit that `restart` made part of a release stays on record there
+    unedited = (
+        change.offer.profiles.get(current.profile, "") if current.edited_by_hand else current.env
+    )
+    raise hand_edit(node.env_file, unedited, env)
+
+
+def edited_compose(node: Node, offer: Offer, current: Release) -> str | None:
+    on_disk = read_text(node.compose_file)
+    expected = (current.compose, compose_file(offer.template or current.template, current.image))
+    return None if on_disk in expected else on_disk
+
+
+def known_profile(node: Node, offer: Offer, current: Release, env: str) -> Release | None:
+    """A known profile that has been copied over `.env` is just a switch."""
+    configs = Path(node.stack_dir).glob("configs/*.env")
+    known = [] if current.edited_by_hand else [(current.profile, current.env)]
+    known += offer.profiles.items()
+    known += [(path.stem, text) for path in configs for text in store.versions(path)]
+    claimed = dotenv.values(env).get("PROFILE")
+    for name, text in sorted(known, key=lambda profile: profile[0] != claimed):
+        if reader.same(text, env):
+            return replace(current, profile=name, env=text, edited_by_hand=False)
+    return None
+
+
+def on_disk(node: Node) -> dict[Path, str]:
+    return {path: read_text(path) or "" for path in (node.env_file, node.compose_file)}
+
+
+def refuse_if_changed(files: dict[Path, str]) -> None:
+    for path, before in files.items():
+        if (now := read_text(path) or "") != before:
+            raise hand_edit(path, before, now)
+
+
+def back_up(node: Node, current: Release | None) -> None:
+    recorded = {node.env_file: current.env, node.compose_file: current.compose} if current else {}
+    configs = {read_text(path) for path in Path(node.stack_dir).glob("configs/*.env")}
+    for path, text in recorded.items():
+        if read_text(path) not in {text, *configs} and (copy := store.back_up(path)):
+            report("kept", f"the edited {path} as {copy}")
+
+
+def _applied(current: Release, env: str, place: str) -> Release:
+    """An edited `.env` is checked like any profile, and rewritten only if it needs normalising."""
+    name = dotenv.values(env).get("PROFILE") or current.profile
+    values = reader.read(env, place)
+    values |= derive(name, values)
+    if dotenv.values(env) != values:
+        env = dotenv.dumps(values)
+    return replace(current, profile=name, env=env, edited_by_hand=True)

@@ -1,0 +1,77 @@
+"""Whatever else on this node may restart the server. Two guards undo each other's work."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from ..state.settings import AGENT
+from ..system.commands import ANY_STATUS, run
+
+_SCHEDULES = (
+    "etc/systemd/system/*.service",
+    "etc/crontab",
+    "etc/cron.*/*",
+    "var/spool/cron/crontabs/*",
+)
+_RESTARTS = re.compile(
+    r"^[^#\n]*(docker[^\n|;&]*\b(restart|force-recreate)\b|systemctl +restart +(docker|llama))",
+    re.MULTILINE,
+)
+_STARTS = re.compile(r"^[^#\n]*docker[ -]compose[^\n|;&]*\bup\b", re.MULTILINE)
+_IMAGES = re.compile(r"autoheal|watchtower")
+_LARGEST_SCRIPT = 2**17
+
+
+def others() -> list[str]:
+    """Units and cron files that restart containers, and containers whose job that is."""
+    found = [str(path) for path in _schedules() if restarts(path)]
+    listed = run("docker", "ps", "--format={{.Names}} {{.Image}}", timeout=10, accept=ANY_STATUS)
+    rows = (line.partition(" ") for line in listed.out.splitlines())
+    return found + [f"the container {name}" for name, _, image in rows if _IMAGES.search(image)]
+
+
+def restarts(schedule: Path) -> bool:
+    return bool(_RESTARTS.search(_with_scripts(_small_text(schedule))))
+
+
+def keepers_of(names: tuple[str, ...]) -> list[Path]:
+    """Units and cron files that start or restart something of one of these names."""
+
+    def parts(path: Path) -> list[str]:
+        return [_small_text(path)] if path.suffix == ".service" else _small_text(path).splitlines()
+
+    return [path for path in _schedules() if any(keeps(part, names) for part in parts(path))]
+
+
+def keeps(text: str, names: tuple[str, ...]) -> bool:
+    """Whether a unit, or one line of a cron file, does."""
+    text = _with_scripts(text)
+    itself = (
+        r"(?<![\w-]){}(\.service|/|/[\w.-]+\.(sh|ya?ml))?(?![\w/.-])"  # and no folder inside it
+    )
+    named = any(re.search(itself.format(re.escape(name)), text) for name in names)
+    return named and bool(_RESTARTS.search(text) or _STARTS.search(text))
+
+
+def _schedules() -> list[Path]:
+    """A link among the units leads to a package's own."""
+    found = (path for pattern in _SCHEDULES for path in Path("/").glob(pattern))
+    return sorted(path for path in found if not path.is_symlink())
+
+
+def _with_scripts(text: str) -> str:
+    """Its lines that count, and those of the scripts that they name."""
+    if str(AGENT) in text:
+        return ""
+    text = re.sub(
+        r"(?m)^\s*(#|(Description|After|Before|Wants|Requires|PartOf|BindsTo)=).*$", "", text
+    )
+    scripts = (_small_text(Path(path)) for path in re.findall(r"/[\w./-]+", text))
+    return "\n".join([text, *(script for script in scripts if script.startswith("#!"))])
+
+
+def _small_text(path: Path) -> str:
+    with suppress(OSError):
+        if path.is_file() and 0 < path.stat().st_size < _LARGEST_SCRIPT:
+            return path.read_text(errors="replace")
+    return ""

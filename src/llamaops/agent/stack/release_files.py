@@ -1,0 +1,135 @@
+"""The stack's files: what a release puts on disk, and how the disk and the process differ from it."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from ..errors import Failure, refusal
+from ..models import cache
+from ..profile import dotenv
+from ..profile.command import compose_command
+from ..resources.base import Outcome, diff
+from ..resources.files import File
+from ..state import access, releases, store
+from ..state.releases import Image, Release
+from ..state.settings import SETTINGS, Node
+from ..system.files import read_text, write_text
+from ..system.systemd import UNITS
+from . import server
+
+# The Compose template leaves these for the node, which alone learns how an image spells its flags.
+IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
+LARGEST_EXTRA = 5 * 2**20
+
+
+def compose_file(template: str, image: Image) -> str:
+    def command(match: re.Match[str]) -> str:
+        return "\n".join(match[1] + line for line in compose_command(image.dialect))
+
+    with_image = template.replace(IMAGE, json.dumps(image.tag))
+    return re.sub(rf"^( *){COMMAND}$", command, with_image, flags=re.MULTILINE)
+
+
+def template_of(compose: str, image: Image) -> str | None:
+    """The reverse of `compose_file`; None if the image or the command line has been edited."""
+    command = r"\n *".join(map(re.escape, compose_command(image.dialect)))
+    template = re.sub(command, COMMAND, compose).replace(json.dumps(image.tag), IMAGE)
+    whole = IMAGE in template and re.search(rf"^( *){COMMAND}\n(?!\1)", template, re.MULTILINE)
+    return template if whole and compose_file(template, image) == compose else None
+
+
+def put(node: Node, release: Release, secrets_env: str | None = None) -> None:
+    """Write a release's files. A link, as from .env into configs/, is replaced and not followed."""
+    access.put(node, access.deployed(node) if secrets_env is None else secrets_env)
+    for path, text in ((node.compose_file, release.compose), (node.env_file, release.env)):
+        if path.is_symlink() or read_text(path) != text:
+            write_text(path, text, follow_link=False)
+    if release.model:
+        cache.select(Path(node.models_dir), release.model)
+
+
+def put_config(node: Node, release: Release) -> None:
+    """Bring configs/ up to the profile that is served, so that it can be copied back by hand."""
+    path = f"{node.stack_dir}/configs/{release.profile}.env"
+    config = File(path, content=release.env, edits="refuse")
+    with suppress(Failure, OSError):  # a hand edit there is for `sync` to settle
+        if (actual := config.actual()) != config.expected():
+            config.fix(actual)
+
+
+def refuse_if_foreign(node: Node) -> None:
+    """Before the first deploy, nothing of the stack may be there."""
+    if server.is_inherited() and not releases.current():
+        hint = f"Run adopt. If you have removed it, remove {store.STATE} and {SETTINGS.parent} too."
+        raise refusal("", "this node's server is a hand-built stack", hint)
+    before = store.load(SETTINGS, Node)
+    only_guarded = before is not None and before.engine is not None
+    if (before or SETTINGS.exists() or releases.current()) and not only_guarded:
+        return
+    found = [
+        str(path)
+        for path in sorted(Path(node.stack_dir).glob("*"))
+        if path != Path(node.models_dir)
+    ]
+    ours = ("llama-gpu-watchdog",) if only_guarded else ()
+    found += [str(unit) for unit in sorted(UNITS.glob("llama-*.*")) if unit.stem not in ours]
+    found += [f"the Docker container {server.CONTAINER}"] if server.inspect() else []
+    if found:
+        cause = "there is a stack here that llamaops did not put there; it is untouched"
+        raise refusal("", cause, "Run adopt, to take it over.", found)
+
+
+def refuse_if_moved(before: Node, now: Node) -> None:
+    for key, old, new in (
+        ("llama_dir", before.stack_dir, now.stack_dir),
+        ("llama_models_dir", before.models_dir, now.models_dir),
+    ):
+        if Path(old).resolve() != Path(new).resolve():
+            hint = f"Set it back, or first move the folder and leave a link: the kept releases use {old}."
+            raise refusal("", f"{key} is {new}, and the node has it at {old}", hint)
+
+
+def is_extra(path: PurePath) -> bool:
+    """Whether a file of the stack's folder is the operator's own, which `sync` carries."""
+    *folders, name = path.parts
+    ours = str(path) == "compose.yaml" or folders[:1] in (["configs"], ["models"])
+    private = (
+        name.startswith((".env", "secrets.env"))
+        or name.endswith((".log", ".bak", ".gguf"))
+        or re.fullmatch(r"\..+\.tmp\.\d+", name)  # left by a write that was killed
+        or {".git", "build"} & set(folders)
+    )
+    return not ours and not private
+
+
+def differences(node: Node, release: Release, secrets_env: str | None = None) -> list[Outcome]:
+    """What starting this release would change."""
+    key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
+    compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
+    env_changes = [] if dotenv.values(env) == release.values else diff(env, release.env)
+    outcomes = [
+        Outcome(str(node.compose_file), tuple(diff(compose, release.compose)), new=not compose),
+        Outcome(str(node.env_file), tuple(env_changes), new=not env),
+    ]
+    container = server.inspect()
+    if container and container.running:
+        reason = not_served(container, release, key)
+    else:
+        reason = None if server.was_stopped(container) else "it is not running"
+    if reason and not any(outcome.differences for outcome in outcomes):
+        outcomes.append(Outcome(server.CONTAINER, (reason,)))
+    return outcomes
+
+
+def not_served(container: server.Container, release: Release, key: str) -> str | None:
+    """How a container differs from a release, if it does."""
+    if container.image != release.image.id:
+        return "it runs another image"
+    if container.args != release.args:
+        changed = diff("\n".join(container.args), "\n".join(release.args))
+        return f"its arguments are not those of {release.profile}: {', '.join(changed[:6])}"
+    wanted = {**release.values, "LLAMA_API_KEY": key}
+    if others := [name for name, value in wanted.items() if container.env.get(name, "") != value]:
+        return f"it was started with another {', '.join(others)}"
+    return None

@@ -1,0 +1,219 @@
+"""The server's Docker container: looking at it, starting it and stopping it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from ..clock import polling
+from ..profile.command import local_address
+from ..state import disk, store
+from ..state.settings import Node
+from ..state.store import RUNTIME, STATE
+from ..system import dockerd
+from ..system.commands import ANY_STATUS, Ran, assignments, run
+from ..system.files import read_text, write_text
+from ..system.processes import Processes, beside
+
+PROJECT, CONTAINER = "llama", "llama-server"
+GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
+STOPPED = STATE / "stopped"  # the operator ran `stop`
+# Exists if the agent started the server in this boot, and has not stopped it. Holds that start's time.
+STARTED = RUNTIME / "started"
+
+INHERITED = STATE / "inherited.json"  # exists while the server is a hand-built stack's
+
+
+@dataclass(frozen=True)
+class Inherited:
+    container: str
+    env: dict[str, str] = field(repr=False)  # where it listens, and its key, in a profile's words
+
+
+@dataclass(frozen=True)
+class Container:
+    id: str
+    image: str
+    args: list[str]
+    running: bool
+    pid: int
+    started_at: str
+    restarts: int  # by Docker
+    ending: str
+    stopped_by_hand: bool
+    env: dict[str, str] = field(repr=False)  # the .env it was made from, and the API key
+
+    @property
+    def profile(self) -> str:
+        return self.env.get("PROFILE", "")
+
+    @property
+    def api_key(self) -> str:
+        return self.env.get("LLAMA_API_KEY", "").partition(",")[0]
+
+    @property
+    def start_time(self) -> int:
+        """In whole seconds of the wall clock."""
+        return int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
+
+    @property
+    def least_speed(self) -> float:
+        written = self.env.get("MIN_TPS", "")
+        return float(written) if re.fullmatch(r"\d*\.?\d+", written) else 0
+
+    def option(self, *flags: str) -> str | None:
+        """The value of the last of these flags in its arguments."""
+        values = [value for flag, value in pairwise(self.args) if flag in flags]
+        return values[-1] if values else None
+
+    def number(self, *flags: str) -> int | None:
+        """Likewise, if it is a whole number above 0."""
+        return int(value) or None if (value := self.option(*flags) or "").isdecimal() else None
+
+    def processes(self) -> Processes:
+        return beside(self.pid)
+
+    def start_log(self) -> str:
+        """The first two minutes of this start's log. CUDA starts then or never."""
+        since = self.start_time
+        fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
+        return self._log(since=f"{since}{fraction}", until=since + 120)
+
+    def cuda_failure(self) -> str | None:
+        failure = re.search(r"failed to initialize CUDA.*", self.start_log())
+        return failure[0] if failure else None
+
+    def nvml_failure(self) -> str | None:
+        """The toolkit puts nvidia-smi in a container. Where it has not, nothing can be said."""
+        inside = ("docker", "exec", self.id, "nvidia-smi", "--list-gpus")
+        failure = re.search("Failed to initialize NVML.*", run(*inside, accept=ANY_STATUS).out)
+        return failure[0] if failure else None
+
+    def last_lines(self, count: int = 15) -> tuple[str, ...]:
+        return tuple(self._log(tail=count).splitlines()[-count:])
+
+    def complaint(self) -> str:
+        """The likeliest cause of its end, in its own words."""
+        lines = self.last_lines(60)
+        for sign in ("out of memory", "error loading model:", r"^[\d.]+ E (?!.*exiting)", "error"):
+            if found := [line for line in lines if re.search(sign, line)]:
+                return " ".join(re.sub(r"^[\d.]+ [A-Z] (srv +\w+:)?", "", found[-1]).split())[:200]
+        return ""
+
+    def _log(self, **window: str | int) -> str:
+        return redact(dockerd.log(self.id, **window), self.env.get("LLAMA_API_KEY", ""))
+
+
+def url(env: Mapping[str, str]) -> str:
+    port = env.get("PORT", "")
+    return f"http://{local_address(env.get('HOST', ''))}:{port if port.isdecimal() else 8080}"
+
+
+def redact(text: str, keys: str) -> str:
+    """Hide a comma list of API keys in a server's output. llama-server logs the end of one."""
+    text = re.sub(r"(api_keys: ).*", r"\1***", text)
+    for key in filter(None, keys.split(",")):
+        text = text.replace(key, "***")
+    return text
+
+
+def is_inherited() -> bool:
+    return INHERITED.exists()
+
+
+def inspect() -> Container | None:
+    if inherited := store.load(INHERITED, Inherited):
+        container = named(inherited.container)
+        return container and replace(container, env=inherited.env)
+    return named(CONTAINER)
+
+
+def named(name: str) -> Container | None:
+    if not (found := dockerd.container(name)):
+        return None
+    state = found["State"]
+    return Container(
+        id=found["Id"],
+        image=found["Image"],
+        args=found["Config"]["Cmd"] or [],
+        running=state["Status"] in ("running", "paused"),
+        pid=state["Pid"],
+        started_at=state["StartedAt"],
+        restarts=found["RestartCount"],
+        ending=state["Error"] or f"the server exited with status {state['ExitCode']}",
+        stopped_by_hand=not state["Running"] and not state["Error"] and _docker_was_told(found),
+        env=assignments(found["Config"]["Env"] or []),
+    )
+
+
+def _docker_was_told(found: dict[str, Any]) -> bool:
+    """Docker records a `docker stop` for its restart policies, and leaves it out of `inspect`."""
+    record = (
+        read_text(Path(found["HostnamePath"]).with_name("config.v2.json"))
+        if found["HostnamePath"]
+        else None
+    )
+    return '"HasBeenManuallyStopped":true' in (record or "")
+
+
+def was_stopped(container: Container | None) -> bool:
+    """Whether a server that does not run was stopped on purpose, with `stop` or by hand."""
+    return STOPPED.exists() or (STARTED.exists() and (not container or container.stopped_by_hand))
+
+
+def compose(
+    folder: Path, *words: str, timeout: float = 180, accept: range | tuple[int, ...] = (0,)
+) -> Ran:
+    return run(
+        "docker",
+        "compose",
+        "--file",
+        folder / "compose.yaml",
+        *words,
+        timeout=timeout,
+        accept=accept,
+    )
+
+
+def start(node: Node) -> None:
+    """Run what the files on disk say."""
+    compose(Path(node.stack_dir), "up", "--detach")
+    _mark_started()
+
+
+def restart() -> None:
+    """Run the same container again, whatever has happened to the files on disk."""
+    disk.make_room()
+    STARTED.unlink(missing_ok=True)
+    run("docker", "restart", "-t", str(GRACE), CONTAINER, timeout=120)
+    _mark_started()
+
+
+def _mark_started() -> None:
+    write_text(STARTED, container.started_at if (container := inspect()) else "")
+
+
+def stop() -> None:
+    run("docker", "stop", "-t", str(GRACE), CONTAINER, timeout=120, accept=(0, 1))
+
+
+def remove() -> None:
+    """Kill the server, and remove its container with any that an interrupted Compose left.
+
+    SIGTERM would gain nothing: llama-server saves no state and finishes no request on it, and with
+    a request open it can sit out the whole grace period.
+    """
+    STARTED.unlink(missing_ok=True)
+    ours = (f"--filter=name={CONTAINER}$", f"--filter=label=com.docker.compose.project={PROJECT}")
+    ids = run("docker", "ps", "--all", "--quiet", *ours).out.split()
+    if is_inherited() and (theirs := inspect()):
+        ids = [theirs.id, *(id for id in ids if not theirs.id.startswith(id))]
+    if ids:
+        # A dead runner's removal of the same container may still be under way, so try again.
+        for left in polling(60, 0.5):
+            accept = (0, 1) if left > 2 else (0,)
+            if not run("docker", "rm", "--force", *ids, timeout=120, accept=accept).status:
+                break

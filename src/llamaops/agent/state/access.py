@@ -1,0 +1,73 @@
+"""The server's API key. It changes with a release or not at all, and no rollback takes it back."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..profile import dotenv
+from ..progress import report
+from ..system.files import read_text, write_text
+from . import releases, store
+from .settings import Node
+
+RECORD = Path("/etc/llamaops/access.json")
+
+
+@dataclass(frozen=True)
+class Access:
+    """Texts of secrets.env. The new one counts from the commit of its release on."""
+
+    old: str = field(repr=False)
+    new: str = field(repr=False)
+    release: int = 0
+
+
+def deployed(node: Node) -> str:
+    """The secrets.env that was last deployed with success. With no record, the one on disk."""
+    if not (access := store.load(RECORD, Access)):
+        return read_text(node.secrets_file) or ""
+    is_committed = access.old == access.new or (
+        (release := releases.current()) is not None and release.number >= access.release
+    )
+    return access.new if is_committed else access.old
+
+
+def key_in(text: str | None) -> str:
+    return dotenv.values(text or "").get("LLAMA_API_KEY", "")
+
+
+def deployed_key(node: Node) -> str:
+    return key_in(deployed(node))
+
+
+def stage(node: Node, text: str, release: int) -> None:
+    """Call it just before the commit of that release, so that a kill leaves both or neither."""
+    if (access := Access(deployed(node), text, release)).old != text or not RECORD.exists():
+        store.save(RECORD, access, mirrored=True)
+
+
+def settle(node: Node) -> None:
+    """Keep only the deployed key: drop one that was replaced, or staged and never committed."""
+    text = deployed(node)
+    if releases.current() and store.load(RECORD, Access) != Access(text, text):
+        with suppress(OSError):
+            store.save(RECORD, Access(text, text), mirrored=True)
+
+
+def forget() -> None:
+    for path in (RECORD, store.mirror(RECORD)):
+        path.unlink(missing_ok=True)
+
+
+def put(node: Node, text: str) -> None:
+    if (on_disk := read_text(node.secrets_file)) == text:
+        return
+    access = store.load(RECORD, Access)
+    is_ours = not access or releases.PENDING.exists() or on_disk in (access.old, access.new)
+    if on_disk and not is_ours:
+        report("kept", f"the edited {node.secrets_file} as {store.back_up(node.secrets_file)}")
+    write_text(node.secrets_file, text, 0o600, follow_link=False)
+
+
+def put_deployed(node: Node) -> None:
+    put(node, deployed(node))

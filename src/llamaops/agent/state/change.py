@@ -1,0 +1,67 @@
+"""What the operator asks of the release transaction."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .releases import Image
+
+Action = Literal[
+    "deploy", "switch-profile", "upgrade", "rebuild", "restart", "start", "rollback", "tune"
+]
+
+
+@dataclass(frozen=True)
+class HubAccess:
+    endpoint: str
+    token: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How an image is built."""
+
+    dockerfile: str  # empty where the request cannot lead to a build
+    repository: str
+    cuda_version: str | None  # None: by the card and the driver
+    space_gib: float
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What the operator's folder holds for this node."""
+
+    template: str
+    profiles: dict[str, str]  # each as the node's .env
+    first_profile: str
+    first_image: Image
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    profile: str = ""  # for switch-profile and tune
+    image: Image | None = None  # for upgrade
+    release: int | None = None  # for rollback; None is the one before
+    no_cache: bool = False  # for rebuild
+    most_loss: float | None = None  # for upgrade: time both builds, and allow this share
+    preflight_only: bool = False
+    force: bool = False  # overwrite hand edits
+    now: bool = False  # do not wait for running requests
+    accept_slower: bool = False  # forget the profile's baseline
+
+    def __str__(self) -> str:
+        subject = self.profile or self.image or (self.release is not None and f"to {self.release}")
+        return f"{self.action} {subject}" if subject else self.action
+
+
+@dataclass(frozen=True)
+class Change:
+    request: Request
+    who: str
+    offer: Offer
+    hub: HubAccess
+    recipe: Recipe
+    secrets_env: str | None = field(default=None, repr=False)  # None keeps the deployed one
+
+    def __str__(self) -> str:
+        return f"{self.request} by {self.who}"

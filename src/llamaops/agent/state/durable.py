@@ -1,0 +1,24 @@
+"""The watchdog's lasting state. It survives a reboot, and works on a full disk until one."""
+
+from contextlib import suppress
+from typing import TypeVar
+
+from . import disk, store
+
+T = TypeVar("T")
+
+
+def load(name: str, cls: type[T]) -> T | None:
+    return store.load(store.RUNTIME / name, cls) or store.load(store.STATE / name, cls)
+
+
+def save(name: str, value: object) -> None:
+    store.save(store.RUNTIME / name, value)
+    with suppress(OSError):
+        disk.make_room()
+        store.save(store.STATE / name, value, mirrored=True)
+
+
+def forget(name: str) -> None:
+    for path in (store.mirror(store.STATE / name), store.STATE / name, store.RUNTIME / name):
+        path.unlink(missing_ok=True)

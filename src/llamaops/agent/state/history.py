@@ -1,0 +1,50 @@
+"""Who changed what and when, with the outcome: one JSON line an entry."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from .. import clock, wire
+from ..system.files import read_text, sync_file, write_text
+from . import store
+
+FILE = store.STATE / "history.jsonl"
+KEPT = 1000
+
+
+def now() -> str:
+    return clock.now().isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class Entry:
+    who: str
+    action: str
+    outcome: str
+    release: int | None = None
+    profile: str = ""
+    image: str = ""
+    speed: float | None = None
+    downtime: float | None = None  # seconds from the stop until a model was loaded again
+    reason: str = ""
+    time: str = field(default_factory=now)
+
+
+def add(entry: Entry) -> None:
+    """A full disk loses the entry, and never the change."""
+    with suppress(OSError):
+        lines = _lines()
+        if len(lines) >= 2 * KEPT:
+            write_text(FILE, "\n".join(lines[-KEPT:]), 0o600)
+        with FILE.open("a") as file:  # the newline leads, so that a torn line spoils no other
+            file.write("\n" + json.dumps({"format": store.FORMAT, **wire.encode(entry)}))
+            sync_file(file)
+
+
+def entries() -> list[Entry]:
+    """Oldest first."""
+    return [entry for line in _lines() if (entry := store.loads(line, Entry, FILE))]
+
+
+def _lines() -> list[str]:
+    return (read_text(FILE) or "").splitlines()

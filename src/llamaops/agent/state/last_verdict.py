@@ -1,0 +1,46 @@
+"""The latest verdict, by whoever examined the server last."""
+
+from dataclasses import dataclass
+
+from ..clock import Moment
+from ..verdict import Verdict
+from . import store
+
+FILE = store.RUNTIME / "standing.json"
+
+
+@dataclass(frozen=True)
+class Asked:
+    """The server's marks of work just after a probe. Whatever moves them is real traffic."""
+
+    at: Moment
+    decodes: float | None
+    task: int | None
+
+
+@dataclass(frozen=True)
+class Standing:
+    verdict: Verdict
+    at: Moment
+    speed: float | None
+    start: str = ""  # the container's start time
+    asked: Asked | None = None  # in that start
+    prompt_speed: float = 0  # when it was last healthy
+
+
+@dataclass(frozen=True)
+class Summary:
+    verdict: Verdict
+    age: float
+
+
+def recall() -> Standing | None:
+    return store.load(FILE, Standing)
+
+
+def remember(standing: Standing) -> None:
+    store.save(FILE, standing)
+
+
+def summary() -> Summary | None:
+    return Summary(last.verdict, last.at.age() or 0) if (last := recall()) else None

@@ -1,0 +1,116 @@
+"""The verified releases. Saving one is the commit: the highest number is the node's release."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..profile import dotenv
+from ..profile.command import Dialect, arguments
+from . import store
+
+RELEASES = store.STATE / "releases"
+# While this exists, the stack may be an unverified release. Its content only serves the history.
+PENDING = store.STATE / "pending.json"
+KEPT = 5
+IMAGE_REPOSITORY = "llamaops-server"
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str = ""  # a published image, as the operator named it; or else
+    ref: str = ""  # the llama.cpp ref that it is built from
+    commit: str = ""
+    id: str = ""  # empty until it has been pulled or built
+    dialect: Dialect = field(default_factory=Dialect)
+
+    @property
+    def tag(self) -> str:
+        """A tag of its own, which neither a pull nor `docker image prune` takes from it."""
+        if not self.id:
+            return self.name or f"{IMAGE_REPOSITORY}:{self.ref}"
+        return f"{IMAGE_REPOSITORY}:{self.id.removeprefix('sha256:')[:12]}"
+
+    def __str__(self) -> str:
+        pinned = f" ({self.commit[:9]})" if self.commit not in ("", self.ref) else ""
+        return self.name or self.ref + pinned
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str  # the profile's MODEL
+    files: tuple[str, ...]  # within the models folder
+    commit: str = ""  # of the hub's repository
+
+
+@dataclass(frozen=True)
+class Release:
+    profile: str
+    env: str
+    template: str  # the Compose file, before the image and its command line are filled in
+    compose: str
+    image: Image
+    model: Model | None = None  # None until it has been fetched
+    number: int = 0
+    baseline: float = 0
+    # The best baseline of each profile so far, so that a slow start never lowers a floor.
+    baselines: dict[str, float] = field(default_factory=dict)
+    # Digests of inventory texts that a rollback went away from; `deploy` leaves them unapplied.
+    passed_over: tuple[str, ...] = ()
+    edited_by_hand: bool = False
+
+    @property
+    def values(self) -> dict[str, str]:
+        return dotenv.values(self.env)
+
+    @property
+    def args(self) -> list[str]:
+        return arguments(self.values, self.image.dialect)
+
+    def is_same_as(self, other: "Release") -> bool:
+        ours, theirs = ((r.values, r.compose, r.image, r.model) for r in (self, other))
+        return ours == theirs
+
+
+def kept() -> list[Release]:
+    """Newest first."""
+    return list(_readable())
+
+
+def current() -> Release | None:
+    return next(_readable(), None)
+
+
+def baselines() -> dict[str, float]:
+    return release.baselines if (release := current()) else {}
+
+
+def next_number() -> int:
+    return 1 + max((int(path.stem) for path in _paths()), default=0)
+
+
+def commit(release: Release) -> None:
+    """It raises only if the release has not become the current one."""
+    try:
+        store.save(RELEASES / f"{release.number}.json", release, mirrored=True)
+    except OSError:
+        if current() != release:
+            raise
+    for path in _paths()[KEPT:]:
+        with suppress(OSError):
+            store.mirror(path).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+
+
+def _readable() -> Iterator[Release]:
+    """A record that was copied to another number is no release."""
+    for path in _paths():
+        if (release := store.load(path, Release)) and str(release.number) == path.stem:
+            yield release
+
+
+def _paths() -> list[Path]:
+    names = (re.fullmatch(r"([1-9][0-9]*)\.json(\.copy)?", it.name) for it in RELEASES.glob("*"))
+    numbers = {int(name[1]) for name in names if name}
+    return [RELEASES / f"{number}.json" for number in sorted(numbers, reverse=True)]

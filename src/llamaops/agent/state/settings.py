@@ -1,0 +1,85 @@
+"""The node's settings, which `deploy` leaves there so that the agent can work alone."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from ..errors import refusal
+from . import store
+
+SETTINGS = Path("/etc/llamaops/node.json")
+SECRETS = Path("/etc/llamaops/secrets.json")
+AGENT = Path("/usr/local/sbin/llamaops-agent")
+
+ProbeStyle = Literal["question", "exact-ok"]
+EngineName = Literal["ollama", "model-runner", "localai"]
+WebhookFormat = Literal["json", "ntfy", "discord", "slack", "gotify"]
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A server of another engine, which the watchdog guards and nothing deploys."""
+
+    engine: EngineName
+    url: str
+    models: tuple[str, ...]
+    restart: tuple[str, ...]
+    check_gpu: bool
+    longest_request: float
+
+
+@dataclass(frozen=True)
+class Secrets:
+    api_key: str = field(default="", repr=False)  # a guarded engine's
+    webhook: str = field(default="", repr=False)
+    heartbeat: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Node:
+    stack_dir: str
+    models_dir: str
+    devices: tuple[str, ...]
+    probe: ProbeStyle
+    floor_share: float
+    stall_seconds: float
+    drain_seconds: float
+    postboot_delay: float
+    postboot_always_restart: bool
+    probe_interval: float
+    restart_budget: int
+    budget_window: float
+    name: str = ""
+    interval: float = 30
+    observe_only: bool = False
+    restart_docker: bool = True
+    probe_after_traffic: bool | None = None
+    runaway_tokens: int = 16384
+    webhook_format: WebhookFormat = "json"
+    alert_command: tuple[str, ...] = ()
+    metrics_file: str = ""
+    engine: Guarded | None = None
+
+    @property
+    def compose_file(self) -> Path:
+        return Path(self.stack_dir, "compose.yaml")
+
+    @property
+    def env_file(self) -> Path:
+        return Path(self.stack_dir, ".env")
+
+    @property
+    def secrets_file(self) -> Path:
+        return Path(self.stack_dir, "secrets.env")
+
+
+def installed() -> Node:
+    node = store.load(SETTINGS, Node)
+    if node is None:
+        cause = "is damaged" if SETTINGS.exists() else "is missing: nothing is deployed here yet"
+        raise refusal("", f"{SETTINGS} {cause}", "Run deploy.")
+    return node
+
+
+def secrets() -> Secrets:
+    return store.load(SECRETS, Secrets) or Secrets()

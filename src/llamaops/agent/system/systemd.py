@@ -1,0 +1,90 @@
+"""What systemd says of a unit."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import clock
+from ..clock import polling
+from ..progress import Reminder
+from .commands import ANY_STATUS, assignments, run
+
+UNITS = Path("/etc/systemd/system")
+
+
+@dataclass(frozen=True)
+class UnitState:
+    name: str
+    enabled: bool
+    active: str  # active, activating, failed, inactive, ...
+    sub: str  # running, exited, waiting, ...
+    stale: bool  # its file has changed since systemd read it
+
+
+def unit_state(name: str) -> UnitState:
+    return unit_states([name])[name]
+
+
+def unit_states(names: Collection[str]) -> dict[str, UnitState]:
+    """`systemctl show` gives a paragraph for each unit, in order."""
+    properties = "--property=UnitFileState,ActiveState,SubState,NeedDaemonReload"
+    paragraphs = (
+        run("systemctl", "show", properties, "--", *names).out.split("\n\n") if names else []
+    )
+    return {name: _parsed(name, text) for name, text in zip(names, paragraphs, strict=True)}
+
+
+def _parsed(name: str, paragraph: str) -> UnitState:
+    shown = assignments(paragraph.splitlines())
+    return UnitState(
+        name,
+        enabled=shown.get("UnitFileState") == "enabled",
+        active=shown["ActiveState"],
+        sub=shown["SubState"],
+        stale=shown["NeedDaemonReload"] == "yes",
+    )
+
+
+def last_words(name: str, lines: int = 1) -> list[str]:
+    """The last lines that a unit's own processes logged in its latest run."""
+    run_id = run("systemctl", "show", "--value", "--property=InvocationID", name).out.strip()
+    match = f"_SYSTEMD_INVOCATION_ID={run_id}"
+    return run("journalctl", "--quiet", "--output=cat", f"--lines={lines}", match).out.splitlines()
+
+
+def await_boot() -> None:
+    remind = Reminder("waiting")
+    for _ in polling(600, 0.2):
+        state = run("systemctl", "is-system-running", accept=ANY_STATUS).out.strip()
+        if state in ("running", "degraded", "maintenance"):
+            return
+        remind("for the boot to finish")
+
+
+def reboot() -> None:
+    """Reboot a moment from now, so that the reply to this call still gets out."""
+    soon = ("--on-active=0.5", "--timer-property=AccuracySec=100ms")
+    run("systemd-run", "--quiet", *soon, "systemctl", "reboot")
+
+
+def in_container() -> bool:
+    """By the file that `systemd-detect-virt` reads, which systemd writes as it starts in one."""
+    return Path("/run/systemd/container").exists()
+
+
+def is_stopping() -> bool:
+    return run("systemctl", "is-system-running", accept=ANY_STATUS).out.strip() == "stopping"
+
+
+def is_stopped(name: str) -> bool:
+    """Whether a unit was told to stop, as against one that failed or does not exist."""
+    properties = "--property=LoadState,ActiveState"
+    shown = run("systemctl", "show", properties, "--", name).out.split()
+    inactive = "ActiveState=inactive" in shown or "ActiveState=deactivating" in shown
+    return "LoadState=loaded" in shown and inactive
+
+
+def since_boot() -> float:
+    """A guest's monotonic clock is its host's, so its boot is when its init started."""
+    started = run("systemctl", "show", "--value", "--property=UserspaceTimestampMonotonic").out
+    return clock.monotonic() - int(started) / 1e6

@@ -1,0 +1,54 @@
+"""The evidence of each incident, saved before a restart destroys it."""
+
+import json
+from collections.abc import Callable
+
+from .. import clock
+from ..errors import Failure
+from ..probe.api_probe import Interview
+from ..progress import report
+from ..state import disk, store
+from ..system.commands import ANY_STATUS, run
+from ..system.files import write_text
+from ..verdict import Verdict
+from .target import Papers
+
+FOLDER = store.STATE / "incidents"
+KEPT = 10
+LARGEST = 2**19  # characters of a file, from its end
+
+
+def of(seen: Interview) -> Papers:
+    """What every examination can show."""
+    answers = [
+        {
+            "question": answer.question.prompt,
+            "status": answer.reply.status,
+            "reply": answer.reply.text,
+        }
+        for answer in seen.evidence.answers
+    ]
+    papers = {"answers.json": json.dumps(answers, indent=1)} if answers else {}
+    if seen.evidence.checks_gpu:
+        papers["nvidia-smi.txt"] = "\n".join(
+            run("nvidia-smi", timeout=10, accept=ANY_STATUS).tail(200)
+        )
+    return papers
+
+
+def keep(verdict: Verdict, papers: Callable[[], Papers]) -> str:
+    """Returns the folder; nothing if the evidence could not be saved, which never stops a cure."""
+    try:
+        earlier = sorted(FOLDER.glob("[0-9]" * 6 + "-*"))
+        for old in earlier[: 1 - KEPT]:
+            run("rm", "--recursive", old)
+        if disk.free(store.STATE) < 2 * disk.RESERVE_SIZE:
+            raise OSError("the disk is nearly full")
+        number = int(earlier[-1].name[:6]) + 1 if earlier else 1
+        folder = FOLDER / f"{number:06}-{clock.now().astimezone():%Y%m%dT%H%M%S}-{verdict.name}"
+        for name, text in {"verdict.txt": f"{verdict.name}: {verdict.reason}", **papers()}.items():
+            write_text(folder / name, text[-LARGEST:] + "\n", 0o600)
+    except (OSError, Failure) as error:
+        report("note", f"the evidence was not saved: {error}")
+        return ""
+    return str(folder)

@@ -1,0 +1,35 @@
+"""Whether a node's engine can be guarded as the inventory describes it. Writes nothing."""
+
+from ..errors import refusal
+from ..probe import engine_probe
+from ..state import releases, settings, store
+from ..state.settings import Node
+from ..system.systemd import UNITS
+
+_HINTS = {
+    "down": "Start it, or mend watchdog_engine_url.",
+    "unauthorized": "Give its key with llama_api_key_env or llama_api_key_command.",
+    "gpu-lost": "Mend the GPU, or set watchdog_check_gpu to false.",
+    "cpu-fallback": "If that is meant, set watchdog_check_gpu to false.",
+}
+_OTHERWISE = "Mend watchdog_engine or watchdog_models, or set watchdog_check_gpu to false."
+
+
+def refuse_if_taken() -> None:
+    store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+    if release := releases.current():
+        cause = f"llamaops serves {release.profile} here, and a node has one watchdog"
+        raise refusal("", cause, "Remove watchdog_engine, or guard that engine from another node.")
+    if not settings.SETTINGS.exists() and (units := sorted(UNITS.glob("llama-gpu-watchdog.*"))):
+        cause = "there is a watchdog here that llamaops did not put there; it is untouched"
+        raise refusal("", cause, "Stop it, and move these away.", map(str, units))
+
+
+def refuse_if_misdescribed(node: Node, key: str) -> None:
+    """With a wrong address or a needless GPU check, the watchdog would restart a working engine."""
+    for examination in engine_probe.each(node, key):
+        examination.look()
+        verdict = examination.verdict
+        if verdict.is_fault and not examination.is_open:
+            hint = f"{_HINTS.get(verdict.name, _OTHERWISE)} --force installs the watchdog anyway."
+            raise refusal("", f"the engine looks {verdict.name}: {verdict.reason}", hint)

@@ -1,0 +1,92 @@
+"""One pass of the watchdog, as its timer runs it."""
+
+from contextlib import ExitStack
+
+from .. import progress
+from ..errors import Failure
+from ..probe.health import Health
+from ..state import last_verdict, lock, releases, settings
+from ..state.settings import Node
+from . import budget, incident, logfile, metrics, outage, pause
+from .incident import Incidents
+from .outbox import Courier
+from .target import Ward
+
+
+def patrol() -> None:
+    node = settings.installed()
+    progress.listen(logfile.write)
+
+    def write_metrics() -> None:
+        metrics.write(node, in_incident=incident.current() is not None)
+
+    with (
+        lock.hold("watchdog", "a pass of the watchdog"),
+        Courier(node, write_metrics) as courier,
+        outage.reported(node, courier),
+    ):
+        pause.expire()
+        if not pause.current() and not lock.holder("server") and (ward := _ward(node)):
+            _guard(node, ward, Incidents(node, courier))
+    write_metrics()
+
+
+def _ward(node: Node) -> Ward | None:
+    if node.engine:
+        from .engine_target import EngineWard
+
+        return EngineWard(node, node.engine)
+    from .llama_target import StackWard
+
+    if releases.PENDING.exists():
+        from ..release import recovery
+
+        try:
+            recovery.recover(node)
+        except Failure:  # such as a hung Docker, which the remedies below can cure
+            if not releases.current():
+                raise
+    return StackWard(node, release) if (release := releases.current()) else None
+
+
+def _guard(node: Node, ward: Ward, incidents: Incidents) -> None:
+    last = last_verdict.recall()
+    health = ward.glance(urgent=incidents.is_unsettled(), warn=incidents.suspect)
+    if health and not health.verdict.is_fault and (not last or last.verdict != health.verdict):
+        progress.report(health.verdict.name, health.verdict.reason)
+    if health and health.verdict.is_fault and not _is_old_news(node, incidents, health):
+        with ExitStack() as held:
+            try:
+                held.enter_context(lock.hold("server", "the watchdog"))
+            except Failure:
+                return  # what was seen is a change's doing
+            health = ward.confirm()
+            if health.verdict.is_fault and not pause.current():
+                health = _respond(node, ward, incidents, health)
+    incidents.observe(health, verified=ward.is_verified())
+
+
+def _is_old_news(node: Node, incidents: Incidents, health: Health) -> bool:
+    nothing_to_do = node.observe_only or not health.is_curable or budget.current(node).exhausted
+    return nothing_to_do and incidents.has_announced(health.verdict.name)
+
+
+def _respond(node: Node, ward: Ward, incidents: Incidents, health: Health) -> Health:
+    """Keep the evidence, tell the operator, and try each remedy until one has helped."""
+    if not health.is_curable:
+        incidents.begin(health, "It is left running: a restart would not help.", ward.papers)
+    elif node.observe_only:
+        incidents.begin(health, "It is only observed.", ward.papers)
+        remedy = next(ward.remedies())
+        progress.report("observed", f"it would {remedy.action} {remedy.words}")
+        incidents.record(f"would-{remedy.action}", "observed", health, remedy.words)
+    elif not budget.spend(node):
+        incidents.give_up(health, ward.papers)
+    else:
+        incidents.begin(health, "It is being restarted.", ward.papers, acting=True)
+        for remedy in ward.remedies():
+            progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")
+            health = incidents.attempt(remedy, health)
+            if not health.is_curable:
+                break
+    return health
