@@ -7,7 +7,7 @@ import pytest
 
 from lab import downloads
 from llamaops.agent.fit import sources
-from llamaops.agent.fit.estimate import Room
+from llamaops.agent.fit.estimate import FreeMemory
 from llamaops.agent.profile import reader
 from llamaops.agent.profile.command import Dialect, arguments
 from tests import models
@@ -32,7 +32,8 @@ def predicted_and_real(llama, model, settings):
     ]
     values = reader.read("\n".join(lines), "")
     parts = {
-        it.name: (it.vram + it.ram) / 2**20 for it in sources.of_file(model, values, Room()).parts
+        it.name: (it.vram + it.ram) / 2**20
+        for it in sources.of_file(model, values, FreeMemory()).parts
     }
     predicted = {
         "model": parts["weights"] + parts.get("MTP weights", 0),

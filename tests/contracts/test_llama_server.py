@@ -6,7 +6,7 @@ from signal import SIGCONT, SIGSTOP, SIGTERM
 import pytest
 
 from llamaops.agent.probe import log
-from llamaops.agent.probe.api_probe import Interview
+from llamaops.agent.probe.api_probe import ApiProbe
 from llamaops.agent.probe.judge import Evidence
 from llamaops.agent.probe.questions import ask, questions
 from llamaops.operations.probe import probe_url
@@ -77,8 +77,8 @@ def test_wedged(server):
 def test_slow(server):
     """A probe takes the speed from the server's own clock, and so does a reader of its log."""
     evidence = Evidence(floor=10**7, checks_gpu=False)
-    probe = Interview(server.start().api, evidence, PATIENCE, "question")
-    probe.quiz()
+    probe = ApiProbe(server.start().api, evidence, PATIENCE, "question")
+    probe.check_answer()
     probe.measure()
     assert probe.verdict.name == "slow"
     server.wait_until(lambda: len(logged(server).answers) == 3)
@@ -93,8 +93,8 @@ def test_busy(server):
     before = work(server)
     assert before.slots[0].busy
     server.wait_until(lambda: work(server).slots[0].decoded > before.slots[0].decoded)
-    probe = Interview(server.api, Evidence(), PATIENCE, "question")
-    probe.watch()
+    probe = ApiProbe(server.api, Evidence(), PATIENCE, "question")
+    probe.wait_for_progress()
     assert probe.verdict.name == "busy"
 
     first.close()  # it stays in the queue for as long as another client's stream flows

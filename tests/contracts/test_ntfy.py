@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from llamaops.agent.system.http import exchange
+from llamaops.agent.system.http import send_request
 from llamaops.agent.watchdog.alerts import Alert, call, webhook_request
 from tests.support import eventually, free_port
 
@@ -14,7 +14,9 @@ def ntfy(real_programs):
     address = f"127.0.0.1:{free_port()}"
     with subprocess.Popen([real_programs.ntfy(), "serve", "--listen-http", address]) as server:
         try:
-            eventually(lambda: exchange(f"http://{address}/v1/health", 60, None, {}).status == 200)
+            eventually(
+                lambda: send_request(f"http://{address}/v1/health", 60, None, {}).status == 200
+            )
             yield f"http://{address}"
         finally:
             server.kill()
@@ -25,6 +27,6 @@ def test_title_message_priority_and_tags_arrive_whole(ntfy):
         "k\u00fcche-\u732b", "began", "garbage", "it answers '\u00bf\u00bf'", fix="Restart."
     )
     assert call(f"{ntfy}/llama", *webhook_request("ntfy", alert)) == ""
-    got = eventually(lambda: exchange(f"{ntfy}/llama/json?poll=1", 60, None, {}).get())
+    got = eventually(lambda: send_request(f"{ntfy}/llama/json?poll=1", 60, None, {}).get())
     assert (got["title"], got["message"]) == (alert.title, alert.message)
     assert (got["priority"], got["tags"]) == (4, ["warning"])

@@ -19,7 +19,7 @@ from llamaops.config import briefing, inventory, profiles, secrets
 from tests.released.conftest import unpack
 
 DOCUMENTS = {
-    "etc/llamaops/node.json": settings.Node,
+    "etc/llamaops/node.json": settings.NodeSettings,
     "etc/llamaops/secrets.json": settings.Secrets,
     "var/lib/llamaops/releases/*.json": Release,
     "var/lib/llamaops/release-0/manifest.json": backup.Saved,
@@ -31,8 +31,8 @@ DOCUMENTS = {
     "var/lib/llamaops/pause.json": pause.Pause,
     "var/lib/llamaops/counts.json": metrics.Counts,
     "var/lib/llamaops/last-start.json": restarts.Start,
-    "run/llamaops/standing.json": last_verdict.Standing,
-    "run/llamaops/lookout.json": scheduler.Notes,
+    "run/llamaops/standing.json": last_verdict.LastVerdict,
+    "run/llamaops/lookout.json": scheduler.ScheduleState,
 }
 
 
@@ -75,7 +75,7 @@ def test_the_history(state):
 def test_the_operators_folder_gives_the_settings_that_the_node_has(state, tmp_path):
     folder = unpack("operator", tmp_path) / "adopted"
     node = inventory.load(folder / "inventory/hosts.yml").nodes["lxc1004"]
-    stored = store.load(state / "etc/llamaops/node.json", settings.Node)
+    stored = store.load(state / "etc/llamaops/node.json", settings.NodeSettings)
     assert briefing.node_settings(node) == stored
     release = store.load(state / "var/lib/llamaops/releases/5.json", Release)
     assert profiles.named(node.folder, "daily").args == release.args

@@ -5,7 +5,7 @@ import pytest
 from llamaops.agent.gpu.nvidia import devices, driver, toolkit
 from llamaops.agent.gpu.nvidia.cards import Module
 from llamaops.agent.proxmox.config import ContainerConfig
-from llamaops.agent.proxmox.pve import Facts
+from llamaops.agent.proxmox.pve import ProxmoxFacts
 from llamaops.agent.state.settings import Secrets
 from llamaops.config import briefing, inventory, plans, provisioning
 from tests.released.conftest import pinned, unpack
@@ -50,10 +50,10 @@ def hosts(folder):
 
 
 def every_plan(host, node):
-    card = driver.Facts((), "6.14", None, None, None, False, True, False, False)
-    course = driver.Course(Module("580.95.05", "open"))
-    guest = toolkit.Facts("580.95.05", False, False, False, False, 0, True, False)
-    container = Facts(ContainerConfig(""), False, (devices.device("/dev/nvidia0", None),))
+    card = driver.DriverFacts((), "6.14", None, None, None, False, True, False, False)
+    course = driver.DriverPlan(Module("580.95.05", "open"))
+    guest = toolkit.GuestFacts("580.95.05", False, False, False, False, 0, True, False)
+    container = ProxmoxFacts(ContainerConfig(""), False, (devices.device("/dev/nvidia0", None),))
     return (
         plans.for_node(node, briefing.offer(node), Secrets())
         + plans.for_driver(host, [node])

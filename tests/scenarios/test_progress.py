@@ -9,7 +9,7 @@ import json
 import pytest
 
 from llamaops.agent.probe.api import Api
-from llamaops.agent.probe.api_probe import Interview
+from llamaops.agent.probe.api_probe import ApiProbe
 from llamaops.agent.probe.judge import Evidence
 from tests.sim.world import URL
 from tests.unit.servers import capital, completion
@@ -43,9 +43,9 @@ def test_progress_and_not_an_unanswered_probe_tells_a_hang(world, verdict, state
             exchange.respond(200, text.encode())
 
     world.serve(reply)
-    seen = Interview(Api(URL), Evidence(process="running", service="ready"), 120, "question")
-    seen.watch()
-    seen.quiz()
+    seen = ApiProbe(Api(URL), Evidence(process="running", service="ready"), 120, "question")
+    seen.wait_for_progress()
+    seen.check_answer()
     assert seen.verdict.name == verdict
 
 

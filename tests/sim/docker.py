@@ -251,7 +251,7 @@ class Docker:
         container.started_at, container.exit_code = scheduler.wall, 0
         container.has_lost_the_card = self.loses_the_card
         container.process = self.run_inside(container, [*container.entrypoint, *container.command])
-        container.process.on_exit.append(lambda: self._note_exit(container))
+        container.process.on_exit.append(lambda: self._record_exit(container))
 
     def run_inside(self, container, argv):
         def main():
@@ -267,7 +267,7 @@ class Docker:
         process.container, process.unit = container, None
         return process
 
-    def _note_exit(self, container):
+    def _record_exit(self, container):
         for process in list(self.machine.processes.values()):
             if process.container is container:
                 process.signal(SIGKILL)

@@ -31,9 +31,11 @@ def _execute(argv, env, feed, timeout):
     try:
         return machine.run(*argv, feed=(feed or "").encode(), env=env, timeout=timeout)
     except FileNotFoundError:
-        return commands.Ran(commands.NOT_FOUND, "", f"{argv[0]} is not installed")
+        return commands.CommandResult(commands.NOT_FOUND, "", f"{argv[0]} is not installed")
     except TimeoutError:
-        return commands.Ran(commands.TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
+        return commands.CommandResult(
+            commands.TIMED_OUT, "", f"it did not end within {timeout:.0f} s"
+        )
 
 
 def _stream(*argv, quiet):
@@ -57,7 +59,7 @@ def _stream(*argv, quiet):
 def _send_to_dockerd(request):
     if not (docker := scheduler.process.machine.docker):
         raise FileNotFoundError(2, "No such file or directory")
-    return docker.answer(request, dockerd.PATIENCE)
+    return docker.answer(request, dockerd.TIMEOUT)
 
 
 def _handle_signal(_number, handler):

@@ -161,11 +161,11 @@ class Engine:
             if (request := slot.request) in shares:
                 request.prompt_done += shares[request]
                 request.prompt_seconds += seconds
-                self._note_prompt(slot)
+                self._record_prompt(slot)
             else:
                 self._say(slot, 1, seconds)
 
-    def _note_prompt(self, slot):
+    def _record_prompt(self, slot):
         request = slot.request
         if len(request.prompt) > self.batch:
             self._log(slot, "print_timing", f"prompt processing, n_tokens = {request.prompt_done}")

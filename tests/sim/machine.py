@@ -3,7 +3,7 @@
 import uuid
 from signal import SIGKILL, SIGSTOP
 
-from llamaops.agent.system.commands import Ran
+from llamaops.agent.system.commands import CommandResult
 from tests.sim import debian
 from tests.sim.disk import Disk
 from tests.sim.pipes import Pipe
@@ -69,7 +69,7 @@ class Machine:
                 raise TimeoutError
         finally:
             process.signal(SIGKILL)
-        return Ran(process.status, process.stdout.text, process.stderr.text)
+        return CommandResult(process.status, process.stdout.text, process.stderr.text)
 
     def __call__(self, *argv):
         """Run a program that must succeed, and return its output."""

@@ -135,7 +135,7 @@ class Systemd:
     def _run_service(self, unit):
         succeeded = self._run_lines(unit, "ExecStartPre")
         if succeeded and unit.setting("Type") == "notify":
-            scheduler.later(GETTING_READY, partial(self._note_ready, unit))
+            scheduler.later(GETTING_READY, partial(self._record_ready, unit))
         elif succeeded and unit.setting("Type") != "oneshot":
             self._set(unit, "active", "running")
         succeeded = succeeded and self._run_lines(unit, "ExecStart")
@@ -146,7 +146,7 @@ class Systemd:
         else:
             self._finish(unit, succeeded or unit.is_told_to_stop)
 
-    def _note_ready(self, unit):
+    def _record_ready(self, unit):
         if unit.active == "activating":
             self._set(unit, "active", "running")
 

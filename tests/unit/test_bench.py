@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llamaops.agent.bench import text
-from llamaops.agent.bench.results import Benchmark, Figures, Round
-from llamaops.agent.bench.spec import FRAME, Capacity, Level, Wish, plan
+from llamaops.agent.bench.results import Benchmark, LevelResult, Round
+from llamaops.agent.bench.spec import TEMPLATE_TOKENS, BenchSpec, Capacity, Level, plan
 from llamaops.agent.bench.speed_change import compare, losses
 from llamaops.agent.bench.stream import Sample
 from llamaops.agent.bench.trials import Trial
@@ -29,32 +29,32 @@ PROFILE = profiles.read(SAMPLES / "profiles/clean.env")
 
 def run_at(*speeds, vram=None):
     rounds = [Round([Sample(tokens=128, speed=speed)], 1, vram) for speed in speeds]
-    return Benchmark("p", "b", [Figures.of(SHORT, rounds)], Verdict("ok", ""), 6144)
+    return Benchmark("p", "b", [LevelResult.of(SHORT, rounds)], Verdict("ok", ""), 6144)
 
 
 @given(st.integers(1, 8), st.integers(256, 2**18), st.booleans(), st.integers(1, 16))
 def test_requests_fit_the_context_or_are_refused(slots, slot, shared, concurrency):
     capacity = Capacity(slots, slot, slot if shared else slot * slots)
     try:
-        levels = plan(Wish(concurrency=(concurrency,), fill=True), capacity)
+        levels = plan(BenchSpec(concurrency=(concurrency,), fill=True), capacity)
     except Failure:
         assert slot // min(concurrency, slots) < 256
         return
     for level in levels:
-        need = level.depth + FRAME + level.tokens
+        need = level.depth + TEMPLATE_TOKENS + level.tokens
         assert need <= slot
         assert need * min(level.concurrency, slots) <= capacity.context
 
 
 def test_prompts_have_their_length_and_share_no_opening():
-    assert 99_700 < len(text.chronicle(1, 100_000)) <= 100_000
+    assert 99_700 < len(text.filler(1, 100_000)) <= 100_000
     assert len({text.prompt(opening, 0, 2000)[:20] for opening in range(1000)}) == 1000
 
 
 def test_failures_are_in_no_figure():
     good = Sample(tokens=100, speed=20, drafted=10, accepted=8)
     rounds = [Round([good, good], 5, 4000), Round([good, Sample("HTTP 500")], 0.1, 4100)]
-    found = Figures.of(SHORT, rounds)
+    found = LevelResult.of(SHORT, rounds)
     assert (found.generation.low, found.throughput.high) == (20, 40)
     assert (found.draft_acceptance, found.peak_vram_mib) == (0.8, 4100)
     assert found.trouble == "1 of 4 failed: HTTP 500"
@@ -123,7 +123,7 @@ def event(content=None, finish=None, **more):
 
 
 def essay():
-    for word in text.chronicle(0, 300).split()[:20]:
+    for word in text.filler(0, 300).split()[:20]:
         time.sleep(0.001)
         yield event(f"{word} ")
 
@@ -133,7 +133,7 @@ def bench_of(serve, stream):
         return stream() if request.get("stream") else [completion(capital(request))]
 
     server = serve(reply)
-    found = bench.at_url(Api(server.url, "s3cret"), Wish(("short",), runs=1), "", None, 60)
+    found = bench.at_url(Api(server.url, "s3cret"), BenchSpec(("short",), runs=1), "", None, 60)
     assert not any("ignore_eos" in request for request in server.requests)
     return found.levels[0]
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from llamaops.agent import gguf as header
 from llamaops.agent.errors import Failure
 from llamaops.agent.fit import sources
-from llamaops.agent.fit.estimate import Room, forecast
+from llamaops.agent.fit.estimate import FreeMemory, estimate
 from llamaops.agent.profile import reader
 from tests import models
 from tests.support import inv, write
@@ -55,7 +55,7 @@ def values(settings=""):
 
 
 def parts(path, settings):
-    found = sources.of_file(path, values(settings), Room()).parts
+    found = sources.of_file(path, values(settings), FreeMemory()).parts
     return {part.name: (round(part.vram / MIB, 2), round(part.ram / MIB, 2)) for part in found}
 
 
@@ -103,12 +103,12 @@ def test_weights_by_placement(qwen, settings, on_card):
 
 @given(st.integers(200, 9000))
 def test_the_largest_context_fits_and_the_next_does_not(qwen_header, vram):
-    room = Room(vram * MIB)
+    room = FreeMemory(vram * MIB)
 
     def has_spare(context):
-        return forecast(qwen_header, values(f"CTX={context}"), Room()).vram <= 0.9 * room.vram
+        return estimate(qwen_header, values(f"CTX={context}"), FreeMemory()).vram <= 0.9 * room.vram
 
-    largest = forecast(qwen_header, values(), room).largest_context
+    largest = estimate(qwen_header, values(), room).largest_context
     assert largest == 0 or has_spare(largest)
     assert largest == 262144 or not has_spare(largest + 1024)
 
@@ -123,7 +123,7 @@ def qwen_header(qwen):
     [(2000, 9000, "the VRAM"), (90_000, 400, "the RAM"), (90_000, 9000, "the model's training")],
 )
 def test_what_limits_the_context_is_named(qwen_header, vram, ram, limit):
-    assert forecast(qwen_header, values(), Room(vram * MIB, ram * MIB)).limit == limit
+    assert estimate(qwen_header, values(), FreeMemory(vram * MIB, ram * MIB)).limit == limit
 
 
 def test_an_unknown_architecture_is_named(tmp_path):
@@ -186,5 +186,5 @@ def test_a_damaged_header_is_refused_or_read(small, data):
     damaged = bytearray(small)
     damaged[data.draw(st.integers(0, len(small) - 1))] = data.draw(st.integers(0, 255))
     with suppress(ValueError):
-        found = forecast(header.read(io.BytesIO(damaged), len(small)), values(), Room(2**33))
+        found = estimate(header.read(io.BytesIO(damaged), len(small)), values(), FreeMemory(2**33))
         assert found.vram >= 0

@@ -10,7 +10,7 @@ from llamaops.agent.gpu.nvidia.smi import parse_card
 from llamaops.agent.probe.answers import repeating_tail
 from llamaops.agent.probe.judge import Evidence, judge
 from llamaops.agent.probe.questions import Question, read_answer
-from llamaops.agent.system.commands import Ran
+from llamaops.agent.system.commands import CommandResult
 from llamaops.agent.system.reply import Reply
 from tests.support import SAMPLES
 
@@ -221,4 +221,4 @@ def test_a_reply_of_any_shape_is_not_ok(document):
     ],
 )
 def test_nvidia_smi_output(status, out, card):
-    assert parse_card(Ran(status, out, "")) == card
+    assert parse_card(CommandResult(status, out, "")) == card

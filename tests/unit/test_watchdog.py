@@ -15,7 +15,7 @@ from llamaops.agent.probe.api import Slot, Workload
 from llamaops.agent.probe.contention import Contention
 from llamaops.agent.probe.log import Finished
 from llamaops.agent.watchdog.alerts import Alert, webhook_request
-from llamaops.agent.watchdog.anomalies import Sight, Traffic, dismiss, observe
+from llamaops.agent.watchdog.anomalies import Traffic, TrafficSample, dismiss, observe
 from llamaops.agent.watchdog.eviction import has_partial_memory
 from llamaops.agent.watchdog.schedule import Unverified, after_work, is_due
 
@@ -46,7 +46,10 @@ def test_a_compute_error_is_suspect_and_a_full_context_is_not():
         (said(4, "Compute error."), said(5, "Context size has been exceeded."))
     ).failed
     assert failed == (4,)
-    assert observe(Traffic(), Sight(0, (), (), 0, len(failed)), 10, 99).suspicion.kind == "errors"
+    assert (
+        observe(Traffic(), TrafficSample(0, (), (), 0, len(failed)), 10, 99).suspicion.kind
+        == "errors"
+    )
 
 
 def test_a_growing_queue_is_not_progress():
@@ -61,7 +64,9 @@ def seen(*sights, traffic=None):
     traffic = traffic or Traffic()
     for slots, answers in sights:
         at = traffic.last.at + 30 if traffic.last else 0
-        traffic = observe(traffic, Sight(at, tuple(slots), tuple(answers), 0), 10, runaway=16384)
+        traffic = observe(
+            traffic, TrafficSample(at, tuple(slots), tuple(answers), 0), 10, runaway=16384
+        )
     return traffic
 
 

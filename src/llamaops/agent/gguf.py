@@ -12,8 +12,8 @@ _SCALARS = {kind: struct.Struct(f"<{code}") for kind, code in enumerate("BbHhIif
 _SCALARS |= {10: struct.Struct("<Q"), 11: struct.Struct("<q"), 12: struct.Struct("<d")}
 _U32, _STRING, _ARRAY, _U64 = 4, 8, 9, 10
 # Each is several times what the largest published models need.
-_MOST_ENTRIES, _MOST_ITEMS, _LONGEST_HEADER = 2**16, 2**21, 2**27
-_KEPT_ITEMS = 4096  # of a longer array, which is a tokenizer's, only the length is kept
+_MAX_ENTRIES, _MAX_ITEMS, _MAX_HEADER_BYTES = 2**16, 2**21, 2**27
+_MAX_STORED_ITEMS = 4096  # of a longer array, which is a tokenizer's, only the length is kept
 
 # By ggml's type number: the elements of a block, and its bytes.
 BLOCKS = {
@@ -75,8 +75,8 @@ class _Reader:
             raise Damaged("it is not a GGUF file")
         if (version := self._scalar(_U32)) not in (2, 3):
             raise ValueError(f"it is GGUF version {version}, and only 2 and 3 are known")
-        self.tensors = self._count(_MOST_ENTRIES, "tensors")
-        self._keys = self._count(_MOST_ENTRIES, "keys")
+        self.tensors = self._count(_MAX_ENTRIES, "tensors")
+        self._keys = self._count(_MAX_ENTRIES, "keys")
 
     def keys(self) -> Iterator[tuple[str, Any]]:
         for _ in range(self._keys):
@@ -94,8 +94,8 @@ class _Reader:
     def _value(self, kind: int) -> Any:
         if kind != _ARRAY:
             return self._item(kind)
-        of, count = self._scalar(_U32), self._count(_MOST_ITEMS, "items in one list")
-        if count <= _KEPT_ITEMS:
+        of, count = self._scalar(_U32), self._count(_MAX_ITEMS, "items in one list")
+        if count <= _MAX_STORED_ITEMS:
             return [self._item(of) for _ in range(count)]
         if of == _STRING:
             self._skip_strings(count)
@@ -107,7 +107,7 @@ class _Reader:
         return self._string() if kind == _STRING else self._scalar(kind)
 
     def _string(self) -> str:
-        return self._bytes(self._count(_LONGEST_HEADER, "bytes in one text")).decode(
+        return self._bytes(self._count(_MAX_HEADER_BYTES, "bytes in one text")).decode(
             errors="replace"
         )
 
@@ -134,8 +134,8 @@ class _Reader:
 
     def _bytes(self, count: int) -> bytes:
         self.place += count
-        if self.place > _LONGEST_HEADER:
-            raise ValueError(f"its header runs past {_LONGEST_HEADER // 2**20} MiB")
+        if self.place > _MAX_HEADER_BYTES:
+            raise ValueError(f"its header runs past {_MAX_HEADER_BYTES // 2**20} MiB")
         if self.place > self._size or len(data := self._file.read(count)) < count:
             raise Damaged("its header is cut short")
         return data

@@ -18,7 +18,7 @@ class Sources:
     def __init__(self, sources: dict[str, str], *, may_write: bool) -> None:
         self._sources, self._may_write = sources, may_write
 
-    def keep_bytecode(self) -> None:
+    def cache_bytecode(self) -> None:
         self._may_write = True
         for name in self._sources:
             self._code(name)

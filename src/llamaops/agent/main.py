@@ -10,7 +10,7 @@ COMMANDS = {
     "boot": "commands.boot:start_stack",
     "halt": "commands.boot:stop_stack",
     "postboot": "commands.boot:check_speed",
-    "watchdog": "watchdog.run:patrol",
+    "watchdog": "watchdog.run:run_once",
     "change": "release.runner:main",
     "after-change": "release.runner:after",
 }

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import cast
 
 from llamaops.agent import wire
-from llamaops.agent.bench.results import Benchmark, Figures, Spread
-from llamaops.agent.bench.spec import CASES, Case, Wish
-from llamaops.agent.bench.speed_change import Shift, compare
+from llamaops.agent.bench.results import Benchmark, LevelResult, Stats
+from llamaops.agent.bench.spec import CASES, BenchSpec, Case
+from llamaops.agent.bench.speed_change import SpeedChange, compare
 from llamaops.agent.errors import Failure, refusal
 from llamaops.agent.progress import Event
 from llamaops.cli import flags, plots
@@ -17,11 +17,11 @@ from llamaops.config.files import shown
 from llamaops.operations import bench
 
 
-def wish(cases: str, depth: str, concurrency: str, runs: str, tokens: str) -> Wish:
+def wish(cases: str, depth: str, concurrency: str, runs: str, tokens: str) -> BenchSpec:
     chosen = dict.fromkeys(flags.choice("--cases", word, CASES) for word in flags.listed(cases))
     if depth and "long" not in chosen:
         raise refusal("--depth", "is for the long case", "Add long to --cases.")
-    return Wish(
+    return BenchSpec(
         cast(tuple[Case, ...], tuple(chosen)),
         tuple(flags.tokens("--depth", word) for word in flags.listed(depth) if depth),
         tuple(
@@ -78,7 +78,7 @@ class Report:
                 host, Event("restored", "it was restarted, and answers rightly again")
             )
 
-    def _tell_shifts(self, host: str, earlier: Benchmark | None, shifts: list[Shift]) -> None:
+    def _tell_shifts(self, host: str, earlier: Benchmark | None, shifts: list[SpeedChange]) -> None:
         if not earlier or not shifts:
             why = (
                 f"{title(earlier)} has no level like these"
@@ -130,14 +130,14 @@ def tell_kept(terminal: Terminal, kept: list[Benchmark]) -> Result:
     return Result({"runs": wire.encode(kept)})
 
 
-def spread(found: Spread | None, digits: int = 1) -> str:
+def spread(found: Stats | None, digits: int = 1) -> str:
     if not found:
         return ""
     median, low, high = (f"{value:.{digits}f}" for value in (found.median, found.low, found.high))
     return median if low == high else f"{median} ({low}-{high})"
 
 
-def _row(found: Figures) -> dict[str, str]:
+def _row(found: LevelResult) -> dict[str, str]:
     accepted, together = found.draft_acceptance, found.level.concurrency > 1
     return {
         "case": found.level.name,

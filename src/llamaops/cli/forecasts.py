@@ -2,12 +2,12 @@
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
-from llamaops.agent.fit.estimate import SPARE, Forecast
+from llamaops.agent.fit.estimate import SPARE, Estimate
 from llamaops.agent.progress import Event
 from llamaops.cli.terminal import Result, Terminal
 
 
-def tell_forecast(terminal: Terminal, name: str, found: Forecast) -> Result:
+def tell_forecast(terminal: Terminal, name: str, found: Estimate) -> Result:
     rows = [
         [part.name, _mib(part.vram), _mib(part.ram), "exact" if part.exact else "estimated"]
         for part in found.parts
@@ -31,7 +31,7 @@ def tell_forecast(terminal: Terminal, name: str, found: Forecast) -> Result:
     )
 
 
-def _conclusion(found: Forecast) -> Event:
+def _conclusion(found: Estimate) -> Event:
     if not found.is_known:
         return Event("unknown", "no context can be predicted for it; `tune` finds one by trying")
     if found.largest_context is None:

@@ -79,7 +79,7 @@ def bench(
     def action(run: Run, node: Host) -> Result:
         agent = run.on(node)
         terminal.heading(node.name)
-        kept = agent.call(archive.kept) if compare or list_ or show else []
+        kept = agent.call(archive.list_runs) if compare or list_ or show else []
         if list_:
             return benchmarks.tell_kept(terminal, kept)
         if show:
@@ -118,7 +118,7 @@ def fit(
 
     from llamaops.agent.errors import refusal
     from llamaops.agent.fit import sources
-    from llamaops.agent.fit.estimate import Room
+    from llamaops.agent.fit.estimate import FreeMemory
     from llamaops.cli import flags
     from llamaops.cli.fleet import Fleet
     from llamaops.cli.forecasts import tell_forecast
@@ -128,7 +128,7 @@ def fit(
 
     profile = profiles.named_or_at(locate(inventory).folder, name)
     values = candidates.with_settings(profile, set_ or []).values
-    room = Room(
+    room = FreeMemory(
         None if vram is None else flags.size("--vram", vram),
         None if ram is None else flags.size("--ram", ram),
     )

@@ -7,7 +7,7 @@ from llamaops.agent.commands.status import Status
 from llamaops.agent.errors import Exit
 from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.state.history import Entry
-from llamaops.agent.watchdog.control import Overview
+from llamaops.agent.watchdog.control import WatchdogStatus
 from llamaops.cli.reports import health_columns, health_fields
 from llamaops.cli.terminal import Result, Terminal, local_time
 
@@ -49,7 +49,7 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
     return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED, columns=columns)
 
 
-def tell_watchdog(terminal: Terminal, host: str, found: Overview) -> Result:
+def tell_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Result:
     last, incident = found.last, found.incident
     mode = "; it only observes" if found.observe_only else ""
     waiting = f"; {found.undelivered} not yet delivered" if found.undelivered else ""

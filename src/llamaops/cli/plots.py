@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from llamaops.agent.bench.results import Benchmark, Spread
+    from llamaops.agent.bench.results import Benchmark, Stats
     from llamaops.operations.tune import Tried
 
 FORMATS = (".png", ".svg", ".pdf")
@@ -115,7 +115,7 @@ def _wrapped(label: str) -> str:
     return "\n".join(textwrap.fill(line, 36) for line in label.splitlines())
 
 
-def _bars(panel: Axes, spreads: list[Spread | None], side: int, **style: Any) -> None:
+def _bars(panel: Axes, spreads: list[Stats | None], side: int, **style: Any) -> None:
     """`side` is 0 for one bar in each row, or else which of two this is."""
     found = {place + 0.2 * side: spread for place, spread in enumerate(spreads) if spread}
     medians = [spread.median for spread in found.values()]

@@ -11,7 +11,7 @@ from llamaops.cli.terminal import Result, Terminal
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
-    from llamaops.agent.release.result import Done
+    from llamaops.agent.release.result import ChangeResult
     from llamaops.operations.doctor import Diagnosis
 
 
@@ -48,7 +48,7 @@ def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok"
     return Result(health_fields(health), code, columns=health_columns(health))
 
 
-def tell_done(terminal: Terminal, host: str, done: Done) -> Result:
+def tell_done(terminal: Terminal, host: str, done: ChangeResult) -> Result:
     fields = tell_health(terminal, host, done.health, "verified").fields
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
     fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}

@@ -26,7 +26,7 @@ def health(
     from llamaops.cli.reports import tell_health
 
     def action(run: Run, node: Host) -> Result:
-        return tell_health(terminal, node.name, run.on(node).call(healthcheck.examine))
+        return tell_health(terminal, node.name, run.on(node).call(healthcheck.check))
 
     return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 

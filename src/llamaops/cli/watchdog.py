@@ -26,7 +26,7 @@ def status(
     from llamaops.cli.overview import tell_watchdog
 
     def action(run: Run, node: Host) -> Result:
-        return tell_watchdog(terminal, node.name, run.on(node).call(control.overview))
+        return tell_watchdog(terminal, node.name, run.on(node).call(control.status))
 
     return Fleet(terminal, inventory, host, any_engine=True).each(action, forks)
 
@@ -51,7 +51,7 @@ def pause(
     seconds = flags.seconds("--for", for_)
 
     def action(run: Run, node: Host) -> Result:
-        run.on(node).call(control.hold_off, operator_name(), seconds)
+        run.on(node).call(control.pause_for, operator_name(), seconds)
         run.say(node, "paused", f"for {duration(seconds)}; watchdog.resume ends that sooner")
         return Result({"paused_for": seconds})
 

@@ -11,7 +11,7 @@ from llamaops.agent.errors import Failure, Problem, refusal, refuse_if_any
 from llamaops.agent.gpu.nvidia import devices
 from llamaops.agent.stack import release_files
 from llamaops.agent.state import settings
-from llamaops.agent.state.change import Change, HubAccess, Offer, Recipe, Request
+from llamaops.agent.state.change import BuildSpec, Change, DesiredStack, HubConfig, Request
 from llamaops.agent.state.releases import Image
 from llamaops.agent.system.urls import is_url
 from llamaops.config import profiles, secrets
@@ -27,9 +27,9 @@ def device_paths(node: Host) -> tuple[str, ...]:
     return devices.paths(node.settings.nvidia_cards)
 
 
-def node_settings(node: Host) -> settings.Node:
+def node_settings(node: Host) -> settings.NodeSettings:
     given = node.settings
-    return settings.Node(
+    return settings.NodeSettings(
         stack_dir=given.llama_dir,
         models_dir=given.llama_models_dir,
         devices=device_paths(node),
@@ -55,14 +55,14 @@ def node_settings(node: Host) -> settings.Node:
     )
 
 
-def _guarded(node: Host) -> settings.Guarded | None:
+def _guarded(node: Host) -> settings.EngineSettings | None:
     given = node.settings
     if not given.watchdog_engine:
         return None
     from llamaops.agent.probe.engines import ENGINES
 
     engine = ENGINES[given.watchdog_engine]
-    return settings.Guarded(
+    return settings.EngineSettings(
         given.watchdog_engine,
         url=given.watchdog_engine_url or f"http://127.0.0.1:{engine.port}",
         models=given.watchdog_models,
@@ -72,7 +72,7 @@ def _guarded(node: Host) -> settings.Guarded | None:
     )
 
 
-def offer(node: Host, warn: Warn | None = None) -> Offer:
+def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     """With `warn`, whatever has a mistake is told to it and left out. Otherwise that is refused."""
     given, templates = node.settings, Templates(node.folder)
     usable, problems = profiles.readable(node.folder)
@@ -97,7 +97,7 @@ def offer(node: Host, warn: Warn | None = None) -> Offer:
         for problem in dict.fromkeys(problems):
             warn(problem)
     image = Image(name=given.llama_image) if given.llama_image else Image(ref=given.llama_ref)
-    return Offer(template, envs, first, image)
+    return DesiredStack(template, envs, first, image)
 
 
 @contextmanager
@@ -114,19 +114,19 @@ def _volume_of(folder: str) -> str:
     return found[1] if found else ""
 
 
-def hub(node: Host | None, warn: Warn | None = None) -> HubAccess:
+def hub(node: Host | None, warn: Warn | None = None) -> HubConfig:
     """With `warn`, a token that cannot be had is done without: most changes download nothing."""
     named = node and node.settings.llama_hf_endpoint
     endpoint = named or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
     if not is_url(endpoint):
         raise refusal("HF_ENDPOINT", "is not an http or https address", "Correct it, or unset it.")
     try:
-        return HubAccess(endpoint.rstrip("/"), secrets.hub_token(node))
+        return HubConfig(endpoint.rstrip("/"), secrets.hub_token(node))
     except Failure as failure:
         if not warn:
             raise
         warn(failure.problems[0])
-        return HubAccess(endpoint.rstrip("/"))
+        return HubConfig(endpoint.rstrip("/"))
 
 
 def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
@@ -136,7 +136,7 @@ def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
         profiles.named(node.folder, request.profile).env(Templates(node.folder))  # it raises
     image = offered.first_image if request.action == "deploy" else request.image
     may_build = request.action == "rebuild" or (image and image.ref)
-    recipe = Recipe(
+    recipe = BuildSpec(
         dockerfile(node) if may_build else "",
         given.llama_repository,
         given.llama_cuda_version,

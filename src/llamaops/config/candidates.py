@@ -14,7 +14,7 @@ from llamaops.config.files import Folder, read_text, shown
 from llamaops.config.profiles import Profile
 from llamaops.config.scaffold import NewFile
 
-MOST = 64
+MAX_CANDIDATES = 64
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,10 @@ def every(profile: Profile, variations: list[str]) -> list[Candidate]:
         raise refusal("tune", "needs something to vary", "For example: --vary CTX=32K,64K")
     if twice := [key for key in keys if keys.count(key) > 1]:
         raise refusal("--vary", f"names {twice[0]} twice", "Give all its values in one comma list.")
-    if (count := math.prod(map(len, axes))) > MOST:
-        raise refusal("--vary", f"makes {count} candidates", f"Try {MOST} or fewer at a time.")
+    if (count := math.prod(map(len, axes))) > MAX_CANDIDATES:
+        raise refusal(
+            "--vary", f"makes {count} candidates", f"Try {MAX_CANDIDATES} or fewer at a time."
+        )
     distinct: dict[str, Candidate] = {}
     for choice in itertools.product(*axes):
         settings = {key: value for part in choice for key, value in part.items()}

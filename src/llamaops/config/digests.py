@@ -9,7 +9,7 @@ from llamaops.agent.profile.keys import KEYS
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
 from llamaops.agent.state import settings, store
-from llamaops.agent.state.change import Offer
+from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.state.deployers import Deployment
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
@@ -17,7 +17,9 @@ from llamaops.config.inventory import Host
 API_KEY = "the API key"
 
 
-def of_deploy(node: Host, plan: Plan, kept: settings.Secrets, offer: Offer | None) -> Deployment:
+def of_deploy(
+    node: Host, plan: Plan, kept: settings.Secrets, offer: DesiredStack | None
+) -> Deployment:
     values: dict[str, object] = {
         API_KEY: kept.api_key,
         "the webhook": kept.webhook,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.progress import size
-from llamaops.agent.stack.release_files import LARGEST_EXTRA, is_extra
+from llamaops.agent.stack.release_files import MAX_EXTRA_BYTES, is_extra
 from llamaops.agent.system.files import read_text
 from llamaops.config.files import Folder, shown
 
@@ -30,8 +30,10 @@ def read(folder: Folder) -> list[Extra]:
     for file in sorted(filter(Path.is_file, home(folder).rglob("*"))):
         if not is_extra(path := file.relative_to(home(folder))):
             continue
-        if file.stat().st_size > LARGEST_EXTRA:
-            raise refusal(shown(file), f"is larger than {size(LARGEST_EXTRA)}", "Copy it with scp.")
+        if file.stat().st_size > MAX_EXTRA_BYTES:
+            raise refusal(
+                shown(file), f"is larger than {size(MAX_EXTRA_BYTES)}", "Copy it with scp."
+            )
         mode = "0755" if file.stat().st_mode & 0o100 else "0644"
         if not file.stat().st_mode & 0o004:
             mode = mode[:2] + "00"

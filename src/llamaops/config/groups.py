@@ -12,7 +12,7 @@ from llamaops.config.yamlfile import Located
 
 _SECTIONS = ("hosts", "vars", "children")
 PROXMOX, NODES = "proxmox", "llama_nodes"
-MOST_HOSTS = 2000
+MAX_HOSTS = 2000
 _SUFFIXES = ("", ".yml", ".yaml", ".json")
 
 
@@ -72,9 +72,9 @@ class Groups:
         hosts, children = body.section("hosts"), body.section("children")
         for host in hosts:
             self._direct.setdefault(host, set()).add(name)
-            if len(self._direct) > MOST_HOSTS:
+            if len(self._direct) > MAX_HOSTS:
                 raise refusal(
-                    hosts.where(host), f"there are over {MOST_HOSTS} hosts", "Split the inventory."
+                    hosts.where(host), f"there are over {MAX_HOSTS} hosts", "Split the inventory."
                 )
             self._hosts.setdefault(host, Located(hosts.where(host))).overlay(hosts.section(host))
         for child in children:

@@ -4,18 +4,20 @@ from dataclasses import replace
 
 from llamaops.agent.gpu.nvidia import devices
 from llamaops.agent.proxmox import passthrough
-from llamaops.agent.proxmox.pve import Facts
+from llamaops.agent.proxmox.pve import ProxmoxFacts
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
 from llamaops.agent.state import settings, store
-from llamaops.agent.state.change import Offer
+from llamaops.agent.state.change import DesiredStack
 from llamaops.config import extras, roles
 from llamaops.config.briefing import device_paths, node_settings
 from llamaops.config.inventory import Host
 from llamaops.remote import program
 
 
-def for_node(node: Host, offered: Offer, kept: settings.Secrets, *, force: bool = False) -> Plan:
+def for_node(
+    node: Host, offered: DesiredStack, kept: settings.Secrets, *, force: bool = False
+) -> Plan:
     decided = (
         _synced(node, offered, force)
         | _agent(node, replace(kept, api_key=""))
@@ -63,11 +65,11 @@ def _agent(node: Host, kept: settings.Secrets) -> dict[str, object]:
     }
 
 
-def for_sync(node: Host, offered: Offer, *, force: bool) -> Plan:
+def for_sync(node: Host, offered: DesiredStack, *, force: bool) -> Plan:
     return roles.plan(node.folder, ("sync",), node.variables | _synced(node, offered, force))
 
 
-def _synced(node: Host, offered: Offer, force: bool) -> dict[str, object]:
+def _synced(node: Host, offered: DesiredStack, force: bool) -> dict[str, object]:
     return {
         "profiles": [{"name": name, "env": env} for name, env in offered.profiles.items()],
         "extra_files": extras.read(node.folder),
@@ -89,7 +91,7 @@ def for_driver(host: Host, guests: list[Host]) -> Plan:
     return roles.plan(host.folder, ("nvidia", *own_roles), host.variables | decided)
 
 
-def for_passthrough(node: Host, facts: Facts) -> Plan:
+def for_passthrough(node: Host, facts: ProxmoxFacts) -> Plan:
     decided = {
         "devices": device_paths(node),
         "lacking": passthrough.plan(facts.config, facts.devices),

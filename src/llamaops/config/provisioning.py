@@ -12,11 +12,11 @@ from llamaops.config.inventory import Host
 from llamaops.remote.target import resolve
 
 # The reference setup's. They apply to a new container only.
-USUAL_SIZES = {"cores": 6, "memory": 24576, "disk": 80}
+DEFAULT_SIZES = {"cores": 6, "memory": 24576, "disk": 80}
 TOOLKIT_KEY = "/usr/share/keyrings/nvidia-container-toolkit.asc"
 
 
-def for_driver(host: Host, found: driver.Facts, course: driver.Course) -> Plan:
+def for_driver(host: Host, found: driver.DriverFacts, course: driver.DriverPlan) -> Plan:
     latest = "proxmox-default-headers" if found.is_proxmox else "linux-headers-amd64"
     headers = [latest, found.headers_for(found.kernel)]
     decided = {
@@ -28,7 +28,7 @@ def for_driver(host: Host, found: driver.Facts, course: driver.Course) -> Plan:
     return roles.plan(host.folder, ("driver",), host.variables | decided)
 
 
-def for_persistence(host: Host, found: driver.Facts, course: driver.Course) -> Plan:
+def for_persistence(host: Host, found: driver.DriverFacts, course: driver.DriverPlan) -> Plan:
     lacks_unit = (found.can_persist or bool(course.install)) and not found.has_persistence
     return roles.plan(host.folder, ("persistence",), host.variables | {"lacks_unit": lacks_unit})
 
@@ -46,7 +46,7 @@ def sizes(node: Host) -> dict[str, int]:
 
 def for_container(node: Host, existing: ContainerConfig | None) -> Plan:
     if existing:
-        options, keys = sizing.lacking(existing, sizes(node), node.settings.lxc_startup), ""
+        options, keys = sizing.missing_options(existing, sizes(node), node.settings.lxc_startup), ""
     else:
         options, keys = _new_container(node), _ssh_keys(node)
     decided = {"options": options, "ssh_keys": keys}
@@ -57,7 +57,7 @@ def for_python(node: Host) -> Plan:
     return roles.plan(node.folder, ("python",), node.variables)
 
 
-def for_guest(node: Host, found: toolkit.Facts, *, in_container: bool) -> Plan:
+def for_guest(node: Host, found: toolkit.GuestFacts, *, in_container: bool) -> Plan:
     theirs = ("docker-compose-plugin",) if found.has_upstream_docker else ()
     sources = node.settings.nvidia_driver_url + node.settings.nvidia_toolkit_url
     is_set = f"grep -Eqs '^ *no-cgroups *= *true' {toolkit.CONFIG}"
@@ -77,7 +77,7 @@ def for_guest(node: Host, found: toolkit.Facts, *, in_container: bool) -> Plan:
 
 
 def _new_container(node: Host) -> dict[str, str]:
-    given, size = node.settings, USUAL_SIZES | sizes(node)
+    given, size = node.settings, DEFAULT_SIZES | sizes(node)
     gateway = f",gw={given.lxc_gateway}" if given.lxc_gateway else ""
     return {
         "hostname": hostname(node),

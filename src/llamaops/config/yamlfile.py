@@ -13,9 +13,9 @@ from llamaops.agent.profile.dotenv import SMART_QUOTES
 from llamaops.config.files import read_text, shown
 
 LIMIT_KIB = 5 * 1024
-MOST_VALUES = 500_000  # with every alias written out
-MOST_ENTRIES = 10_000  # of one mapping or list
-DEEPEST = 64
+MAX_VALUES = 500_000  # with every alias written out
+MAX_ENTRIES = 10_000  # of one mapping or list
+MAX_DEPTH = 64
 _BAD_VALUES = (ValueError, LookupError, AttributeError, TypeError, OverflowError)  # as from !!int x
 _SMALL = 2**17  # characters that the parser in Python reads within a second
 
@@ -117,7 +117,7 @@ def _require_within_limits(events: Iterable[yaml.Event], name: str) -> None:
     for event in events:
         if isinstance(event, yaml.CollectionStartEvent):
             unclosed.append(done := _Extent(event.anchor, depth=1))
-            anchors[event.anchor], total = _Extent(values=MOST_VALUES), total + 1  # inside itself
+            anchors[event.anchor], total = _Extent(values=MAX_VALUES), total + 1  # inside itself
         elif isinstance(event, yaml.CollectionEndEvent | yaml.NodeEvent):
             if isinstance(event, yaml.CollectionEndEvent):
                 done = unclosed.pop()
@@ -131,15 +131,15 @@ def _require_within_limits(events: Iterable[yaml.Event], name: str) -> None:
             unclosed[-1].depth = max(unclosed[-1].depth, done.depth + 1)
         else:
             continue
-        is_too_long = unclosed[-1].children > 2 * MOST_ENTRIES
-        if is_too_long or total > MOST_VALUES or len(unclosed) + done.depth > DEEPEST:
+        is_too_long = unclosed[-1].children > 2 * MAX_ENTRIES
+        if is_too_long or total > MAX_VALUES or len(unclosed) + done.depth > MAX_DEPTH:
             place = f"{name}:{event.start_mark.line + 1 if event.start_mark else 1}"
             if is_too_long:
-                raise refusal(place, f"this has over {MOST_ENTRIES} entries", "Split the file.")
-            if total > MOST_VALUES:
-                cause = f"with its aliases written out, the file has over {MOST_VALUES} values"
+                raise refusal(place, f"this has over {MAX_ENTRIES} entries", "Split the file.")
+            if total > MAX_VALUES:
+                cause = f"with its aliases written out, the file has over {MAX_VALUES} values"
                 raise refusal(place, cause, "Put shared values in a group's vars.")
-            raise refusal(place, f"this is nested over {DEEPEST} deep", "Flatten it.")
+            raise refusal(place, f"this is nested over {MAX_DEPTH} deep", "Flatten it.")
 
 
 def _explain(text: str, name: str, error: yaml.MarkedYAMLError) -> Failure:

@@ -7,7 +7,7 @@ from typing import Any
 
 from llamaops.agent.adopt import convert
 from llamaops.agent.adopt.backup import SERVER_IMAGE
-from llamaops.agent.adopt.convert import Reading
+from llamaops.agent.adopt.convert import Conversion
 from llamaops.agent.errors import Failure, refusal
 from llamaops.agent.profile import reader
 from llamaops.agent.proxmox import guest
@@ -21,7 +21,7 @@ from llamaops.operations.run import Run
 
 @dataclass(frozen=True)
 class Adoption:
-    reading: Reading
+    reading: Conversion
     profile: str
     files: list[NewFile]
 
@@ -81,7 +81,7 @@ def read(run: Run, node: Host, container: str | None) -> Adoption:
     return Adoption(found, names[found.active], files)
 
 
-def _settings(run: Run, node: Host, found: Reading) -> dict[str, Any]:
+def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     if host := run.inventory.host_of(node):
         config = run.on(host).call(proxmox.containers)[str(node.settings.lxc_vmid)]

@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llamaops.agent import wire
-from llamaops.agent.bench.measure import Subject, measure
+from llamaops.agent.bench.measure import BenchTarget, measure
 from llamaops.agent.bench.node import require_ok
 from llamaops.agent.bench.results import Benchmark
-from llamaops.agent.bench.spec import Capacity, Wish
+from llamaops.agent.bench.spec import BenchSpec, Capacity
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
-from llamaops.agent.probe.api import QUICK, Api
-from llamaops.agent.probe.api_probe import Interview
+from llamaops.agent.probe.api import QUICK_TIMEOUT, Api
+from llamaops.agent.probe.api_probe import ApiProbe
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.judge import Evidence
 from llamaops.agent.system.reply import items, number
 from llamaops.agent.verdict import Verdict
 from llamaops.config.files import read_text
 
-USUAL_CONTEXT = 4096  # of a server that does not say
+DEFAULT_CONTEXT = 4096  # of a server that does not say
 
 
 @dataclass
-class AnyServer(Subject):
+class AnyServer(BenchTarget):
     api: Api
     capacity: Capacity
     patience: float
@@ -34,17 +34,19 @@ class AnyServer(Subject):
 
     def examine(self, *, must_be_idle: bool = False) -> Health:
         evidence = Evidence(checks_gpu=False, checks_speed=False)
-        interview = Interview(self.api, evidence, self.patience, "question", self.model)
+        probe = ApiProbe(self.api, evidence, self.patience, "question", self.model)
         if must_be_idle and self.capacity.slots:
-            interview.watch()
-        interview.quiz()
-        return dataclasses.replace(Health.of(interview.evidence), fix="")
+            probe.wait_for_progress()
+        probe.check_answer()
+        return dataclasses.replace(Health.of(probe.evidence), fix="")
 
 
-def at_url(api: Api, wish: Wish, model: str, context: int | None, patience: float) -> Benchmark:
+def at_url(
+    api: Api, wish: BenchSpec, model: str, context: int | None, patience: float
+) -> Benchmark:
     props, listed = (
-        api.request("/props", QUICK),
-        items(api.request("/v1/models", QUICK).get("data")),
+        api.request("/props", QUICK_TIMEOUT),
+        items(api.request("/v1/models", QUICK_TIMEOUT).get("data")),
     )
     names = [str(entry.get("id")) for entry in listed]
     if not model and len(names) > 1:
@@ -54,7 +56,7 @@ def at_url(api: Api, wish: Wish, model: str, context: int | None, patience: floa
     model = model or "".join(names)
     told = [props.get("default_generation_settings", "n_ctx")]
     told += [entry.get("max_model_len") for entry in listed if entry.get("id") == model]
-    context = context or int(max(map(number, told))) or USUAL_CONTEXT
+    context = context or int(max(map(number, told))) or DEFAULT_CONTEXT
     slots = int(number(props.get("total_slots"))) or None
     subject = AnyServer(api, Capacity(slots, context, context), patience, model)
     require_ok(subject.examine(must_be_idle=True))

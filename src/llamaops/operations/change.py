@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.release import runner
-from llamaops.agent.release.result import Done
+from llamaops.agent.release.result import ChangeResult
 from llamaops.agent.state.change import Change, Request
 from llamaops.agent.state.releases import Image
 from llamaops.config import briefing, profiles, values
@@ -18,7 +18,7 @@ from llamaops.remote import program
 REJOIN = "Rejoin it with `attach`, or end it with `cancel`."
 
 
-def perform(run: Run, node: Host, request: Request) -> Done:
+def perform(run: Run, node: Host, request: Request) -> ChangeResult:
     return launch(run, node, _change(run, node, request))
 
 
@@ -31,13 +31,13 @@ def rehearse(run: Run, node: Host, request: Request) -> None:
         run.on(node)
 
 
-def launch(run: Run, node: Host, change: Change) -> Done:
+def launch(run: Run, node: Host, change: Change) -> ChangeResult:
     agent = run.on(node)
     with _detachable(node):
         return agent.call(runner.launch, change, program.source())
 
 
-def attach(run: Run, node: Host) -> Done | None:
+def attach(run: Run, node: Host) -> ChangeResult | None:
     agent = run.on(node)
     with _detachable(node):
         return agent.call(runner.attach)

@@ -12,7 +12,7 @@ from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import passthrough
 from llamaops.agent.proxmox import pve as proxmox
-from llamaops.agent.release.plan import Survey, survey
+from llamaops.agent.release.plan import ReleasePlan, plan_release
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 @dataclass
 class Deployed:
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)  # by host
-    survey: Survey | None = None
+    survey: ReleasePlan | None = None
     health: Health | None = None  # None if the model was not asked
     standing: Summary | None = None
     skipped: str = ""  # in a preview: why the node cannot be looked at
@@ -84,7 +84,7 @@ class Deploy:
         """Preview, and refuse if the node is locked or the operator does not agree."""
         done = self.preview()
         if done.survey and done.survey.locked_by:
-            raise lock.taken(done.survey.locked_by, self.node.name)
+            raise lock.locked_error(done.survey.locked_by, self.node.name)
         self._ask(done)
         return done
 
@@ -109,14 +109,16 @@ class Deploy:
             if outcome.disruption:
                 self.run.operator.require_consent(self.node.name, outcome.disruption)
 
-    def _facts(self, host: Host) -> proxmox.Facts:
+    def _facts(self, host: Host) -> proxmox.ProxmoxFacts:
         vmid = self.node.settings.lxc_vmid or 0
         return self.run.on(host).call(proxmox.facts, vmid, briefing.device_paths(self.node))
 
-    def _survey(self) -> Survey:
-        return self.run.on(self.node).call(survey, briefing.node_settings(self.node), self.change)
+    def _survey(self) -> ReleasePlan:
+        return self.run.on(self.node).call(
+            plan_release, briefing.node_settings(self.node), self.change
+        )
 
-    def _preview_host(self, host: Host, facts: proxmox.Facts) -> list[Outcome]:
+    def _preview_host(self, host: Host, facts: proxmox.ProxmoxFacts) -> list[Outcome]:
         for major in passthrough.plan(facts.config, facts.devices).unused_majors:
             text = f"the container is allowed major {major}, which the GPU does not use"
             self.run.say(host, "note", text)
@@ -153,7 +155,7 @@ class Deploy:
         outcomes = done.outcomes[self.node.name]
         if _any_differ(outcomes):
             outcomes = self._change_node(done)
-            stale.remember(self.run, self.node, self.deployment)
+            stale.record(self.run, self.node, self.deployment)
         done.outcomes[self.node.name] = outcomes
         self._count(self.node, outcomes)
         # A reload of systemd can take the GPU from a running container.
@@ -169,10 +171,10 @@ class Deploy:
 
         outcomes = self.takeover.perform(self.secrets) if self.takeover else []
         agent, (plan, key) = self.run.on(self.node), plans.key_apart(self.node, self.plan)
-        agent.call(access.settle, briefing.node_settings(self.node))
+        agent.call(access.drop_unused_keys, briefing.node_settings(self.node))
         key_outcomes = agent.call(converge.check, key)
         outcomes += self._converge(self.node, self.driver_here + plan)
-        stale.remember(self.run, self.node, self.deployment, with_key=False)
+        stale.record(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()
         done.survey = self._survey()

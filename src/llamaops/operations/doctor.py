@@ -10,7 +10,7 @@ from pathlib import Path
 from llamaops.agent import wire
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.doctor import bundle, check_runner, docker, gpu_host, stack
-from llamaops.agent.doctor.check import Check, Layer, Link, Severity, Subject
+from llamaops.agent.doctor.check import Check, CheckContext, CheckResult, Layer, Severity
 from llamaops.agent.errors import Exit, Failure
 from llamaops.agent.gpu.nvidia import driver
 from llamaops.agent.probe.health import Health
@@ -53,7 +53,7 @@ class Doctor:
     def __init__(self, run: Run, node: Host, *, before_reboot: bool = False) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.before_reboot, self.found = before_reboot, Diagnosis()
-        self.subject = Subject(node.settings.lxc_vmid or 0, briefing.device_paths(node))
+        self.context = CheckContext(node.settings.lxc_vmid or 0, briefing.device_paths(node))
         self.inside: Host | None = None  # the node, by a route that works
 
     def examine(self) -> Diagnosis:
@@ -61,8 +61,8 @@ class Doctor:
         if has_card:
             machine = self.host or self.node
             self._check(machine, check_runner.ON_THE_HOST if self.host else gpu_host.CHECKS)
-            self.subject = replace(
-                self.subject, next_driver=self.run.on(machine).call(driver.next_version)
+            self.context = replace(
+                self.context, next_driver=self.run.on(machine).call(driver.next_version)
             )
         if inside := self._reach_the_node():
             self._check(inside, docker.CHECKS)
@@ -70,21 +70,21 @@ class Doctor:
         return self.found
 
     def write_bundle(self, path: Path) -> None:
-        papers = {"findings.json": json.dumps(wire.encode(self.found.everything), indent=2)}
+        files = {"findings.json": json.dumps(wire.encode(self.found.everything), indent=2)}
         if self.host:
-            found = self.run.on(self.host).call(bundle.of_the_host, self.subject.vmid)
-            papers |= {f"{self.host.name}/{name}": text for name, text in found.items()}
+            found = self.run.on(self.host).call(bundle.host_files, self.context.vmid)
+            files |= {f"{self.host.name}/{name}": text for name, text in found.items()}
         if self.inside:
-            found = self.run.on(self.inside).call(bundle.of_the_node)
-            papers |= {f"{self.node.name}/{name}": text for name, text in found.items()}
+            found = self.run.on(self.inside).call(bundle.node_files)
+            files |= {f"{self.node.name}/{name}": text for name, text in found.items()}
         with tarfile.open(path, "x:gz") as archive:
-            for name, text in papers.items():
+            for name, text in files.items():
                 data, entry = text.encode(errors="replace"), tarfile.TarInfo(name)
                 entry.size, entry.mtime = len(data), int(time.time())
                 archive.addfile(entry, io.BytesIO(data))
 
     def _reach_the_node(self) -> Host | None:
-        if self.host and not self.run.on(self.host).call(guest.init_pid, self.subject.vmid):
+        if self.host and not self.run.on(self.host).call(guest.init_pid, self.context.vmid):
             return None
         try:
             self.run.on(self.node)
@@ -99,28 +99,33 @@ class Doctor:
         try:
             self.run.on(inside := self.node.by_way_of_pct())
         except Failure:
-            self._add("libraries", Link("the guest has no Python 3.10 or later", "Run provision."))
+            self._add(
+                "libraries", CheckResult("the guest has no Python 3.10 or later", "Run provision.")
+            )
             return
         self.inside, problem = inside, by_ssh.problems[0]
-        self._add("container", Link(f"SSH fails: {problem.cause}", problem.hint, severity="advice"))
+        self._add(
+            "container", CheckResult(f"SSH fails: {problem.cause}", problem.hint, severity="advice")
+        )
 
     def _examine_the_server(self, inside: Host) -> None:
         agent = self.run.on(inside)
         if agent.call(releases.current):
             self._check(inside, stack.CHECKS)
-        elif not agent.call(server.is_inherited):
+        elif not agent.call(server.is_hand_built):
             fix = "Run deploy; or adopt, if you have built a stack by hand."
             self._add(
-                "container", Link("llamaops has deployed nothing here", fix, severity="advice")
+                "container",
+                CheckResult("llamaops has deployed nothing here", fix, severity="advice"),
             )
             return
         if self.before_reboot or self.found.of("broken"):
             return
-        health = self.found.health = agent.call(healthcheck.examine)
+        health = self.found.health = agent.call(healthcheck.check)
         verdict = health.verdict
         if not verdict.healthy:
-            link = Link(f"{verdict.name}: {verdict.reason}", health.fix)
-            self._add(LAYER_OF_VERDICT.get(verdict.name, "container"), link)
+            result = CheckResult(f"{verdict.name}: {verdict.reason}", health.fix)
+            self._add(LAYER_OF_VERDICT.get(verdict.name, "container"), result)
         elif verdict.name == "ok":
             self.found.sound |= {"answer": health.exchange, "speed": health.pace}
         else:
@@ -129,20 +134,20 @@ class Doctor:
     def _check(self, machine: Host, checks: tuple[Check, ...]) -> None:
         only_foresee = self.before_reboot or bool(self.found.of("broken"))
         names = [check.name for check in checks]
-        links = self.run.on(machine).call(check_runner.examine, self.subject, names, only_foresee)
-        for name, link in links.items():
+        links = self.run.on(machine).call(check_runner.examine, self.context, names, only_foresee)
+        for name, result in links.items():
             check = check_runner.BY_NAME[name]
-            if link.fix:
-                self._add(check.layer, link)
+            if result.fix:
+                self._add(check.layer, result)
             elif self.before_reboot or (check.role == "boot" and not self.found.of("broken")):
                 earlier = self.found.sound.get(check.layer)
-                self.found.sound[check.layer] = "; ".join(filter(None, (earlier, link.detail)))
+                self.found.sound[check.layer] = "; ".join(filter(None, (earlier, result.detail)))
 
-    def _add(self, layer: Layer, link: Link) -> None:
-        if link.severity == "broken" and self.found.of("broken"):
+    def _add(self, layer: Layer, result: CheckResult) -> None:
+        if result.severity == "broken" and self.found.of("broken"):
             return
         machines = {"host": self.host or self.node, "node": self.node}
-        where = machines[link.where].name if link.where in machines else "your machine"
+        where = machines[result.where].name if result.where in machines else "your machine"
         self.found.everything.append(
-            Finding(layer, link.severity, link.detail, link.fix or "", where)
+            Finding(layer, result.severity, result.detail, result.fix or "", where)
         )

@@ -26,7 +26,7 @@ class DeployGuard:
         found = Deployed({self.node.name: agent.call(converge.check, self.plan.for_a_look())})
         if found.changes and not self.force:
             agent.call(
-                preflight.refuse_if_misdescribed, briefing.node_settings(self.node), self.key
+                preflight.refuse_if_misconfigured, briefing.node_settings(self.node), self.key
             )
         if found.changes:
             self.undoing = stale.warn(self.run, self.node, self.deployment)
@@ -45,8 +45,8 @@ class DeployGuard:
             return done
         purpose = f"deploy by {briefing.operator_name()}"
         done.outcomes[self.node.name] = agent.call(converge.apply, self.plan, purpose, False)
-        stale.remember(self.run, self.node, self.deployment)
-        done.health = agent.call(healthcheck.examine)
+        stale.record(self.run, self.node, self.deployment)
+        done.health = agent.call(healthcheck.check)
         if (verdict := done.health.verdict).is_fault:
             cause = f"the watchdog is installed, and the engine is {verdict.name}: {verdict.reason}"
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, cause, "See watchdog.status."))

@@ -6,10 +6,10 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 from llamaops.agent.errors import refusal
-from llamaops.agent.probe.api import QUICK, Api
-from llamaops.agent.probe.api_probe import Interview
-from llamaops.agent.probe.engine_api_probe import EngineInterview
-from llamaops.agent.probe.engines import Engine, Loaded, detect
+from llamaops.agent.probe.api import QUICK_TIMEOUT, Api
+from llamaops.agent.probe.api_probe import ApiProbe
+from llamaops.agent.probe.engine_api_probe import EngineApiProbe
+from llamaops.agent.probe.engines import Engine, LoadedModel, detect
 from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.judge import Evidence
 from llamaops.agent.state.settings import ProbeStyle
@@ -23,40 +23,40 @@ def api_at(url: str) -> Api:
 def probe_url(url: str, seconds: float, model: str, *, exact_ok: bool) -> Health:
     api = api_at(url)
     style: ProbeStyle = "exact-ok" if exact_ok else "question"
-    evidence, quick = Evidence(checks_gpu=False, checks_speed=False), min(seconds, QUICK)
-    interview = Interview(api, evidence, seconds, style, model)
-    props = interview.knock(quick)
+    evidence, quick = Evidence(checks_gpu=False, checks_speed=False), min(seconds, QUICK_TIMEOUT)
+    probe = ApiProbe(api, evidence, seconds, style, model)
+    props = probe.check_ready(quick)
     if props.trouble == "timeout":
-        interview.note(service=None)  # another kind of server may just not have that page
-    elif interview.is_open and props.get("total_slots") is None:
+        probe.record(service=None)  # another kind of server may just not have that page
+    elif probe.is_undecided and props.get("total_slots") is None:
         root = Api(re.sub(r"/(engines(/[^/]+)?|api(/chat)?)$", "", api.url), api.key)
         if engine := detect(root, quick):
             model = model or _sole_chat_model(engine)
-            return replace(_probe_engine(engine, interview, model), fix="")
-    interview.quiz()
-    return replace(Health.of(interview.evidence, interview.model), fix="")
+            return replace(_probe_engine(engine, probe, model), fix="")
+    probe.check_answer()
+    return replace(Health.of(probe.evidence, probe.model), fix="")
 
 
-def _probe_engine(engine: Engine, plain: Interview, model: str) -> Health:
-    interview = EngineInterview(engine, plain.evidence, plain.stall, plain.style, model)
+def _probe_engine(engine: Engine, plain: ApiProbe, model: str) -> Health:
+    probe = EngineApiProbe(engine, plain.evidence, plain.stall, plain.style, model)
     if model:
-        interview.knock()
-        interview.quiz()
-        interview.try_loading()
+        probe.check_ready()
+        probe.check_answer()
+        probe.try_loading()
     else:
-        interview.note(service="asleep")
-    return interview.health()
+        probe.record(service="asleep")
+    return probe.health()
 
 
 def _sole_chat_model(engine: Engine) -> str:
     """The one that is loaded, or else the only one that is installed. Otherwise nothing."""
-    loaded = engine.loaded(engine.api.request(engine.listing, QUICK)) or []
+    loaded = engine.loaded(engine.api.request(engine.listing, QUICK_TIMEOUT)) or []
     names = [model.name for model in loaded if engine.chats(model)]
     if len(names) > 1:
         raise refusal(
             "--model", "is needed: several are loaded", f"Choose from {', '.join(names)}."
         )
-    names = names or [name for name in engine.installed() or () if engine.chats(Loaded(name))]
+    names = names or [name for name in engine.installed() or () if engine.chats(LoadedModel(name))]
     return names[0] if len(names) == 1 else ""
 
 

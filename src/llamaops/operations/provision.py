@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.doctor import check_runner
-from llamaops.agent.doctor.check import Subject
+from llamaops.agent.doctor.check import CheckContext
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.gpu.nvidia import driver, toolkit
 from llamaops.agent.proxmox import creation, guest, sizing
@@ -49,7 +49,7 @@ class Provision:
         return self.done
 
     def apply(self) -> Provisioned:
-        self.run.on(self.host or self.node).call(lock.await_free, "change")
+        self.run.on(self.host or self.node).call(lock.wait_until_free, "change")
         container = self._plan_container(self.host) if self.host else None
         if self._has_the_card():
             self._apply_driver(self.host or self.node)
@@ -108,11 +108,11 @@ class Provision:
         else:
             self.done.reboot = course.reboot
 
-    def _look_at_driver(self, host: Host) -> tuple[driver.Facts, driver.Course]:
+    def _look_at_driver(self, host: Host) -> tuple[driver.DriverFacts, driver.DriverPlan]:
         found, given = self.run.on(host).call(driver.facts), host.settings
         return found, driver.decide(found, given.nvidia_driver_version, given.nvidia_module_type)
 
-    def _plan_nodes(self, host: Host, found: driver.Facts, course: driver.Course) -> Plan:
+    def _plan_nodes(self, host: Host, found: driver.DriverFacts, course: driver.DriverPlan) -> Plan:
         nodes = plans.for_driver(host, self.run.inventory.guests_of(host))
         return nodes + provisioning.for_persistence(host, found, course)
 
@@ -137,23 +137,23 @@ class Provision:
             if file := hostkeys.learn(resolve(self.node.target), keys):
                 self.run.say(self.node, "learnt", f"its host key, through {host.name}, into {file}")
 
-    def _facts(self, host: Host) -> proxmox.Facts:
+    def _facts(self, host: Host) -> proxmox.ProxmoxFacts:
         return self.run.on(host).call(proxmox.facts, self.vmid, briefing.device_paths(self.node))
 
-    def _look_at_guest(self) -> toolkit.Facts:
+    def _look_at_guest(self) -> toolkit.GuestFacts:
         agent = self.run.on(self.inside)
-        agent.call(systemd.await_boot)
+        agent.call(systemd.wait_for_boot)
         if not (found := agent.call(toolkit.facts)).module:
             raise refusal(self.node.name, "its host has no NVIDIA module loaded", "Set lxc_host.")
         return found
 
-    def _plan_guest(self, found: toolkit.Facts) -> Plan:
+    def _plan_guest(self, found: toolkit.GuestFacts) -> Plan:
         return provisioning.for_guest(self.node, found, in_container=self._is_a_container())
 
     def _apply_guest(self) -> None:
         agent = self.run.on(self.inside)
-        agent.call(systemd.await_boot)
-        agent.call(lock.await_free, "change")
+        agent.call(systemd.wait_for_boot)
+        agent.call(lock.wait_until_free, "change")
         found = self._look_at_guest()
         if found.containers and not found.has_toolkit:
             self._ask(self.inside, f"restart Docker, and with it {found.containers} containers")
@@ -162,13 +162,13 @@ class Provision:
 
     def _verify(self) -> None:
         agent = self.run.on(self.node)  # by the inventory's own route, which that proves
-        subject = Subject(self.vmid, briefing.device_paths(self.node))
-        *_, link = agent.call(check_runner.walk, subject, ["driver", "docker"]).values()
+        context = CheckContext(self.vmid, briefing.device_paths(self.node))
+        *_, link = agent.call(check_runner.walk, context, ["driver", "docker"]).values()
         if link.fix:
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, link.detail, "Run doctor."))
         release = agent.call(releases.current)
         if self.done.changes and release:
-            self.done.health = require_healthy(self.node, agent.call(healthcheck.revive))
+            self.done.health = require_healthy(self.node, agent.call(healthcheck.start_and_verify))
 
     def _look(self, host: Host, plan: Plan) -> bool:
         """Returns whether anything differs."""

@@ -43,7 +43,7 @@ def container(run: Run, through: Host, node: Host) -> None:
 
 def refuse_if_locked(run: Run, machine: Host) -> None:
     if holder := run.on(machine).call(lock.holder, "change"):
-        raise lock.taken(holder, machine.name)
+        raise lock.locked_error(holder, machine.name)
 
 
 def _refuse_if_locked_inside(run: Run, node: Host) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from llamaops.agent.errors import refusal
 from llamaops.agent.gpu.nvidia import devices
 from llamaops.agent.proxmox.config import ContainerConfig
-from llamaops.agent.proxmox.pve import Facts
+from llamaops.agent.proxmox.pve import ProxmoxFacts
 from llamaops.agent.resources.containers import ConfigLines
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
@@ -48,7 +48,7 @@ def _files(inventory: Inventory, node: Host) -> dict[str, list[File]]:
     }
     if host := inventory.host_of(node):
         wanted = tuple(devices.device(path, None) for path in stack.devices)
-        bare = Facts(ContainerConfig(""), guest_running=False, devices=wanted)
+        bare = ProxmoxFacts(ContainerConfig(""), guest_running=False, devices=wanted)
         plan = plans.for_driver(host, inventory.guests_of(host)) + plans.for_passthrough(node, bare)
         files[host.name] = _written_by(plan)
     return files

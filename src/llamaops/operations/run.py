@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from llamaops.remote.session import Session
 
-BOOT_PATIENCE = 900  # seconds; a server's firmware is slow
+BOOT_TIMEOUT = 900  # seconds; a server's firmware is slow
 
 
 class Operator(Prompts, Protocol):
@@ -106,19 +106,19 @@ class Run:
         trouble = NoAnswer(
             host.name, "has not rebooted: its boot ID is the same", "Look at its console."
         )
-        due = BOOT_PATIENCE - 10.0
-        for left in clock.polling(BOOT_PATIENCE, 0.5):
+        due = BOOT_TIMEOUT - 10.0
+        for left in clock.polling(BOOT_TIMEOUT, 0.5):
             with self._opening[host.name]:  # an earlier attempt may still be waiting
                 self._unanswered.clear()
                 self.leave(host)
             try:
                 if (boot := self.on(host).call(clock.boot_id)) != old_boot:
-                    self.on(host).call(systemd.await_boot)
+                    self.on(host).call(systemd.wait_for_boot)
                     return boot
             except NoAnswer as error:
                 trouble = error
             if left < due:
-                self.say(host, "waiting", f"for it to boot: {BOOT_PATIENCE - left:.0f} s so far")
+                self.say(host, "waiting", f"for it to boot: {BOOT_TIMEOUT - left:.0f} s so far")
                 due = left - 15
         raise trouble
 

@@ -22,6 +22,6 @@ def warn(run: Run, node: Host, deployment: Deployment) -> str | None:
     return action
 
 
-def remember(run: Run, node: Host, deployment: Deployment, *, with_key: bool = True) -> None:
+def record(run: Run, node: Host, deployment: Deployment, *, with_key: bool = True) -> None:
     digests = {name: it for name, it in deployment.digests.items() if with_key or name != API_KEY}
-    run.on(node).call(deployers.remember, replace(deployment, digests=digests))
+    run.on(node).call(deployers.save, replace(deployment, digests=digests))

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llamaops.agent.commands import sync as node_side
-from llamaops.agent.commands.sync import Copy, Holdings
+from llamaops.agent.commands.sync import NodeFile, NodeFiles
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import reader
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome, diff
 from llamaops.agent.stack import release_files
 from llamaops.agent.state import settings, store
-from llamaops.agent.state.change import Offer
+from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.system.files import read_text, write_text
 from llamaops.config import briefing, extras, files, plans, profiles
 from llamaops.config.files import shown
@@ -27,7 +27,7 @@ class Update:
 
     file: Path
     text: str
-    source: Copy
+    source: NodeFile
     conflict: bool  # it was edited here too
 
     @property
@@ -48,7 +48,7 @@ def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
 
 def pull(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
     offer = briefing.offer(node)
-    held = run.on(node).call(node_side.holdings, offer)
+    held = run.on(node).call(node_side.node_files, offer)
     updates = [
         *_profile_updates(node, offer, held),
         *_extra_updates(node, held),
@@ -83,7 +83,9 @@ def _write(update: Update) -> None:
     write_text(update.file, update.text, 0o755 if update.source.executable else 0o644)
 
 
-def _compare(copy: Copy, ours: str | None, same: Callable[[str, str], bool]) -> tuple[bool, bool]:
+def _compare(
+    copy: NodeFile, ours: str | None, same: Callable[[str, str], bool]
+) -> tuple[bool, bool]:
     """Whether the node has an edit that this folder lacks, and whether this folder has one too."""
 
     def is_base(text: str) -> bool:
@@ -94,7 +96,7 @@ def _compare(copy: Copy, ours: str | None, same: Callable[[str, str], bool]) -> 
     return True, ours is not None and not is_base(ours)
 
 
-def _profile_updates(node: Host, offer: Offer, held: Holdings) -> list[Update]:
+def _profile_updates(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
     """An edit of the live .env goes to the profile that it came from; .env itself is never copied."""
     updates: dict[str, Update] = {}
     for copy in filter(None, (*held.configs, held.env)):
@@ -116,7 +118,7 @@ def _profile_updates(node: Host, offer: Offer, held: Holdings) -> list[Update]:
     return list(updates.values())
 
 
-def _extra_updates(node: Host, held: Holdings) -> list[Update]:
+def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
     updates = []
     for copy in held.extras:
         if Path(copy.path).is_absolute() or ".." in Path(copy.path).parts:
@@ -129,7 +131,7 @@ def _extra_updates(node: Host, held: Holdings) -> list[Update]:
     return updates
 
 
-def _template_update(node: Host, offer: Offer, held: Holdings) -> list[Update]:
+def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
     """An edited Compose file becomes the operator's own template."""
     if not held.compose or not held.image:
         return []

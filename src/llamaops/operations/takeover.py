@@ -3,7 +3,7 @@
 from llamaops.agent.adopt import backup
 from llamaops.agent.profile import dotenv
 from llamaops.agent.release import recovery, takeover
-from llamaops.agent.release.plan import Survey
+from llamaops.agent.release.plan import ReleasePlan
 from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.state.change import Change
@@ -19,10 +19,12 @@ class Takeover:
         self.run, self.node, self.change, self.container = run, node, change, container
         self.is_due = False
 
-    def survey(self) -> Survey | None:
+    def survey(self) -> ReleasePlan | None:
         """None once it has been taken over."""
         settings = briefing.node_settings(self.node)
-        found = self.run.on(self.node).call(takeover.survey, settings, self.change, self.container)
+        found = self.run.on(self.node).call(
+            takeover.plan_takeover, settings, self.change, self.container
+        )
         self.is_due = found is not None
         return found
 

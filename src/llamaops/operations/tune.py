@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from llamaops.agent.bench import trials
-from llamaops.agent.bench.results import Figures, Spread
+from llamaops.agent.bench.results import LevelResult, Stats
 from llamaops.agent.bench.speed_change import is_within_noise
 from llamaops.agent.bench.trials import Trial
 from llamaops.agent.errors import Exit, Failure, Problem
@@ -26,16 +26,16 @@ class Tried:
     candidate: Candidate
     trial: Trial
 
-    def figures(self, case: str) -> Figures | None:
+    def figures(self, case: str) -> LevelResult | None:
         levels = self.trial.benchmark.levels if self.trial.benchmark else []
         return next((found for found in levels if found.level.case == case), None)
 
     @property
-    def speed(self) -> Spread | None:
+    def speed(self) -> Stats | None:
         return short.generation if (short := self.figures("short")) else None
 
     @property
-    def speed_when_full(self) -> Spread | None:
+    def speed_when_full(self) -> Stats | None:
         return full.generation if (full := self.figures("fill")) else None
 
     @property
@@ -63,14 +63,14 @@ class Sweep:
 
     def perform(self, *, fresh: bool) -> None:
         agent, count = self.run.on(self.node), len(self.envs)
-        known = [None] * count if fresh else agent.call(trials.recall, self.envs)
+        known = [None] * count if fresh else agent.call(trials.load, self.envs)
         if left := sum(trial is None for trial in known):
             action = (
                 f"take over the server of {self.node.name}, to try {left} settings of {self.name}"
             )
             self.run.operator.require_consent(self.node.name, action)
         if fresh:
-            agent.call(trials.forget, self.envs)
+            agent.call(trials.delete, self.envs)
         for place, (candidate, trial) in enumerate(zip(self.candidates, known, strict=True)):
             label = f"{place + 1} of {count}: {candidate}"
             if trial:

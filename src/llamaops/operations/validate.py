@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from llamaops.agent import clock
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.doctor import check_runner
-from llamaops.agent.doctor.check import Link, Subject
+from llamaops.agent.doctor.check import CheckContext, CheckResult
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
@@ -28,7 +28,7 @@ SERVER_LINKS: dict[str, tuple[VerdictName, ...]] = {
 
 @dataclass(frozen=True)
 class Validation:
-    links: dict[str, Link]  # as far as the first broken one
+    links: dict[str, CheckResult]  # as far as the first broken one
     verdict: VerdictName
     health: Health | None
 
@@ -39,9 +39,9 @@ class Validation:
 
 def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
     host = run.inventory.host_of(node)
-    subject = Subject(node.settings.lxc_vmid or 0, briefing.device_paths(node))
+    context = CheckContext(node.settings.lxc_vmid or 0, briefing.device_paths(node))
     old_boot = _reboot(run, node, host, reboot_first) if reboot_first else None
-    links: dict[str, Link] = {}
+    links: dict[str, CheckResult] = {}
     found: Health | None = None
 
     def intact() -> bool:
@@ -49,18 +49,18 @@ def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
 
     if host:
         links |= run.on(host).call(
-            check_runner.walk, subject, check_runner.boot_order(check_runner.ON_THE_HOST)
+            check_runner.walk, context, check_runner.boot_order(check_runner.ON_THE_HOST)
         )
         _tell(run, host, check_runner.boot_order(check_runner.ON_THE_HOST), links)
     if intact():
         if old_boot is not None:
             run.say(node, "rebooted", f"its boot ID is now {run.rejoin(node, old_boot)}")
         links |= run.on(node).call(
-            check_runner.walk, subject, check_runner.boot_order(check_runner.ON_THE_NODE)
+            check_runner.walk, context, check_runner.boot_order(check_runner.ON_THE_NODE)
         )
     _tell(run, node, check_runner.boot_order(check_runner.ON_THE_NODE), links)
     if intact():
-        found = run.on(node).call(healthcheck.verify if reboot_first else healthcheck.examine)
+        found = run.on(node).call(healthcheck.verify if reboot_first else healthcheck.check)
         links |= _server_links(found)
     _tell(run, node, list(SERVER_LINKS), links)
     return Validation(
@@ -85,17 +85,19 @@ def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
     return old_boot
 
 
-def _server_links(found: Health) -> dict[str, Link]:
+def _server_links(found: Health) -> dict[str, CheckResult]:
     verdict = found.verdict
-    links: dict[str, Link] = {}
+    links: dict[str, CheckResult] = {}
     for name, breaks in SERVER_LINKS.items():
         if verdict.name in breaks:
             return links | {
-                name: Link(f"{verdict.name}: {verdict.reason}", next_step(verdict), verdict.name)
+                name: CheckResult(
+                    f"{verdict.name}: {verdict.reason}", next_step(verdict), verdict.name
+                )
             }
         if name != "api" and verdict.name in ("busy", "asleep"):
             break
-        links[name] = Link(_detail(name, found))
+        links[name] = CheckResult(_detail(name, found))
     return links
 
 
@@ -113,7 +115,7 @@ def _detail(link: str, found: Health) -> str:
     return found.pace
 
 
-def _tell(run: Run, host: Host, names: list[str], links: dict[str, Link]) -> None:
+def _tell(run: Run, host: Host, names: list[str], links: dict[str, CheckResult]) -> None:
     for name in names:
         if link := links.get(name):
             run.say(host, "broken" if link.fix else "ok", f"{name}: {link.detail}")

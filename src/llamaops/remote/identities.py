@@ -12,7 +12,7 @@ from paramiko.auth_strategy import AuthSource, AuthStrategy, InMemoryPrivateKey
 
 from llamaops.remote.target import Prompts, Route
 
-AGENT_PATIENCE = 60  # seconds; an agent may wait for a touch or a click
+AGENT_TIMEOUT = 60  # seconds; an agent may wait for a touch or a click
 
 
 def public_keys(route: Route) -> list[str]:
@@ -62,7 +62,7 @@ class _Agent(AgentSSH):
     def __init__(self, path: str) -> None:
         super().__init__()
         self._socket = socket.socket(socket.AF_UNIX)
-        self._socket.settimeout(AGENT_PATIENCE)
+        self._socket.settimeout(AGENT_TIMEOUT)
         with suppress(OSError, paramiko.SSHException):
             self._socket.connect(path)
             self._connect(self._socket)  # type: ignore[attr-defined]

@@ -22,8 +22,8 @@ from llamaops.remote.target import Prompts
 P = ParamSpec("P")
 R = TypeVar("R")
 
-SILENCE = 30  # seconds without even a heartbeat: the link is dead
-DEADLINE = 1500  # seconds without a result or any progress: the call is stuck
+SILENCE_TIMEOUT = 30  # seconds without even a heartbeat: the link is dead
+CALL_TIMEOUT = 1500  # seconds without a result or any progress: the call is stuck
 GREETING = "llamaops agent ready"
 BOOTSTRAP = (
     "import sys, zlib;"
@@ -85,14 +85,14 @@ class Session:
             self._send(json.dumps({"preload": modules}).encode() + b"\n")
 
     def _reply(self, to: str) -> object:
-        deadline = time.monotonic() + DEADLINE
+        deadline = time.monotonic() + CALL_TIMEOUT
         for message in self._messages():
             if "result" in message:
                 return message["result"]
             if "problems" in message:
                 raise Failure(Exit(message["code"]), *map(self._located, message["problems"]))
             if "event" in message:
-                deadline = time.monotonic() + DEADLINE
+                deadline = time.monotonic() + CALL_TIMEOUT
                 self._on_event(wire.decode(Event, message["event"]))
             if time.monotonic() > deadline:
                 raise NoAnswer(self.name, f"{to} is stuck", "Look at the host.")
@@ -120,13 +120,15 @@ class Session:
         return greeted
 
     def _open(self, argv: list[str]) -> None:
-        alarm = threading.Timer(SILENCE, self._connection.client.close)  # exec has no timeout
+        alarm = threading.Timer(
+            SILENCE_TIMEOUT, self._connection.client.close
+        )  # exec has no timeout
         alarm.daemon = True
         alarm.start()
         try:
             self._channel: paramiko.Channel = self._connection.create_session()
             self._channel.set_combine_stderr(True)
-            self._channel.settimeout(SILENCE)
+            self._channel.settimeout(SILENCE_TIMEOUT)
             self._channel.exec_command(shlex.join(argv))
         except (OSError, EOFError, paramiko.SSHException) as error:
             raise NoAnswer(

@@ -14,7 +14,7 @@ from typing import Protocol
 
 from llamaops.agent.errors import refusal
 
-MOST_JUMPS = 8
+MAX_JUMPS = 8
 
 
 class Prompts(Protocol):
@@ -56,7 +56,7 @@ class Route:
     jump: "Route | None"
 
 
-def resolve(target: Target, jumps_left: int = MOST_JUMPS) -> Route:
+def resolve(target: Target, jumps_left: int = MAX_JUMPS) -> Route:
     lines = _ask_openssh(target)
     setting = dict(lines)
     hostname, port, user = setting["hostname"], int(setting["port"]), setting["user"]

@@ -10,12 +10,12 @@ from ..images import images
 from ..progress import report
 from ..stack import other_restarters, server
 from ..state import access, lock, releases, store
-from ..state.settings import AGENT, Node
+from ..state.settings import AGENT, NodeSettings
 from ..system import files, folders
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS, unit_state, unit_states
-from . import discover as stacks
+from . import discover
 from .discover import OUR_UNITS, Stack
 
 FOLDER = store.STATE / "release-0"
@@ -38,9 +38,9 @@ ExecStart={AGENT} boot
 [Install]
 WantedBy=multi-user.target
 """
-LARGEST_FILE = 5 * 2**20
+MAX_FILE_BYTES = 5 * 2**20
 UNIT_TIMEOUT = 60  # seconds
-SILENCED = "# stopped by llamaops: "
+CRON_COMMENT = "# stopped by llamaops: "
 
 
 @dataclass(frozen=True)
@@ -59,54 +59,57 @@ class Saved:
     given_back: bool = False  # by a rollback
 
 
-def saved() -> Saved | None:
+def load() -> Saved | None:
     return store.load(MANIFEST, Saved)
 
 
 def save(container: str, models_dir: str, model: str, purpose: str) -> None:
     """It changes nothing of the stack."""
     with lock.hold("change", purpose):
-        stack = stacks.find(container)
+        stack = discover.find(container)
         store.STATE.mkdir(mode=0o700, exist_ok=True)
         _set_aside(FOLDER)
-        keepers = stack.keepers()
-        for path in (*_files_of(stack, Path(models_dir)), *keepers):
+        restarters = stack.restarters()
+        for path in (*_files_of(stack, Path(models_dir)), *restarters):
             folders.copy(path, _copy_of(path))
         for config in Path(stack.folder).glob("configs/*.env"):
             store.remember_written(config, read_text(config) or "")  # saved, and so replaceable
         _keep_image(stack)
-        units = tuple(_unit(path) for path in keepers if path.parent == UNITS)
-        crons = tuple(str(path) for path in keepers if path.parent != UNITS)
+        units = tuple(_unit(path) for path in restarters if path.parent == UNITS)
+        crons = tuple(str(path) for path in restarters if path.parent != UNITS)
         files.sync_all()
         store.save(MANIFEST, Saved(replace(stack, env={}), model, units, crons), mirrored=True)
         _mark_as_serving(stack)
         report("kept", f"the hand-built files, units and image as release 0, in {FOLDER}")
 
 
-def stop_guards(kept: Saved) -> None:
+def stop_restarters(saved: Saved) -> None:
     """Timers first, and then whatever they may have started."""
     write_text(BRIDGE, BRIDGE_TEXT)
     run("systemctl", "enable", BRIDGE.name)
-    for unit in sorted(kept.units, key=lambda unit: not unit.name.endswith(".timer")):
+    for unit in sorted(saved.units, key=lambda unit: not unit.name.endswith(".timer")):
         run("systemctl", "disable", "--now", "--", unit.name, timeout=180)
-    for cron in map(Path, kept.crons):
+    for cron in map(Path, saved.crons):
         lines = (read_text(cron) or "").splitlines(keepends=True)
-        quiet = (SILENCED * other_restarters.keeps(line, kept.stack.names) + line for line in lines)
+        quiet = (
+            CRON_COMMENT * other_restarters.starts_or_restarts(line, saved.stack.names) + line
+            for line in lines
+        )
         _write_like(cron, "".join(quiet))
-    for name in (*(unit.name for unit in kept.units), *kept.crons):
+    for name in (*(unit.name for unit in saved.units), *saved.crons):
         report("stopped", name)
 
 
-def clear_away(kept: Saved, node: Node) -> None:
+def remove_stack(saved: Saved, node: NodeSettings) -> None:
     """Its container, and the files that would confuse Compose. `.env` may be a link into configs/."""
-    run("docker", "rm", "--force", kept.stack.container, timeout=120, accept=ANY_STATUS)
-    for path in (*map(Path, kept.stack.compose_files), node.env_file):
+    run("docker", "rm", "--force", saved.stack.container, timeout=120, accept=ANY_STATUS)
+    for path in (*map(Path, saved.stack.compose_files), node.env_file):
         path.unlink(missing_ok=True)
-    server.INHERITED.unlink(missing_ok=True)
+    server.HAND_BUILT_RECORD.unlink(missing_ok=True)
 
 
-def start_again(kept: Saved, node: Node) -> None:
-    stack = kept.stack
+def restore_stack(saved: Saved, node: NodeSettings) -> None:
+    stack = saved.stack
     _mark_as_serving(stack)
     for path in (node.compose_file, node.env_file, *map(Path, stack.compose_files)):
         path.unlink(missing_ok=True)
@@ -116,46 +119,46 @@ def start_again(kept: Saved, node: Node) -> None:
         _restore_configs(stack)
     if "@" not in stack.image_name and not stack.image_name.startswith("sha256:"):
         run("docker", "tag", ORIGINAL_IMAGE, stack.image_name)
-    start(kept)
+    start(saved)
 
 
-def start(kept: Saved) -> None:
+def start(saved: Saved) -> None:
     """Start the hand-built stack from its files as they are."""
-    up = ("up", "--detach", "--no-build", "--pull=never", kept.stack.service)
-    run(*kept.stack.compose(), *up, timeout=300)
+    up = ("up", "--detach", "--no-build", "--pull=never", saved.stack.service)
+    run(*saved.stack.compose(), *up, timeout=300)
 
 
-def give_back(kept: Saved, node: Node) -> None:
+def restore_units(saved: Saved, node: NodeSettings) -> None:
     """All else of it: its profiles, its units and its cron lines. The toolkit's go."""
-    _restore_configs(kept.stack)
+    _restore_configs(saved.stack)
     node.secrets_file.unlink(missing_ok=True)
-    access.forget()
+    access.delete()
     run("systemctl", "disable", "--no-reload", "--now", OUR_UNITS[0], accept=ANY_STATUS)
     for name in OUR_UNITS:  # stopping the stack's unit would stop the server too
         run("systemctl", "disable", "--no-reload", name, accept=ANY_STATUS)
         (UNITS / name).unlink(missing_ok=True)
-    for unit in kept.units:
+    for unit in saved.units:
         folders.copy(_copy_of(UNITS / unit.name), UNITS / unit.name)
-    for cron in map(Path, kept.crons):
-        _write_like(cron, (read_text(cron) or "").replace(SILENCED, ""))
+    for cron in map(Path, saved.crons):
+        _write_like(cron, (read_text(cron) or "").replace(CRON_COMMENT, ""))
     remove_bridge()
     run("systemctl", "daemon-reload")
-    for unit in kept.units:
+    for unit in saved.units:
         if unit.enabled:
             run("systemctl", "enable", "--", unit.name)
         if unit.resumes:
             run("systemctl", "start", "--no-block", "--", unit.name)
-    _await_units(kept)
+    _await_units(saved)
     container = server.inspect()
     if not container or not container.running:  # a unit can take the stack down as it starts
-        start(kept)
+        start(saved)
     elif container.nvml_failure():  # the reload took the card
-        run("docker", "restart", kept.stack.container, timeout=120)
+        run("docker", "restart", saved.stack.container, timeout=120)
 
 
-def _await_units(kept: Saved) -> None:
+def _await_units(saved: Saved) -> None:
     """Until none is starting or stopping. A unit that is bound to a missing device does both."""
-    names, calm = [unit.name for unit in kept.units if unit.resumes], 0
+    names, calm = [unit.name for unit in saved.units if unit.resumes], 0
     for _ in polling(UNIT_TIMEOUT, 0.3):
         states = unit_states(names).values()
         calm = 0 if any(it.active in ("activating", "deactivating") for it in states) else calm + 1
@@ -168,9 +171,9 @@ def remove_bridge() -> None:
         path.unlink(missing_ok=True)
 
 
-def retire_releases(kept: Saved) -> None:
+def retire_releases(saved: Saved) -> None:
     """The commit of a rollback to release 0. The node is then as before its takeover."""
-    store.save(MANIFEST, replace(kept, given_back=True), mirrored=True)
+    store.save(MANIFEST, replace(saved, given_back=True), mirrored=True)
     _set_aside(releases.RELEASES)
 
 
@@ -182,7 +185,7 @@ def _files_of(stack: Stack, models: Path) -> list[Path]:
     found = [*map(Path, stack.compose_files), Path(stack.env_file)]
     found += folders.walk(Path(stack.folder), enters=is_the_operators)
     ordinary = (path for path in found if path.is_symlink() or path.is_file())
-    return [path for path in ordinary if path.lstat().st_size <= LARGEST_FILE]
+    return [path for path in ordinary if path.lstat().st_size <= MAX_FILE_BYTES]
 
 
 def _restore_configs(stack: Stack) -> None:
@@ -215,7 +218,10 @@ def _unit(path: Path) -> Unit:
 
 def _mark_as_serving(stack: Stack) -> None:
     env = {"HOST": stack.host, "PORT": stack.port, "LLAMA_API_KEY": stack.api_key}
-    store.save(server.INHERITED, server.Inherited(stack.container, env | {"PROFILE": "hand-built"}))
+    store.save(
+        server.HAND_BUILT_RECORD,
+        server.HandBuiltServer(stack.container, env | {"PROFILE": "hand-built"}),
+    )
 
 
 def _copy_of(path: Path) -> Path:

@@ -16,9 +16,9 @@ from ..stack import other_restarters
 from ..state import releases
 from ..system.commands import assignments, run
 from ..system.files import read_text
-from . import discover as stacks
+from . import discover
 from .discover import Stack
-from .model_paths import find_folder, model_name, moved
+from .model_paths import find_folder, model_name, new_path
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Conversion:
     container: str
     project: str
     folder: str
@@ -44,12 +44,12 @@ class Reading:
     api_key: str = field(repr=False)
 
 
-def read(container: str | None) -> Reading:
+def read(container: str | None) -> Conversion:
     if release := releases.current():
         raise refusal(
             "", f"llamaops serves {release.profile} here already", "There is nothing to adopt."
         )
-    stack, notes = stacks.find(container), list[str]()
+    stack, notes = discover.find(container), list[str]()
     models = find_folder(stack)
     files = {path.stem: path for path in sorted(Path(stack.folder).glob("configs/*.env"))}
     profiles = {}
@@ -60,11 +60,11 @@ def read(container: str | None) -> Reading:
             notes.append(f"{path} is left out: {failure.problems[0].cause}")
     running = _profile(stack, models, stack.recognised, Path(stack.env_file))
     active = _name_of(running, files, profiles, Path(stack.env_file))
-    keepers = list(map(str, stack.keepers()))
+    restarters = list(map(str, stack.restarters()))
     cards = sorted(
         int(node.name[6:]) for node in Path("/dev").glob("nvidia[0-9]*") if node.is_char_device()
     )
-    return Reading(
+    return Conversion(
         container=stack.container,
         project=stack.project,
         folder=stack.folder,
@@ -74,9 +74,9 @@ def read(container: str | None) -> Reading:
         cards=tuple(cards),
         active=active,
         profiles=profiles | {active: running},
-        keepers=keepers,
-        other_guards=[guard for guard in other_restarters.others() if guard not in keepers],
-        notes=notes + _remarks(stack, running),
+        keepers=restarters,
+        other_guards=[guard for guard in other_restarters.find() if guard not in restarters],
+        notes=notes + _notes(stack, running),
         api_key=stack.api_key,
     )
 
@@ -122,9 +122,9 @@ def _profile(stack: Stack, models: Path, real: Recognised, file: Path) -> Profil
         stack, models, values.get("MODEL", ""), real.aside.get("HF_FILE", "")
     )
     if projector := values.pop("MMPROJ", ""):
-        values["MMPROJ"] = moved(stack, models, projector) or projector
+        values["MMPROJ"] = new_path(stack, models, projector) or projector
     if words := shlex.split(values.get("EXTRA_ARGS", "")):
-        values["EXTRA_ARGS"] = shlex.join(moved(stack, models, word) or word for word in words)
+        values["EXTRA_ARGS"] = shlex.join(new_path(stack, models, word) or word for word in words)
     return Profile(values, _ignored(stack, file))
 
 
@@ -140,7 +140,7 @@ def _ignored(stack: Stack, file: Path) -> dict[str, str]:
     return {key: shown(key, value) for key, value in written if not reaches_the_server(key)}
 
 
-def _remarks(stack: Stack, running: Profile) -> list[str]:
+def _notes(stack: Stack, running: Profile) -> list[str]:
     words = shlex.split(running.values.get("EXTRA_ARGS", ""))
     notes = [
         f"{word} is outside the models folder, which is all that the new container sees"

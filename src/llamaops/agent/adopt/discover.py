@@ -71,10 +71,10 @@ class Stack:
             *(["--env-file", env_file] * Path(env_file).exists()),
         ]
 
-    def keepers(self) -> list[Path]:
+    def restarters(self) -> list[Path]:
         """The units and cron files that start or restart it."""
         named = (UNITS / name for name in OUR_UNITS)
-        units = {*other_restarters.keepers_of(self.names), *filter(Path.is_file, named)}
+        units = {*other_restarters.restarters_of(self.names), *filter(Path.is_file, named)}
         timers = (unit.with_suffix(".timer") for unit in list(units) if unit.suffix == ".service")
         return sorted(units | set(filter(Path.is_file, timers)))
 
@@ -84,7 +84,7 @@ def running_servers() -> dict[str, int]:
     found = {}
     for name in run("docker", "ps", "--format={{.Names}}").out.split():
         state = (dockerd.container(name) or {}).get("State", {})
-        pids = processes.beside(state.get("Pid", 0)).pids
+        pids = processes.of_container(state.get("Pid", 0)).pids
         if servers := [pid for pid in pids if PurePath(_argv(pid)[0]).name == "llama-server"]:
             found[name] = min(servers)
     return found

@@ -31,7 +31,7 @@ def find_folder(stack: Stack) -> Path:
 def model_name(stack: Stack, models: Path, model: str, file: str) -> str:
     """By its hub name where the toolkit will find it so, and otherwise by its path."""
     if is_path(model):
-        if not (path := moved(stack, models, model)):
+        if not (path := new_path(stack, models, model)):
             raise refusal("", f"its model {model} is not in {models}", "")
         return path
     snapshots = cache.repository_folder(models, model).glob(f"snapshots/*/{file}") if file else ()
@@ -56,7 +56,7 @@ def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
     ]
 
 
-def moved(stack: Stack, models: Path, inside: str) -> str | None:
+def new_path(stack: Stack, models: Path, inside: str) -> str | None:
     """Where the new container will see a path that the hand-built one has in that folder."""
     path = stack.on_the_node(inside) if inside.startswith("/") else None
     return (

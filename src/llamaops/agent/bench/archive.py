@@ -8,10 +8,10 @@ from ..state import store
 from .results import Benchmark
 
 FOLDER = store.STATE / "benchmarks"
-KEPT = 20  # for each profile and build
+MAX_RUNS = 20  # for each profile and build
 
 
-def keep(benchmark: Benchmark) -> Benchmark:
+def save(benchmark: Benchmark) -> Benchmark:
     """It gets its number. A full disk loses the copy, and never the result."""
     numbers = (int(path.stem) for path in _paths())
     numbered = replace(benchmark, number=1 + max(numbers, default=0))
@@ -19,16 +19,16 @@ def keep(benchmark: Benchmark) -> Benchmark:
         store.save(FOLDER / f"{numbered.number}.json", numbered)
         alike = [
             old
-            for old in kept()
+            for old in list_runs()
             if (old.profile, old.build) == (benchmark.profile, benchmark.build)
         ]
-        for old in alike[:-KEPT]:
+        for old in alike[:-MAX_RUNS]:
             (FOLDER / f"{old.number}.json").unlink()
         return numbered
     return benchmark
 
 
-def kept() -> list[Benchmark]:
+def list_runs() -> list[Benchmark]:
     """Oldest first."""
     return [benchmark for path in _paths() if (benchmark := store.load(path, Benchmark))]
 

@@ -9,28 +9,28 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import clock, progress
-from ..probe.api import QUICK, Api, Workload
+from ..probe.api import QUICK_TIMEOUT, Api, Workload
 from ..progress import Reminder, report
 from ..verdict import Verdict
 from . import text
-from .results import Figures, Round, unwell
-from .spec import Capacity, Level, Wish, plan
+from .results import LevelResult, Round, describe_fault
+from .spec import BenchSpec, Capacity, Level, plan
 from .stream import Stream
 
-USUAL_TOKEN = 4.3  # characters, for a server that does not tokenize on request
-SECOND_CHANCES = 2  # for each level
-LOOK_EVERY = 5  # seconds
+CHARACTERS_PER_TOKEN = 4.3  # characters, for a server that does not tokenize on request
+MAX_RETRIES = 2  # for each level
+POLL_SECONDS = 5  # seconds
 
 
 @dataclass(frozen=True)
-class Sight:
+class Observation:
     """What can be seen of a server without asking it anything."""
 
     vram_mib: int | None = None
     trouble: str = ""
 
 
-class Subject(ABC):
+class BenchTarget(ABC):
     """A server that has just passed a probe."""
 
     api: Api
@@ -41,33 +41,35 @@ class Subject(ABC):
     @abstractmethod
     def probe(self) -> Verdict: ...
 
-    def glance(self) -> Sight:
-        return Sight()
+    def observe(self) -> Observation:
+        return Observation()
 
 
-def measure(subject: Subject, wish: Wish) -> tuple[list[Figures], Verdict]:
-    levels, requests, found = plan(wish, subject.capacity), Requests(subject), []
+def measure(target: BenchTarget, spec: BenchSpec) -> tuple[list[LevelResult], Verdict]:
+    levels, requests, found = plan(spec, target.capacity), Requests(target), []
     for level in levels:
         report(
             "timing", f"{level}: {level.runs * level.concurrency} of up to {level.tokens} tokens"
         )
-        before = _counters(subject.api)
-        rounds, trouble, redone = _rounds(subject, level, requests)
-        shared = not redone and _had_company(rounds, before, _counters(subject.api))
-        verdict = subject.probe()
-        found.append(Figures.of(level, rounds, unwell(verdict) or trouble, shared))
+        before = _counters(target.api)
+        rounds, trouble, redone = _rounds(target, level, requests)
+        shared = not redone and _had_other_clients(rounds, before, _counters(target.api))
+        verdict = target.probe()
+        found.append(LevelResult.of(level, rounds, describe_fault(verdict) or trouble, shared))
         if found[-1].spoiled or progress.abandoned.is_set():
             break
     return found, verdict
 
 
 class Requests:
-    def __init__(self, subject: Subject) -> None:
-        self._model, self._is_llama = subject.model, subject.capacity.slots is not None
-        sample = text.chronicle(0, 20_000)
-        tokens = subject.api.request("/tokenize", QUICK, {"content": sample}).get("tokens")
+    def __init__(self, target: BenchTarget) -> None:
+        self._model, self._is_llama = target.model, target.capacity.slots is not None
+        sample = text.filler(0, 20_000)
+        tokens = target.api.request("/tokenize", QUICK_TIMEOUT, {"content": sample}).get("tokens")
         self._token = (
-            len(sample) / len(tokens) if tokens and isinstance(tokens, list) else USUAL_TOKEN
+            len(sample) / len(tokens)
+            if tokens and isinstance(tokens, list)
+            else CHARACTERS_PER_TOKEN
         )
 
     def body(self, level: Level, seed: int) -> dict[str, Any]:
@@ -85,16 +87,16 @@ class Requests:
         }
 
 
-def _rounds(subject: Subject, level: Level, requests: Requests) -> tuple[list[Round], str, int]:
+def _rounds(target: BenchTarget, level: Level, requests: Requests) -> tuple[list[Round], str, int]:
     """Those that count, what cut them short, and how many were made again."""
     rounds, trouble, redone, seeds = list[Round](), "", 0, itertools.count()
     while len(rounds) < level.runs and not trouble and not progress.abandoned.is_set():
         bodies = [requests.body(level, next(seeds)) for _ in range(level.concurrency)]
-        one, trouble = _round(subject, level, bodies)
-        if amiss := [sample for sample in one.samples if sample.failure or sample.is_odd]:
-            trouble = trouble or unwell(subject.probe())
-            if not trouble and redone < SECOND_CHANCES and all(sample.is_odd for sample in amiss):
-                why = amiss[0].failure or "the answer was too short to time"
+        one, trouble = _round(target, level, bodies)
+        if suspect := [sample for sample in one.samples if sample.failure or sample.is_odd]:
+            trouble = trouble or describe_fault(target.probe())
+            if not trouble and redone < MAX_RETRIES and all(sample.is_odd for sample in suspect):
+                why = suspect[0].failure or "the answer was too short to time"
                 report("note", f"{why}, and the server is well, so that round is made again")
                 redone += 1
                 continue
@@ -102,41 +104,43 @@ def _rounds(subject: Subject, level: Level, requests: Requests) -> tuple[list[Ro
     return rounds, trouble, redone
 
 
-def _round(subject: Subject, level: Level, bodies: list[dict[str, Any]]) -> tuple[Round, str]:
-    streams = [Stream(subject.api, body) for body in bodies]
-    started, remind, sights = clock.monotonic(), Reminder("timing", every=30), []
+def _round(target: BenchTarget, level: Level, bodies: list[dict[str, Any]]) -> tuple[Round, str]:
+    streams = [Stream(target.api, body) for body in bodies]
+    started, remind, observations = clock.monotonic(), Reminder("timing", every=30), []
     with ThreadPoolExecutor(len(streams)) as pool:
         running, why = [pool.submit(stream.run) for stream in streams], "the benchmark was ended"
         try:
-            while wait(running, min(LOOK_EVERY, subject.patience)).not_done:
-                sights.append(subject.glance())
+            while wait(running, min(POLL_SECONDS, target.patience)).not_done:
+                observations.append(target.observe())
                 remind(f"{level}: {streams[0].progress}")
                 # Each batch of a long prompt takes longer than the last.
-                patience = max(subject.patience, *(4 * stream.longest_step for stream in streams))
-                if clock.monotonic() - max(stream.heard_at for stream in streams) > patience:
-                    why = f"no sign of progress for {patience:.0f} s"
+                timeout = max(target.patience, *(4 * stream.longest_step for stream in streams))
+                if clock.monotonic() - max(stream.heard_at for stream in streams) > timeout:
+                    why = f"no sign of progress for {timeout:.0f} s"
                     break
-                if sights[-1].trouble or progress.abandoned.is_set():
+                if observations[-1].trouble or progress.abandoned.is_set():
                     break
         finally:
             seconds = clock.monotonic() - started
             for stream, job in zip(streams, running, strict=True):
                 if not job.done():
                     stream.cut(why)
-    sights.append(subject.glance())
-    vram = max((sight.vram_mib or 0 for sight in sights), default=0) or None
-    trouble = next((sight.trouble for sight in sights if sight.trouble), "")
+    observations.append(target.observe())
+    vram = max((observation.vram_mib or 0 for observation in observations), default=0) or None
+    trouble = next((observation.trouble for observation in observations if observation.trouble), "")
     return Round([job.result() for job in running], seconds, vram), trouble
 
 
 def _counters(api: Api) -> Workload | None:
     with suppress(TimeoutError):
-        if (work := api.workload(QUICK)) and work.counters:
+        if (work := api.workload(QUICK_TIMEOUT)) and work.counters:
             return work
     return None
 
 
-def _had_company(rounds: list[Round], before: Workload | None, after: Workload | None) -> bool:
+def _had_other_clients(
+    rounds: list[Round], before: Workload | None, after: Workload | None
+) -> bool:
     samples = [sample for one in rounds for sample in one.samples]
     if before is None or after is None or any(sample.failure for sample in samples):
         return False

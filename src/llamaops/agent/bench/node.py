@@ -7,34 +7,34 @@ from ..errors import Exit, Failure, Problem, refusal
 from ..gpu.nvidia import smi
 from ..probe import gate
 from ..probe.health import Health
-from ..probe.server_probe import Examination
+from ..probe.server_probe import ServerProbe
 from ..progress import report
 from ..stack import server
 from ..state import history, lock, releases, settings
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.reply import number
 from ..verdict import Verdict
 from . import archive
-from .measure import Sight, Subject, measure
+from .measure import BenchTarget, Observation, measure
 from .results import Benchmark
-from .spec import Capacity, Wish
+from .spec import BenchSpec, Capacity
 
 
-class OwnServer(Subject):
+class NodeTarget(BenchTarget):
     """The caller holds the lock's `server` scope, and has verified the server."""
 
-    def __init__(self, node: Node, baselines: Mapping[str, float]) -> None:
+    def __init__(self, node: NodeSettings, baselines: Mapping[str, float]) -> None:
         self.node, self.baselines = node, baselines
         self.health: Health | None = None  # by the last probe
-        examination = Examination(node, baselines)
-        examination.look()
-        props = examination.knock()
+        probe = ServerProbe(node, baselines)
+        probe.check_passive()
+        props = probe.check_ready()
         slot = int(number(props.get("default_generation_settings", "n_ctx")))
-        if not examination.container or not slot:
+        if not probe.container or not slot:
             cause = f"the server does not give its context size: {props}"
             raise Failure(Exit.CHECK_FAILED, Problem("", cause, "Run health."))
-        self.container, self.card = examination.container, examination.evidence.card
-        self.api, self.patience = examination.api, examination.stall
+        self.container, self.card = probe.container, probe.evidence.card
+        self.api, self.patience = probe.api, probe.stall
         whole = self.container.number("-c", "--ctx-size") or slot
         self.capacity = Capacity(int(number(props.get("total_slots"))) or 1, slot, max(whole, slot))
 
@@ -42,16 +42,20 @@ class OwnServer(Subject):
         self.health = gate.verify(self.node, self.baselines)
         return self.health.verdict
 
-    def glance(self) -> Sight:
+    def observe(self) -> Observation:
         now = server.inspect()
         if not now or not now.running or now.started_at != self.container.started_at:
-            return Sight(trouble=f"the server died: {self.container.complaint() or 'see `logs`'}")
+            return Observation(
+                trouble=f"the server died: {self.container.last_error() or 'see `logs`'}"
+            )
         card = smi.read_card(self.node.devices)
         on_card = self.container.processes().has_open(smi.UVM)
-        return Sight(card.used if card else None, "" if on_card else "the server has left the card")
+        return Observation(
+            card.used if card else None, "" if on_card else "the server has left the card"
+        )
 
-    def benchmark(self, wish: Wish, build: str) -> Benchmark:
-        levels, verdict = measure(self, wish)
+    def benchmark(self, spec: BenchSpec, build: str) -> Benchmark:
+        levels, verdict = measure(self, spec)
         return Benchmark(
             self.container.profile, build, levels, verdict, self.card.total if self.card else None
         )
@@ -68,14 +72,14 @@ class OwnServer(Subject):
         return replace(found, healing=self.probe())
 
 
-def run(wish: Wish, who: str) -> Benchmark:
+def run(spec: BenchSpec, who: str) -> Benchmark:
     node, purpose = settings.installed(), f"bench by {who}"
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
-        if not (release := releases.current()) or server.is_inherited():
+        if not (release := releases.current()) or server.is_hand_built():
             raise refusal("", "this node has no release yet", "Run deploy, or use bench --url.")
-        require_idle_and_well(node, release.baselines)
-        subject = OwnServer(node, release.baselines)
-        found = archive.keep(subject.heal(subject.benchmark(wish, str(release.image))))
+        require_idle_and_healthy(node, release.baselines)
+        target = NodeTarget(node, release.baselines)
+        found = archive.save(target.heal(target.benchmark(spec, str(release.image))))
         outcome = "failed" if found.trouble else "ok"
         history.add(
             history.Entry(
@@ -91,14 +95,14 @@ def run(wish: Wish, who: str) -> Benchmark:
     return found
 
 
-def require_idle_and_well(node: Node, baselines: Mapping[str, float]) -> None:
-    lock.await_free("watchdog")  # a pass that had begun may be asking the model
-    examination = Examination(node, baselines)
-    examination.look()
-    if examination.is_open:
-        examination.watch()
-    health = examination.health()
-    if examination.is_open or health.verdict.name == "asleep":
+def require_idle_and_healthy(node: NodeSettings, baselines: Mapping[str, float]) -> None:
+    lock.wait_until_free("watchdog")  # a pass that had begun may be asking the model
+    probe = ServerProbe(node, baselines)
+    probe.check_passive()
+    if probe.is_undecided:
+        probe.wait_for_progress()
+    health = probe.health()
+    if probe.is_undecided or health.verdict.name == "asleep":
         health = gate.verify(node, baselines)
     require_ok(health)
 

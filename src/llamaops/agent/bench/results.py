@@ -12,21 +12,21 @@ from .stream import Sample
 
 
 @dataclass(frozen=True)
-class Spread:
+class Stats:
     median: float
     low: float
     high: float
     noise: float | None  # how far the median may be off; None with under three values
 
     @staticmethod
-    def of(values: Iterable[float]) -> "Spread | None":
+    def of(values: Iterable[float]) -> "Stats | None":
         if not (found := sorted(filter(None, values))):
             return None
         noise = None
         if len(found) >= 3:  # the notch of a box plot, which one stray value does not stretch
             lower, _, upper = statistics.quantiles(found, method="inclusive")
             noise = 1.58 * (upper - lower) / math.sqrt(len(found))
-        return Spread(statistics.median(found), found[0], found[-1], noise)
+        return Stats(statistics.median(found), found[0], found[-1], noise)
 
 
 @dataclass(frozen=True)
@@ -39,40 +39,42 @@ class Round:
 
 
 @dataclass(frozen=True)
-class Figures:
+class LevelResult:
     level: Level
     requests: int
     failures: list[str]  # one for each request that failed
     spoiled: str = ""  # why there are no figures, though requests may have ended well
     prompt_tokens: int = 0  # medians, of one request
     tokens: int = 0
-    prompt: Spread | None = None  # tokens a second, of one request
-    generation: Spread | None = None
-    throughput: Spread | None = None  # of a whole round, its prompts' time included
-    first_token: Spread | None = None  # seconds
+    prompt: Stats | None = None  # tokens a second, of one request
+    generation: Stats | None = None
+    throughput: Stats | None = None  # of a whole round, its prompts' time included
+    first_token: Stats | None = None  # seconds
     draft_acceptance: float | None = None
     peak_vram_mib: int | None = None
     by_server: bool = False
     shared: bool = False  # other clients used the server meanwhile
 
     @staticmethod
-    def of(level: Level, rounds: list[Round], spoiled: str = "", shared: bool = False) -> "Figures":
+    def of(
+        level: Level, rounds: list[Round], spoiled: str = "", shared: bool = False
+    ) -> "LevelResult":
         samples = [sample for one in rounds for sample in one.samples]
         failures = [sample.failure for sample in samples if sample.failure]
         if spoiled or not (good := [sample for sample in samples if not sample.failure]):
-            return Figures(level, len(samples), failures, spoiled)
+            return LevelResult(level, len(samples), failures, spoiled)
         whole = [one for one in rounds if not any(sample.failure for sample in one.samples)]
         drafted = sum(sample.drafted for sample in good)
-        return Figures(
+        return LevelResult(
             level,
             len(samples),
             failures,
             prompt_tokens=statistics.median_low(sample.prompt_tokens for sample in good),
             tokens=statistics.median_low(sample.tokens for sample in good),
-            prompt=Spread.of(sample.prompt_speed for sample in good),
-            generation=Spread.of(sample.speed for sample in good),
-            throughput=Spread.of(sum(s.tokens for s in one.samples) / one.seconds for one in whole),
-            first_token=Spread.of(sample.first_token for sample in good),
+            prompt=Stats.of(sample.prompt_speed for sample in good),
+            generation=Stats.of(sample.speed for sample in good),
+            throughput=Stats.of(sum(s.tokens for s in one.samples) / one.seconds for one in whole),
+            first_token=Stats.of(sample.first_token for sample in good),
             draft_acceptance=sum(sample.accepted for sample in good) / drafted if drafted else None,
             peak_vram_mib=max((one.vram_mib for one in rounds if one.vram_mib), default=None),
             by_server=all(sample.by_server for sample in good),
@@ -92,7 +94,7 @@ class Figures:
 class Benchmark:
     profile: str  # or, of a bare URL, the model
     build: str
-    levels: list[Figures]
+    levels: list[LevelResult]
     verdict: Verdict  # of the last probe, before any healing
     vram_total_mib: int | None = None
     healing: Verdict | None = None  # after the restart, if the run did harm
@@ -103,9 +105,9 @@ class Benchmark:
     def trouble(self) -> str:
         """Why it does not count as a clean run."""
         troubles = (f"{found.level}: {found.trouble}" for found in self.levels if found.trouble)
-        return next(troubles, unwell(self.verdict))
+        return next(troubles, describe_fault(self.verdict))
 
-    def like(self, level: Level) -> Figures | None:
+    def like(self, level: Level) -> LevelResult | None:
         """Its figures for the same requests, however many rounds there were."""
         alike = (it for it in reversed(self.levels) if replace(it.level, runs=level.runs) == level)
         return next(alike, None)
@@ -115,5 +117,5 @@ class Benchmark:
         return max((found.peak_vram_mib or 0 for found in self.levels), default=0) or None
 
 
-def unwell(verdict: Verdict) -> str:
+def describe_fault(verdict: Verdict) -> str:
     return "" if verdict.name == "ok" else f"the server is {verdict.name}: {verdict.reason}"

@@ -8,13 +8,13 @@ from ..errors import refusal
 Case = Literal["short", "long", "sustained"]
 CASES: tuple[Case, ...] = ("short", "long", "sustained")
 ANSWER = 128  # tokens, but for the sustained case
-USUAL_DEPTH = 4096
-FRAME = 96  # tokens kept for the chat template and the question
+DEFAULT_DEPTH = 4096
+TEMPLATE_TOKENS = 96  # tokens kept for the chat template and the question
 SLACK = 0.02  # a prompt's length in tokens is known only so well
 
 
 @dataclass(frozen=True)
-class Wish:
+class BenchSpec:
     cases: tuple[Case, ...] = CASES
     depths: tuple[int, ...] = ()  # of the long prompts; none for one that suits the context
     concurrency: tuple[int, ...] = (1,)
@@ -50,35 +50,35 @@ class Level:
         return self.name + f", {self.concurrency} at once" * (self.concurrency > 1)
 
 
-def plan(wish: Wish, capacity: Capacity) -> list[Level]:
+def plan(spec: BenchSpec, capacity: Capacity) -> list[Level]:
     levels = [
         level
-        for concurrency in wish.concurrency
-        for case in wish.cases
-        for level in _levels(wish, case, concurrency, capacity.room(concurrency))
+        for concurrency in spec.concurrency
+        for case in spec.cases
+        for level in _levels(spec, case, concurrency, capacity.room(concurrency))
     ]
-    if wish.fill:
+    if spec.fill:
         together = max(capacity.context // capacity.slot_context, 1)
         levels.append(Level("fill", _deepest(capacity.room(together)), ANSWER, together, 1))
     return levels
 
 
-def _levels(wish: Wish, case: Case, concurrency: int, room: int) -> list[Level]:
+def _levels(spec: BenchSpec, case: Case, concurrency: int, room: int) -> list[Level]:
     deepest, at = _deepest(room), f" with {concurrency} requests at once" * (concurrency > 1)
     if deepest < 1:
         cause = f"a request has only {room} tokens of context{at}"
         raise refusal("", cause, "Use a larger CTX, or a lower --concurrency.")
     if case != "long":
-        tokens = ANSWER if case == "short" else min(wish.sustained, room - FRAME)
-        return [Level(case, 0, tokens, concurrency, wish.runs)]
-    if max(wish.depths, default=0) > deepest:
-        cause = f"{max(wish.depths)} does not fit: a request has {room} tokens of context{at}"
+        tokens = ANSWER if case == "short" else min(spec.sustained, room - TEMPLATE_TOKENS)
+        return [Level(case, 0, tokens, concurrency, spec.runs)]
+    if max(spec.depths, default=0) > deepest:
+        cause = f"{max(spec.depths)} does not fit: a request has {room} tokens of context{at}"
         raise refusal(
             "--depth", cause, f"Give {deepest} or less, which leaves room for the answer."
         )
-    depths = wish.depths or (min(USUAL_DEPTH, room // 2, deepest),)
-    return [Level(case, depth, ANSWER, concurrency, wish.runs) for depth in depths]
+    depths = spec.depths or (min(DEFAULT_DEPTH, room // 2, deepest),)
+    return [Level(case, depth, ANSWER, concurrency, spec.runs) for depth in depths]
 
 
 def _deepest(room: int) -> int:
-    return int((room - ANSWER - FRAME) * (1 - SLACK))
+    return int((room - ANSWER - TEMPLATE_TOKENS) * (1 - SLACK))

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .results import Benchmark, Spread
+from .results import Benchmark, Stats
 from .spec import Level
 
 DRIFT = 0.03  # speeds differ this much from one hour to the next, however steady each run is
 
 
 @dataclass(frozen=True)
-class Shift:
+class SpeedChange:
     level: Level
     measure: Literal["prompt", "generation"]
     before: float
@@ -33,7 +33,7 @@ class Shift:
         return f"{self.level}: {self.measure} {figures}"
 
 
-def compare(earlier: Benchmark, later: Benchmark) -> list[Shift]:
+def compare(earlier: Benchmark, later: Benchmark) -> list[SpeedChange]:
     """Only like with like. A short prompt is over too soon for its speed to mean anything."""
     shifts = []
     for new in later.levels:
@@ -45,18 +45,18 @@ def compare(earlier: Benchmark, later: Benchmark) -> list[Shift]:
     return shifts
 
 
-def losses(shifts: list[Shift], most: float) -> list[Shift]:
+def losses(shifts: list[SpeedChange], most: float) -> list[SpeedChange]:
     return [shift for shift in shifts if shift.change < -most and not shift.within_noise]
 
 
-def is_within_noise(one: Spread, other: Spread) -> bool | None:
+def is_within_noise(one: Stats, other: Stats) -> bool | None:
     if one.noise is None or other.noise is None:
         return None
     return abs(other.median - one.median) <= max(one.noise + other.noise, DRIFT * one.median)
 
 
 def _shift(
-    level: Level, measure: Literal["prompt", "generation"], old: Spread, new: Spread
-) -> Shift:
+    level: Level, measure: Literal["prompt", "generation"], old: Stats, new: Stats
+) -> SpeedChange:
     change = new.median / old.median - 1
-    return Shift(level, measure, old.median, new.median, change, is_within_noise(old, new))
+    return SpeedChange(level, measure, old.median, new.median, change, is_within_noise(old, new))

@@ -7,11 +7,11 @@ from typing import Any
 
 from .. import clock
 from ..probe.answers import repeating_tail
-from ..probe.api import QUICK, Api
+from ..probe.api import QUICK_TIMEOUT, Api
 from ..system import http
 from ..system.reply import Reply, number, part_of
 
-FEWEST_TOKENS = 8  # a shorter answer has no speed worth the name
+MIN_TOKENS = 8  # a shorter answer has no speed worth the name
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Sample:
 
 
 class Stream:
-    """`run` blocks, so the one who waits watches `heard_at`, and calls `cut` when patience ends."""
+    """`run` blocks, so the one who waits watches `heard_at`, and calls `cut` when timeout ends."""
 
     def __init__(self, api: Api, body: dict[str, Any]) -> None:
         self._api, self._body = api, body
@@ -83,11 +83,11 @@ class Stream:
             self.heard_at, self.progress = clock.monotonic(), progress
 
     def _chunks(self) -> Iterator[dict[str, Any]]:
-        with self._post.response(QUICK) as response:
+        with self._post.response(QUICK_TIMEOUT) as response:
             if response.status != 200:
-                raise self._rejected(response.status, response.read(http.LARGEST_REPLY))
+                raise self._rejected(response.status, response.read(http.MAX_REPLY_BYTES))
             while (
-                line := response.readline(http.LARGEST_REPLY)
+                line := response.readline(http.MAX_REPLY_BYTES)
             ) and line.strip() != b"data: [DONE]":
                 field, _, data = line.partition(b":")
                 chunk = Reply(200, data.decode(errors="replace")).get()
@@ -117,12 +117,12 @@ def _sample(last: dict[str, Any], arrivals: list[float]) -> Sample:
     span, own = arrivals[-1] - arrivals[0], told("timings", "predicted_per_second")
     speed = own or ((tokens - 1) / span if span else 0)
     return Sample(
-        is_odd=tokens < FEWEST_TOKENS,
+        is_odd=tokens < MIN_TOKENS,
         prompt_tokens=int(prompt),
         tokens=int(tokens),
         first_token=arrivals[0],
         prompt_speed=told("timings", "prompt_per_second") or prompt / arrivals[0],
-        speed=speed if tokens >= FEWEST_TOKENS else 0,
+        speed=speed if tokens >= MIN_TOKENS else 0,
         drafted=int(told("timings", "draft_n")),
         accepted=int(told("timings", "draft_n_accepted")),
         by_server=bool(own),

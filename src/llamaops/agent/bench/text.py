@@ -36,7 +36,7 @@ _TOPICS = (
 )  # fmt: skip
 
 
-def chronicle(seed: int, characters: int) -> str:
+def filler(seed: int, characters: int) -> str:
     sentences, length = [], 0
     for sentence in _sentences(random.Random(seed)):
         if (length := length + len(sentence)) > characters:
@@ -48,7 +48,7 @@ def chronicle(seed: int, characters: int) -> str:
 def prompt(opening: int, seed: int, characters: int = 0) -> str:
     """Asks for more than any case's limit, since `ignore_eos` can ruin a loaded model."""
     topic = _TOPICS[seed % len(_TOPICS)]
-    if story := chronicle(seed, characters):
+    if story := filler(seed, characters):
         return f"Chronicle {opening}. {story}\n\nNow write a long, detailed essay on {topic}."
     return f"Assignment {opening}. Write a long, detailed essay on {topic}, in twelve sections."
 

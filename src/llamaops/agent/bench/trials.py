@@ -9,7 +9,7 @@ from ..state import history, releases, store
 from .results import Benchmark
 
 FOLDER = store.STATE / "trials"
-KEPT = 500
+MAX_TRIALS = 500
 
 
 @dataclass(frozen=True)
@@ -19,21 +19,23 @@ class Trial:
     time: str = field(default_factory=history.now)
 
 
-def keep(env: str, trial: Trial) -> None:
+def save(env: str, trial: Trial) -> None:
     """A request can fail by chance on a server that stays well, so such a trial is made again."""
     if trial.failure and trial.benchmark and not any(it.spoiled for it in trial.benchmark.levels):
         return
     with suppress(OSError):
         store.save(_path(env), trial)
-        for old in sorted(FOLDER.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-KEPT]:
+        for old in sorted(FOLDER.glob("*.json"), key=lambda path: path.stat().st_mtime)[
+            :-MAX_TRIALS
+        ]:
             old.unlink()
 
 
-def recall(envs: list[str]) -> list[Trial | None]:
+def load(envs: list[str]) -> list[Trial | None]:
     return [store.load(_path(env), Trial) for env in envs]
 
 
-def forget(envs: list[str]) -> None:
+def delete(envs: list[str]) -> None:
     for env in envs:
         _path(env).unlink(missing_ok=True)
 

@@ -17,7 +17,7 @@ def start_stack() -> None:
         if not releases.current() or server.STOPPED.exists():
             return
         disk.make_room()
-        access.put_deployed(node)
+        access.write_deployed(node)
         try:
             server.start(node)
         except Failure:  # the files on disk may be damaged, or half edited
@@ -31,7 +31,7 @@ def stop_stack() -> None:
 def check_speed() -> None:
     """A server can come up ten times slower after a boot, and a restart cures that."""
     node = settings.installed()
-    store.keep_bytecode()
+    store.cache_bytecode()
     clock.sleep(node.postboot_delay)
     with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
         health = gate.verify(node, releases.baselines())

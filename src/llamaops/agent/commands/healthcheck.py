@@ -2,20 +2,20 @@
 
 from ..probe import engine_probe, gate
 from ..probe.health import Health
-from ..probe.server_probe import PATIENCE, Examination
+from ..probe.server_probe import SHORT_REQUEST_TIMEOUT, ServerProbe
 from ..stack import server
 from ..state import lock, releases, settings
 from ..system.commands import ANY_STATUS, run
 
 
-def examine() -> Health:
+def check() -> Health:
     """Waits neither for a load nor for a long request, and wakes no sleeping model."""
     node = settings.installed()
     if node.engine:
-        return engine_probe.examine(node, settings.secrets().api_key)
-    examination = Examination(node, releases.baselines())
-    health = examination.complete(PATIENCE)
-    examination.remember()
+        return engine_probe.check_all(node, settings.secrets().api_key)
+    probe = ServerProbe(node, releases.baselines())
+    health = probe.complete(SHORT_REQUEST_TIMEOUT)
+    probe.save_verdict()
     return health
 
 
@@ -25,7 +25,7 @@ def verify() -> Health:
         return gate.verify(settings.installed(), releases.baselines())
 
 
-def revive() -> Health:
+def start_and_verify() -> Health:
     """After work below the server, which may have left it unable to start until now."""
     node = settings.installed()
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):

@@ -16,53 +16,53 @@ from ..profile import dotenv
 from ..progress import report, size
 from ..stack import server
 from ..state import history, lock, releases, settings
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.commands import ANY_STATUS, assignments, run
 from ..system.files import read_text
 from ..system.folders import walk
 
 
 @dataclass(frozen=True)
-class Spare:
+class Prunable:
     sort: Literal["model", "image", "build cache"]
     name: str
     size: str
     parts: tuple[str, ...] = ()  # its files, or its tags
 
 
-def find(profiles: tuple[str, ...] = ()) -> list[Spare]:
+def find(profiles: tuple[str, ...] = ()) -> list[Prunable]:
     """`profiles` are the texts of the operator's own, which the node may not have yet."""
     node = settings.installed()
-    if server.is_inherited():
+    if server.is_hand_built():
         raise refusal("", "the server is still the hand-built one", "Take it over first.")
     return [*_models(node, profiles), *_images(), *_build_cache()]
 
 
-def remove(agreed: list[Spare], who: str) -> list[Spare]:
-    """Remove what the operator agreed to, as far as it is still spare."""
+def remove(agreed: list[Prunable], who: str) -> list[Prunable]:
+    """Remove what the operator agreed to, as far as it is still item."""
     with lock.hold("change", f"prune by {who}"):
-        still = {(spare.sort, spare.name, spare.parts) for spare in find()}
-        removed = [spare for spare in agreed if (spare.sort, spare.name, spare.parts) in still]
-        for spare in removed:
-            if spare.sort == "model":
-                for file in spare.parts:
+        still = {(item.sort, item.name, item.parts) for item in find()}
+        removed = [item for item in agreed if (item.sort, item.name, item.parts) in still]
+        for item in removed:
+            if item.sort == "model":
+                for file in item.parts:
                     Path(file).unlink(missing_ok=True)
-                downloaded.remove(Path(settings.installed().models_dir), spare.parts)
-            elif spare.sort == "image":
-                run("docker", "image", "rm", *spare.parts, timeout=600)
+                downloaded.remove(Path(settings.installed().models_dir), item.parts)
+            elif item.sort == "image":
+                run("docker", "image", "rm", *item.parts, timeout=600)
             else:
                 run("docker", "builder", "prune", "--all", "--force", timeout=900)
-            report("removed", f"{spare.sort} {spare.name} ({spare.size})")
+            report("removed", f"{item.sort} {item.name} ({item.size})")
         history.add(history.Entry(who, "prune", "ok", reason=f"{len(removed)} removed"))
         return removed
 
 
-def _models(node: Node, profiles: tuple[str, ...]) -> list[Spare]:
-    folder, container, kept = Path(node.models_dir), server.inspect(), releases.kept()
+def _models(node: NodeSettings, profiles: tuple[str, ...]) -> list[Prunable]:
+    folder, container, kept = Path(node.models_dir), server.inspect(), releases.list_releases()
     on_disk = (node.env_file, *Path(node.stack_dir).glob("configs/*.env"))
     texts = [*profiles, *(read_text(path) or "" for path in on_disk), *(it.env for it in kept)]
     in_use = [*map(dotenv.values, texts), container.env if container else {}]
-    in_use += [{"MODEL": hand_built.model}] if (hand_built := backup.saved()) else []
+    in_use += [{"MODEL": hand_built.model}] if (hand_built := backup.load()) else []
     models = [release.model for release in kept]
     models += [cache.find(folder, values.get("MODEL", "")) for values in in_use]
     needed = {(folder / file).resolve() for model in models if model for file in model.files}
@@ -70,7 +70,7 @@ def _models(node: Node, profiles: tuple[str, ...]) -> list[Spare]:
     named = " ".join(value for values in in_use for value in values.values())
     own = walk(folder, enters=lambda path: not path.name.startswith("models--"))
     needed |= {path.resolve() for path in own if path.is_symlink()}
-    spares = []
+    items = []
     for blob in sorted(downloaded.blobs(folder)):
         links = [
             it for it in blob.parents[1].glob("snapshots/**/*") if it.resolve() == blob.resolve()
@@ -80,15 +80,17 @@ def _models(node: Node, profiles: tuple[str, ...]) -> list[Spare]:
         if files and blob.resolve() not in needed and not any(it in named for it in first_shards):
             name = f"{blob.parents[1].name.removeprefix('models--')}/{(links or files)[0].name}"
             parts = tuple(map(str, (*links, partial_file(blob), blob)))
-            spares.append(Spare("model", name, size(sum(it.stat().st_size for it in files)), parts))
-    return spares
+            items.append(
+                Prunable("model", name, size(sum(it.stat().st_size for it in files)), parts)
+            )
+    return items
 
 
-def _images() -> list[Spare]:
-    needed = {release.image.id for release in releases.kept()}
-    needed |= {hand_built.stack.image_id} if (hand_built := backup.saved()) else set()
+def _images() -> list[Prunable]:
+    needed = {release.image.id for release in releases.list_releases()}
+    needed |= {hand_built.stack.image_id} if (hand_built := backup.load()) else set()
     ours = run("docker", "images", "--quiet", "--no-trunc", releases.IMAGE_REPOSITORY).out.split()
-    spares = []
+    items = []
     for image in sorted(set(ours) - needed):
         found = images.describe(image)
         if not found or run("docker", "ps", "--all", "--quiet", f"--filter=ancestor={image}").out:
@@ -99,11 +101,11 @@ def _images() -> list[Spare]:
             for tag in found["RepoTags"]
             if pulled or tag.startswith(f"{releases.IMAGE_REPOSITORY}:")
         ]
-        spares.append(Spare("image", ", ".join(tags), size(found["Size"]), tuple(tags)))
-    return spares
+        items.append(Prunable("image", ", ".join(tags), size(found["Size"]), tuple(tags)))
+    return items
 
 
-def _build_cache() -> list[Spare]:
+def _build_cache() -> list[Prunable]:
     usage = run(
         "docker",
         "system",
@@ -112,5 +114,5 @@ def _build_cache() -> list[Spare]:
         timeout=300,
         accept=ANY_STATUS,
     )
-    spare = assignments(usage.out.splitlines()).get("Build Cache", "0B")
-    return [] if spare == "0B" else [Spare("build cache", "of this Docker", spare)]
+    item = assignments(usage.out.splitlines()).get("Build Cache", "0B")
+    return [] if item == "0B" else [Prunable("build cache", "of this Docker", item)]

@@ -14,7 +14,7 @@ from ..system.files import write_text
 def stop(who: str, now: bool) -> None:
     """The server stays stopped, through reboots and the watchdog, until a command starts it."""
     node, purpose = settings.installed(), f"stop by {who}"
-    if server.is_inherited():
+    if server.is_hand_built():
         raise refusal("", "the server is still the hand-built one", "Stop it as you used to.")
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
         if not now:
@@ -37,7 +37,9 @@ def logs(lines: int, follow: bool) -> None:
         if line is None:
             progress.report("")
         else:
-            progress.report("log", server.redact(line, container.env.get("LLAMA_API_KEY", "")))
+            progress.report(
+                "log", server.hide_api_keys(line, container.env.get("LLAMA_API_KEY", ""))
+            )
 
 
 def config() -> str:

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from .. import clock
 from ..probe.advice import next_step
 from ..probe.health import Health
-from ..probe.server_probe import Examination
+from ..probe.server_probe import ServerProbe
 from ..profile import dotenv, reader
 from ..resources.base import diff
 from ..stack import release_files, server
 from ..state import access, last_verdict, lock, releases, settings, store
-from ..state.change import Offer
+from ..state.change import DesiredStack
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.files import read_text
 from ..verdict import Verdict
 from ..watchdog import scheduler
@@ -22,7 +22,7 @@ from ..watchdog.schedule import MAX_UNVERIFIED
 @dataclass(frozen=True)
 class Status:
     health: Health
-    age: float | None  # of the verdict, if it is an earlier examination's
+    age: float | None  # of the verdict, if it is an earlier probe's
     release: int | None
     image: str
     memory: int | None
@@ -31,17 +31,17 @@ class Status:
     differences: dict[str, list[str]]  # by what differs from what
 
 
-def gather(offer: Offer) -> Status:
+def gather(offer: DesiredStack) -> Status:
     node, release = settings.installed(), releases.current()
-    examination = Examination(node, releases.baselines())
-    examination.look()
-    examination.check_access()
-    health, age, container = examination.health(), None, examination.container
+    probe = ServerProbe(node, releases.baselines())
+    probe.check_passive()
+    probe.check_access()
+    health, age, container = probe.health(), None, probe.container
     running = container if container and container.running else None
-    last = last_verdict.recall()
-    if examination.is_open and last and running and last.start == running.started_at:
+    last = last_verdict.load()
+    if probe.is_undecided and last and running and last.start == running.started_at:
         age = last.at.age()
-        verdict = _as_of_now(node, examination, last) if last.verdict.healthy else last.verdict
+        verdict = _as_of_now(node, probe, last) if last.verdict.healthy else last.verdict
         health = replace(health, verdict=verdict, speed=last.speed, fix=next_step(verdict))
     differences = _differences(node, offer, release, running) if release else {}
     return Status(
@@ -56,24 +56,24 @@ def gather(offer: Offer) -> Status:
     )
 
 
-def _as_of_now(node: Node, examination: Examination, last: last_verdict.Standing) -> Verdict:
+def _as_of_now(node: NodeSettings, probe: ServerProbe, last: last_verdict.LastVerdict) -> Verdict:
     """An earlier good verdict holds while it is recent, or the server has done nothing since."""
     age, asked = last.at.age() or 0, last.asked
     if last.verdict.name == "asleep":
         return Verdict("unknown", "it has woken, and has not been asked since")
     if age <= MAX_UNVERIFIED + 2 * node.interval:
         return last.verdict
-    notes = store.load(scheduler.NOTES, scheduler.Notes)
-    if not asked or examination.read_log().last_task == asked.task:
+    notes = store.load(scheduler.STATE_FILE, scheduler.ScheduleState)
+    if not asked or probe.read_log().last_task == asked.task:
         if age <= node.probe_interval + MAX_UNVERIFIED + 2 * node.interval:
             return last.verdict
-    elif notes and notes.vouches(last.start, 2 * node.interval + node.stall_seconds):
+    elif notes and notes.saw_normal_traffic(last.start, 2 * node.interval + node.stall_seconds):
         return Verdict("busy", "it is in use, with no sign of a fault; it was last asked")
     return Verdict("unknown", "the watchdog has not verified it lately; its last right answer came")
 
 
 def _differences(
-    node: Node, offer: Offer, release: Release, running: server.Container | None
+    node: NodeSettings, offer: DesiredStack, release: Release, running: server.Container | None
 ) -> dict[str, list[str]]:
     env, compose = read_text(node.env_file) or "", read_text(node.compose_file) or ""
     profile = dotenv.values(env).get("PROFILE", release.profile)
@@ -81,7 +81,7 @@ def _differences(
     template = offer.template or release.template  # the folder's may have a mistake
     on_disk = replace(release, profile=profile, env=env)
     unserved = (
-        running and release_files.not_served(running, on_disk, access.deployed_key(node))
+        running and release_files.mismatch(running, on_disk, access.deployed_key(node))
         if reader.same(env, env)
         else "it is invalid"
     )

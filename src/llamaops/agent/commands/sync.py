@@ -6,17 +6,17 @@ from pathlib import Path
 
 from ..profile import dotenv
 from ..stack import edits
-from ..stack.release_files import LARGEST_EXTRA, is_extra
+from ..stack.release_files import MAX_EXTRA_BYTES, is_extra
 from ..state import releases, settings, store
-from ..state.change import Offer
+from ..state.change import DesiredStack
 from ..system.files import read_text
 from ..system.folders import walk
 
-MOST_EXTRAS = 500
+MAX_EXTRAS = 500
 
 
 @dataclass(frozen=True)
-class Copy:
+class NodeFile:
     path: str  # within the stack's folder
     text: str
     base: str | None  # what the toolkit last wrote there
@@ -24,21 +24,21 @@ class Copy:
 
 
 @dataclass(frozen=True)
-class Holdings:
-    configs: list[Copy]
-    extras: list[Copy]
-    env: Copy | None  # the live .env if it was edited, as the profile that it names
-    compose: Copy | None  # if it was edited; its base is the release's template
+class NodeFiles:
+    configs: list[NodeFile]
+    extras: list[NodeFile]
+    env: NodeFile | None  # the live .env if it was edited, as the profile that it names
+    compose: NodeFile | None  # if it was edited; its base is the release's template
     image: releases.Image | None
 
 
-def holdings(offer: Offer) -> Holdings:
+def node_files(offer: DesiredStack) -> NodeFiles:
     node, release = settings.installed(), releases.current()
     stack = Path(node.stack_dir)
     configs = [_copy(stack, path) for path in sorted(stack.glob("configs/[!.]*.env"))]
     extras = [
         _copy(stack, path)
-        for _, path in zip(range(MOST_EXTRAS), _extras(stack, Path(node.models_dir)), strict=False)
+        for _, path in zip(range(MAX_EXTRAS), _extras(stack, Path(node.models_dir)), strict=False)
     ]
     env = compose = None
     if (
@@ -48,15 +48,17 @@ def holdings(offer: Offer) -> Holdings:
     ):
         name = Path(dotenv.values(text).get("PROFILE") or release.profile).name
         # It was edited from what last ran, which may be older than what was last synced.
-        ran = (r.env for r in releases.kept() if r.profile == name and not r.edited_by_hand)
+        ran = (
+            r.env for r in releases.list_releases() if r.profile == name and not r.edited_by_hand
+        )
         path = f"configs/{name}.env"
-        env = Copy(path, text, next(ran, None) or store.last_written(stack / path))
+        env = NodeFile(path, text, next(ran, None) or store.last_written(stack / path))
     if release and (text := edits.edited_compose(node, offer, release)):
-        compose = Copy(node.compose_file.name, text, release.template)
-    return Holdings(configs, extras, env, compose, release.image if release else None)
+        compose = NodeFile(node.compose_file.name, text, release.template)
+    return NodeFiles(configs, extras, env, compose, release.image if release else None)
 
 
-def acknowledge(copies: list[Copy]) -> None:
+def acknowledge(copies: list[NodeFile]) -> None:
     """The operator's folder now holds these, so they are no longer edits that only the node has."""
     for copy in copies:
         store.remember_written(Path(settings.installed().stack_dir, copy.path), copy.text)
@@ -69,12 +71,12 @@ def _extras(stack: Path, models: Path) -> Iterator[Path]:
     for path in walk(stack, enters=holds_extras):
         # A file that is not for all to read may hold a secret.
         plain = path.is_file() and not path.is_symlink() and path.stat().st_mode & 0o004
-        if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= LARGEST_EXTRA:
+        if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= MAX_EXTRA_BYTES:
             yield path
 
 
-def _copy(stack: Path, path: Path) -> Copy:
+def _copy(stack: Path, path: Path) -> NodeFile:
     executable = bool(path.stat().st_mode & 0o100)
-    return Copy(
+    return NodeFile(
         str(path.relative_to(stack)), read_text(path) or "", store.last_written(path), executable
     )

@@ -19,18 +19,18 @@ DEPLOY, PROVISION = "Run deploy.", "Run provision."
 
 
 @dataclass(frozen=True)
-class Subject:
+class CheckContext:
     vmid: int
     devices: tuple[str, ...]
     next_driver: str | None = None  # the version that the host will load at its next boot
 
     @cached_property
-    def driver_facts(self) -> driver.Facts:
+    def driver_facts(self) -> driver.DriverFacts:
         return driver.facts()
 
 
 @dataclass(frozen=True)
-class Link:
+class CheckResult:
     detail: str
     fix: str | None = None  # only a finding has one
     verdict: VerdictName = "unknown"  # what it makes of the server
@@ -42,19 +42,19 @@ class Link:
 class Check:
     name: str
     layer: Layer
-    run: Callable[[Subject], Link]
+    run: Callable[[CheckContext], CheckResult]
     # `boot` is a link of the boot order, for both commands. `formal` is one that doctor only advises
     # on, and `extra` is doctor's alone.
-    role: Literal["boot", "formal", "extra"] = "boot"
-    foresees: bool = False  # it can find what will break at a reboot, whatever is broken now
+    role: Literal["boot", "advisory", "extra"] = "boot"
+    predicts_reboot: bool = False  # it can find what will break at a reboot, whatever is broken now
 
 
-def unit(name: str, fix: str = DEPLOY, if_inactive: VerdictName = "unknown") -> Link:
+def unit(name: str, fix: str = DEPLOY, if_inactive: VerdictName = "unknown") -> CheckResult:
     state = unit_state(name)
     if not state.enabled:
-        return Link(f"{name} does not start at boot", fix, severity="reboot")
+        return CheckResult(f"{name} does not start at boot", fix, severity="reboot")
     if state.active != "active":
-        return Link(
+        return CheckResult(
             f"{name} is {state.active}", f"Read `journalctl -b -u {name}`. {fix}", if_inactive
         )
-    return Link(f"{name} is active")
+    return CheckResult(f"{name} is active")

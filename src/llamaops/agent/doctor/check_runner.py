@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from ..system.systemd import await_boot
+from ..system.systemd import wait_for_boot
 from . import docker, gpu_host, lxc, stack
-from .check import Check, Link, Subject
+from .check import Check, CheckContext, CheckResult
 
 ON_THE_HOST = (*gpu_host.CHECKS, *lxc.CHECKS)
 ON_THE_NODE = (*docker.CHECKS, *stack.CHECKS)
@@ -15,27 +15,27 @@ def boot_order(checks: tuple[Check, ...]) -> list[str]:
     return [check.name for check in checks if check.role != "extra"]
 
 
-def walk(subject: Subject, names: list[str]) -> dict[str, Link]:
+def walk(context: CheckContext, names: list[str]) -> dict[str, CheckResult]:
     """Stops at the first link that does not hold: what lies above it would only be noise."""
-    await_boot()
+    wait_for_boot()
     links = {}
     for name in names:
-        links[name] = BY_NAME[name].run(subject)
+        links[name] = BY_NAME[name].run(context)
         if links[name].fix:
             break
     return links
 
 
-def examine(subject: Subject, names: list[str], only_foresee: bool) -> dict[str, Link]:
+def examine(context: CheckContext, names: list[str], only_foresee: bool) -> dict[str, CheckResult]:
     """Goes on past advice. Above something broken, it only looks for what a reboot would break."""
-    await_boot()
+    wait_for_boot()
     links = {}
     for check in map(BY_NAME.__getitem__, names):
-        if only_foresee and not check.foresees:
+        if only_foresee and not check.predicts_reboot:
             continue
-        link = check.run(subject)
-        link = replace(link, severity="advice") if check.role == "formal" else link
-        if not only_foresee or not link.fix or link.severity == "reboot":
-            links[check.name] = link
-            only_foresee |= bool(link.fix) and link.severity == "broken"
+        result = check.run(context)
+        result = replace(result, severity="advice") if check.role == "advisory" else result
+        if not only_foresee or not result.fix or result.severity == "reboot":
+            links[check.name] = result
+            only_foresee |= bool(result.fix) and result.severity == "broken"
     return links

@@ -7,50 +7,54 @@ from ..gpu.nvidia import smi, toolkit
 from ..probe.advice import next_step
 from ..stack import server
 from ..state import releases
-from ..system.commands import ANY_STATUS, NOT_FOUND, Ran, run
+from ..system.commands import ANY_STATUS, NOT_FOUND, CommandResult, run
 from ..verdict import Verdict
-from .check import PROVISION, Check, Link, Subject, unit
+from .check import PROVISION, Check, CheckContext, CheckResult, unit
 
-_NO_CGROUPS = Link(
+_NO_CGROUPS = CheckResult(
     "the guest is unprivileged, and NVIDIA's hook may not edit its cgroups: no-cgroups is not set",
     PROVISION,
     "down",
 )
 
 
-def _libraries(subject: Subject) -> Link:
+def _libraries(context: CheckContext) -> CheckResult:
     module, libraries = smi.module_version(), smi.library_version()
     if module and module != libraries:
         detail = (
             f"the node's libraries are {libraries or 'missing'}, and the host's module is {module}"
         )
-        if libraries and libraries == subject.next_driver:
-            return Link(detail, f"Reboot: it will load {libraries}.", "gpu-lost", where="host")
-        return Link(detail, "Run provision: it is the node that must change.", "gpu-lost")
-    card = smi.read_card(subject.devices) or Card(fault="nvidia-smi does not respond")
+        if libraries and libraries == context.next_driver:
+            return CheckResult(
+                detail, f"Reboot: it will load {libraries}.", "gpu-lost", where="host"
+            )
+        return CheckResult(detail, "Run provision: it is the node that must change.", "gpu-lost")
+    card = smi.read_card(context.devices) or Card(fault="nvidia-smi does not respond")
     if card.fault:
-        return Link(card.fault, next_step(Verdict("gpu-lost", card.fault)), "gpu-lost")
-    return Link(f"{card.name}, driver {card.driver}")
+        return CheckResult(card.fault, next_step(Verdict("gpu-lost", card.fault)), "gpu-lost")
+    return CheckResult(f"{card.name}, driver {card.driver}")
 
 
-def _next_libraries(subject: Subject) -> Link:
-    libraries, coming = smi.library_version(), subject.next_driver
+def _next_libraries(context: CheckContext) -> CheckResult:
+    libraries, coming = smi.library_version(), context.next_driver
     if coming in (None, libraries, smi.module_version()):
-        return Link("the next boot changes no version")
+        return CheckResult("the next boot changes no version")
     detail = f"the host will load module {coming}, and the node's libraries are {libraries}"
-    return Link(detail, "Run provision --reboot, which mends them afterwards.", severity="reboot")
+    return CheckResult(
+        detail, "Run provision --reboot, which mends them afterwards.", severity="reboot"
+    )
 
 
-def _docker(_: Subject) -> Link:
+def _docker(_: CheckContext) -> CheckResult:
     if run("docker", "--version", accept=ANY_STATUS).status == NOT_FOUND:
-        return Link("Docker is not installed", PROVISION, "down")
-    link = unit("docker.service", "Run `systemctl enable --now docker`.", "down")
-    return replace(link, where="node")
+        return CheckResult("Docker is not installed", PROVISION, "down")
+    result = unit("docker.service", "Run `systemctl enable --now docker`.", "down")
+    return replace(result, where="node")
 
 
-def _toolkit(_: Subject) -> Link:
+def _toolkit(_: CheckContext) -> CheckResult:
     if not toolkit.is_installed():
-        return Link("NVIDIA's container toolkit is not installed", PROVISION, "down")
+        return CheckResult("NVIDIA's container toolkit is not installed", PROVISION, "down")
     unprivileged, no_cgroups = toolkit.is_unprivileged(), toolkit.has_no_cgroups()
     if unprivileged and not no_cgroups:
         return _NO_CGROUPS
@@ -58,37 +62,37 @@ def _toolkit(_: Subject) -> Link:
         detail = (
             "no-cgroups is set in a privileged guest: a container that lists no devices gets none"
         )
-        return Link(detail, PROVISION, severity="advice")
-    return Link("no-cgroups is as this guest needs it")
+        return CheckResult(detail, PROVISION, severity="advice")
+    return CheckResult("no-cgroups is as this guest needs it")
 
 
-def _new_container(_: Subject) -> Link:
+def _new_container(_: CheckContext) -> CheckResult:
     """Running containers outlive a broken runc, so only a new one shows it."""
     release, container = releases.current(), server.inspect()
     if not (image := release.image.id if release else container and container.image):
-        return Link("there is no image to try")
+        return CheckResult("there is no image to try")
     options = ("--rm", "--network=none", "--gpus=all", "--pull=never", "--entrypoint=true")
     return _judge_start(run("docker", "run", *options, image, timeout=120, accept=ANY_STATUS))
 
 
-def _judge_start(ran: Ran) -> Link:
+def _judge_start(ran: CommandResult) -> CheckResult:
     said = " ".join(ran.err.split())[-400:]
     if not ran.status or "executable file not found" in ran.err:  # that is runc's last step
-        return Link("a new container starts")
+        return CheckResult("a new container starts")
     if "BPF_CGROUP_DEVICE" in ran.err:
         return _NO_CGROUPS
     if "ip_unprivileged_port_start" in ran.err:
         fix = "Run `apt full-upgrade` for a newer lxc-pve, keep nesting=1, and restart the guest."
         detail = "no new container starts: the host's AppArmor profile refuses this newer runc"
-        return Link(f"{detail} ({said})", fix, "down", where="host")
+        return CheckResult(f"{detail} ({said})", fix, "down", where="host")
     fix = "Read `journalctl -u docker`, and stop no container until this is mended."
-    return Link(f"no new container starts: {said}", fix, "down", where="node")
+    return CheckResult(f"no new container starts: {said}", fix, "down", where="node")
 
 
 CHECKS = (
     Check("driver", "libraries", _libraries),
-    Check("next driver", "libraries", _next_libraries, "extra", foresees=True),
-    Check("docker", "docker", _docker, foresees=True),
+    Check("next driver", "libraries", _next_libraries, "extra", predicts_reboot=True),
+    Check("docker", "docker", _docker, predicts_reboot=True),
     Check("container toolkit", "docker", _toolkit, "extra"),
     Check("new container", "docker", _new_container, "extra"),
 )

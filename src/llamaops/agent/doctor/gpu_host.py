@@ -9,98 +9,104 @@ from ..gpu.nvidia import cards, devices, driver, smi
 from ..probe.advice import LOST_CARD, next_step
 from ..system.commands import ANY_STATUS, run
 from ..verdict import Verdict
-from .check import DEPLOY, PROVISION, Check, Link, Subject, unit
+from .check import DEPLOY, PROVISION, Check, CheckContext, CheckResult, unit
 
 _SUITABLE = "Set a driver that suits it in nvidia_driver_version, and run provision."
 
 
-def _card(subject: Subject) -> Link:
-    found = subject.driver_facts
+def _card(context: CheckContext) -> CheckResult:
+    found = context.driver_facts
     if not found.cards:
         if held := driver.pci_cards():
-            fix = f"Take it out of {driver.FOR_A_VM}'s options in /etc/modprobe.d, and reboot."
-            return Link(f"{held[0]} is kept for a virtual machine", fix, "gpu-lost", where="host")
+            fix = f"Take it out of {driver.VFIO_DRIVER}'s options in /etc/modprobe.d, and reboot."
+            return CheckResult(
+                f"{held[0]} is kept for a virtual machine", fix, "gpu-lost", where="host"
+            )
         fix = "Power the host off, and check the card's seat and supply."
-        return Link("there is no NVIDIA card on the PCI bus", fix, "gpu-lost", where="host")
-    suits = found.installed and not cards.misfit(found.cards, found.installed)
-    card = smi.read_card(subject.devices) if found.loaded and suits else Card()
+        return CheckResult("there is no NVIDIA card on the PCI bus", fix, "gpu-lost", where="host")
+    suits = found.installed and not cards.incompatibility(found.cards, found.installed)
+    card = smi.read_card(context.devices) if found.loaded and suits else Card()
     fault = card.fault if card else "nvidia-smi hangs, as it does when the GPU is lost"
     if fault and re.search(LOST_CARD, fault):
         errors = re.findall(r"NVRM: (Xid .*)", run("dmesg", accept=ANY_STATUS).out)
         fix = next_step(Verdict("gpu-lost", fault))
-        return Link("; ".join([fault, *errors[-1:]]), fix, "gpu-lost", where="host")
-    return Link(", ".join(map(str, found.cards)))
+        return CheckResult("; ".join([fault, *errors[-1:]]), fix, "gpu-lost", where="host")
+    return CheckResult(", ".join(map(str, found.cards)))
 
 
-def _card_warning(subject: Subject) -> Link:
-    if (card := smi.read_card(subject.devices)) and card.warning:
+def _card_warning(context: CheckContext) -> CheckResult:
+    if (card := smi.read_card(context.devices)) and card.warning:
         fix = "The card works. If it begins to fail, show this to its maker."
-        return Link(f"nvidia-smi says: {card.warning}", fix, severity="advice", where="host")
-    return Link("nvidia-smi warns of nothing")
+        return CheckResult(f"nvidia-smi says: {card.warning}", fix, severity="advice", where="host")
+    return CheckResult("nvidia-smi warns of nothing")
 
 
-def _modules(subject: Subject) -> Link:
-    found = subject.driver_facts
+def _modules(context: CheckContext) -> CheckResult:
+    found = context.driver_facts
     if found.nouveau and not found.loaded:
         fix = "Run provision, which blacklists it, and reboot the host."
-        return Link("nouveau is loaded, and holds the card", fix, "gpu-lost")
-    if found.installed and (why := cards.misfit(found.cards, found.installed)):
-        return Link(why, _SUITABLE, "gpu-lost")
+        return CheckResult("nouveau is loaded, and holds the card", fix, "gpu-lost")
+    if found.installed and (why := cards.incompatibility(found.cards, found.installed)):
+        return CheckResult(why, _SUITABLE, "gpu-lost")
     if not found.loaded and not found.installed:
         if not found.libraries:
-            return Link("no NVIDIA driver is installed", PROVISION, "gpu-lost")
+            return CheckResult("no NVIDIA driver is installed", PROVISION, "gpu-lost")
         fix = _build_for(found.kernel, found)
-        return Link(f"kernel {found.kernel} has no NVIDIA module", fix, "gpu-lost", where="host")
+        return CheckResult(
+            f"kernel {found.kernel} has no NVIDIA module", fix, "gpu-lost", where="host"
+        )
     for module in ("nvidia", "nvidia_uvm"):
         if not Path("/sys/module", module).is_dir():
             fix = "Run deploy. If it does not load, read `dmesg` on the host: Secure Boot can refuse it."
-            return Link(f"{module} is not loaded", fix, "gpu-lost")
-    return Link(f"nvidia {found.loaded}, nvidia_uvm")
+            return CheckResult(f"{module} is not loaded", fix, "gpu-lost")
+    return CheckResult(f"nvidia {found.loaded}, nvidia_uvm")
 
 
-def _next_kernel(subject: Subject) -> Link:
-    found, kernel = subject.driver_facts, driver.next_kernel()
+def _next_kernel(context: CheckContext) -> CheckResult:
+    found, kernel = context.driver_facts, driver.next_kernel()
     module = driver.module_for(kernel)
     if not module and found.loaded:
         pin = (
             f" Or keep this one: `proxmox-boot-tool kernel pin {found.kernel}`." * found.is_proxmox
         )
         detail = f"kernel {kernel} will boot next, and has no NVIDIA module"
-        return Link(detail, _build_for(kernel, found) + pin, severity="reboot", where="host")
-    if module and found.loaded and (why := cards.misfit(found.cards, module)):
-        return Link(f"at the next boot, {why}", _SUITABLE, severity="reboot")
-    return Link(f"{kernel} will boot next, with {module or 'no module, as now'}")
+        return CheckResult(detail, _build_for(kernel, found) + pin, severity="reboot", where="host")
+    if module and found.loaded and (why := cards.incompatibility(found.cards, module)):
+        return CheckResult(f"at the next boot, {why}", _SUITABLE, severity="reboot")
+    return CheckResult(f"{kernel} will boot next, with {module or 'no module, as now'}")
 
 
-def _host_libraries(_: Subject) -> Link:
+def _host_libraries(_: CheckContext) -> CheckResult:
     loaded, libraries = smi.module_version(), smi.library_version()
     if loaded == libraries:
-        return Link(f"version {loaded}")
+        return CheckResult(f"version {loaded}")
     detail = f"module {loaded} is loaded, and the host's own libraries are {libraries or 'missing'}"
-    return Link(detail, "Run provision: it says whether a reboot is due.", severity="advice")
+    return CheckResult(detail, "Run provision: it says whether a reboot is due.", severity="advice")
 
 
-def _build_for(kernel: str, found: driver.Facts) -> str:
+def _build_for(kernel: str, found: driver.DriverFacts) -> str:
     return (
         f"Run `apt install {found.headers_for(kernel)} && dkms autoinstall -k {kernel}`. "
         "If that does not build, this kernel needs a later driver."
     )
 
 
-def nodes(states: Mapping[str, str]) -> Link:
+def device_files(states: Mapping[str, str]) -> CheckResult:
     if broken := [
         f"{path} is {state}" for path, state in states.items() if state != devices.USABLE
     ]:
         fix = "Run deploy: it makes the nodes, and asks to restart the guest."
-        return Link("; ".join(broken), fix, "gpu-lost")
-    return Link(" ".join(states))
+        return CheckResult("; ".join(broken), fix, "gpu-lost")
+    return CheckResult(" ".join(states))
 
 
-def _host_nodes(subject: Subject) -> Link:
-    return nodes({device.path: device.state() for device in devices.on_this_host(subject.devices)})
+def _host_device_files(context: CheckContext) -> CheckResult:
+    return device_files(
+        {device.path: device.state() for device in devices.on_this_host(context.devices)}
+    )
 
 
-def _readiness(_: Subject) -> Link:
+def _readiness(_: CheckContext) -> CheckResult:
     return unit("nvidia-modprobe-ensure.service", DEPLOY)
 
 
@@ -108,8 +114,8 @@ CHECKS = (
     Check("card", "card", _card),
     Check("card warnings", "card", _card_warning, "extra"),
     Check("kernel modules", "module", _modules),
-    Check("next kernel", "module", _next_kernel, "extra", foresees=True),
+    Check("next kernel", "module", _next_kernel, "extra", predicts_reboot=True),
     Check("host libraries", "module", _host_libraries, "extra"),
-    Check("readiness unit", "host nodes", _readiness, foresees=True),
-    Check("host device nodes", "host nodes", _host_nodes),
+    Check("readiness unit", "host nodes", _readiness, predicts_reboot=True),
+    Check("host device nodes", "host nodes", _host_device_files),
 )

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from ..gguf import Header
 from ..progress import size
 from . import options
-from .parts import Part, Server
+from .parts import MemoryModel, Part
 
 # CUDA's pool grows after the load, so a server that fills the card runs out on a long prompt.
 SPARE = 0.1
 STEP = 1024  # of the largest context
-LONGEST = 2**20  # where the header gives no context length
+MAX_CONTEXT = 2**20  # where the header gives no context length
 
 
 @dataclass(frozen=True)
-class Room:
+class FreeMemory:
     """Bytes that the server may have; None where that is not known."""
 
     vram: int | None = None
@@ -29,12 +29,12 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Forecast:
+class Estimate:
     architecture: str
     is_known: bool  # if not, the parts are the weights alone
     context: int
     parts: list[Part]
-    room: Room
+    room: FreeMemory
     largest_context: int | None  # 0 if none fits; None if that cannot be told
     notes: list[str]
     limit: str = ""  # what keeps that from being larger
@@ -81,9 +81,11 @@ class Forecast:
             )
 
 
-def forecast(header: Header, values: Mapping[str, str], room: Room, projector: int = 0) -> Forecast:
+def estimate(
+    header: Header, values: Mapping[str, str], room: FreeMemory, projector: int = 0
+) -> Estimate:
     """`projector` is the size of MMPROJ's file. Raises ValueError if the header's keys are absurd."""
-    server = Server(header, options.read(values))
+    server = MemoryModel(header, options.read(values))
     model, fixed = server.model, server.weights()
     fixed += [Part("projector", projector, 0, exact=False)] if projector else []
     trained = model.number("context_length", 0)
@@ -93,18 +95,18 @@ def forecast(header: Header, values: Mapping[str, str], room: Room, projector: i
     if values.get("MMPROJ") and not projector:
         notes.append("MMPROJ is a file of the node, and is not counted")
     if not model.is_known:
-        return Forecast(model.name, False, context, fixed, room, None, notes)
+        return Estimate(model.name, False, context, fixed, room, None, notes)
 
     def is_too_long(length: int) -> bool:
         return not room.holds(fixed + server.parts(length), SPARE)
 
-    lengths = range(STEP, max(trained or LONGEST, STEP) + 1, STEP)
+    lengths = range(STEP, max(trained or MAX_CONTEXT, STEP) + 1, STEP)
     largest = None if room.vram is None else STEP * bisect_left(lengths, True, key=is_too_long)
     beyond = fixed + server.parts((largest or 0) + STEP)
-    limit = "the VRAM" if not Room(room.vram).holds(beyond, SPARE) else "the RAM"
+    limit = "the VRAM" if not FreeMemory(room.vram).holds(beyond, SPARE) else "the RAM"
     limit = "the model's training" if largest == lengths[-1] else limit
     parts = fixed + server.parts(context)
-    return Forecast(model.name, True, context, parts, room, largest, notes, limit)
+    return Estimate(model.name, True, context, parts, room, largest, notes, limit)
 
 
 def _needs(parts: list[Part]) -> tuple[int, int]:
@@ -112,7 +114,7 @@ def _needs(parts: list[Part]) -> tuple[int, int]:
     return sum(part.vram for part in at_start), sum(part.ram for part in at_start)
 
 
-def _notes(server: Server, context: int, trained: int) -> Iterator[str]:
+def _notes(server: MemoryModel, context: int, trained: int) -> Iterator[str]:
     given, model = server.options, server.model
     if not model.is_known:
         yield f"llamaops does not know the architecture {model.name}, so only the weights are counted"

@@ -12,7 +12,7 @@ _PLAIN = (
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma4": 6, "gpt-oss": 2, "cohere2": 4}
 _HYBRID = ("qwen35", "qwen35moe", "qwen3next")
 KNOWN = (*_PLAIN.split(), *_WINDOW_PERIODS, *_HYBRID)
-MOST_LAYERS = 1024
+MAX_LAYERS = 1024
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Architecture:
             raise ValueError("its header names no architecture")
         self.blocks = self.number("block_count")  # with the MTP layers, which come last
         self.mtp_from = self.blocks - self.number("nextn_predict_layers", 0)
-        if not 0 < self.mtp_from <= self.blocks <= MOST_LAYERS:
+        if not 0 < self.mtp_from <= self.blocks <= MAX_LAYERS:
             raise ValueError(f"its header claims {self.blocks} layers, {self.mtp_from} without MTP")
 
     @property

@@ -24,7 +24,7 @@ class Part:
     grows: bool = False  # it is empty at the start, and this is its limit
 
 
-class Server:
+class MemoryModel:
     """A model, as these options would load it."""
 
     def __init__(self, header: Header, options: Options) -> None:

@@ -10,61 +10,65 @@ from ..gpu.base import Card
 from ..gpu.nvidia import smi
 from ..models import cache, model_files, quants
 from ..models.hub import Hub
-from ..models.model_files import Wanted
+from ..models.model_files import ModelDownload
 from ..profile.types import is_path
 from ..stack import server
-from ..state.change import HubAccess
-from ..state.settings import Node
+from ..state.change import HubConfig
+from ..state.settings import NodeSettings
 from ..system.host import memory
-from .estimate import Forecast, Room, forecast
+from .estimate import Estimate, FreeMemory, estimate
 from .parts import MIB
 
 
-def on_node(node: Node, values: dict[str, str], access: HubAccess, given: Room) -> Forecast:
+def on_node(
+    node: NodeSettings, values: dict[str, str], access: HubConfig, given: FreeMemory
+) -> Estimate:
     """What `given` leaves out is what the node would have free with its present server gone."""
-    folder, free = Path(node.models_dir), room(smi.read_card(node.devices))
-    wanted = model_files.locate(folder, values, hub := Hub(access))
-    return of_wanted(
-        folder, wanted, values, hub, Room(given.vram or free.vram, given.ram or free.ram)
+    folder, free = Path(node.models_dir), free_memory(smi.read_card(node.devices))
+    download = model_files.locate(folder, values, hub := Hub(access))
+    return of_download(
+        folder, download, values, hub, FreeMemory(given.vram or free.vram, given.ram or free.ram)
     )
 
 
-def of_wanted(
-    folder: Path, wanted: Wanted, values: dict[str, str], hub: Hub, room: Room
-) -> Forecast:
+def of_download(
+    folder: Path, download: ModelDownload, values: dict[str, str], hub: Hub, room: FreeMemory
+) -> Estimate:
     projector = values.get("MMPROJ") and model_files.local_file(folder, "MMPROJ", values["MMPROJ"])
     with _refusing(values["MODEL"]):
-        if wanted.downloads:
-            headers = _from_hub(wanted, hub)
+        if download.downloads:
+            headers = _from_hub(download, hub)
         else:
-            headers = _from_disk(folder / file for file in wanted.model.files if file != projector)
+            headers = _from_disk(
+                folder / file for file in download.model.files if file != projector
+            )
         extra = (folder / projector).stat().st_size if projector else 0
-        return forecast(_joined(headers), values, room, extra)
+        return estimate(_joined(headers), values, room, extra)
 
 
-def of_hub(values: dict[str, str], access: HubAccess, room: Room) -> Forecast:
+def of_hub(values: dict[str, str], access: HubConfig, room: FreeMemory) -> Estimate:
     if is_path(name := values["MODEL"]):
         raise refusal(f"MODEL={name}", "is a file of the node", "Name a copy of it with --file.")
     with _refusing(name):
-        wanted = model_files.on_hub(Path(), name, hub := Hub(access))
-        return forecast(_joined(_from_hub(wanted, hub)), values, room)
+        download = model_files.on_hub(Path(), name, hub := Hub(access))
+        return estimate(_joined(_from_hub(download, hub)), values, room)
 
 
-def of_file(path: Path, values: dict[str, str], room: Room) -> Forecast:
+def of_file(path: Path, values: dict[str, str], room: FreeMemory) -> Estimate:
     with _refusing(str(path)):
-        return forecast(_joined(_from_disk(map(Path, quants.shards(str(path))))), values, room)
+        return estimate(_joined(_from_disk(map(Path, quants.shards(str(path))))), values, room)
 
 
-def room(card: Card | None) -> Room:
+def free_memory(card: Card | None) -> FreeMemory:
     """LXCFS shows the guest's limit in /proc/meminfo."""
     old, seen = server.inspect(), memory()
     running = old.processes() if old and old.running else None
     ram = min(seen["MemTotal"], seen["MemAvailable"] + (running.memory() if running else 0))
     if not card or not card.total:
-        return Room(None, ram)
+        return FreeMemory(None, ram)
     own = smi.vram_of(running) if running else 0
     others = 0 if running and not own else (card.used or 0) - own  # older drivers do not say whose
-    return Room((card.total - max(others, 0)) * MIB, ram)
+    return FreeMemory((card.total - max(others, 0)) * MIB, ram)
 
 
 @contextmanager
@@ -90,10 +94,10 @@ def _from_disk(paths: Iterable[Path]) -> Iterator[gguf.Header]:
             yield gguf.read(file, path.stat().st_size)
 
 
-def _from_hub(wanted: Wanted, hub: Hub) -> Iterator[gguf.Header]:
-    repository = cache.split_name(wanted.model.name)[0]
-    for blob in wanted.downloads.values():
-        with hub.head_of(repository, wanted.model.commit, blob) as file:
+def _from_hub(download: ModelDownload, hub: Hub) -> Iterator[gguf.Header]:
+    repository = cache.split_name(download.model.name)[0]
+    for blob in download.downloads.values():
+        with hub.head_of(repository, download.model.commit, blob) as file:
             yield gguf.read(file, blob.size)
 
 

@@ -8,18 +8,18 @@ from dataclasses import replace
 from ..errors import refusal
 from ..gpu.nvidia import cuda, smi
 from ..progress import report
-from ..state.change import Recipe
+from ..state.change import BuildSpec
 from ..state.releases import IMAGE_REPOSITORY, Image
 from ..state.store import RUNTIME
-from ..system.commands import run, run_aloud
+from ..system.commands import run, run_with_progress
 from ..system.downloads import open_url
-from ..system.folders import scratch_folder
+from ..system.folders import temporary_folder
 from ..system.host import cores, memory
 
 BUILT = f"{IMAGE_REPOSITORY}:last-built"
 
 
-def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
+def build(image: Image, recipe: BuildSpec, *, no_cache: bool) -> Image:
     """A ref is resolved once: a rebuild of `master` builds the same commit."""
     image = replace(image, commit=image.commit or resolve(recipe.repository, image.ref))
     architectures, driver = smi.build_target()
@@ -35,11 +35,11 @@ def build(image: Image, recipe: Recipe, *, no_cache: bool) -> Image:
     }
     how = "CUDA {CUDA_VERSION}, architecture {CUDA_ARCHITECTURES}, {JOBS} jobs".format(**arguments)
     report("building", f"{image} with {how}")
-    with scratch_folder(RUNTIME) as context:
+    with temporary_folder(RUNTIME) as context:
         (context / "Dockerfile").write_text(recipe.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
         options += ["--no-cache"] if no_cache else []
-        ran = run_aloud("building", "docker", "build", f"--tag={BUILT}", *options, context)
+        ran = run_with_progress("building", "docker", "build", f"--tag={BUILT}", *options, context)
         if ran.status:
             raise refusal(
                 str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)

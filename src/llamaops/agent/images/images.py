@@ -8,9 +8,9 @@ from typing import Any
 from ..errors import refusal
 from ..profile.command import Dialect
 from ..progress import report
-from ..state.change import Recipe
+from ..state.change import BuildSpec
 from ..state.releases import Image
-from ..system.commands import ANY_STATUS, run, run_aloud
+from ..system.commands import ANY_STATUS, run, run_with_progress
 from .build import build
 
 
@@ -19,7 +19,7 @@ def describe(name: str) -> dict[str, Any] | None:
     return found[0] if found else None
 
 
-def is_here(image: Image) -> bool:
+def is_local(image: Image) -> bool:
     """Whether it can be used with no pull and no build."""
     if image.id:
         return bool(describe(image.id))
@@ -29,8 +29,8 @@ def is_here(image: Image) -> bool:
     return bool(local and not pulled)  # made or named here, so no registry has a newer one
 
 
-def obtain(image: Image, recipe: Recipe, *, no_cache: bool = False) -> Image:
-    if image.id and not is_here(image):
+def obtain(image: Image, recipe: BuildSpec, *, no_cache: bool = False) -> Image:
+    if image.id and not is_local(image):
         hint = "Make it again with rebuild, or choose another with upgrade."
         raise refusal(str(image), f"its image {image.tag} has been removed from the node", hint)
     pinned = image
@@ -41,9 +41,9 @@ def obtain(image: Image, recipe: Recipe, *, no_cache: bool = False) -> Image:
 
 
 def _pull(image: Image) -> Image:
-    if not is_here(image):
+    if not is_local(image):
         report("pulling", image.name)
-        pull = run_aloud("pulling", "docker", "pull", "--", image.name)
+        pull = run_with_progress("pulling", "docker", "pull", "--", image.name)
         if pull.status and not describe(image.name):
             raise refusal(
                 image.name,

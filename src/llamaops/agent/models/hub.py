@@ -15,14 +15,14 @@ from urllib.parse import quote
 from .. import clock
 from ..errors import Failure, Unfit, refusal
 from ..progress import Reminder, duration, report, size
-from ..state.change import HubAccess
+from ..state.change import HubConfig
 from ..system.downloads import open_url
 from ..system.files import sync_file, sync_folder
 
-ATTEMPTS = 4  # in a row that bring no new byte
-PAGES = 20
-PIECE = 2**21  # bytes of a header in one request
-DOWNLOAD_PIECE = 2**30  # the hub serves no very large file in one reply
+MAX_ATTEMPTS = 4  # in a row that bring no new byte
+MAX_PAGES = 20
+HEADER_CHUNK = 2**21  # bytes of a header in one request
+DOWNLOAD_CHUNK = 2**30  # the hub serves no very large file in one reply
 MAX_RATE_LIMIT_WAIT = 600  # seconds
 DENIED = (401, 403, 404)
 _NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
@@ -36,7 +36,7 @@ class Blob:
 
 
 class Hub:
-    def __init__(self, access: HubAccess) -> None:
+    def __init__(self, access: HubConfig) -> None:
         self.endpoint, self._token = access.endpoint, access.token
 
     def listing(self, repository: str, commit: str = "") -> tuple[str, dict[str, Blob]]:
@@ -48,7 +48,7 @@ class Hub:
                 commit = {branch["name"]: branch["targetCommit"] for branch in branches}["main"]
             entries = []
             page: str | None = f"{api}/tree/{commit}?recursive=true"
-            for _ in range(PAGES):
+            for _ in range(MAX_PAGES):
                 if page:
                     more, page = self._json(page)
                     entries += more
@@ -94,7 +94,7 @@ class Hub:
             except http.client.HTTPException as error:
                 raise ConnectionError(f"the reply broke off ({type(error).__name__})") from None
 
-        return io.BufferedReader(_Pieces(fetch), PIECE)
+        return io.BufferedReader(_RangeReader(fetch), HEADER_CHUNK)
 
     def download(self, repository: str, commit: str, blob: Blob, target: Path) -> None:
         url, partial = self._address(repository, commit, blob), partial_file(target)
@@ -116,7 +116,7 @@ class Hub:
     def _complete(self, repository: str, url: str, blob: Blob, file: BinaryIO) -> None:
         idle_attempts, furthest, trouble = 0, file.tell(), "the transfer ends early"
         while file.tell() < blob.size:
-            if idle_attempts == ATTEMPTS:
+            if idle_attempts == MAX_ATTEMPTS:
                 hint = "Run this again; the download goes on from where it stopped."
                 raise refusal(blob.path, f"cannot be downloaded: {trouble}", hint)
             clock.sleep(idle_attempts)
@@ -136,7 +136,7 @@ class Hub:
 
     def _append(self, url: str, blob: Blob, file: BinaryIO) -> None:
         remind = Reminder("fetching", every=5)
-        last = min(file.tell() + DOWNLOAD_PIECE, blob.size) - 1
+        last = min(file.tell() + DOWNLOAD_CHUNK, blob.size) - 1
         with self._open(url, {"Range": f"bytes={file.tell()}-{last}"}) as response:
             if response.status != 206:  # a mirror that ignores ranges
                 file.seek(0)
@@ -153,7 +153,7 @@ class Hub:
             return json.loads(response.read(2**25)), following[1] if following and ours else None
 
     def _open(self, url: str, headers: dict[str, str]) -> http.client.HTTPResponse:
-        for _ in range(ATTEMPTS - 1):
+        for _ in range(MAX_ATTEMPTS - 1):
             try:
                 return open_url(url, headers, self._token)
             except urllib.error.HTTPError as error:
@@ -165,7 +165,7 @@ class Hub:
         return open_url(url, headers, self._token)
 
 
-class _Pieces(io.RawIOBase):
+class _RangeReader(io.RawIOBase):
     def __init__(self, fetch: Callable[[int, int], bytes]) -> None:
         self._fetch, self._place = fetch, 0
 

@@ -10,7 +10,7 @@ from ..verdict import Cause
 def damage(models: Path, model: Model) -> Cause | None:
     """What is wrong with the first of its files that would not load."""
     for file in model.files:
-        if trouble := trouble_with(models / file):
+        if trouble := file_damage(models / file):
             fix = (
                 "Run restart, which fetches it again."
                 if model.commit
@@ -20,7 +20,7 @@ def damage(models: Path, model: Model) -> Cause | None:
     return None
 
 
-def trouble_with(path: Path) -> str:
+def file_damage(path: Path) -> str:
     """A header that this reader does not understand may be a newer one, and is left to the server."""
     try:
         with path.open("rb") as file:

@@ -29,13 +29,13 @@ FILE_VARIABLES = (
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ModelDownload:
     """A release's model, and what must still be downloaded for it."""
 
     model: Model
     downloads: dict[Path, Blob]  # by the snapshot file that will link to it
 
-    def bytes_lacking(self, models: Path) -> dict[Path, int]:
+    def missing_bytes(self, models: Path) -> dict[Path, int]:
         blobs = {_blob_file(models, self.model, blob): blob for blob in self.downloads.values()}
         return {
             path: blob.size - _size(path) - _size(partial_file(path))
@@ -49,15 +49,15 @@ class Wanted:
 
 def locate(
     models: Path, values: Mapping[str, str], hub: Hub, pinned: Model | None = None
-) -> Wanted:
+) -> ModelDownload:
     """The hub is asked only for a model that is not here, so a re-upload is never picked up."""
     name = values["MODEL"]
     extras = [local_file(models, "MMPROJ", values["MMPROJ"])] if values.get("MMPROJ") else []
     if is_path(name):
         files = [local_file(models, "MODEL", path) for path in quants.shards(name)]
-        return Wanted(Model(name, (*files, *extras)), {})
+        return ModelDownload(Model(name, (*files, *extras)), {})
     drafts = "draft-mtp" in values.get("SPEC_TYPE", "")
-    served = (pinned, *(kept.model for kept in releases.kept()))
+    served = (pinned, *(kept.model for kept in releases.list_releases()))
     for model in (*served, cache.find(models, name)):
         if model and model.name == name and all((models / file).is_file() for file in model.files):
             if cause := integrity.damage(models, model):
@@ -67,13 +67,13 @@ def locate(
             if not is_best or (drafts and not _can_draft(models, model)):
                 with suppress(Failure):  # what is here may well do
                     return on_hub(models, name, hub, model.commit, with_mtp_head=drafts)
-            return Wanted(model, {})
+            return ModelDownload(model, {})
     return on_hub(models, name, hub, with_mtp_head=drafts)
 
 
 def on_hub(
     models: Path, name: str, hub: Hub, commit: str = "", *, with_mtp_head: bool = False
-) -> Wanted:
+) -> ModelDownload:
     """At this commit, or else at the latest."""
     repository, quant = cache.split_name(name)
     commit, blobs = hub.listing(repository, commit)
@@ -86,19 +86,19 @@ def on_hub(
     snapshot = cache.repository_folder(models, name) / "snapshots" / commit
     downloads = {snapshot / path: blobs[path] for path in chosen}
     model = Model(name, tuple(str(path.relative_to(models)) for path in downloads), commit)
-    return Wanted(model, downloads)
+    return ModelDownload(model, downloads)
 
 
-def fetch(models: Path, wanted: Wanted, hub: Hub) -> Model:
-    model = wanted.model
-    for link, blob in wanted.downloads.items():
+def fetch(models: Path, download: ModelDownload, hub: Hub) -> Model:
+    model = download.model
+    for link, blob in download.downloads.items():
         target = _blob_file(models, model, blob)
-        if _size(target) != blob.size or integrity.trouble_with(target):
+        if _size(target) != blob.size or integrity.file_damage(target):
             if not target.exists():
                 downloaded.add(models, target)
             hub.download(cache.split_name(model.name)[0], model.commit, blob, target)
         cache.link(link, target)
-    if wanted.downloads:
+    if download.downloads:
         sync_all()
     return model
 
@@ -138,7 +138,7 @@ def local_file(models: Path, key: str, path: str) -> str:
     if inside == path or not (models / inside).is_file():
         hint = f"The server sees the node's {models} as {MODELS_MOUNT}. Put the file there."
         raise Unfit(f"{key}={path}", "there is no such file", hint)
-    if path.lower().endswith(".gguf") and (trouble := integrity.trouble_with(models / inside)):
+    if path.lower().endswith(".gguf") and (trouble := integrity.file_damage(models / inside)):
         raise Unfit(f"{key}={path}", f"the file {trouble}", f"Put a whole copy in {models}.")
     return inside
 

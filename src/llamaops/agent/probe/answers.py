@@ -5,9 +5,9 @@ import re
 from ..system.reply import excerpt
 from .questions import Answer
 
-_SHORT_UNIT, _LONGEST_UNIT = 24, 200  # characters
+_SHORT_UNIT, _MAX_UNIT = 24, 200  # characters
 _RULE = re.compile(r"[-=_*#~|:+ \u2500-\u257f]+")  # what rules and table borders are drawn with
-_LONGEST_RULE = 160
+_MAX_RULE = 160
 
 
 def is_right(answer: Answer) -> bool:
@@ -21,7 +21,7 @@ def is_right(answer: Answer) -> bool:
 
 def is_unfinished(answer: Answer) -> bool:
     """It ran out of tokens before it came to the point, as a thinking model does."""
-    return answer.finish == "length" and not is_right(answer) and not spoilage(answer)
+    return answer.finish == "length" and not is_right(answer) and not corruption(answer)
 
 
 def is_wrong(answer: Answer) -> bool:
@@ -40,7 +40,7 @@ def _is_still_thinking(answer: Answer) -> bool:
     return answer.finish == "length" and any(word.lower() in thoughts.lower() for word in words)
 
 
-def spoilage(answer: Answer) -> str | None:
+def corruption(answer: Answer) -> str | None:
     """Why this one answer proves that the model is broken."""
     if answer.nan:
         said = excerpt(answer.content or answer.reasoning, 40)
@@ -54,7 +54,7 @@ def spoilage(answer: Answer) -> str | None:
 def repeating_tail(text: str) -> str | None:
     """The unit that a text ends by repeating, if it does so for longer than prose would."""
     backwards = text[-2000:][::-1]
-    for length in range(1, min(_LONGEST_UNIT, len(backwards)) + 1):
+    for length in range(1, min(_MAX_UNIT, len(backwards)) + 1):
         unit, run = backwards[:length], length
         while run < len(backwards) and backwards[run] == backwards[run - length]:
             run += 1
@@ -68,4 +68,4 @@ def repeating_tail(text: str) -> str | None:
 def _is_layout(unit: str, run: int, before_backwards: str) -> bool:
     """A rule, a table's border or an indent, in a text that has words too."""
     is_drawn = _RULE.fullmatch(unit) and (unit.strip() or before_backwards.startswith("\n"))
-    return bool(is_drawn and run < _LONGEST_RULE and before_backwards.strip())
+    return bool(is_drawn and run < _MAX_RULE and before_backwards.strip())

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..system.http import PendingRequest, exchange
+from ..system.http import PendingRequest, send_request
 from ..system.reply import Reply, items, number, part_of
 
-QUICK = 5  # seconds for a request that does not go through the server's queue
+QUICK_TIMEOUT = 5  # seconds for a request that does not go through the server's queue
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,13 @@ class Api:
 
     def request(self, path: str, timeout: float, body: object = None) -> Reply:
         data = None if body is None else json.dumps(body).encode()
-        return self.discreet(exchange(self.url + path, timeout, data, self.headers))
+        return self.discreet(send_request(self.url + path, timeout, data, self.headers))
 
     def send(self, path: str, body: object) -> PendingRequest:
         """Start a POST. Pass its reply through `discreet`."""
-        return PendingRequest(self.url + path, QUICK, json.dumps(body).encode(), self.headers)
+        return PendingRequest(
+            self.url + path, QUICK_TIMEOUT, json.dumps(body).encode(), self.headers
+        )
 
     def discreet(self, reply: Reply) -> Reply:
         quotable = self.key and reply.status != 200  # an error can repeat the key

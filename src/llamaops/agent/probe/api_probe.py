@@ -14,7 +14,7 @@ from ..system.http import PendingRequest, timed_out
 from ..system.reply import Reply, number
 from ..verdict import Verdict
 from .answers import is_right, is_unfinished, is_wrong
-from .api import QUICK, Api, Workload
+from .api import QUICK_TIMEOUT, Api, Workload
 from .judge import Evidence, judge
 from .questions import (
     CHAT,
@@ -35,7 +35,7 @@ POLL_SECONDS = 2
 _QUEUE_IS_FULL = re.compile(r"busy|queue|pending|too many|no slot|overload|capacity", re.IGNORECASE)
 
 
-class Interview:
+class ApiProbe:
     def __init__(
         self, api: Api, evidence: Evidence, stall: float, style: ProbeStyle, model: str = ""
     ) -> None:
@@ -56,38 +56,38 @@ class Interview:
         return judge(self.evidence)
 
     @property
-    def is_open(self) -> bool:
+    def is_undecided(self) -> bool:
         """Nothing has been found against asking more."""
         return self.verdict.name in ("unknown", "ok") and not self.evidence.obstacle
 
     @property
-    def was_kept_waiting(self) -> bool:
+    def timed_out(self) -> bool:
         answers = self.evidence.answers
         return bool(answers) and answers[-1].reply.trouble == "timeout"
 
-    def note(self, **facts: Any) -> None:
+    def record(self, **facts: Any) -> None:
         self.evidence = replace(self.evidence, **facts)
 
-    def knock(self, timeout: float = QUICK) -> Reply:
+    def check_ready(self, timeout: float = QUICK_TIMEOUT) -> Reply:
         """/props neither queues nor wakes a sleeping model, and unlike /health it tests the key."""
         reply = self.api.request("/props", timeout)
-        self._note_service(reply)
+        self._record_service(reply)
         self.slots = int(number(reply.get("total_slots")))
         return reply
 
-    def watch(self, patience: float = 0) -> None:
-        """See whether requests advance. Give them `patience` seconds to end."""
+    def wait_for_progress(self, timeout: float = 0) -> None:
+        """See whether requests advance. Give them `timeout` seconds to end."""
         detector, remind = self._stall_detector(), Reminder("waiting")
         started = clock.monotonic()
         while True:
             detector.poll()
             work = self.workload = detector.workload
             if not detector.is_silent and not (work and work.requests):
-                return self.note(activity=work and "idle")
-            if detector.has_moved and clock.monotonic() - started >= patience:
-                return self.note(activity="advancing")
+                return self.record(activity=work and "idle")
+            if detector.has_moved and clock.monotonic() - started >= timeout:
+                return self.record(activity="advancing")
             if detector.has_stalled:
-                return self._note_stall(detector)
+                return self._record_stall(detector)
             remind("for running requests")
             clock.sleep(0.1 if detector.is_silent else min(0.1 + detector.quiet_for / 5, 2))
 
@@ -105,46 +105,46 @@ class Interview:
             request.close()
         self._planned, self._queued = [], []
 
-    def probe(self) -> None:
+    def check_answer_and_speed(self) -> None:
         """Check an answer and the speed, in one round of the queue."""
         self.plan(("",), (SHORT_ANSWER,))
         try:
-            self.quiz()
+            self.check_answer()
             self.measure()
         finally:
             self.leave_queue()
 
-    def quiz(self, preamble: str = "") -> None:
+    def check_answer(self, preamble: str = "") -> None:
         for question in questions(self.style, preamble):
-            if not self.is_open:
+            if not self.is_undecided:
                 return
             answer = self._ask(question, SHORT_ANSWER)
             if is_unfinished(answer):
                 answer = self._ask(answer.question, THINKING_ANSWER)
-            self.note(answers=(*self.evidence.answers, answer))
+            self.record(answers=(*self.evidence.answers, answer))
             if not is_wrong(answer):
                 return
 
     def measure(self, tokens: int = SHORT_ANSWER) -> Answer | None:
         """Time an essay, and again if it is under the floor. The quiz was the warm-up."""
         for _ in range(2):
-            if not self.is_open or not any(map(is_right, self.evidence.answers)):
+            if not self.is_undecided or not any(map(is_right, self.evidence.answers)):
                 break
-            before = self._peek()
+            before = self._read_workload()
             crawls = 0 < 2 * self.evidence.answers[-1].speed < self.evidence.floor
             answer = self._ask(
                 essay(), SHORT_ANSWER // 2 if crawls and tokens == SHORT_ANSWER else tokens
             )
-            self.note(answers=(*self.evidence.answers, answer))
+            self.record(answers=(*self.evidence.answers, answer))
             if not answer.speed:
                 continue
-            if answer.speed < self.evidence.floor and self._had_company(before, answer):
+            if answer.speed < self.evidence.floor and self._had_other_clients(before, answer):
                 share = self.evidence.floor / (self.slots or 1)  # requests slow each other
                 if answer.speed < share or not self.stays_in_queue:
-                    self.note(activity="advancing")
+                    self.record(activity="advancing")
                     break
-                self.note(floor=share)
-            self.note(speeds=(*self.evidence.speeds, answer.speed))
+                self.record(floor=share)
+            self.record(speeds=(*self.evidence.speeds, answer.speed))
             if answer.speed >= self.evidence.floor:
                 return answer
         return None
@@ -152,14 +152,14 @@ class Interview:
     def _ask(self, question: Question, tokens: int) -> Answer:
         answer = self._request(question, tokens)
         self._speed = answer.speed or self._speed
-        self._note_service(answer.reply, answering=True)
+        self._record_service(answer.reply, answering=True)
         if answer.reply.trouble == "timeout":
-            self._explain_silence(answer.reply)
+            self._explain_timeout(answer.reply)
         return answer
 
     def _request(self, question: Question, tokens: int) -> Answer:
         """If a planned question with the same purpose is in the queue, it is the one asked."""
-        if self._planned and (work := self._peek()) and work.requests:
+        if self._planned and (work := self._read_workload()) and work.requests:
             self._queued = [(*it, self._send(*it)) for it in self._planned]
             self._planned, self._was_crowded = [], True
         for planned in [it for it in self._planned if it[0].purpose == question.purpose][:1]:
@@ -187,17 +187,17 @@ class Interview:
                 if waited >= limit:
                     return timed_out(waited)
             elif detector.has_stalled:
-                self._note_stall(detector)
+                self._record_stall(detector)
                 return timed_out(waited)
-            elif self._gives_way(detector, waited, limit):
-                self.note(activity="advancing")
+            elif self._should_withdraw(detector, waited, limit):
+                self.record(activity="advancing")
                 return timed_out(waited)
             elif waited >= (QUEUE_TIMEOUT if self.stays_in_queue else limit + 10 * tokens):
                 return timed_out(waited)
             remind("for the answer" if work and work.requests < 2 else "behind other requests")
         return reply
 
-    def _gives_way(self, detector: StallDetector, waited: float, limit: float) -> bool:
+    def _should_withdraw(self, detector: StallDetector, waited: float, limit: float) -> bool:
         """Whether to withdraw the question, and call the server busy."""
         if self.stays_in_queue:
             return not self.stays_in_queue()
@@ -208,16 +208,16 @@ class Interview:
         """A server that is known to be slow gets the time to finish, or it could not be judged."""
         return max(self.stall, 3 * tokens / max(self._speed, 0.1)) if self._speed else self.stall
 
-    def _explain_silence(self, reply: Reply) -> None:
-        if self.is_open and self.evidence.process is None and not self.workload:
-            self.note(activity="stalled", detail=str(reply))  # a bare URL shows nothing else
+    def _explain_timeout(self, reply: Reply) -> None:
+        if self.is_undecided and self.evidence.process is None and not self.workload:
+            self.record(activity="stalled", detail=str(reply))  # a bare URL shows nothing else
 
     def _stall_detector(self) -> StallDetector:
         return StallDetector(self.api, self.stall, self._last_logged, self._may_be_working)
 
-    def _note_stall(self, detector: StallDetector) -> None:
+    def _record_stall(self, detector: StallDetector) -> None:
         detail = f"no sign of progress for {detector.quiet_for:.0f} s"
-        self.note(activity="stalled", detail=detail)
+        self.record(activity="stalled", detail=detail)
 
     def _may_be_working(self, quiet_for: float) -> bool:
         return False
@@ -225,52 +225,52 @@ class Interview:
     def _last_logged(self) -> str:
         return ""
 
-    def _peek(self, timeout: float = QUICK) -> Workload | None:
+    def _read_workload(self, timeout: float = QUICK_TIMEOUT) -> Workload | None:
         with suppress(TimeoutError):
             return self.api.workload(timeout)
         return Workload(requests=1)  # only a server at work is silent
 
-    def _had_company(self, before: Workload | None, answer: Answer) -> bool:
+    def _had_other_clients(self, before: Workload | None, answer: Answer) -> bool:
         if self.slots == 1:
             return False  # the others wait their turn, and the server's clock leaves that out
         if self._was_crowded:
             return True
         for _ in polling(1, 0.2):  # long enough to see a client that sends request after request
-            after = self._peek()
+            after = self._read_workload()
             if not before or not after:
                 return False
             if before.requests or after.requests or after.has_served_others(before, answer.tokens):
                 return True
         return False
 
-    def _note_service(self, reply: Reply, *, answering: bool = False) -> None:
+    def _record_service(self, reply: Reply, *, answering: bool = False) -> None:
         if reply.trouble == "closed" or (reply.trouble == "broken" and not answering):
-            self.note(service="closed", activity=None, detail=str(reply))
+            self.record(service="closed", activity=None, detail=str(reply))
         elif reply.trouble == "broken":  # a server that died, or only a connection?
-            self.knock()
+            self.check_ready()
             if self.evidence.service == "loading":
-                self._note_death()
+                self._record_death()
         elif reply.trouble == "untrusted":
-            self.note(obstacle=str(reply))
+            self.record(obstacle=str(reply))
         elif reply.status in (401, 403):
-            self.note(service="unauthorized")
+            self.record(service="unauthorized")
         elif reply.status == 503:
-            self._note_unavailable(reply, answering)
+            self._record_unavailable(reply, answering)
         elif not answering:
             awake = "asleep" if reply.get("is_sleeping") is True else "ready"
-            self.note(service="silent" if reply.trouble else awake, detail=str(reply))
+            self.record(service="silent" if reply.trouble else awake, detail=str(reply))
 
-    def _note_unavailable(self, reply: Reply, answering: bool) -> None:
+    def _record_unavailable(self, reply: Reply, answering: bool) -> None:
         """A 503 is a full queue, a load, or the restart of a server that has just died."""
         if _QUEUE_IS_FULL.search(reply.text):
-            self.note(service="ready", activity="advancing")
+            self.record(service="ready", activity="advancing")
         elif "load" not in reply.text.lower():
-            self.note(obstacle=f"the server is unavailable: {reply}")
+            self.record(obstacle=f"the server is unavailable: {reply}")
         elif answering and self.evidence.service == "ready" and self.slots:
-            self._note_death()
+            self._record_death()
         else:
-            self.note(service="loading", detail="the model does not finish loading")
+            self.record(service="loading", detail="the model does not finish loading")
 
-    def _note_death(self) -> None:
+    def _record_death(self) -> None:
         detail = "it died when it was asked a question, and is loading again"
-        self.note(service="closed", activity=None, detail=detail)
+        self.record(service="closed", activity=None, detail=detail)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..gpu.nvidia import smi
 from ..gpu.nvidia.devices import on_this_host
 from ..stack.server import Container
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.files import read_text
 from ..verdict import Cause, VerdictName
 
@@ -20,7 +20,7 @@ _UNSUITED_BUILD = re.compile(
 )
 
 
-def lasting(node: Node, container: Container, verdict: VerdictName) -> Cause | None:
+def lasting(node: NodeSettings, container: Container, verdict: VerdictName) -> Cause | None:
     """Why a restart would not cure this verdict, if that is known."""
     if verdict == "slow" and (reason := smi.slowdown()):
         fix = (
@@ -54,7 +54,7 @@ def _in_cdi() -> Cause | None:
     return None
 
 
-def _in_the_model(node: Node, container: Container) -> Cause | None:
+def _in_the_model(node: NodeSettings, container: Container) -> Cause | None:
     """A server that still answers would not come back from a restart."""
     from ..models import integrity
     from ..state import releases

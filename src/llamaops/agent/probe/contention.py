@@ -48,7 +48,7 @@ def sample(server: Processes, threads: int | None, seconds: float = 2) -> Conten
     own, is_reading = server.cpu_seconds() - spent, server.bytes_loaded() > loaded + 2**20
     taken = _cpu_time()[1] - before - own
     return Contention(
-        cores, threads or cores, taken / seconds, smi.load(), own / seconds, is_reading
+        cores, threads or cores, taken / seconds, smi.utilization(), own / seconds, is_reading
     )
 
 

@@ -16,7 +16,7 @@ class Answered:
     times: dict[str, float] = field(default_factory=dict)  # monotonic
 
 
-def note(model: str, engine: Processes) -> None:
+def record(model: str, engine: Processes) -> None:
     record = _load(engine)
     store.save(FILE, Answered(record.engine, record.times | {model: clock.monotonic()}))
 

@@ -5,42 +5,42 @@ from dataclasses import replace
 from ..state.settings import ProbeStyle
 from ..system.reply import Reply
 from ..verdict import Verdict
-from .api import QUICK
-from .api_probe import Interview
-from .engines import Engine, Loaded, same_model
+from .api import QUICK_TIMEOUT
+from .api_probe import ApiProbe
+from .engines import Engine, LoadedModel, same_model
 from .health import Health
 from .judge import Evidence
 from .questions import Answer, Question
 
 
-class EngineInterview(Interview):
+class EngineApiProbe(ApiProbe):
     def __init__(
         self, engine: Engine, evidence: Evidence, stall: float, style: ProbeStyle, model: str
     ) -> None:
         super().__init__(engine.api, evidence, stall, style, model)
         self.engine = engine
-        self.loaded: Loaded | None = None
+        self.loaded: LoadedModel | None = None
         self.is_empty = False  # the engine holds no model at all
 
-    def knock(self, timeout: float = QUICK) -> Reply:
+    def check_ready(self, timeout: float = QUICK_TIMEOUT) -> Reply:
         """A question would load the model and keep it loaded, so the list comes first."""
         reply = self.api.request(self.engine.listing, timeout)
         page = self.engine.liveness if reply.trouble == "timeout" else ""
         if page and (sign := self.api.request(page, timeout)).status == 200:
-            self.note(service="loading")
+            self.record(service="loading")
             return sign
-        self._note_service(reply)
+        self._record_service(reply)
         if self.evidence.service != "ready":
             return reply
         listed = self.engine.loaded(reply)
         self.is_empty = listed == []
         self.loaded = next((m for m in listed or () if same_model(m.name, self.model)), None)
         if listed is None:
-            self.note(obstacle=f"{self.engine.listing} gives no list of models: {reply}")
+            self.record(obstacle=f"{self.engine.listing} gives no list of models: {reply}")
         elif not self.loaded:
-            self._note_absence()
+            self._record_absence()
         elif self.loaded.loading:
-            self.note(service="loading")
+            self.record(service="loading")
         return reply
 
     def try_loading(self) -> None:
@@ -50,19 +50,19 @@ class EngineInterview(Interview):
         """
         if self.verdict.name != "asleep" or not self.is_empty:
             return
-        self.note(service="ready")
-        self.quiz()
+        self.record(service="ready")
+        self.check_answer()
         reply = self.evidence.answers[-1].reply
-        self.look()
+        self.check_passive()
         if not self.loaded and reply.status >= 500:
-            self.note(service="closed", detail=f"it cannot load {self.model}: {reply}")
+            self.record(service="closed", detail=f"it cannot load {self.model}: {reply}")
         elif self.evidence.service == "asleep":  # it keeps no model between requests
-            self.note(service="ready", checks_gpu=False)
+            self.record(service="ready", checks_gpu=False)
         elif self.loaded and not self.loaded.busy and self.verdict.healthy:
             self.engine.unload(self.loaded.name)
 
-    def look(self) -> None:
-        self.knock()
+    def check_passive(self) -> None:
+        self.check_ready()
 
     def health(self) -> Health:
         health = Health.of(self.evidence, self.model, ours=False)
@@ -72,15 +72,15 @@ class EngineInterview(Interview):
             return replace(health, verdict=Verdict("ok", reason))
         return health
 
-    def watch(self, patience: float = 0) -> None:
+    def wait_for_progress(self, timeout: float = 0) -> None:
         """An engine shows no counters."""
 
     def _request(self, question: Question, tokens: int) -> Answer:
-        return self.engine.ask(self.loaded or Loaded(self.model), question, tokens, self.stall)
+        return self.engine.ask(self.loaded or LoadedModel(self.model), question, tokens, self.stall)
 
-    def _note_absence(self) -> None:
+    def _record_absence(self) -> None:
         installed = self.engine.installed()
         if installed is None or any(same_model(name, self.model) for name in installed):
-            self.note(service="asleep")
+            self.record(service="asleep")
         else:
-            self.note(obstacle=f"it has no model {self.model}, only: {', '.join(installed[:20])}")
+            self.record(obstacle=f"it has no model {self.model}, only: {', '.join(installed[:20])}")

@@ -9,14 +9,14 @@ from ..gpu.base import Presence
 from ..gpu.nvidia import smi
 from ..stack import server
 from ..state import last_verdict
-from ..state.settings import Guarded, Node
+from ..state.settings import EngineSettings, NodeSettings
 from ..system import processes, systemd
 from ..system.reply import Reply
 from ..verdict import Cause
 from . import engine_answers
 from .answers import is_right
 from .api import Api
-from .engine_api_probe import EngineInterview
+from .engine_api_probe import EngineApiProbe
 from .engines import ENGINES
 from .health import Health
 from .judge import Evidence
@@ -26,32 +26,34 @@ IDLE_SHARE = 0.02  # of a core: below this, an engine computes nothing
 MIN_GPU_SHARE = 0.5  # of a model's memory
 
 
-class EngineExamination(EngineInterview):
-    def __init__(self, node: Node, guarded: Guarded, key: str, model: str) -> None:
+class EngineProbe(EngineApiProbe):
+    def __init__(self, node: NodeSettings, guarded: EngineSettings, key: str, model: str) -> None:
         evidence = Evidence(process="running", checks_gpu=guarded.check_gpu, checks_speed=False)
         engine = ENGINES[guarded.engine](Api(guarded.url, key))
         super().__init__(engine, evidence, node.stall_seconds, node.probe, model)
         self.node, self.guarded = node, guarded
         self._spent = 0.0  # the engine's CPU time when the last question was sent
 
-    def look(self, patience: float = 0) -> None:
-        """Everything that loads no model. An engine that is away gets `patience` seconds."""
+    def check_passive(self, timeout: float = 0) -> None:
+        """Everything that loads no model. An engine that is away gets `timeout` seconds."""
         moved, most = clock.monotonic(), 0
-        while self.knock().trouble:
+        while self.check_ready().trouble:
             if _was_stopped(self.guarded.restart):
-                self.note(process="stopped", detail="the operator stopped the engine")
+                self.record(process="stopped", detail="the operator stopped the engine")
                 return
             if (loaded := self._processes().bytes_loaded()) > most + 2**20:  # it is still loading
                 moved, most = clock.monotonic(), loaded
-            if clock.monotonic() - moved + 1 > patience:
+            if clock.monotonic() - moved + 1 > timeout:
                 break
             clock.sleep(1)
         if self.evidence.service == "silent":
-            self.note(activity="stalled", detail=f"its list of models gives {self.evidence.detail}")
+            self.record(
+                activity="stalled", detail=f"its list of models gives {self.evidence.detail}"
+            )
         if self.guarded.check_gpu:
-            self.note(card=smi.read_card(self.node.devices))
-            if self.loaded and self.is_open:
-                self._note_presence(self.loaded.gpu_share)
+            self.record(card=smi.read_card(self.node.devices))
+            if self.loaded and self.is_undecided:
+                self._record_presence(self.loaded.gpu_share)
 
     def health(self) -> Health:
         health = super().health()
@@ -60,10 +62,10 @@ class EngineExamination(EngineInterview):
             return health.because(Cause("the rest does not fit in VRAM", fix))
         return health
 
-    def quiz(self, preamble: str = "") -> None:
-        super().quiz(preamble)
+    def check_answer(self, preamble: str = "") -> None:
+        super().check_answer(preamble)
         if any(map(is_right, self.evidence.answers)):
-            engine_answers.note(self.model, self._processes())
+            engine_answers.record(self.model, self._processes())
 
     def try_loading_if_due(self) -> None:
         if self.verdict.name == "asleep" and not engine_answers.is_recent(
@@ -78,27 +80,27 @@ class EngineExamination(EngineInterview):
         local = here or self.guarded.check_gpu
         return processes.named(self.engine.program) if local else processes.Processes(())
 
-    def _note_presence(self, share: float | None) -> None:
+    def _record_presence(self, share: float | None) -> None:
         if share is not None and share < MIN_GPU_SHARE:
             admission = f"{share:.0%} of {self.model} is on the GPU"
-            self.note(presence=Presence(None, False, admission))
+            self.record(presence=Presence(None, False, admission))
         elif found := self._processes():
-            self.note(presence=smi.presence(found, self.evidence.card))
+            self.record(presence=smi.presence(found, self.evidence.card))
         else:
-            self.note(obstacle=f"no {self.engine.program} process runs here, to find on the GPU")
+            self.record(obstacle=f"no {self.engine.program} process runs here, to find on the GPU")
 
     def _request(self, question: Question, tokens: int) -> Answer:
         self._spent = self._processes().cpu_seconds()
         return super()._request(question, tokens)
 
-    def _explain_silence(self, reply: Reply) -> None:
+    def _explain_timeout(self, reply: Reply) -> None:
         """The probe may have stood in a queue, unless the engine computed nothing all that time."""
         found = self._processes()
         loaded = found.bytes_loaded()
         clock.sleep(1)
         idle = 0 <= found.cpu_seconds() - self._spent < IDLE_SHARE * self.stall
-        if found and idle and found.bytes_loaded() < loaded + 2**20 and not smi.load():
-            self.note(activity="stalled", detail=f"it computed nothing, and gave {reply}")
+        if found and idle and found.bytes_loaded() < loaded + 2**20 and not smi.utilization():
+            self.record(activity="stalled", detail=f"it computed nothing, and gave {reply}")
 
 
 def _was_stopped(restart: tuple[str, ...]) -> bool:
@@ -117,33 +119,31 @@ def _was_stopped(restart: tuple[str, ...]) -> bool:
 _BEST_LAST = ("loading", "busy", "ok", "asleep")
 
 
-def each(node: Node, key: str) -> list[EngineExamination]:
+def for_each_model(node: NodeSettings, key: str) -> list[EngineProbe]:
     guarded = node.engine
-    return (
-        [EngineExamination(node, guarded, key, name) for name in guarded.models] if guarded else []
-    )
+    return [EngineProbe(node, guarded, key, name) for name in guarded.models] if guarded else []
 
 
-def examine(node: Node, key: str) -> Health:
-    examinations = each(node, key)
-    for examination in examinations:
-        examination.look()
-        examination.quiz()
-        examination.try_loading_if_due()
-    return remember(worst(examinations))
+def check_all(node: NodeSettings, key: str) -> Health:
+    probes = for_each_model(node, key)
+    for probe in probes:
+        probe.check_passive()
+        probe.check_answer()
+        probe.try_loading_if_due()
+    return save_verdict(worst(probes))
 
 
-def worst(examinations: list[EngineExamination]) -> EngineExamination:
+def worst(probes: list[EngineProbe]) -> EngineProbe:
     """The first that has a fault, or else the one that says most."""
 
-    def rank(examination: EngineExamination) -> int:
-        name = examination.verdict.name
+    def rank(probe: EngineProbe) -> int:
+        name = probe.verdict.name
         return _BEST_LAST.index(name) if name in _BEST_LAST else -1 - (name != "unknown")
 
-    return min(examinations, key=rank)
+    return min(probes, key=rank)
 
 
-def remember(examination: EngineExamination) -> Health:
-    health = examination.health()
-    last_verdict.remember(last_verdict.Standing(health.verdict, Moment.now(), health.speed))
+def save_verdict(probe: EngineProbe) -> Health:
+    health = probe.health()
+    last_verdict.save(last_verdict.LastVerdict(health.verdict, Moment.now(), health.speed))
     return health

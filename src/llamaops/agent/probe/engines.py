@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 from .. import clock
 from ..state.settings import EngineName
 from ..system.reply import Reply, items, number
-from .api import QUICK, Api
+from .api import QUICK_TIMEOUT, Api
 from .questions import Answer, Question, ask
 
-UNLOAD_PATIENCE = 40  # seconds; LocalAI waits 30 for a busy model
+UNLOAD_TIMEOUT = 40  # seconds; LocalAI waits 30 for a busy model
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     name: str
     used: str | None = None  # changes with each request; None if the engine does not say
     busy: bool = False  # known to be
@@ -38,23 +38,23 @@ class Engine(ABC):
     liveness: ClassVar[str] = ""  # a page that answers even when a load blocks the listing
 
     @abstractmethod
-    def loaded(self, listing: Reply) -> list[Loaded] | None:
+    def loaded(self, listing: Reply) -> list[LoadedModel] | None:
         """Those that may be chat models; None if the reply is not this engine's."""
 
     @abstractmethod
     def unload(self, model: str) -> Reply:
         """Every engine can skip or defer this, so the caller confirms it."""
 
-    def ask(self, model: Loaded, question: Question, tokens: int, timeout: float) -> Answer:
+    def ask(self, model: LoadedModel, question: Question, tokens: int, timeout: float) -> Answer:
         api = Api(self.api.url + self.openai, self.api.key)
         return ask(api, question, tokens, timeout, model.name, **self.options)
 
-    def chats(self, model: Loaded) -> bool:
+    def chats(self, model: LoadedModel) -> bool:
         """For a probe that names no model."""
         return True
 
     def installed(self) -> list[str] | None:
-        models = self.api.request(f"{self.openai}/v1/models", QUICK)
+        models = self.api.request(f"{self.openai}/v1/models", QUICK_TIMEOUT)
         names = [str(model.get("id")) for model in items(models.get("data"))]
         return names if models.status == 200 else None
 
@@ -64,10 +64,10 @@ class Ollama(Engine):
     restart = ("systemctl", "restart", "ollama")
     liveness = "/api/version"
 
-    def loaded(self, listing: Reply) -> list[Loaded] | None:
+    def loaded(self, listing: Reply) -> list[LoadedModel] | None:
         models = listing.get("models")
         found = [
-            Loaded(
+            LoadedModel(
                 str(model.get("name")),
                 used=str(model.get("expires_at")),
                 busy=_is_past(str(model.get("expires_at"))),  # only a request holds it past that
@@ -78,7 +78,7 @@ class Ollama(Engine):
         ]
         return found if isinstance(models, list) else None
 
-    def ask(self, model: Loaded, question: Question, tokens: int, timeout: float) -> Answer:
+    def ask(self, model: LoadedModel, question: Question, tokens: int, timeout: float) -> Answer:
         """Another context size would make it load the model anew. NaN log-probabilities break it."""
         context = {"num_ctx": model.context} if model.context else {}
         body = {
@@ -100,10 +100,12 @@ class Ollama(Engine):
         return Answer(question, reply, content, thinking, finish, tokens=count, speed=speed)
 
     def unload(self, model: str) -> Reply:
-        return self.api.request("/api/generate", UNLOAD_PATIENCE, {"model": model, "keep_alive": 0})
+        return self.api.request("/api/generate", UNLOAD_TIMEOUT, {"model": model, "keep_alive": 0})
 
-    def chats(self, model: Loaded) -> bool:
-        able = self.api.request("/api/show", QUICK, {"model": model.name}).get("capabilities")
+    def chats(self, model: LoadedModel) -> bool:
+        able = self.api.request("/api/show", QUICK_TIMEOUT, {"model": model.name}).get(
+            "capabilities"
+        )
         return not isinstance(able, list) or "completion" in able
 
 
@@ -111,10 +113,10 @@ class ModelRunner(Engine):
     port, program, listing, openai = 12434, "model-runner", "/engines/ps", "/engines"
     restart = ("docker", "restart", "docker-model-runner")
 
-    def loaded(self, listing: Reply) -> list[Loaded] | None:
+    def loaded(self, listing: Reply) -> list[LoadedModel] | None:
         runners = listing.get()
         found = [
-            Loaded(
+            LoadedModel(
                 str(runner.get("model_name")),
                 used=str(runner.get("last_used")),
                 busy=runner.get("in_use") is True,
@@ -127,7 +129,7 @@ class ModelRunner(Engine):
 
     def unload(self, model: str) -> Reply:
         """Unloading `all` would take the other models too, and erase their settings."""
-        return self.api.request("/engines/unload", UNLOAD_PATIENCE, {"models": [model]})
+        return self.api.request("/engines/unload", UNLOAD_TIMEOUT, {"models": [model]})
 
 
 class LocalAI(Engine):
@@ -135,16 +137,16 @@ class LocalAI(Engine):
     restart = ("docker", "restart", "local-ai")
     options: ClassVar = {"reasoning_effort": "none"}  # it does not read chat_template_kwargs
 
-    def loaded(self, listing: Reply) -> list[Loaded] | None:
+    def loaded(self, listing: Reply) -> list[LoadedModel] | None:
         document = listing.get()
         if not isinstance(document, dict) or "loaded_models" not in document:
             return None
-        return [Loaded(str(model.get("id"))) for model in items(document["loaded_models"])]
+        return [LoadedModel(str(model.get("id"))) for model in items(document["loaded_models"])]
 
     def unload(self, model: str) -> Reply:
-        return self.api.request("/backend/shutdown", UNLOAD_PATIENCE, {"model": model})
+        return self.api.request("/backend/shutdown", UNLOAD_TIMEOUT, {"model": model})
 
-    def chats(self, model: Loaded) -> bool:
+    def chats(self, model: LoadedModel) -> bool:
         """Its list does not say, so the name has to."""
         return not re.search("embed|rerank|whisper|tts|diffusion", model.name, re.IGNORECASE)
 

@@ -50,8 +50,8 @@ class Health:
         evidence: Evidence, profile: str = "", baseline: float | None = None, *, ours: bool = True
     ) -> "Health":
         verdict = judge(evidence)
-        quiz = [answer for answer in evidence.answers if answer.question.expected]
-        shown = next(filter(is_right, quiz), quiz[0] if quiz else None)
+        checked = [answer for answer in evidence.answers if answer.question.expected]
+        shown = next(filter(is_right, checked), checked[0] if checked else None)
         return Health(
             verdict,
             profile,

@@ -6,7 +6,7 @@ from typing import Literal
 from ..gpu.base import IDLE_CARD_MIB, Card, Presence
 from ..system.reply import excerpt
 from ..verdict import Verdict
-from .answers import is_right, is_wrong, spoilage
+from .answers import corruption, is_right, is_wrong
 from .questions import Answer
 
 
@@ -90,23 +90,25 @@ def _off_the_card(evidence: Evidence) -> Verdict | None:
 def _by_answers(evidence: Evidence) -> Verdict | None:
     answers = evidence.answers
     for answer in answers:
-        if reason := spoilage(answer):
+        if reason := corruption(answer):
             return Verdict("garbage", reason)
-    quiz = [answer for answer in answers if answer.question.expected]
-    if len(quiz) >= 2 and all(map(is_wrong, quiz[-2:])):
+    checked = [answer for answer in answers if answer.question.expected]
+    if len(checked) >= 2 and all(map(is_wrong, checked[-2:])):
         said = (
-            excerpt(quiz[-1].content or quiz[-1].reasoning) if quiz[-1].finish else quiz[-1].reply
+            excerpt(checked[-1].content or checked[-1].reasoning)
+            if checked[-1].finish
+            else checked[-1].reply
         )
         return Verdict(
-            "garbage", f"two wrong answers; where {quiz[-1].question.expected} was due: {said}"
+            "garbage", f"two wrong answers; where {checked[-1].question.expected} was due: {said}"
         )
     if evidence.activity == "advancing":
         return Verdict("busy", "a request is advancing")
-    if not quiz:
+    if not checked:
         return Verdict("unknown", "the model was not asked")
-    if not is_right(quiz[-1]):
-        why = "it did not come to an answer" if quiz[-1].finish else quiz[-1].reply
-        queue = "; it may be at work on a long request" * (quiz[-1].reply.trouble == "timeout")
+    if not is_right(checked[-1]):
+        why = "it did not come to an answer" if checked[-1].finish else checked[-1].reply
+        queue = "; it may be at work on a long request" * (checked[-1].reply.trouble == "timeout")
         return Verdict("unknown", f"no answer to judge: {why}{queue}")
     return None
 

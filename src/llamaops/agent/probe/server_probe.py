@@ -11,18 +11,18 @@ from ..profile import dotenv
 from ..progress import Reminder, size
 from ..stack import server
 from ..state import access, last_verdict
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system import systemd
 from ..system.files import read_text
 from ..system.reply import Reply, number
 from . import contention, log
-from .api import QUICK, Api
-from .api_probe import Interview
+from .api import QUICK_TIMEOUT, Api
+from .api_probe import ApiProbe
 from .health import Health
 from .judge import Evidence
 from .questions import SHORT_ANSWER, Answer
 
-PATIENCE = 10  # seconds for a short request, such as a probe, to end
+SHORT_REQUEST_TIMEOUT = 10  # seconds for a short request, such as a probe, to end
 DEFAULT_BATCH = 2048  # llama-server's
 LOG_LINES = 400
 COMPUTING_STALLS = (
@@ -32,45 +32,47 @@ HALF_SPEED_DEPTH = 4096  # tokens; a prompt can be read half as fast at this dep
 MARGIN = 4  # on the time that a batch should take; and again if others take its cores
 
 
-class Examination(Interview):
-    """`baselines` holds the usual speed of each profile. `haste` scales the stall time."""
+class ServerProbe(ApiProbe):
+    """`baselines` holds the usual speed of each profile. `stall_factor` scales the stall time."""
 
-    def __init__(self, node: Node, baselines: Mapping[str, float], haste: float = 1) -> None:
+    def __init__(
+        self, node: NodeSettings, baselines: Mapping[str, float], stall_factor: float = 1
+    ) -> None:
         super().__init__(Api(""), Evidence(), node.stall_seconds, node.probe)
-        self.node, self.baselines, self.haste = node, baselines, haste
+        self.node, self.baselines, self.stall_factor = node, baselines, stall_factor
         self.container: server.Container | None = None
         self.docker_answers = True
         self.context = 0  # of one slot
-        self.last = last_verdict.recall()
+        self.last = last_verdict.load()
 
     @property
-    def asked(self) -> last_verdict.Asked | None:
+    def asked(self) -> last_verdict.LastProbe | None:
         """The last probe of this start of the server."""
         last, container = self.last, self.container
         return last.asked if last and container and last.start == container.started_at else None
 
-    def find(self, patience: float) -> None:
-        """See whether the server runs and has loaded. Gives a load `patience` seconds."""
-        if (container := self.locate()) and not self._await_load(container, patience):
-            self._note_exit("the server ended while it loaded")
+    def find(self, timeout: float) -> None:
+        """See whether the server runs and has loaded. Gives a load `timeout` seconds."""
+        if (container := self.locate()) and not self._wait_for_load(container, timeout):
+            self._record_exit("the server ended while it loaded")
 
-    def look(self, patience: float = 0) -> None:
+    def check_passive(self, timeout: float = 0) -> None:
         """Everything that does not touch the server's queue."""
-        self.find(patience)
+        self.find(timeout)
         if self.evidence.process != "stopped":
-            self.note(card=smi.read_card(self.node.devices))
-        if self.container and self.is_open:
+            self.record(card=smi.read_card(self.node.devices))
+        if self.container and self.is_undecided:
             presence = smi.presence(self.container.processes(), self.evidence.card)
             failure = None if presence.vram else self.container.cuda_failure()
-            self.note(presence=replace(presence, admission=failure))
+            self.record(presence=replace(presence, admission=failure))
 
-    def complete(self, patience: float) -> Health:
-        """The whole examination. A load or a running request gets `patience` seconds to end."""
-        self.look(patience)
+    def complete(self, timeout: float) -> Health:
+        """The whole probe. A load or a running request gets `timeout` seconds to end."""
+        self.check_passive(timeout)
         self.check_access()
-        if self.is_open:
-            self.watch(patience)
-        self.quiz()
+        if self.is_undecided:
+            self.wait_for_progress(timeout)
+        self.check_answer()
         self.measure()
         return self.health()
 
@@ -78,12 +80,14 @@ class Examination(Interview):
         answer = super().measure(tokens)
         if self.container and self.verdict.name == "slow" and not self.evidence.rival:
             before, sample = (
-                self._peek(),
+                self._read_workload(),
                 contention.sample(self.container.processes(), self._threads),
             )
-            if before != self._peek() or (before and before.requests):  # the card's load is its own
+            if before != self._read_workload() or (
+                before and before.requests
+            ):  # the card's load is its own
                 sample = replace(sample, card_load=None)
-            self.note(rival=sample.explanation())
+            self.record(rival=sample.explanation())
         return answer
 
     def health(self) -> Health:
@@ -96,38 +100,38 @@ class Examination(Interview):
                 return health.because(cause)
         return health
 
-    def knock(self, timeout: float = QUICK) -> Reply:
-        reply = super().knock(timeout)
+    def check_ready(self, timeout: float = QUICK_TIMEOUT) -> Reply:
+        reply = super().check_ready(timeout)
         self.context = int(number(reply.get("default_generation_settings", "n_ctx")))
         return reply
 
     def check_access(self) -> None:
         """See that the server was started with the API key that was deployed."""
-        if not self.container or not self.is_open or server.is_inherited():
+        if not self.container or not self.is_undecided or server.is_hand_built():
             return
         key, deployed = self.container.env.get("LLAMA_API_KEY", ""), access.deployed_key(self.node)
         if deployed and key != deployed:
             how = (
                 "another API key than the deployed one" if key else "no API key, and is open to all"
             )
-            self.note(wrong_access=f"the server runs with {how}")
+            self.record(wrong_access=f"the server runs with {how}")
 
     def read_log(self) -> log.Log:
         return log.read(self.container.last_lines(LOG_LINES) if self.container else ())
 
-    def remember(self) -> None:
+    def save_verdict(self) -> None:
         """Leave the verdict for the next to look, with the marks that tell probes from traffic."""
         asked, prompt_speed = self.asked, self.last.prompt_speed if self.last else 0
         if any(answer.reply.status for answer in self.evidence.answers):
-            work = self._peek(2)
+            work = self._read_workload(2)
             decodes = work.decodes if work else None
-            asked = last_verdict.Asked(Moment.now(), decodes, self.read_log().last_task)
+            asked = last_verdict.LastProbe(Moment.now(), decodes, self.read_log().last_task)
             if work and self.verdict.name == "ok":
                 prompt_speed = work.prompt_speed
         start = self.container.started_at if self.container else ""
         speed = self.evidence.speeds[-1] if self.evidence.speeds else None
-        last_verdict.remember(
-            last_verdict.Standing(self.verdict, Moment.now(), speed, start, asked, prompt_speed)
+        last_verdict.save(
+            last_verdict.LastVerdict(self.verdict, Moment.now(), speed, start, asked, prompt_speed)
         )
 
     def locate(self) -> server.Container | None:
@@ -135,18 +139,18 @@ class Examination(Interview):
         try:
             container = self.container = server.inspect()
         except Failure as failure:
-            self._note_no_docker(" ".join(failure.problems[0].details))
+            self._record_no_docker(" ".join(failure.problems[0].details))
             return None
         if container and container.running:
             share = self.node.floor_share * self.baselines.get(container.profile, 0)
             self.api = Api(server.url(container.env), container.api_key)
-            self.note(process="running", floor=max(share, container.least_speed))
-            self.stall = self.haste * self.node.stall_seconds
+            self.record(process="running", floor=max(share, container.min_speed))
+            self.stall = self.stall_factor * self.node.stall_seconds
             return container
         if server.was_stopped(container):
-            self.note(process="stopped", detail="the operator stopped the server")
+            self.record(process="stopped", detail="the operator stopped the server")
         else:
-            self._note_exit(container.ending if container else "the server has no container")
+            self._record_exit(container.ending if container else "the server has no container")
         return None
 
     def _may_be_working(self, quiet_for: float) -> bool:
@@ -157,7 +161,7 @@ class Examination(Interview):
         limit = max(COMPUTING_STALLS * self.node.stall_seconds, MARGIN * self._batch_time())
         if usage.lacks_cores:
             limit *= MARGIN
-        return usage.may_be_computing and quiet_for < self.haste * limit
+        return usage.may_be_computing and quiet_for < self.stall_factor * limit
 
     def _batch_time(self) -> float:
         """For one batch at the end of a full context, by the prompt speed when it was healthy."""
@@ -174,21 +178,21 @@ class Examination(Interview):
     def _last_logged(self) -> str:
         return self.read_log().last_step
 
-    def _note_no_docker(self, words: str) -> None:
+    def _record_no_docker(self, words: str) -> None:
         """A server can outlive its Docker, and a restart of Docker would then be the harm."""
         self.docker_answers = False
         url = server.url(dotenv.values(read_text(self.node.env_file) or ""))
-        if Api(url).request("/health", QUICK).status:
-            self.note(obstacle=f"the server listens, but Docker does not answer: {words}")
+        if Api(url).request("/health", QUICK_TIMEOUT).status:
+            self.record(obstacle=f"the server listens, but Docker does not answer: {words}")
         elif server.STOPPED.exists() or systemd.is_stopped("docker.service"):
-            self.note(process="stopped", detail="the operator stopped Docker")
+            self.record(process="stopped", detail="the operator stopped Docker")
         else:
-            self._note_exit(f"Docker does not answer: {words}")
+            self._record_exit(f"Docker does not answer: {words}")
 
-    def _note_exit(self, detail: str) -> None:
-        self.note(process="exited", detail=detail)
+    def _record_exit(self, detail: str) -> None:
+        self.record(process="exited", detail=detail)
 
-    def _await_load(self, container: server.Container, patience: float) -> bool:
+    def _wait_for_load(self, container: server.Container, timeout: float) -> bool:
         """Wait on progress, never on a fixed time: a big load is silent for minutes.
 
         False if the process ends meanwhile.
@@ -197,7 +201,7 @@ class Examination(Interview):
         remind, most = Reminder("loading"), container.processes().bytes_loaded()
         step = ""
         while running := container.processes():
-            self.knock()
+            self.check_ready()
             if self.evidence.service not in ("closed", "loading", "silent"):
                 return True
             earlier = step
@@ -206,14 +210,14 @@ class Examination(Interview):
             if (loaded := running.bytes_loaded()) > most + 2**20 or step != (earlier or step):
                 most, moved = max(loaded, most), clock.monotonic()
                 if step and self.evidence.service == "silent":  # it has loaded, and is overrun
-                    self.note(service="ready")
+                    self.record(service="ready")
                     return True
-                if moved - started >= patience:
-                    self.note(activity="advancing")
+                if moved - started >= timeout:
+                    self.record(activity="advancing")
                     return True
             quiet_for = clock.monotonic() - moved
             if quiet_for > self.stall and not self._may_be_working(quiet_for):
-                self.note(activity="stalled")
+                self.record(activity="stalled")
                 return True
             remind(f"the model: {size(running.memory())} in memory")
             clock.sleep(0.1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from .. import clock
-from .api import QUICK, Api, Workload
+from .api import QUICK_TIMEOUT, Api, Workload
 
 
 class StallDetector:
@@ -43,7 +43,10 @@ class StallDetector:
         is_overdue = self.quiet_for >= self._stall and not self._may_be_working(self.quiet_for)
         was_silent, signs = self.is_silent, dict[str, object]()
         try:
-            self.workload, self.is_silent = self._api.workload(min(QUICK, self._stall)), False
+            self.workload, self.is_silent = (
+                self._api.workload(min(QUICK_TIMEOUT, self._stall)),
+                False,
+            )
             signs = self.workload.signs if self.workload else {}
         except TimeoutError:
             self.is_silent = True

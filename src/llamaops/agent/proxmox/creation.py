@@ -8,12 +8,12 @@ from ..gpu.nvidia.driver import version_order
 from ..progress import report
 from ..state.settings import SETTINGS
 from ..system.commands import ANY_STATUS, run
-from ..system.folders import scratch_folder
+from ..system.folders import temporary_folder
 from . import config, guest, pve
 from .config import ContainerConfig
 
 # By major version: older ones refuse Debian 13's point releases, and the oldest lack devN.
-LEAST_PVE_CONTAINER = {5: "5.3.1", 6: "6.0.10"}
+MIN_PVE_CONTAINER = {5: "5.3.1", 6: "6.0.10"}
 
 
 def existing(vmid: int, hostname: str) -> ContainerConfig | None:
@@ -41,7 +41,7 @@ def existing(vmid: int, hostname: str) -> ContainerConfig | None:
 def require_recent_proxmox() -> None:
     version = pve.package_versions().get("pve-container", "0")
     order = version_order(version)
-    least = LEAST_PVE_CONTAINER.get(max(order[0], min(LEAST_PVE_CONTAINER)), "0")
+    least = MIN_PVE_CONTAINER.get(max(order[0], min(MIN_PVE_CONTAINER)), "0")
     if order < version_order(least):
         cause = f"pve-container {version} cannot make a Debian 13 container; {least} can"
         raise refusal("", cause, "Upgrade the host with `apt full-upgrade`.")
@@ -50,7 +50,7 @@ def require_recent_proxmox() -> None:
 def create(vmid: int, template: str, storage: str, options: dict[str, str], keys: str) -> None:
     volume = _stored(template, storage) or _download(template, storage)
     words = [word for key, value in options.items() for word in (f"--{key}", value)]
-    with scratch_folder(Path("/run")) as scratch:
+    with temporary_folder(Path("/run")) as scratch:
         (scratch / "keys").write_text(keys)
         words += ["--ssh-public-keys", str(scratch / "keys")] if keys else []
         report("creating", f"container {vmid} from {volume}")

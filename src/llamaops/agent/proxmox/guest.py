@@ -30,7 +30,7 @@ def runs(vmid: int, program: str) -> bool:
     """Whether a process of that name is in the container, at any depth."""
     first = init_pid(vmid)
     return first is not None and bool(
-        set(processes.below(first).pids) & set(processes.named(program).pids)
+        set(processes.descendants_of(first).pids) & set(processes.named(program).pids)
     )
 
 

@@ -14,7 +14,7 @@ from .config import ContainerConfig
 
 
 @dataclass(frozen=True)
-class Facts:
+class ProxmoxFacts:
     config: ContainerConfig
     guest_running: bool
     devices: tuple[Device, ...]
@@ -26,10 +26,10 @@ def require_proxmox() -> None:
         raise refusal("/etc/pve", "is not mounted, so this is no working Proxmox host", hint)
 
 
-def facts(vmid: int, paths: tuple[str, ...]) -> Facts:
+def facts(vmid: int, paths: tuple[str, ...]) -> ProxmoxFacts:
     require_proxmox()
     running = guest.init_pid(vmid) is not None
-    return Facts(ContainerConfig.read(vmid), running, devices.on_this_host(paths))
+    return ProxmoxFacts(ContainerConfig.read(vmid), running, devices.on_this_host(paths))
 
 
 def package_versions() -> dict[str, str]:

@@ -7,7 +7,7 @@ from .config import ContainerConfig
 _GIB = {"M": 1 / 1024, "G": 1, "T": 1024}
 
 
-def lacking(config: ContainerConfig, least: dict[str, int], startup: str) -> dict[str, str]:
+def missing_options(config: ContainerConfig, least: dict[str, int], startup: str) -> dict[str, str]:
     """`least` may hold cores, memory (MiB) and disk (GiB)."""
     wanted = {key: str(size) for key, size in least.items() if size > size_of(config, key)}
     features = dict(re.findall(r"(\w+)=([^,]*)", config.option("features") or ""))

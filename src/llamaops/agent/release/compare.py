@@ -3,25 +3,25 @@
 from collections.abc import Mapping
 
 from ..bench import archive, speed_change
-from ..bench.node import OwnServer, require_idle_and_well
+from ..bench.node import NodeTarget, require_idle_and_healthy
 from ..bench.results import Benchmark
-from ..bench.spec import Wish
+from ..bench.spec import BenchSpec
 from ..errors import Exit, Failure, Problem
 from ..progress import report
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 
-WISH = Wish(cases=("short", "long"), runs=5)
+SPEC = BenchSpec(cases=("short", "long"), runs=5)
 
 
-class Contest:
+class BuildComparison:
     """The caller holds the lock."""
 
-    def __init__(self, node: Node, old: Release, most_loss: float) -> None:
+    def __init__(self, node: NodeSettings, old: Release, most_loss: float) -> None:
         self.node, self.most_loss = node, most_loss
-        require_idle_and_well(node, old.baselines)
-        subject = OwnServer(node, old.baselines)
-        self.old = archive.keep(subject.heal(_time(subject, old)))
+        require_idle_and_healthy(node, old.baselines)
+        target = NodeTarget(node, old.baselines)
+        self.old = archive.save(target.heal(_time(target, old)))
         if self.old.trouble:
             healing = self.old.healing
             restarted = f"; it was restarted, and is {healing.name}" if healing else ""
@@ -29,8 +29,8 @@ class Contest:
             cause = f"the old build failed its benchmark: {self.old.trouble}{restarted}"
             raise Failure(code, Problem("", cause, "Upgrade without --compare."))
 
-    def judge(self, new: Release, baselines: Mapping[str, float]) -> list[speed_change.Shift]:
-        found = archive.keep(_time(OwnServer(self.node, baselines), new))
+    def judge(self, new: Release, baselines: Mapping[str, float]) -> list[speed_change.SpeedChange]:
+        found = archive.save(_time(NodeTarget(self.node, baselines), new))
         if found.trouble:
             cause = f"failed its benchmark: {found.trouble}"
             raise Failure(Exit.UNHEALTHY, Problem(found.build, cause, "Choose another build."))
@@ -45,6 +45,6 @@ class Contest:
         return shifts
 
 
-def _time(subject: OwnServer, release: Release) -> Benchmark:
+def _time(target: NodeTarget, release: Release) -> Benchmark:
     report("timing", str(release.image))
-    return subject.benchmark(WISH, str(release.image))
+    return target.benchmark(SPEC, str(release.image))

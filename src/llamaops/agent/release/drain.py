@@ -4,22 +4,22 @@ from ..clock import polling
 from ..errors import refusal
 from ..gpu.base import IDLE_CARD_MIB
 from ..gpu.nvidia import smi
-from ..probe.server_probe import Examination
+from ..probe.server_probe import ServerProbe
 from ..progress import report
 from ..stack import server
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 
-VRAM_PATIENCE = 30  # seconds
+VRAM_TIMEOUT = 30  # seconds
 
 
-def drain(node: Node) -> None:
+def drain(node: NodeSettings) -> None:
     """Let running requests finish. One that has stopped advancing is not waited for."""
-    old = Examination(node, {})
+    old = ServerProbe(node, {})
     if not old.locate():
         return
-    old.knock()
+    old.check_ready()
     if old.evidence.service in ("ready", "silent"):  # queued requests can take every HTTP thread
-        old.watch(patience=node.drain_seconds)
+        old.wait_for_progress(timeout=node.drain_seconds)
     if old.evidence.activity == "advancing":
         cause = (
             f"requests are still running after {node.drain_seconds:.0f} s; the server is untouched"
@@ -27,7 +27,7 @@ def drain(node: Node) -> None:
         raise refusal("", cause, "Try again later, or cut them off with --now.")
 
 
-def vacate(node: Node) -> None:
+def stop_and_free_gpu(node: NodeSettings) -> None:
     """Stop the server, and wait for its VRAM to fall: two models do not fit."""
     old, before = server.inspect(), _used(node)
     own = smi.vram_of(old.processes()) if old and old.running else 0
@@ -36,7 +36,7 @@ def vacate(node: Node) -> None:
         return
     # Where the driver does not say whose the memory is, any clear fall has to do.
     target = max(IDLE_CARD_MIB, before - own + IDLE_CARD_MIB if own else before - IDLE_CARD_MIB)
-    for _ in polling(VRAM_PATIENCE, 0.2):
+    for _ in polling(VRAM_TIMEOUT, 0.2):
         if (used := _used(node)) <= target:
             return
     holders = [f"process {pid} ({mib} MiB)" for pid, mib in smi.vram_by_process().items()]
@@ -46,6 +46,6 @@ def vacate(node: Node) -> None:
     )
 
 
-def _used(node: Node) -> int:
+def _used(node: NodeSettings) -> int:
     card = smi.read_card(node.devices)
     return (card and card.used) or 0

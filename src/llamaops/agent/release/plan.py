@@ -7,14 +7,14 @@ from ..resources.base import Outcome
 from ..stack import edits, release_files, server
 from ..stack.release_files import compose_file
 from ..state import access, last_verdict, lock, releases, settings, store
-from ..state.change import Change, Offer
+from ..state.change import Change, DesiredStack
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..state.store import digest
 
 
 @dataclass(frozen=True)
-class Survey:
+class ReleasePlan:
     outcomes: list[Outcome]
     profile: str
     notes: list[str]
@@ -23,10 +23,10 @@ class Survey:
     is_unverified: bool = False  # the server's last verdict is no good one of this start
 
 
-def survey(node: Node, change: Change) -> Survey:
-    before = store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
+    before = store.load(settings.SETTINGS, NodeSettings)  # refuses a newer toolkit's node
     release_files.refuse_if_foreign(node)
-    release, current = draft(node, change), releases.current()
+    release, current = candidate_for(node, change), releases.current()
     if current and before:
         release_files.refuse_if_moved(before, node)
     outcomes = release_files.differences(node, release, change.secrets_env)
@@ -43,18 +43,18 @@ def survey(node: Node, change: Change) -> Survey:
     if offered != (release.template, release.env):
         notes.append("a rollback went away from what your folder holds; --force applies it again")
     last, locked_by = last_verdict.summary(), lock.holder("change")
-    return Survey(outcomes, release.profile, notes, last, locked_by, _is_unverified())
+    return ReleasePlan(outcomes, release.profile, notes, last, locked_by, _is_unverified())
 
 
 def _is_unverified() -> bool:
     """A server in a crash loop looks, at any one moment, like one that runs."""
-    container, last = server.inspect(), last_verdict.recall()
+    container, last = server.inspect(), last_verdict.load()
     if not container or (not container.running and server.was_stopped(container)):
         return False
     return not (last and last.start == container.started_at and last.verdict.healthy)
 
 
-def draft(node: Node, change: Change) -> Release:
+def candidate_for(node: NodeSettings, change: Change) -> Release:
     """The inventory's profile and image start a node off. After that the node's stand."""
     request, offer, current = change.request, change.offer, releases.current()
     if current is None:
@@ -81,14 +81,14 @@ def draft(node: Node, change: Change) -> Release:
     return release
 
 
-def still_passed_over(release: Release, offer: Offer) -> tuple[str, ...]:
+def still_passed_over(release: Release, offer: DesiredStack) -> tuple[str, ...]:
     """An inventory text that has since been edited, or applied, is no longer held back."""
     offered = {offer.template, offer.profiles.get(release.profile, "")}
     unapplied = set(map(digest, offered - {release.template, release.env}))
     return tuple(text for text in release.passed_over if text in unapplied)
 
 
-def _updated(release: Release, offer: Offer, *, force: bool) -> Release:
+def _updated(release: Release, offer: DesiredStack, *, force: bool) -> Release:
     """Take the inventory's edits to the active profile and to the Compose template."""
     held_back = () if force else release.passed_over
     env = offer.profiles.get(release.profile)
@@ -104,7 +104,7 @@ def _composed(release: Release) -> Release:
 
 
 def _earlier(current: Release, number: int | None) -> Release:
-    others = [release for release in releases.kept() if release.number != current.number]
+    others = [release for release in releases.list_releases() if release.number != current.number]
     for release in others:
         if number in (None, release.number):
             return release
@@ -112,4 +112,6 @@ def _earlier(current: Release, number: int | None) -> Release:
         raise refusal("", f"release {number} is the current one", "To start it anew, run restart.")
     kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
     cause = f"release {number} is not kept" if number is not None else "there is no earlier release"
-    raise refusal("", cause, f"The last {releases.KEPT} are kept; `history` lists them.", kept)
+    raise refusal(
+        "", cause, f"The last {releases.MAX_RELEASES} are kept; `history` lists them.", kept
+    )

@@ -12,41 +12,41 @@ from ..gpu.nvidia import smi
 from ..images import images
 from ..models import integrity, model_files
 from ..models.hub import Hub
-from ..models.model_files import Wanted
+from ..models.model_files import ModelDownload
 from ..profile import cache_types
 from ..progress import report, size
 from ..stack import release_files, server
 from ..state import access, disk, releases
 from ..state.change import Change
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..state.store import RUNTIME
 from ..system.commands import ANY_STATUS, run
-from ..system.folders import scratch_folder
+from ..system.folders import temporary_folder
 from ..system.http import try_to_listen
 
 HEADROOM = 64 * 2**20  # to be left free wherever a change writes
 PULL_SPACE = 6 * 2**30  # a CUDA server image, packed and unpacked
-THROWAWAY = "llama-trial"
+TRIAL_CONTAINER = "llama-trial"
 
 
-def prepare(node: Node, change: Change, release: Release) -> Release:
+def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     """The release with its model and image, once nothing is known that would keep it from starting."""
     folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
     card = smi.read_card(node.devices) or Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
-    wanted = model_files.locate(folder, release.values, hub, release.model)
-    _check_disk(node, change, release, wanted)
+    download = model_files.locate(folder, release.values, hub, release.model)
+    _check_disk(node, change, release, download)
     model_files.require_named_files(folder, release)
     _check_port(release, old)
-    _check_memory(folder, hub, release, wanted, card)
+    _check_memory(folder, hub, release, download, card)
 
-    release = replace(release, model=model_files.fetch(folder, wanted, hub))
+    release = replace(release, model=model_files.fetch(folder, download, hub))
     model_files.require_chat_model(folder, release)
     if old:
-        _repair_the_way_back(folder, hub)
+        _repair_current_model(folder, hub)
     image = images.obtain(release.image, change.recipe, no_cache=change.request.no_cache)
     if image != release.image:
         release = replace(
@@ -59,7 +59,7 @@ def prepare(node: Node, change: Change, release: Release) -> Release:
     return release
 
 
-def _repair_the_way_back(folder: Path, hub: Hub) -> None:
+def _repair_current_model(folder: Path, hub: Hub) -> None:
     """The running server has its model in memory. A rollback would need it from the disk."""
     current = releases.current()
     if not current or not current.model or not integrity.damage(folder, current.model):
@@ -72,22 +72,24 @@ def _repair_the_way_back(folder: Path, hub: Hub) -> None:
         report("warning", f"{current.profile} could not be restored if this fails: {failure}")
 
 
-def _check_disk(node: Node, change: Change, release: Release, wanted: Wanted) -> None:
+def _check_disk(
+    node: NodeSettings, change: Change, release: Release, download: ModelDownload
+) -> None:
     docker_root = Path(run("docker", "info", "--format={{.DockerRootDir}}").out.strip())
-    needs = Counter(wanted.bytes_lacking(Path(node.models_dir)))
-    if not release.image.id and not images.is_here(release.image):
+    needs = Counter(download.missing_bytes(Path(node.models_dir)))
+    if not release.image.id and not images.is_local(release.image):
         needs[docker_root] += (
             PULL_SPACE if release.image.name else int(change.recipe.space_gib * 2**30)
         )
     if change.request.action in ("rollback", "restart", "start") and not needs:
         return  # these must work on a full disk, and the reserve sees to it
     places = [*needs, docker_root, Path(node.stack_dir), disk.RESERVE]
-    volume = {place: disk.nearest(place).stat().st_dev for place in places}
+    volume = {place: disk.existing_parent(place).stat().st_dev for place in places}
     for place in places:
         needed = HEADROOM + sum(needs[other] for other in needs if volume[other] == volume[place])
         if (free := disk.free(place)) < needed:
             cause = f"not enough disk space: {size(needed)} is needed, and {size(free)} is free"
-            raise refusal(str(disk.nearest(place)), cause, "Run prune, or grow the disk.")
+            raise refusal(str(disk.existing_parent(place)), cause, "Run prune, or grow the disk.")
 
 
 def _check_port(release: Release, old: server.Container | None) -> None:
@@ -104,28 +106,30 @@ def _check_port(release: Release, old: server.Container | None) -> None:
         ) from None
 
 
-def _check_memory(folder: Path, hub: Hub, release: Release, wanted: Wanted, card: Card) -> None:
+def _check_memory(
+    folder: Path, hub: Hub, release: Release, download: ModelDownload, card: Card
+) -> None:
     """Only what is certain is refused: weights that card and RAM together cannot hold."""
-    values, room = release.values, fit.room(card)
-    off_the_card = wanted.weight(folder) - (card.total or 0) * 2**20
+    values, room = release.values, fit.free_memory(card)
+    off_the_card = download.weight(folder) - (card.total or 0) * 2**20
     pageable = values.get("MMAP_FLAG") != "--no-mmap" and not values.get("MLOCK_FLAG")
     if room.ram is not None and off_the_card > room.ram and not pageable:
         free = f"with the old server gone, {size(room.ram)} is free"
         cause = f"needs {size(off_the_card)} of RAM or more; {free}"
         raise Unfit(release.profile, cause, "Give the guest more memory, or use a smaller quant.")
     try:
-        for text, remedy in fit.of_wanted(folder, wanted, values, hub, room).warnings(spare=0):
+        for text, remedy in fit.of_download(folder, download, values, hub, room).warnings(spare=0):
             report("note", f"{release.profile}: {text}", (remedy,))
     except Failure as failure:
         report("note", f"its memory cannot be predicted: {failure}")
 
 
-def _try_arguments(node: Node, release: Release, secrets_env: str) -> None:
+def _try_arguments(node: NodeSettings, release: Release, secrets_env: str) -> None:
     """Have the candidate parse its real arguments, in a throwaway copy of the real service.
 
     That also proves that Docker can still start such a container.
     """
-    with scratch_folder(RUNTIME) as folder:
+    with temporary_folder(RUNTIME) as folder:
         (folder / node.compose_file.name).write_text(release.compose)
         (folder / node.env_file.name).write_text(release.env)
         (folder / node.secrets_file.name).write_text(secrets_env)
@@ -138,14 +142,14 @@ def _try_arguments(node: Node, release: Release, secrets_env: str) -> None:
             "--rm",
             "-T",
             "--no-deps",
-            f"--name={THROWAWAY}",
+            f"--name={TRIAL_CONTAINER}",
             server.CONTAINER,
             *release.args,
         )
-        run("docker", "rm", "--force", THROWAWAY, accept=ANY_STATUS)
+        run("docker", "rm", "--force", TRIAL_CONTAINER, accept=ANY_STATUS)
         ran = server.compose(folder, *words, "--version", "--version", accept=ANY_STATUS)
     if ran.status:
         key = access.key_in(secrets_env)
-        said = server.redact(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
+        said = server.hide_api_keys(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
         cause = f"does not start on {release.image}; the old server is untouched"
         raise Unfit(release.profile, cause, "Mend the profile, or choose another build.", said)

@@ -5,20 +5,20 @@ from ..progress import report
 from ..stack import edits, release_files, server
 from ..state import access, disk, history, lock, releases, store
 from ..state.releases import PENDING, Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.files import sync_folder, write_text
 
 # Exists once the latest change has touched the server, and holds the `fingerprint` from before.
 BEGAN_FROM = store.RUNTIME / "began-from"
 
 
-def fingerprint(node: Node) -> str:
+def fingerprint(node: NodeSettings) -> str:
     """It changes when a change commits."""
     release = releases.current()
     return f"{release.number if release else 0} {store.digest(access.deployed(node))}"
 
 
-def begin(node: Node, who: str, action: str) -> None:
+def begin(node: NodeSettings, who: str, action: str) -> None:
     write_text(BEGAN_FROM, fingerprint(node))
     store.save(PENDING, history.Entry(who, action, "interrupted"))
     server.STOPPED.unlink(missing_ok=True)
@@ -29,48 +29,48 @@ def end() -> None:
     sync_folder(PENDING.parent)
 
 
-def restore(node: Node) -> Release | None:
+def restore(node: NodeSettings) -> Release | None:
     """Start the last verified release; with none, a hand-built stack or no server. Needs the lock."""
     disk.make_room()
-    access.settle(node)
-    release, hand_built = releases.current(), backup.saved()
+    access.drop_unused_keys(node)
+    release, hand_built = releases.current(), backup.load()
     server.remove()
     if hand_built and not release:
         report("restoring", "release 0, the hand-built stack")
-        backup.start_again(hand_built, node)
-        backup.give_back(hand_built, node)
+        backup.restore_stack(hand_built, node)
+        backup.restore_units(hand_built, node)
         end()
         return None
-    if hand_built and server.is_inherited():
-        backup.clear_away(hand_built, node)
+    if hand_built and server.is_hand_built():
+        backup.remove_stack(hand_built, node)
     if release:
         report("restoring", f"release {release.number}, {release.profile}")
-        release_files.put(node, release)
+        release_files.write(node, release)
     else:
         node.compose_file.unlink(missing_ok=True)
         node.env_file.unlink(missing_ok=True)
-        access.forget()
+        access.delete()
     end()  # from here on, a start that fails is a fault like any other: the watchdog's to heal
     if release:
         server.start(node)
     return release
 
 
-def restore_over_edits(node: Node) -> None:
+def restore_over_edits(node: NodeSettings) -> None:
     """For files on disk that do not work. The caller holds the lock."""
     disk.make_room()
     edits.back_up(node, releases.current())
     restore(node)
 
 
-def recover(node: Node) -> None:
+def recover(node: NodeSettings) -> None:
     """Undo a change that nobody finishes. Run at boot, when a runner dies, and by the watchdog."""
     with lock.hold("server", "the recovery from an interrupted change", wait=lock.LONG_WAIT):
         if PENDING.exists():
             undo_interrupted(node)
 
 
-def undo_interrupted(node: Node) -> None:
+def undo_interrupted(node: NodeSettings) -> None:
     """The caller holds the lock. The history is told once, however many attempts it takes."""
     entry = store.load(PENDING, history.Entry)
     try:

@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass
 
-from ..bench.speed_change import Shift
+from ..bench.speed_change import SpeedChange
 from ..bench.trials import Trial
 from ..probe.health import Health
 from ..resources.base import Outcome
 
 
 @dataclass(frozen=True)
-class Done:
+class ChangeResult:
     release: int
     image: str
     health: Health
     downtime: float | None
     outcomes: list[Outcome]
-    shifts: tuple[Shift, ...] = ()  # from upgrade --compare
+    shifts: tuple[SpeedChange, ...] = ()  # from upgrade --compare
     trial: Trial | None = None
     preflight_only: bool = False

@@ -24,7 +24,7 @@ from ..system.systemd import is_stopping, unit_state
 from . import recovery
 from .rehearsal import Rehearsal
 from .release_zero import GiveBack, StartHandBuilt, in_service, release_zero
-from .result import Done
+from .result import ChangeResult
 from .transaction import Transaction
 from .trial import Tryout
 
@@ -37,20 +37,20 @@ class Line:
     """A line of the journal: an event, or the end."""
 
     event: Event | None = None
-    done: Done | None = None
+    done: ChangeResult | None = None
     code: int = 0
     problems: tuple[Problem, ...] = ()
 
 
-def launch(change: Change, program: str) -> Done:
+def launch(change: Change, program: str) -> ChangeResult:
     """Start a change, and follow it. It runs the caller's own agent, not the installed one."""
     settings.installed()
     if holder := lock.holder("change"):
-        raise lock.taken(holder)
+        raise lock.locked_error(holder)
     name, agent = uuid.uuid4().hex[:8], FOLDER / f"agent-{store.digest(program)}.py"
     store.RUNTIME.mkdir(mode=0o700, exist_ok=True)
     write_text(agent, program, 0o600)
-    write_text(_journal(name), "", 0o600)
+    write_text(_event_log(name), "", 0o600)
     store.save(FOLDER / f"{name}.json", change)
     command = (sys.executable, "-I", str(agent))
     run(
@@ -69,7 +69,7 @@ def launch(change: Change, program: str) -> Done:
     return _follow(name)
 
 
-def attach() -> Done | None:
+def attach() -> ChangeResult | None:
     """Follow the running change, or replay the last one of this boot."""
     return _follow(name) if (name := read_text(LATEST)) else None
 
@@ -110,12 +110,12 @@ def after(name: str) -> None:
     progress.listen(lambda event: _append(name, Line(event)))
     began_from = read_text(recovery.BEGAN_FROM) if read_text(LATEST) == name else None
     if began_from is None:
-        _append(name, _death(Exit.REFUSED, "The server is untouched. Run it again."))
+        _append(name, _runner_died(Exit.REFUSED, "The server is untouched. Run it again."))
     else:
-        _append(name, _settle(settings.installed(), began_from))
+        _append(name, _recover_and_report(settings.installed(), began_from))
 
 
-def _transaction(node: settings.Node, change: Change) -> Transaction:
+def _transaction(node: settings.NodeSettings, change: Change) -> Transaction:
     if change.request.preflight_only:
         return Rehearsal(node, change)
     if hand_built := release_zero(change.request):
@@ -125,26 +125,26 @@ def _transaction(node: settings.Node, change: Change) -> Transaction:
     return (Tryout if change.request.action == "tune" else Transaction)(node, change)
 
 
-def _settle(node: settings.Node, began_from: str) -> Line:
+def _recover_and_report(node: settings.NodeSettings, began_from: str) -> Line:
     recovery.recover(node)
     with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
         release = releases.current()
-        if release and not gate.await_load(node):  # it died while it was restoring
+        if release and not gate.wait_for_load(node):  # it died while it was restoring
             recovery.restore(node)
         health = gate.verify(node, releases.baselines())
     if release and recovery.fingerprint(node) != began_from and health.verdict.name == "ok":
-        return Line(done=Done(release.number, str(release.image), health, None, []))
+        return Line(done=ChangeResult(release.number, str(release.image), health, None, []))
     code = Exit.ROLLED_BACK if health.verdict.healthy else Exit.UNHEALTHY
-    return _death(
+    return _runner_died(
         code, f"The node is on its last verified release, which is {health.verdict.name}."
     )
 
 
-def _death(code: Exit, hint: str) -> Line:
+def _runner_died(code: Exit, hint: str) -> Line:
     return Line(code=code, problems=(Problem("", "the change's runner died", hint),))
 
 
-def _follow(name: str) -> Done:
+def _follow(name: str) -> ChangeResult:
     for line in _lines(name):
         if line.event:
             progress.report(line.event.status, line.event.text, line.event.details)
@@ -160,7 +160,7 @@ def _lines(name: str) -> Iterator[Line]:
     """The journal from its start, for as long as the unit runs and somebody listens."""
     seen, running, next_look = 0, True, clock.monotonic() + 2
     while not progress.abandoned.is_set():
-        *whole, _unfinished = (read_text(_journal(name)) or "").split("\n")
+        *whole, _unfinished = (read_text(_event_log(name)) or "").split("\n")
         yield from (wire.decode(Line, json.loads(text)) for text in whole[seen:])
         if not running:
             return
@@ -171,14 +171,14 @@ def _lines(name: str) -> Iterator[Line]:
 
 
 def _append(name: str, line: Line) -> None:
-    with _journal(name).open("a") as file:
+    with _event_log(name).open("a") as file:
         file.write(json.dumps(wire.encode(line)) + "\n")
     if line.event:
         progress.to_journal(line.event)
 
 
 def _has_ended(name: str) -> bool:
-    last = (read_text(_journal(name)) or "").splitlines()[-1:]
+    last = (read_text(_event_log(name)) or "").splitlines()[-1:]
     return any(json.loads(text)["event"] is None for text in last)
 
 
@@ -192,7 +192,7 @@ def _forget_old_changes() -> None:
             path.unlink()
 
 
-def _journal(name: str) -> Path:
+def _event_log(name: str) -> Path:
     return FOLDER / f"{name}.jsonl"
 
 

@@ -3,42 +3,41 @@
 import shlex
 from pathlib import Path
 
-from ..adopt import backup, convert
-from ..adopt import discover as stacks
+from ..adopt import backup, convert, discover
 from ..errors import refusal
 from ..profile import dotenv
 from ..resources.base import Outcome, diff
 from ..stack import server
 from ..state import lock, releases, settings, store
 from ..state.change import Change
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.files import read_text
-from .plan import Survey, draft
+from .plan import ReleasePlan, candidate_for
 
 
-def survey(node: Node, change: Change, container: str) -> Survey | None:
+def plan_takeover(node: NodeSettings, change: Change, container: str) -> ReleasePlan | None:
     """None once it has been taken over."""
-    store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+    store.load(settings.SETTINGS, NodeSettings)  # refuses a newer toolkit's node
     if releases.current():
         return None
-    kept = backup.saved()
+    saved = backup.load()
     if (
-        kept
-        and server.is_inherited()
+        saved
+        and server.is_hand_built()
         and not releases.PENDING.exists()
-        and not stacks.running_servers()
+        and not discover.running_servers()
     ):
         raise refusal("", "the hand-built stack does not run", "Run start, and then deploy.")
-    stack = kept.stack if kept and releases.PENDING.exists() else stacks.find(container)
-    if kept and kept.given_back and not change.request.force:
+    stack = saved.stack if saved and releases.PENDING.exists() else discover.find(container)
+    if saved and saved.given_back and not change.request.force:
         cause = "a rollback has given this node back to its hand-built stack"
         raise refusal("", cause, "To take it over again, pass --force.")
-    _refuse_if_in_the_way(node, stack, first=kept is None)
-    release = draft(node, change)
+    _refuse_if_in_the_way(node, stack, first=saved is None)
+    release = candidate_for(node, change)
     before, after = (_one_a_line(args, stack.api_key) for args in (stack.args, release.args))
     steps = [
         "keep its files, units and image as release 0",
-        *(f"stop {keeper}" for keeper in stack.keepers()),
+        *(f"stop {restarter}" for restarter in stack.restarters()),
         *(f"replace {file} with {node.compose_file.name}" for file in stack.compose_files),
     ]
     outcomes = [
@@ -50,10 +49,10 @@ def survey(node: Node, change: Change, container: str) -> Survey | None:
         Outcome(str(node.env_file), tuple(diff(_profile_keys(node), release.env))),
         Outcome("the server's arguments", tuple(diff(before, after))),
     ]
-    return Survey(outcomes, release.profile, [], None, lock.holder("change"))
+    return ReleasePlan(outcomes, release.profile, [], None, lock.holder("change"))
 
 
-def _refuse_if_in_the_way(node: Node, stack: stacks.Stack, *, first: bool) -> None:
+def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: bool) -> None:
     if Path(stack.folder).resolve() != Path(node.stack_dir).resolve():
         raise refusal(
             "",
@@ -79,7 +78,7 @@ def _one_a_line(args: list[str], key: str) -> str:
     return "\n".join(sorted(shlex.join(line) for line in lines if line))
 
 
-def _profile_keys(node: Node) -> str:
+def _profile_keys(node: NodeSettings) -> str:
     """Other keys of a hand-built .env can be anybody's secrets."""
     values = dotenv.values(read_text(node.env_file) or "")
     return "".join(f"{key}={convert.shown(key, value)}\n" for key, value in values.items())

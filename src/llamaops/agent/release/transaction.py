@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .. import clock
 from ..adopt import backup
-from ..bench.speed_change import Shift
+from ..bench.speed_change import SpeedChange
 from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..probe import gate
 from ..probe.health import Health
@@ -16,13 +16,13 @@ from ..stack import edits, release_files, server
 from ..state import access, disk, history, lock, releases
 from ..state.change import Change
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system import processes
 from ..system.files import read_text
 from . import drain, preflight, recovery
-from .compare import Contest
-from .plan import draft, still_passed_over
-from .result import Done
+from .compare import BuildComparison
+from .plan import candidate_for, still_passed_over
+from .result import ChangeResult
 
 HAND_BUILT = "the hand-built stack"
 OUTCOMES = {Exit.REFUSED: "refused", Exit.ROLLED_BACK: "rolled back", Exit.UNHEALTHY: "failed"}
@@ -31,24 +31,24 @@ OUTCOMES = {Exit.REFUSED: "refused", Exit.ROLLED_BACK: "rolled back", Exit.UNHEA
 class Transaction:
     """The caller holds the lock's `change` scope. SIGINT cancels."""
 
-    def __init__(self, node: Node, change: Change) -> None:
+    def __init__(self, node: NodeSettings, change: Change) -> None:
         self.node, self.change, self.request = node, change, change.request
         self.candidate: Release | None = None
         self.stopped_at: float | None = None
         self.downtime: float | None = None
-        self.contest: Contest | None = None
-        self.shifts: tuple[Shift, ...] = ()
+        self.contest: BuildComparison | None = None
+        self.shifts: tuple[SpeedChange, ...] = ()
 
-    def perform(self) -> Done:
+    def perform(self) -> ChangeResult:
         try:
             disk.make_room()
             if releases.PENDING.exists():
                 recovery.recover(self.node)
-            access.settle(self.node)
+            access.drop_unused_keys(self.node)
             done = self._attempt()
         except (Exception, KeyboardInterrupt) as error:
-            see_it_through()
-            failure = _explained(error)
+            ignore_cancel()
+            failure = _as_failure(error)
             code = self._exit_code(failure)
             self._record(OUTCOMES[code], reason=str(failure.problems[0]))
             raise Failure(code, *failure.problems) from None
@@ -60,33 +60,33 @@ class Transaction:
             return failure.code
         return Exit.UNHEALTHY if self.stopped_at else Exit.REFUSED
 
-    def _conclude(self, done: Done) -> None:
+    def _conclude(self, done: ChangeResult) -> None:
         self._record("ok", done)
 
-    def _attempt(self) -> Done:
+    def _attempt(self) -> ChangeResult:
         files = edits.on_disk(self.node)
-        self.candidate = draft(self.node, self.change)
+        self.candidate = candidate_for(self.node, self.change)
         self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
             outcomes = release_files.differences(self.node, self.candidate, self.change.secrets_env)
-            if server.is_inherited():  # a diff of its files could show secrets
+            if server.is_hand_built():  # a diff of its files could show secrets
                 outcomes = [Outcome(o.label, ("replaces the hand-built one",)) for o in outcomes]
             restart = self._needs_restart(self.candidate, outcomes)
             if restart:
                 self._drain()
             if self.request.most_loss is not None and (current := releases.current()):
-                self.contest = Contest(self.node, current, self.request.most_loss)
+                self.contest = BuildComparison(self.node, current, self.request.most_loss)
                 self._drain()
             if not self.request.force:
                 edits.refuse_if_changed(files)  # the preflight may have taken an hour
             edits.back_up(self.node, releases.current())
-            access.put_deployed(self.node)  # an edited one is backed up now
-            adopted = None if restart else self._adopt(self.candidate)
+            access.write_deployed(self.node)  # an edited one is backed up now
+            adopted = None if restart else self._verify_running(self.candidate)
             release, health = adopted or self._swap(self.candidate, outcomes)
         if self.request.action == "switch-profile":
-            release_files.put_config(self.node, release)
-        disk.keep_reserve()
-        return Done(
+            release_files.write_config(self.node, release)
+        disk.create_reserve()
+        return ChangeResult(
             release.number, str(release.image), health, self.downtime, outcomes, self.shifts
         )
 
@@ -105,7 +105,7 @@ class Transaction:
         dropped = current.values.keys() - candidate.values.keys()
         return candidate.compose != current.compose or bool(dropped & container.env.keys())
 
-    def _adopt(self, candidate: Release) -> tuple[Release, Health] | None:
+    def _verify_running(self, candidate: Release) -> tuple[Release, Health] | None:
         """A server that already is the release has only the gate to pass. If it fails, None."""
         health = self._verify(candidate)
         if health.verdict.name == "busy":
@@ -118,27 +118,27 @@ class Transaction:
         return self._commit(candidate, health)
 
     @contextmanager
-    def _server_away(self) -> Iterator[None]:
+    def _downtime(self) -> Iterator[None]:
         """Take the old server off the card. If anything then fails, put it back."""
         try:
             self.stopped_at = clock.monotonic()
             recovery.begin(self.node, self.change.who, str(self.request))
-            drain.vacate(self.node)
+            drain.stop_and_free_gpu(self.node)
             yield
         except (Exception, KeyboardInterrupt) as error:
-            see_it_through()
-            raise self._fall_back(_explained(error)) from None
+            ignore_cancel()
+            raise self._fall_back(_as_failure(error)) from None
 
     def _swap(self, candidate: Release, outcomes: list[Outcome]) -> tuple[Release, Health]:
-        with self._server_away():
-            if server.is_inherited() and (hand_built := backup.saved()):
-                backup.stop_guards(hand_built)
-                backup.clear_away(hand_built, self.node)
-            release_files.put(self.node, candidate, self.change.secrets_env)
+        with self._downtime():
+            if server.is_hand_built() and (hand_built := backup.load()):
+                backup.stop_restarters(hand_built)
+                backup.remove_stack(hand_built, self.node)
+            release_files.write(self.node, candidate, self.change.secrets_env)
             for outcome in outcomes:
                 outcome.announce()
             self._start(candidate)
-            health = gate.passed(candidate.profile, self._verify(candidate))
+            health = gate.require_ok(candidate.profile, self._verify(candidate))
             if self.contest:
                 self.shifts = tuple(self.contest.judge(candidate, self._baselines(candidate)))
             committed = self._commit(candidate, health)
@@ -149,10 +149,10 @@ class Transaction:
     def _start(self, candidate: Release) -> None:
         report("starting", f"{candidate.profile} on {candidate.image}")
         server.start(self.node)
-        self._await_load()
+        self._wait_for_load()
 
-    def _await_load(self) -> None:
-        loaded = gate.await_load(self.node)
+    def _wait_for_load(self) -> None:
+        loaded = gate.wait_for_load(self.node)
         self.downtime = clock.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
     def _baselines(self, candidate: Release) -> dict[str, float]:
@@ -164,7 +164,7 @@ class Transaction:
 
     def _earlier(self, candidate: Release) -> Release | None:
         """The latest kept release that is the same one, unless its baseline is to be forgotten."""
-        same = (release for release in releases.kept() if release.is_same_as(candidate))
+        same = (release for release in releases.list_releases() if release.is_same_as(candidate))
         return next(same, None) if candidate.profile in self._baselines(candidate) else None
 
     def _verify(self, candidate: Release) -> Health:
@@ -175,7 +175,7 @@ class Transaction:
 
     def _commit(self, candidate: Release, health: Health) -> tuple[Release, Health]:
         """Starting the current release again makes no new one."""
-        see_it_through()
+        ignore_cancel()
         baselines, earlier = self._baselines(candidate), self._earlier(candidate)
         if not earlier:  # an earlier one's could undo a lowering that the operator has agreed to
             baselines[candidate.profile] = max(
@@ -193,7 +193,7 @@ class Transaction:
         access.stage(self.node, read_text(self.node.secrets_file) or "", release.number)
         if release != releases.current():
             releases.commit(release)
-        access.settle(self.node)
+        access.drop_unused_keys(self.node)
         return release, replace(health, baseline=baselines[candidate.profile])
 
     def _fall_back(self, failure: Failure) -> Failure:
@@ -206,10 +206,10 @@ class Transaction:
     def _restore(self) -> Health:
         """Start the previous release, and verify that too."""
         previous = recovery.restore(self.node)
-        if previous is None and not server.is_inherited():
+        if previous is None and not server.is_hand_built():
             cause = "the first deploy failed, so no server runs"
             raise Failure(Exit.UNHEALTHY, Problem("", cause, "Its downloads are kept."))
-        self._await_load()
+        self._wait_for_load()
         health = gate.verify(self.node, releases.baselines())
         name = previous.profile if previous else HAND_BUILT
         if not health.verdict.healthy:
@@ -218,7 +218,7 @@ class Transaction:
         report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
         return health
 
-    def _record(self, outcome: str, done: Done | None = None, reason: str = "") -> None:
+    def _record(self, outcome: str, done: ChangeResult | None = None, reason: str = "") -> None:
         history.add(
             history.Entry(
                 self.change.who,
@@ -234,12 +234,12 @@ class Transaction:
         )
 
 
-def see_it_through() -> None:
+def ignore_cancel() -> None:
     """A commit or a restore is not cancelled."""
     processes.ignore_interrupts()
 
 
-def _explained(error: Exception | KeyboardInterrupt) -> Failure:
+def _as_failure(error: Exception | KeyboardInterrupt) -> Failure:
     if isinstance(error, KeyboardInterrupt):
         return Failure(
             Exit.REFUSED, Problem("", "the change was cancelled", "Its downloads are kept.")

@@ -1,8 +1,8 @@
 """A trial of the release transaction: the candidate is gated and timed, and then put away again."""
 
 from ..bench import trials
-from ..bench.node import OwnServer
-from ..bench.spec import Wish
+from ..bench.node import NodeTarget
+from ..bench.spec import BenchSpec
 from ..bench.trials import Trial
 from ..errors import Unfit, refusal
 from ..probe import gate
@@ -11,17 +11,17 @@ from ..state import lock, releases
 from ..state.releases import Release
 from ..verdict import Verdict
 from . import preflight
-from .plan import draft
-from .result import Done
-from .transaction import Transaction, see_it_through
+from .plan import candidate_for
+from .result import ChangeResult
+from .transaction import Transaction, ignore_cancel
 
-WISH = Wish(cases=("short",), runs=5, fill=True)
+SPEC = BenchSpec(cases=("short",), runs=5, fill=True)
 
 
 class Tryout(Transaction):
-    def _attempt(self) -> Done:
+    def _attempt(self) -> ChangeResult:
         files, first, trial = edits.on_disk(self.node), self._first(), None
-        self.candidate = draft(self.node, self.change)
+        self.candidate = candidate_for(self.node, self.change)
         try:
             self.candidate = preflight.prepare(self.node, self.change, self.candidate)
         except Unfit as unfit:
@@ -29,20 +29,20 @@ class Tryout(Transaction):
             trial = Trial(next((it for it in problem.details if "error" in it), problem.cause))
         with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
             if trial:
-                trials.keep(self.candidate.env, trial)
+                trials.save(self.candidate.env, trial)
                 health = gate.verify(self.node, first.baselines)
             else:
                 self._drain()
                 edits.refuse_if_changed(files)
                 edits.back_up(self.node, first)
-                with self._server_away():
+                with self._downtime():
                     trial = self._try(self.candidate)
-                    see_it_through()
-                trials.keep(self.candidate.env, trial)
+                    ignore_cancel()
+                trials.save(self.candidate.env, trial)
                 health = self._restore()
-        return Done(first.number, str(first.image), health, self.downtime, [], trial=trial)
+        return ChangeResult(first.number, str(first.image), health, self.downtime, [], trial=trial)
 
-    def _conclude(self, done: Done) -> None:
+    def _conclude(self, done: ChangeResult) -> None:
         self._record("tried", reason=done.trial.failure if done.trial else "")
 
     def _first(self) -> Release:
@@ -57,15 +57,15 @@ class Tryout(Transaction):
 
     def _try(self, candidate: Release) -> Trial:
         """With no floor but MIN_TPS: to find a candidate slow is the point of trying it."""
-        release_files.put(self.node, candidate)
+        release_files.write(self.node, candidate)
         self._start(candidate)
         verdict = gate.verify(self.node, {}, candidate).verdict
         _require_fair(verdict)
         if verdict.name != "ok":
             container = server.inspect()
-            said = container.complaint() if container and verdict.name == "down" else ""
+            said = container.last_error() if container and verdict.name == "down" else ""
             return Trial(said or f"{verdict.name}: {verdict.reason}")
-        found = OwnServer(self.node, {}).benchmark(WISH, str(candidate.image))
+        found = NodeTarget(self.node, {}).benchmark(SPEC, str(candidate.image))
         _require_fair(found.verdict)
         return Trial(found.trouble, found)
 

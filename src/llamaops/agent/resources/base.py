@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ..progress import report
-from ..system.redact import hide
+from ..system.redact import redact
 
 State = dict[str, str]
 
@@ -64,4 +64,4 @@ def differences(actual: State, expected: State) -> tuple[str, ...]:
 def diff(before: str, after: str) -> list[str]:
     changes = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
     lines = (f"{line[0]} {line[1:]}" for line in changes if not line.startswith("@@"))
-    return [hide(line) for line in lines]  # a hand edit can hold one
+    return [redact(line) for line in lines]  # a hand edit can hold one

@@ -56,7 +56,9 @@ class Plan:
 def check(plan: Plan) -> list[Outcome]:
     """What `apply` would do. Writes nothing."""
     outcomes, notified = [], set[str]()
-    for step, actual in zip(plan.steps, _look([it.resource for it in plan.steps]), strict=True):
+    for step, actual in zip(
+        plan.steps, _read_states([it.resource for it in plan.steps]), strict=True
+    ):
         outcomes.append(_compare(step.resource, actual))
         if outcomes[-1].differences:
             notified.update(step.notify)
@@ -73,11 +75,11 @@ def apply(plan: Plan, purpose: str, may_disrupt: bool) -> list[Outcome]:
                 _marker(name).unlink()
                 outcomes.append(_handled(name, plan))
                 outcomes[-1].announce()
-        store.keep_bytecode()
+        store.cache_bytecode()
         return outcomes
 
 
-def _look(resources: list[AnyResource | Fingerprint]) -> Iterator[State]:
+def _read_states(resources: list[AnyResource | Fingerprint]) -> Iterator[State]:
     """systemd is asked once for all units: starting `systemctl` is most of a look's time."""
     units = unit_states({it.name for it in resources if isinstance(it, Unit)})
     for it in resources:

@@ -7,13 +7,13 @@ from typing import Literal
 from ..errors import Exit, Failure, Problem, refusal
 from ..gpu.nvidia import driver, smi
 from ..progress import report
-from ..system.commands import ANY_STATUS, run, run_aloud
+from ..system.commands import ANY_STATUS, run, run_with_progress
 from ..system.files import write_text
-from ..system.folders import scratch_folder
+from ..system.folders import temporary_folder
 from ..system.host import kernel_release
 from .base import Resource, State
 
-CHOOSES_FLAVOUR = 555  # the first branch whose installer has --kernel-module-type
+MODULE_TYPE_FLAG_SINCE = 555  # the first branch whose installer has --kernel-module-type
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Driver(Resource):
 
     def fix(self, actual: State) -> None:
         name = f"NVIDIA-Linux-x86_64-{self.version}.run"
-        with scratch_folder(Path("/var/tmp")) as scratch:  # /tmp may be RAM
+        with temporary_folder(Path("/var/tmp")) as scratch:  # /tmp may be RAM
             installer = scratch / name
             report("fetching", name)
             patient = (
@@ -82,12 +82,12 @@ class Driver(Resource):
     def _options(self) -> list[str]:
         if not self.module:
             return ["--no-kernel-modules"]
-        if int(self.version.partition(".")[0]) >= CHOOSES_FLAVOUR:
+        if int(self.version.partition(".")[0]) >= MODULE_TYPE_FLAG_SINCE:
             return ["--dkms", f"--kernel-module-type={self.module}"]
         return ["--dkms", *(["-m=kernel-open"] if self.module == "open" else [])]
 
 
 def _require(place: str, hint: str, *argv: str | Path) -> None:
-    if (ran := run_aloud("installing", *argv)).status:
+    if (ran := run_with_progress("installing", *argv)).status:
         cause = f"{Path(argv[0]).name} exited {ran.status}"
         raise Failure(Exit.CHECK_FAILED, Problem(place, cause, hint, ran.tail()))

@@ -10,7 +10,7 @@ from ..system.commands import ANY_STATUS, run
 from ..system.systemd import UnitState, unit_state
 from .base import Resource, State
 
-SLOW = 900  # seconds that a package, a unit or a command may take
+TIMEOUT = 900  # seconds that a package, a unit or a command may take
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Package(Resource):
 
     def fix(self, actual: State) -> None:
         run(
-            "dpkg", "--configure", "--pending", timeout=SLOW, accept=(0, 1, 2)
+            "dpkg", "--configure", "--pending", timeout=TIMEOUT, accept=(0, 1, 2)
         )  # after an interruption
-        update = run("apt-get", "update", timeout=SLOW / 3, accept=(0, 100))  # one source may do
+        update = run("apt-get", "update", timeout=TIMEOUT / 3, accept=(0, 100))  # one source may do
         options = (
             "--yes",
             "--no-install-recommends",
@@ -42,7 +42,9 @@ class Package(Resource):
             "-o",
             "DPkg::Lock::Timeout=120",
         )
-        ran = run("apt-get", "install", *options, "--", self.name, timeout=SLOW, accept=ANY_STATUS)
+        ran = run(
+            "apt-get", "install", *options, "--", self.name, timeout=TIMEOUT, accept=ANY_STATUS
+        )
         if ran.status:
             said = (*update.err.splitlines()[:4], *ran.tail(8))
             hint = "Mend what apt reports, and run this again."
@@ -89,7 +91,7 @@ class Unit(Resource):
         elif actual["definition"] != "current":
             run("systemctl", "daemon-reload")
         if self.started:
-            run("systemctl", "start", "--", self.name, timeout=SLOW)
+            run("systemctl", "start", "--", self.name, timeout=TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -128,4 +130,4 @@ class Command(Resource):
         return state
 
     def fix(self, actual: State) -> None:
-        run(*self.argv, timeout=SLOW)
+        run(*self.argv, timeout=TIMEOUT)

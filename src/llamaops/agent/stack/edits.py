@@ -8,14 +8,14 @@ from ..profile.command import derive
 from ..progress import report
 from ..resources.files import hand_edit
 from ..state import store
-from ..state.change import Change, Offer
+from ..state.change import Change, DesiredStack
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.files import read_text
 from .release_files import compose_file
 
 
-def as_on_disk(node: Node, change: Change, current: Release) -> Release:
+def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     """The current release with the `.env` that is on disk, or a refusal if an edit is in the way."""
     request = change.request
     if (compose := edited_compose(node, change.offer, current)) and not request.force:
@@ -37,13 +37,15 @@ def as_on_disk(node: Node, change: Change, current: Release) -> Release:
     raise hand_edit(node.env_file, unedited, env)
 
 
-def edited_compose(node: Node, offer: Offer, current: Release) -> str | None:
+def edited_compose(node: NodeSettings, offer: DesiredStack, current: Release) -> str | None:
     on_disk = read_text(node.compose_file)
     expected = (current.compose, compose_file(offer.template or current.template, current.image))
     return None if on_disk in expected else on_disk
 
 
-def known_profile(node: Node, offer: Offer, current: Release, env: str) -> Release | None:
+def known_profile(
+    node: NodeSettings, offer: DesiredStack, current: Release, env: str
+) -> Release | None:
     """A known profile that has been copied over `.env` is just a switch."""
     configs = Path(node.stack_dir).glob("configs/*.env")
     known = [] if current.edited_by_hand else [(current.profile, current.env)]
@@ -56,7 +58,7 @@ def known_profile(node: Node, offer: Offer, current: Release, env: str) -> Relea
     return None
 
 
-def on_disk(node: Node) -> dict[Path, str]:
+def on_disk(node: NodeSettings) -> dict[Path, str]:
     return {path: read_text(path) or "" for path in (node.env_file, node.compose_file)}
 
 
@@ -66,7 +68,7 @@ def refuse_if_changed(files: dict[Path, str]) -> None:
             raise hand_edit(path, before, now)
 
 
-def back_up(node: Node, current: Release | None) -> None:
+def back_up(node: NodeSettings, current: Release | None) -> None:
     recorded = {node.env_file: current.env, node.compose_file: current.compose} if current else {}
     configs = {read_text(path) for path in Path(node.stack_dir).glob("configs/*.env")}
     for path, text in recorded.items():

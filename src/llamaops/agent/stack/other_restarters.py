@@ -19,10 +19,10 @@ _RESTARTS = re.compile(
 )
 _STARTS = re.compile(r"^[^#\n]*docker[ -]compose[^\n|;&]*\bup\b", re.MULTILINE)
 _IMAGES = re.compile(r"autoheal|watchtower")
-_LARGEST_SCRIPT = 2**17
+_MAX_SCRIPT_BYTES = 2**17
 
 
-def others() -> list[str]:
+def find() -> list[str]:
     """Units and cron files that restart containers, and containers whose job that is."""
     found = [str(path) for path in _schedules() if restarts(path)]
     listed = run("docker", "ps", "--format={{.Names}} {{.Image}}", timeout=10, accept=ANY_STATUS)
@@ -34,16 +34,20 @@ def restarts(schedule: Path) -> bool:
     return bool(_RESTARTS.search(_with_scripts(_small_text(schedule))))
 
 
-def keepers_of(names: tuple[str, ...]) -> list[Path]:
+def restarters_of(names: tuple[str, ...]) -> list[Path]:
     """Units and cron files that start or restart something of one of these names."""
 
     def parts(path: Path) -> list[str]:
         return [_small_text(path)] if path.suffix == ".service" else _small_text(path).splitlines()
 
-    return [path for path in _schedules() if any(keeps(part, names) for part in parts(path))]
+    return [
+        path
+        for path in _schedules()
+        if any(starts_or_restarts(part, names) for part in parts(path))
+    ]
 
 
-def keeps(text: str, names: tuple[str, ...]) -> bool:
+def starts_or_restarts(text: str, names: tuple[str, ...]) -> bool:
     """Whether a unit, or one line of a cron file, does."""
     text = _with_scripts(text)
     itself = (
@@ -72,6 +76,6 @@ def _with_scripts(text: str) -> str:
 
 def _small_text(path: Path) -> str:
     with suppress(OSError):
-        if path.is_file() and 0 < path.stat().st_size < _LARGEST_SCRIPT:
+        if path.is_file() and 0 < path.stat().st_size < _MAX_SCRIPT_BYTES:
             return path.read_text(errors="replace")
     return ""

@@ -13,14 +13,14 @@ from ..resources.base import Outcome, diff
 from ..resources.files import File
 from ..state import access, releases, store
 from ..state.releases import Image, Release
-from ..state.settings import SETTINGS, Node
+from ..state.settings import SETTINGS, NodeSettings
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
 from . import server
 
 # The Compose template leaves these for the node, which alone learns how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
-LARGEST_EXTRA = 5 * 2**20
+MAX_EXTRA_BYTES = 5 * 2**20
 
 
 def compose_file(template: str, image: Image) -> str:
@@ -39,9 +39,9 @@ def template_of(compose: str, image: Image) -> str | None:
     return template if whole and compose_file(template, image) == compose else None
 
 
-def put(node: Node, release: Release, secrets_env: str | None = None) -> None:
+def write(node: NodeSettings, release: Release, secrets_env: str | None = None) -> None:
     """Write a release's files. A link, as from .env into configs/, is replaced and not followed."""
-    access.put(node, access.deployed(node) if secrets_env is None else secrets_env)
+    access.write(node, access.deployed(node) if secrets_env is None else secrets_env)
     for path, text in ((node.compose_file, release.compose), (node.env_file, release.env)):
         if path.is_symlink() or read_text(path) != text:
             write_text(path, text, follow_link=False)
@@ -49,7 +49,7 @@ def put(node: Node, release: Release, secrets_env: str | None = None) -> None:
         cache.select(Path(node.models_dir), release.model)
 
 
-def put_config(node: Node, release: Release) -> None:
+def write_config(node: NodeSettings, release: Release) -> None:
     """Bring configs/ up to the profile that is served, so that it can be copied back by hand."""
     path = f"{node.stack_dir}/configs/{release.profile}.env"
     config = File(path, content=release.env, edits="refuse")
@@ -58,12 +58,12 @@ def put_config(node: Node, release: Release) -> None:
             config.fix(actual)
 
 
-def refuse_if_foreign(node: Node) -> None:
+def refuse_if_foreign(node: NodeSettings) -> None:
     """Before the first deploy, nothing of the stack may be there."""
-    if server.is_inherited() and not releases.current():
+    if server.is_hand_built() and not releases.current():
         hint = f"Run adopt. If you have removed it, remove {store.STATE} and {SETTINGS.parent} too."
         raise refusal("", "this node's server is a hand-built stack", hint)
-    before = store.load(SETTINGS, Node)
+    before = store.load(SETTINGS, NodeSettings)
     only_guarded = before is not None and before.engine is not None
     if (before or SETTINGS.exists() or releases.current()) and not only_guarded:
         return
@@ -80,7 +80,7 @@ def refuse_if_foreign(node: Node) -> None:
         raise refusal("", cause, "Run adopt, to take it over.", found)
 
 
-def refuse_if_moved(before: Node, now: Node) -> None:
+def refuse_if_moved(before: NodeSettings, now: NodeSettings) -> None:
     for key, old, new in (
         ("llama_dir", before.stack_dir, now.stack_dir),
         ("llama_models_dir", before.models_dir, now.models_dir),
@@ -103,7 +103,9 @@ def is_extra(path: PurePath) -> bool:
     return not ours and not private
 
 
-def differences(node: Node, release: Release, secrets_env: str | None = None) -> list[Outcome]:
+def differences(
+    node: NodeSettings, release: Release, secrets_env: str | None = None
+) -> list[Outcome]:
     """What starting this release would change."""
     key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
     compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
@@ -114,7 +116,7 @@ def differences(node: Node, release: Release, secrets_env: str | None = None) ->
     ]
     container = server.inspect()
     if container and container.running:
-        reason = not_served(container, release, key)
+        reason = mismatch(container, release, key)
     else:
         reason = None if server.was_stopped(container) else "it is not running"
     if reason and not any(outcome.differences for outcome in outcomes):
@@ -122,7 +124,7 @@ def differences(node: Node, release: Release, secrets_env: str | None = None) ->
     return outcomes
 
 
-def not_served(container: server.Container, release: Release, key: str) -> str | None:
+def mismatch(container: server.Container, release: Release, key: str) -> str | None:
     """How a container differs from a release, if it does."""
     if container.image != release.image.id:
         return "it runs another image"

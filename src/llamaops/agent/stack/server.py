@@ -11,24 +11,24 @@ from typing import Any
 from ..clock import polling
 from ..profile.command import local_address
 from ..state import disk, store
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..state.store import RUNTIME, STATE
 from ..system import dockerd
-from ..system.commands import ANY_STATUS, Ran, assignments, run
+from ..system.commands import ANY_STATUS, CommandResult, assignments, run
 from ..system.files import read_text, write_text
-from ..system.processes import Processes, beside
+from ..system.processes import Processes, of_container
 
 PROJECT, CONTAINER = "llama", "llama-server"
-GRACE = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
+STOP_TIMEOUT = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
 STOPPED = STATE / "stopped"  # the operator ran `stop`
 # Exists if the agent started the server in this boot, and has not stopped it. Holds that start's time.
 STARTED = RUNTIME / "started"
 
-INHERITED = STATE / "inherited.json"  # exists while the server is a hand-built stack's
+HAND_BUILT_RECORD = STATE / "inherited.json"  # exists while the server is a hand-built stack's
 
 
 @dataclass(frozen=True)
-class Inherited:
+class HandBuiltServer:
     container: str
     env: dict[str, str] = field(repr=False)  # where it listens, and its key, in a profile's words
 
@@ -60,7 +60,7 @@ class Container:
         return int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
 
     @property
-    def least_speed(self) -> float:
+    def min_speed(self) -> float:
         written = self.env.get("MIN_TPS", "")
         return float(written) if re.fullmatch(r"\d*\.?\d+", written) else 0
 
@@ -74,7 +74,7 @@ class Container:
         return int(value) or None if (value := self.option(*flags) or "").isdecimal() else None
 
     def processes(self) -> Processes:
-        return beside(self.pid)
+        return of_container(self.pid)
 
     def start_log(self) -> str:
         """The first two minutes of this start's log. CUDA starts then or never."""
@@ -95,7 +95,7 @@ class Container:
     def last_lines(self, count: int = 15) -> tuple[str, ...]:
         return tuple(self._log(tail=count).splitlines()[-count:])
 
-    def complaint(self) -> str:
+    def last_error(self) -> str:
         """The likeliest cause of its end, in its own words."""
         lines = self.last_lines(60)
         for sign in ("out of memory", "error loading model:", r"^[\d.]+ E (?!.*exiting)", "error"):
@@ -104,7 +104,7 @@ class Container:
         return ""
 
     def _log(self, **window: str | int) -> str:
-        return redact(dockerd.log(self.id, **window), self.env.get("LLAMA_API_KEY", ""))
+        return hide_api_keys(dockerd.log(self.id, **window), self.env.get("LLAMA_API_KEY", ""))
 
 
 def url(env: Mapping[str, str]) -> str:
@@ -112,7 +112,7 @@ def url(env: Mapping[str, str]) -> str:
     return f"http://{local_address(env.get('HOST', ''))}:{port if port.isdecimal() else 8080}"
 
 
-def redact(text: str, keys: str) -> str:
+def hide_api_keys(text: str, keys: str) -> str:
     """Hide a comma list of API keys in a server's output. llama-server logs the end of one."""
     text = re.sub(r"(api_keys: ).*", r"\1***", text)
     for key in filter(None, keys.split(",")):
@@ -120,14 +120,14 @@ def redact(text: str, keys: str) -> str:
     return text
 
 
-def is_inherited() -> bool:
-    return INHERITED.exists()
+def is_hand_built() -> bool:
+    return HAND_BUILT_RECORD.exists()
 
 
 def inspect() -> Container | None:
-    if inherited := store.load(INHERITED, Inherited):
-        container = named(inherited.container)
-        return container and replace(container, env=inherited.env)
+    if hand_built := store.load(HAND_BUILT_RECORD, HandBuiltServer):
+        container = named(hand_built.container)
+        return container and replace(container, env=hand_built.env)
     return named(CONTAINER)
 
 
@@ -144,12 +144,14 @@ def named(name: str) -> Container | None:
         started_at=state["StartedAt"],
         restarts=found["RestartCount"],
         ending=state["Error"] or f"the server exited with status {state['ExitCode']}",
-        stopped_by_hand=not state["Running"] and not state["Error"] and _docker_was_told(found),
+        stopped_by_hand=not state["Running"]
+        and not state["Error"]
+        and _was_stopped_manually(found),
         env=assignments(found["Config"]["Env"] or []),
     )
 
 
-def _docker_was_told(found: dict[str, Any]) -> bool:
+def _was_stopped_manually(found: dict[str, Any]) -> bool:
     """Docker records a `docker stop` for its restart policies, and leaves it out of `inspect`."""
     record = (
         read_text(Path(found["HostnamePath"]).with_name("config.v2.json"))
@@ -166,7 +168,7 @@ def was_stopped(container: Container | None) -> bool:
 
 def compose(
     folder: Path, *words: str, timeout: float = 180, accept: range | tuple[int, ...] = (0,)
-) -> Ran:
+) -> CommandResult:
     return run(
         "docker",
         "compose",
@@ -178,7 +180,7 @@ def compose(
     )
 
 
-def start(node: Node) -> None:
+def start(node: NodeSettings) -> None:
     """Run what the files on disk say."""
     compose(Path(node.stack_dir), "up", "--detach")
     _mark_started()
@@ -188,7 +190,7 @@ def restart() -> None:
     """Run the same container again, whatever has happened to the files on disk."""
     disk.make_room()
     STARTED.unlink(missing_ok=True)
-    run("docker", "restart", "-t", str(GRACE), CONTAINER, timeout=120)
+    run("docker", "restart", "-t", str(STOP_TIMEOUT), CONTAINER, timeout=120)
     _mark_started()
 
 
@@ -197,7 +199,7 @@ def _mark_started() -> None:
 
 
 def stop() -> None:
-    run("docker", "stop", "-t", str(GRACE), CONTAINER, timeout=120, accept=(0, 1))
+    run("docker", "stop", "-t", str(STOP_TIMEOUT), CONTAINER, timeout=120, accept=(0, 1))
 
 
 def remove() -> None:
@@ -209,7 +211,7 @@ def remove() -> None:
     STARTED.unlink(missing_ok=True)
     ours = (f"--filter=name={CONTAINER}$", f"--filter=label=com.docker.compose.project={PROJECT}")
     ids = run("docker", "ps", "--all", "--quiet", *ours).out.split()
-    if is_inherited() and (theirs := inspect()):
+    if is_hand_built() and (theirs := inspect()):
         ids = [theirs.id, *(id for id in ids if not theirs.id.startswith(id))]
     if ids:
         # A dead runner's removal of the same container may still be under way, so try again.

@@ -8,7 +8,7 @@ from ..profile import dotenv
 from ..progress import report
 from ..system.files import read_text, write_text
 from . import releases, store
-from .settings import Node
+from .settings import NodeSettings
 
 RECORD = Path("/etc/llamaops/access.json")
 
@@ -22,7 +22,7 @@ class Access:
     release: int = 0
 
 
-def deployed(node: Node) -> str:
+def deployed(node: NodeSettings) -> str:
     """The secrets.env that was last deployed with success. With no record, the one on disk."""
     if not (access := store.load(RECORD, Access)):
         return read_text(node.secrets_file) or ""
@@ -36,17 +36,17 @@ def key_in(text: str | None) -> str:
     return dotenv.values(text or "").get("LLAMA_API_KEY", "")
 
 
-def deployed_key(node: Node) -> str:
+def deployed_key(node: NodeSettings) -> str:
     return key_in(deployed(node))
 
 
-def stage(node: Node, text: str, release: int) -> None:
+def stage(node: NodeSettings, text: str, release: int) -> None:
     """Call it just before the commit of that release, so that a kill leaves both or neither."""
     if (access := Access(deployed(node), text, release)).old != text or not RECORD.exists():
         store.save(RECORD, access, mirrored=True)
 
 
-def settle(node: Node) -> None:
+def drop_unused_keys(node: NodeSettings) -> None:
     """Keep only the deployed key: drop one that was replaced, or staged and never committed."""
     text = deployed(node)
     if releases.current() and store.load(RECORD, Access) != Access(text, text):
@@ -54,12 +54,12 @@ def settle(node: Node) -> None:
             store.save(RECORD, Access(text, text), mirrored=True)
 
 
-def forget() -> None:
+def delete() -> None:
     for path in (RECORD, store.mirror(RECORD)):
         path.unlink(missing_ok=True)
 
 
-def put(node: Node, text: str) -> None:
+def write(node: NodeSettings, text: str) -> None:
     if (on_disk := read_text(node.secrets_file)) == text:
         return
     access = store.load(RECORD, Access)
@@ -69,5 +69,5 @@ def put(node: Node, text: str) -> None:
     write_text(node.secrets_file, text, 0o600, follow_link=False)
 
 
-def put_deployed(node: Node) -> None:
-    put(node, deployed(node))
+def write_deployed(node: NodeSettings) -> None:
+    write(node, deployed(node))

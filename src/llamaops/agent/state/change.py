@@ -11,13 +11,13 @@ Action = Literal[
 
 
 @dataclass(frozen=True)
-class HubAccess:
+class HubConfig:
     endpoint: str
     token: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BuildSpec:
     """How an image is built."""
 
     dockerfile: str  # empty where the request cannot lead to a build
@@ -27,7 +27,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Offer:
+class DesiredStack:
     """What the operator's folder holds for this node."""
 
     template: str
@@ -58,9 +58,9 @@ class Request:
 class Change:
     request: Request
     who: str
-    offer: Offer
-    hub: HubAccess
-    recipe: Recipe
+    offer: DesiredStack
+    hub: HubConfig
+    recipe: BuildSpec
     secrets_env: str | None = field(default=None, repr=False)  # None keeps the deployed one
 
     def __str__(self) -> str:

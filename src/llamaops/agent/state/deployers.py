@@ -7,7 +7,7 @@ from pathlib import Path
 from . import history, store
 
 RECORD = Path("/etc/llamaops/deployed.json")  # beside the secrets, since it holds their digests
-KEPT = 200
+MAX_REPLACEMENTS = 200
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,16 @@ def undone_by(deployment: Deployment) -> list[Replacement]:
     ]
 
 
-def remember(deployment: Deployment) -> None:
+def save(deployment: Deployment) -> None:
     record, now = store.load(RECORD, Record) or Record(), history.now()
     replaced = (
         Replacement(name, before, deployment.who, deployment.folder, now)
         for name, digest in deployment.digests.items()
         if (before := record.digests.get(name, digest)) != digest
     )
-    after = Record(record.digests | deployment.digests, (*record.replacements, *replaced)[-KEPT:])
+    after = Record(
+        record.digests | deployment.digests, (*record.replacements, *replaced)[-MAX_REPLACEMENTS:]
+    )
     if after != record:
         with suppress(OSError):  # a full disk loses the record, and never the deploy
             store.save(RECORD, after)

@@ -10,16 +10,16 @@ RESERVE = STATE / "reserve"
 RESERVE_SIZE = 32 * 2**20  # enough for the stack's files, a state file and a new container
 
 
-def nearest(path: Path) -> Path:
+def existing_parent(path: Path) -> Path:
     """The folder on whose file system a new `path` would be made."""
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
 def free(path: Path) -> int:
-    return free_space(nearest(path))
+    return free_space(existing_parent(path))
 
 
-def keep_reserve() -> None:
+def create_reserve() -> None:
     if not RESERVE.exists() and free(STATE) > 4 * RESERVE_SIZE:
         with suppress(OSError):
             write_random(RESERVE, RESERVE_SIZE)

@@ -19,6 +19,6 @@ def save(name: str, value: object) -> None:
         store.save(store.STATE / name, value, mirrored=True)
 
 
-def forget(name: str) -> None:
+def delete(name: str) -> None:
     for path in (store.mirror(store.STATE / name), store.STATE / name, store.RUNTIME / name):
         path.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from ..system.files import read_text, sync_file, write_text
 from . import store
 
 FILE = store.STATE / "history.jsonl"
-KEPT = 1000
+MAX_ENTRIES = 1000
 
 
 def now() -> str:
@@ -34,8 +34,8 @@ def add(entry: Entry) -> None:
     """A full disk loses the entry, and never the change."""
     with suppress(OSError):
         lines = _lines()
-        if len(lines) >= 2 * KEPT:
-            write_text(FILE, "\n".join(lines[-KEPT:]), 0o600)
+        if len(lines) >= 2 * MAX_ENTRIES:
+            write_text(FILE, "\n".join(lines[-MAX_ENTRIES:]), 0o600)
         with FILE.open("a") as file:  # the newline leads, so that a torn line spoils no other
             file.write("\n" + json.dumps({"format": store.FORMAT, **wire.encode(entry)}))
             sync_file(file)

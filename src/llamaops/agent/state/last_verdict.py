@@ -10,7 +10,7 @@ FILE = store.RUNTIME / "standing.json"
 
 
 @dataclass(frozen=True)
-class Asked:
+class LastProbe:
     """The server's marks of work just after a probe. Whatever moves them is real traffic."""
 
     at: Moment
@@ -19,12 +19,12 @@ class Asked:
 
 
 @dataclass(frozen=True)
-class Standing:
+class LastVerdict:
     verdict: Verdict
     at: Moment
     speed: float | None
     start: str = ""  # the container's start time
-    asked: Asked | None = None  # in that start
+    asked: LastProbe | None = None  # in that start
     prompt_speed: float = 0  # when it was last healthy
 
 
@@ -34,13 +34,13 @@ class Summary:
     age: float
 
 
-def recall() -> Standing | None:
-    return store.load(FILE, Standing)
+def load() -> LastVerdict | None:
+    return store.load(FILE, LastVerdict)
 
 
-def remember(standing: Standing) -> None:
+def save(standing: LastVerdict) -> None:
     store.save(FILE, standing)
 
 
 def summary() -> Summary | None:
-    return Summary(last.verdict, last.at.age() or 0) if (last := recall()) else None
+    return Summary(last.verdict, last.at.age() or 0) if (last := load()) else None

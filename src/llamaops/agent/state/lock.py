@@ -31,14 +31,14 @@ def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
                 break
             remind(f"for {_name(file)}")
         else:
-            raise taken(_name(file))
+            raise locked_error(_name(file))
         file.truncate(0)
         file.write(f"{purpose} (pid {processes.own_id()})")
         file.flush()
         yield
 
 
-def await_free(scope: Scope) -> None:
+def wait_until_free(scope: Scope) -> None:
     """An agent whose operator has gone still finishes its step."""
     remind = Reminder("waiting", every=5)
     for _ in polling(LONG_WAIT, 0.2):
@@ -55,7 +55,7 @@ def holder(scope: Scope) -> str | None:
         return None
 
 
-def taken(name: str, place: str = "") -> Failure:
+def locked_error(name: str, place: str = "") -> Failure:
     return refusal(
         place, f"the node is locked by {name}", "Wait for that to end, and run this again."
     )

@@ -13,7 +13,7 @@ from . import store
 RELEASES = store.STATE / "releases"
 # While this exists, the stack may be an unverified release. Its content only serves the history.
 PENDING = store.STATE / "pending.json"
-KEPT = 5
+MAX_RELEASES = 5
 IMAGE_REPOSITORY = "llamaops-server"
 
 
@@ -73,13 +73,13 @@ class Release:
         return ours == theirs
 
 
-def kept() -> list[Release]:
+def list_releases() -> list[Release]:
     """Newest first."""
-    return list(_readable())
+    return list(_load_all())
 
 
 def current() -> Release | None:
-    return next(_readable(), None)
+    return next(_load_all(), None)
 
 
 def baselines() -> dict[str, float]:
@@ -97,13 +97,13 @@ def commit(release: Release) -> None:
     except OSError:
         if current() != release:
             raise
-    for path in _paths()[KEPT:]:
+    for path in _paths()[MAX_RELEASES:]:
         with suppress(OSError):
             store.mirror(path).unlink(missing_ok=True)
             path.unlink(missing_ok=True)
 
 
-def _readable() -> Iterator[Release]:
+def _load_all() -> Iterator[Release]:
     """A record that was copied to another number is no release."""
     for path in _paths():
         if (release := store.load(path, Release)) and str(release.number) == path.stem:

@@ -17,7 +17,7 @@ WebhookFormat = Literal["json", "ntfy", "discord", "slack", "gotify"]
 
 
 @dataclass(frozen=True)
-class Guarded:
+class EngineSettings:
     """A server of another engine, which the watchdog guards and nothing deploys."""
 
     engine: EngineName
@@ -36,7 +36,7 @@ class Secrets:
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeSettings:
     stack_dir: str
     models_dir: str
     devices: tuple[str, ...]
@@ -58,7 +58,7 @@ class Node:
     webhook_format: WebhookFormat = "json"
     alert_command: tuple[str, ...] = ()
     metrics_file: str = ""
-    engine: Guarded | None = None
+    engine: EngineSettings | None = None
 
     @property
     def compose_file(self) -> Path:
@@ -73,8 +73,8 @@ class Node:
         return Path(self.stack_dir, "secrets.env")
 
 
-def installed() -> Node:
-    node = store.load(SETTINGS, Node)
+def installed() -> NodeSettings:
+    node = store.load(SETTINGS, NodeSettings)
     if node is None:
         cause = "is damaged" if SETTINGS.exists() else "is missing: nothing is deployed here yet"
         raise refusal("", f"{SETTINGS} {cause}", "Run deploy.")

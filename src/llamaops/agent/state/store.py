@@ -89,6 +89,6 @@ def versions(path: Path) -> list[str]:
     return [text for text in (last_written(path), *map(read_text, backups)) if text]
 
 
-def keep_bytecode() -> None:
+def cache_bytecode() -> None:
     """So that later commands start sooner. A look writes nothing, so a change or a boot does this."""
-    getattr(__spec__.loader, "keep_bytecode", lambda: None)()
+    getattr(__spec__.loader, "cache_bytecode", lambda: None)()

@@ -20,12 +20,12 @@ ENVIRONMENT = {
     "DEBIAN_FRONTEND": "noninteractive",
 }
 TIMED_OUT, NOT_FOUND = 124, 127
-LONGEST_SILENCE = 3600  # seconds; a pull says nothing while one layer downloads
+SILENCE_TIMEOUT = 3600  # seconds; a pull says nothing while one layer downloads
 ANY_STATUS = range(-64, 256)
 
 
 @dataclass(frozen=True)
-class Ran:
+class CommandResult:
     status: int
     out: str
     err: str
@@ -40,7 +40,7 @@ def run(
     accept: Container[int] = (0,),
     feed: str | None = None,
     env: Mapping[str, str] | None = None,
-) -> Ran:
+) -> CommandResult:
     """Run a program with no shell. Any status but those accepted is a Failure."""
     ran = execute(argv, {**ENVIRONMENT, **(env or {})}, feed, timeout)
     if ran.status not in accept:
@@ -53,7 +53,7 @@ def run(
 
 def execute(
     argv: Sequence[str | Path], env: Mapping[str, str], feed: str | None, timeout: float
-) -> Ran:
+) -> CommandResult:
     """Run a program to its end. One that cannot start or does not end gets a status too."""
     try:
         process = subprocess.Popen(
@@ -70,12 +70,12 @@ def execute(
         finally:
             process.kill()  # and no waiting: a process stuck in the GPU driver never ends
     except FileNotFoundError:
-        return Ran(NOT_FOUND, "", f"{argv[0]} is not installed")
+        return CommandResult(NOT_FOUND, "", f"{argv[0]} is not installed")
     except OSError as error:
-        return Ran(NOT_FOUND, "", f"{argv[0]} cannot be run: {error.strerror}")
+        return CommandResult(NOT_FOUND, "", f"{argv[0]} cannot be run: {error.strerror}")
     except subprocess.TimeoutExpired:
-        return Ran(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
-    return Ran(process.returncode, *output)
+        return CommandResult(TIMED_OUT, "", f"it did not end within {timeout:.0f} s")
+    return CommandResult(process.returncode, *output)
 
 
 def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
@@ -106,7 +106,7 @@ def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
         process.kill()
 
 
-def run_aloud(status: str, *argv: str | Path) -> Ran:
+def run_with_progress(status: str, *argv: str | Path) -> CommandResult:
     """Run a long program, and report its latest line now and then. Only silence times it out."""
     output, last, remind, silence = (
         stream(*argv, quiet=10),
@@ -114,16 +114,16 @@ def run_aloud(status: str, *argv: str | Path) -> Ran:
         Reminder(status),
         0,
     )
-    while silence < LONGEST_SILENCE:
+    while silence < SILENCE_TIMEOUT:
         try:
             line = next(output)
         except StopIteration as end:
-            return Ran(end.value, "\n".join(last), "")
+            return CommandResult(end.value, "\n".join(last), "")
         silence = silence + 10 if line is None else 0
         last.extend([line] if line else [])
         remind(last[-1][:120] if last else "no output yet")
     output.close()
-    return Ran(TIMED_OUT, "\n".join(last), f"\nit said nothing for {LONGEST_SILENCE} s")
+    return CommandResult(TIMED_OUT, "\n".join(last), f"\nit said nothing for {SILENCE_TIMEOUT} s")
 
 
 def is_installed(program: str) -> bool:

@@ -8,15 +8,15 @@ from urllib.parse import quote, urlencode
 from ..errors import Exit, Failure, Problem
 
 SOCKET = "/var/run/docker.sock"
-PATIENCE = 30  # seconds
-LARGEST = 2**24
+TIMEOUT = 30  # seconds
+MAX_REPLY_BYTES = 2**24
 
 
 def container(name: str) -> dict[str, Any] | None:
     """As `docker inspect` gives it."""
     status, body = _get(f"/containers/{quote(name, safe='')}/json")
     if status not in (200, 404):
-        raise _silence(body.decode(errors="replace").strip())
+        raise _no_answer(body.decode(errors="replace").strip())
     return dict(json.loads(body)) if status == 200 else None
 
 
@@ -43,11 +43,11 @@ def _unframed(body: bytes) -> bytes:
 def send(request: bytes) -> bytes:
     """Send a request to Docker's socket, and return all that comes back until it closes."""
     with socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(PATIENCE)
+        link.settimeout(TIMEOUT)
         link.connect(SOCKET)
         link.sendall(request)
         with link.makefile("rb") as reply:
-            return reply.read(LARGEST)
+            return reply.read(MAX_REPLY_BYTES)
 
 
 def _get(path: str) -> tuple[int, bytes]:
@@ -55,13 +55,13 @@ def _get(path: str) -> tuple[int, bytes]:
     try:
         reply = send(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
     except OSError as error:
-        raise _silence(f"{SOCKET}: {error.strerror or error}") from None
+        raise _no_answer(f"{SOCKET}: {error.strerror or error}") from None
     head, _, body = reply.partition(b"\r\n\r\n")
     if not (status := head[9:12]).isdigit():
-        raise _silence(f"{SOCKET}: it closed the connection")
+        raise _no_answer(f"{SOCKET}: it closed the connection")
     return int(status), body
 
 
-def _silence(words: str) -> Failure:
+def _no_answer(words: str) -> Failure:
     hint = "See `systemctl status docker`. If it is not installed, run provision."
     return Failure(Exit.CHECK_FAILED, Problem("", "Docker does not answer", hint, (words,)))

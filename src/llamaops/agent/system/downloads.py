@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-SILENCE = 60  # seconds without a byte that end a request
+READ_TIMEOUT = 60  # seconds without a byte that end a request
 
 
 def open_url(url: str, headers: Mapping[str, str], token: str = "") -> http.client.HTTPResponse:
@@ -15,7 +15,7 @@ def open_url(url: str, headers: Mapping[str, str], token: str = "") -> http.clie
     if token:
         request.add_unredirected_header("Authorization", f"Bearer {token}")
     opener = urllib.request.build_opener(_KeepLoginOnSameServer)
-    response: http.client.HTTPResponse = opener.open(request, timeout=SILENCE)
+    response: http.client.HTTPResponse = opener.open(request, timeout=READ_TIMEOUT)
     return response
 
 

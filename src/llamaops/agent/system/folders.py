@@ -26,7 +26,7 @@ def walk(top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
 
 
 @contextmanager
-def scratch_folder(parent: Path) -> Iterator[Path]:
+def temporary_folder(parent: Path) -> Iterator[Path]:
     """A new folder that only root can read. It is removed afterwards."""
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         yield Path(folder)

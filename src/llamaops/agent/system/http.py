@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from .reply import Reply
 
-LARGEST_REPLY = 2**20
+MAX_REPLY_BYTES = 2**20
 ERRORS = (OSError, UnicodeError, http.client.HTTPException)
 
 
-def exchange(url: str, timeout: float, data: bytes | None, headers: Mapping[str, str]) -> Reply:
+def send_request(url: str, timeout: float, data: bytes | None, headers: Mapping[str, str]) -> Reply:
     """GET, or POST if there is data. It uses no proxy, and follows no redirect."""
     with closing(PendingRequest(url, timeout, data, headers)) as request:
         return request.wait(timeout) or timed_out(timeout)
@@ -67,7 +67,7 @@ class PendingRequest:
         try:
             connection.request(*request)
             with connection.getresponse() as response:
-                text = response.read(LARGEST_REPLY).decode(errors="replace")
+                text = response.read(MAX_REPLY_BYTES).decode(errors="replace")
             reply = Reply(response.status, text)
         except (*ERRORS, ValueError) as error:
             reply = Reply(0, f"the reply broke off ({type(error).__name__})", "broken")

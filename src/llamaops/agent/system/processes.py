@@ -59,7 +59,7 @@ def ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def beside(first: int) -> Processes:
+def of_container(first: int) -> Processes:
     """Those of the container whose first process this is."""
     namespace = _namespace(first)
     return Processes(tuple(pid for pid in _all() if namespace and _namespace(pid) == namespace))
@@ -70,13 +70,13 @@ def named(program: str) -> Processes:
     return _with_descendants(lambda _, name: name == program)
 
 
-def holding(device: str) -> list[str]:
+def using_device(device: str) -> list[str]:
     """Each process that has it open, in words."""
     pids = (pid for pid in _all() if Processes((pid,)).has_open(device))
     return [f"{name} (pid {pid})" for pid in pids for name in _stat(pid)[:1]]
 
 
-def below(first: int) -> Processes:
+def descendants_of(first: int) -> Processes:
     return _with_descendants(lambda pid, _: pid == first)
 
 

@@ -11,5 +11,5 @@ _NAMED = re.compile(
 _LOGIN = re.compile(r"://[^/\s@]+@")
 
 
-def hide(text: str) -> str:
+def redact(text: str) -> str:
     return _LOGIN.sub("://***@", _NAMED.sub(r"\1***", text))

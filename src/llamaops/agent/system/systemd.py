@@ -45,14 +45,14 @@ def _parsed(name: str, paragraph: str) -> UnitState:
     )
 
 
-def last_words(name: str, lines: int = 1) -> list[str]:
+def last_log_lines(name: str, lines: int = 1) -> list[str]:
     """The last lines that a unit's own processes logged in its latest run."""
     run_id = run("systemctl", "show", "--value", "--property=InvocationID", name).out.strip()
     match = f"_SYSTEMD_INVOCATION_ID={run_id}"
     return run("journalctl", "--quiet", "--output=cat", f"--lines={lines}", match).out.splitlines()
 
 
-def await_boot() -> None:
+def wait_for_boot() -> None:
     remind = Reminder("waiting")
     for _ in polling(600, 0.2):
         state = run("systemctl", "is-system-running", accept=ANY_STATUS).out.strip()

@@ -7,14 +7,14 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from ..state import history, settings
-from ..state.settings import Node, WebhookFormat
+from ..state.settings import NodeSettings, WebhookFormat
 from ..system.commands import ANY_STATUS, run
-from ..system.http import exchange
+from ..system.http import send_request
 
 AlertKind = Literal["began", "gave-up", "ended", "test"]
 Channel = Literal["webhook", "command"]
-PATIENCE = 10  # seconds for one delivery
-LONGEST = 1800  # characters; Discord refuses more than 2000
+DELIVERY_TIMEOUT = 10  # seconds for one delivery
+MAX_CHARACTERS = 1800  # characters; Discord refuses more than 2000
 
 
 @dataclass(frozen=True)
@@ -44,18 +44,18 @@ class Alert:
             self.evidence and f"Evidence: {self.evidence}",
         )
         lines = filter(None, (self.reason[:600], self.action, fix, evidence))
-        return "\n".join(lines)[:LONGEST]
+        return "\n".join(lines)[:MAX_CHARACTERS]
 
     def document(self) -> dict[str, str]:
         return asdict(self) | {"title": self.title, "message": self.message}
 
 
-def channels(node: Node) -> list[Channel]:
+def channels(node: NodeSettings) -> list[Channel]:
     webhook: list[Channel] = ["webhook"] if settings.secrets().webhook else []
     return webhook + (["command"] if node.alert_command else [])
 
 
-def deliver(node: Node, channel: Channel, alert: Alert) -> str:
+def deliver(node: NodeSettings, channel: Channel, alert: Alert) -> str:
     """Returns what went wrong, if anything."""
     if channel == "webhook":
         return call(settings.secrets().webhook, *webhook_request(node.webhook_format, alert))
@@ -64,7 +64,9 @@ def deliver(node: Node, channel: Channel, alert: Alert) -> str:
         f"LLAMAOPS_{key.upper()}": text.replace("\0", "") for key, text in document.items()
     }
     feed = json.dumps(document) + "\n"
-    ran = run(*node.alert_command, timeout=PATIENCE, accept=ANY_STATUS, feed=feed, env=variables)
+    ran = run(
+        *node.alert_command, timeout=DELIVERY_TIMEOUT, accept=ANY_STATUS, feed=feed, env=variables
+    )
     return ": ".join([f"it exited {ran.status}", *ran.tail(1)]) if ran.status else ""
 
 
@@ -99,7 +101,7 @@ def call(url: str, data: bytes | None = None, headers: dict[str, str] | None = N
     if "@" in parts.netloc:
         login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-    reply = exchange(url, PATIENCE, data, headers)
+    reply = send_request(url, DELIVERY_TIMEOUT, data, headers)
     if reply.trouble:
         return reply.text
     return "" if 200 <= reply.status < 300 else f"HTTP {reply.status}"

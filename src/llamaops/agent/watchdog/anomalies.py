@@ -7,14 +7,14 @@ from typing import Literal
 from ..probe.api import Slot
 from ..probe.log import Finished
 
-KNOWN_CAPS = 16
+MAX_CAPS = 16
 SAMPLES = 2  # of a running answer's speed
-SHORTEST_TIMED = 8
-LONGEST_LINE = 1500  # tokens with no line break, as in an endless `????`
+MIN_TIMED_TOKENS = 8
+MAX_LINE_TOKENS = 1500  # tokens with no line break, as in an endless `????`
 
 
 @dataclass(frozen=True)
-class Suspicion:
+class Anomaly:
     kind: Literal["runaway", "limits", "speed", "errors"]
     words: str
     task: int = 0  # the answer that runs away
@@ -25,7 +25,7 @@ class Suspicion:
 
 
 @dataclass(frozen=True)
-class Sight:
+class TrafficSample:
     at: float
     slots: tuple[Slot, ...]
     answers: tuple[Finished, ...]  # to users, since the last probe
@@ -35,28 +35,28 @@ class Sight:
 
 @dataclass(frozen=True)
 class Traffic:
-    last: Sight | None = None
+    last: TrafficSample | None = None
     caps: tuple[int, ...] = ()  # token limits that clients have asked for
     speeds: tuple[float, ...] = ()  # of running answers, together, between passes
-    suspicion: Suspicion | None = None  # stands until a probe settles it
+    suspicion: Anomaly | None = None  # stands until a probe settles it
     no_queueing_until: float = 0  # a right answer has half settled it
     dismissed: dict[str, float] = field(default_factory=dict)  # and until when
 
 
-def observe(traffic: Traffic, sight: Sight, floor: float, runaway: int) -> Traffic:
-    caps = [slot.cap for slot in sight.slots if slot.cap and slot.cap not in traffic.caps]
-    speed = _running_speed(traffic.last, sight) if traffic.last else None
+def observe(traffic: Traffic, sample: TrafficSample, floor: float, runaway: int) -> Traffic:
+    caps = [slot.cap for slot in sample.slots if slot.cap and slot.cap not in traffic.caps]
+    speed = _running_speed(traffic.last, sample) if traffic.last else None
     seen = replace(
         traffic,
-        last=replace(sight, answers=()),
-        caps=(*traffic.caps, *caps)[-KNOWN_CAPS:],
+        last=replace(sample, answers=()),
+        caps=(*traffic.caps, *caps)[-MAX_CAPS:],
         speeds=() if speed is None else (*traffic.speeds, speed)[-SAMPLES:],
-        dismissed={key: until for key, until in traffic.dismissed.items() if until > sight.at},
+        dismissed={key: until for key, until in traffic.dismissed.items() if until > sample.at},
     )
     raised = (
-        *_runaways(traffic.last, sight, runaway),
-        *[Suspicion("errors", "requests fail with a compute error")] * bool(sight.failures),
-        *_crawls(seen, sight, floor),
+        *_runaways(traffic.last, sample, runaway),
+        *[Anomaly("errors", "requests fail with a compute error")] * bool(sample.failures),
+        *_slow_answers(seen, sample, floor),
     )
     fresh = next((found for found in raised if found.key not in seen.dismissed), None)
     return replace(seen, suspicion=traffic.suspicion or fresh)
@@ -74,34 +74,34 @@ def dismiss(traffic: Traffic, until: float) -> Traffic:
     )
 
 
-def growth(last: Sight | None, slot: Slot) -> int:
+def growth(last: TrafficSample | None, slot: Slot) -> int:
     """During a prompt a slot can keep its last answer's count, so only growth is believed."""
     earlier = [old for old in last.slots if old.busy and old.task == slot.task] if last else []
     return max(slot.decoded - earlier[0].decoded, 0) if earlier and slot.busy else 0
 
 
-def _running_speed(last: Sight, sight: Sight) -> float | None:
+def _running_speed(last: TrafficSample, sample: TrafficSample) -> float | None:
     """None unless the same answers ran all the time, with no prompt between their tokens."""
-    growths = [growth(last, slot) for slot in sight.slots if slot.busy]
+    growths = [growth(last, slot) for slot in sample.slots if slot.busy]
     same = len(growths) == sum(slot.busy for slot in last.slots)
-    if not growths or not all(growths) or not same or last.prompt_tokens != sight.prompt_tokens:
+    if not growths or not all(growths) or not same or last.prompt_tokens != sample.prompt_tokens:
         return None
-    return sum(growths) / (sight.at - last.at)
+    return sum(growths) / (sample.at - last.at)
 
 
-def _runaways(last: Sight | None, sight: Sight, runaway: int) -> Iterator[Suspicion]:
-    for slot in sight.slots:
-        endless_line = slot.decoded >= LONGEST_LINE and not slot.has_line_break
+def _runaways(last: TrafficSample | None, sample: TrafficSample, runaway: int) -> Iterator[Anomaly]:
+    for slot in sample.slots:
+        endless_line = slot.decoded >= MAX_LINE_TOKENS and not slot.has_line_break
         if growth(last, slot) and (slot.decoded >= runaway or endless_line):
             words = f"an answer has run to {slot.decoded} tokens" + " on one line" * endless_line
-            yield Suspicion("runaway", words, slot.task)
+            yield Anomaly("runaway", words, slot.task)
 
 
-def _crawls(traffic: Traffic, sight: Sight, floor: float) -> Iterator[Suspicion]:
+def _slow_answers(traffic: Traffic, sample: TrafficSample, floor: float) -> Iterator[Anomaly]:
     # A finished answer may have shared the card with one in every other slot.
-    slots = max(len(sight.slots), 1)
-    finished = [a.speed * slots for a in sight.answers if a.tokens >= SHORTEST_TIMED][-SAMPLES:]
+    slots = max(len(sample.slots), 1)
+    finished = [a.speed * slots for a in sample.answers if a.tokens >= MIN_TIMED_TOKENS][-SAMPLES:]
     for speeds in (traffic.speeds, finished):
         if len(speeds) == SAMPLES and max(speeds) < floor:
             words = f"answers run at {speeds[-1]:.1f} tok/s, under the floor of {floor:.1f}"
-            yield Suspicion("speed", words)
+            yield Anomaly("speed", words)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..clock import Moment
 from ..state import durable
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.systemd import since_boot
 
 FILE = "restart-budget.json"
@@ -17,7 +17,7 @@ class Budget:
     exhausted: bool = False  # the watchdog has given up on the open incident
 
 
-def current(node: Node) -> Budget:
+def current(node: NodeSettings) -> Budget:
     """It is full again after a whole window, within one boot, with no fault."""
     budget = durable.load(FILE, Budget)
     if budget and (budget.exhausted or (budget.last.age() or since_boot()) < node.budget_window):
@@ -25,22 +25,22 @@ def current(node: Node) -> Budget:
     return Budget(0, Moment.now())
 
 
-def left(node: Node) -> int:
+def left(node: NodeSettings) -> int:
     budget = current(node)
     return 0 if budget.exhausted else max(node.restart_budget - budget.spent, 0)
 
 
-def spend(node: Node) -> bool:
+def spend(node: NodeSettings) -> bool:
     granted = left(node) > 0
     durable.save(FILE, Budget(current(node).spent + granted, Moment.now(), exhausted=not granted))
     return granted
 
 
-def start_the_window() -> None:
+def start_window() -> None:
     """When an incident ends."""
     if (budget := durable.load(FILE, Budget)) and budget.exhausted:
         durable.save(FILE, replace(budget, last=Moment.now(), exhausted=False))
 
 
 def refill() -> None:
-    durable.forget(FILE)
+    durable.delete(FILE)

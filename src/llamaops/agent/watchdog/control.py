@@ -15,7 +15,7 @@ TIMER = "llama-gpu-watchdog.timer"
 
 
 @dataclass(frozen=True)
-class Overview:
+class WatchdogStatus:
     running: bool
     interval: float
     observe_only: bool
@@ -32,9 +32,9 @@ class Overview:
     log: tuple[str, ...]
 
 
-def overview() -> Overview:
+def status() -> WatchdogStatus:
     node, paused = settings.installed(), pause.current()
-    return Overview(
+    return WatchdogStatus(
         running=unit_state(TIMER).active == "active",
         interval=node.interval,
         observe_only=node.observe_only,
@@ -47,18 +47,22 @@ def overview() -> Overview:
         probes_rarely=_why_it_probes_rarely(node),
         channels=[*alerts.channels(node), *(["heartbeat"] if settings.secrets().heartbeat else [])],
         undelivered=len(outbox.waiting()),
-        other_guards=other_restarters.others(),
+        other_guards=other_restarters.find(),
         log=logfile.last_lines(5),
     )
 
 
-def _why_it_probes_rarely(node: settings.Node) -> str:
+def _why_it_probes_rarely(node: settings.NodeSettings) -> str:
     if node.probe_after_traffic is None:
-        return notes.eviction if (notes := store.load(scheduler.NOTES, scheduler.Notes)) else ""
+        return (
+            state.eviction
+            if (state := store.load(scheduler.STATE_FILE, scheduler.ScheduleState))
+            else ""
+        )
     return "" if node.probe_after_traffic else "watchdog_probe_after_traffic is off"
 
 
-def hold_off(who: str, seconds: float) -> None:
+def pause_for(who: str, seconds: float) -> None:
     settings.installed()
     pause.begin(who, seconds)
     history.add(history.Entry(who, "watchdog.pause", "ok", reason=f"for {duration(seconds)}"))
@@ -69,7 +73,7 @@ def resume(who: str) -> None:
     settings.installed()
     pause.end()
     budget.refill()
-    incident.take_up_again()
+    incident.reopen()
     history.add(history.Entry(who, "watchdog.resume", "ok"))
 
 

@@ -5,20 +5,20 @@ from collections.abc import Callable
 
 from .. import clock
 from ..errors import Failure
-from ..probe.api_probe import Interview
+from ..probe.api_probe import ApiProbe
 from ..progress import report
 from ..state import disk, store
 from ..system.commands import ANY_STATUS, run
 from ..system.files import write_text
 from ..verdict import Verdict
-from .target import Papers
+from .target import Diagnostics
 
 FOLDER = store.STATE / "incidents"
-KEPT = 10
-LARGEST = 2**19  # characters of a file, from its end
+MAX_INCIDENTS = 10
+MAX_FILE_CHARACTERS = 2**19  # characters of a file, from its end
 
 
-def of(seen: Interview) -> Papers:
+def collect(probe: ApiProbe) -> Diagnostics:
     """What every examination can show."""
     answers = [
         {
@@ -26,28 +26,28 @@ def of(seen: Interview) -> Papers:
             "status": answer.reply.status,
             "reply": answer.reply.text,
         }
-        for answer in seen.evidence.answers
+        for answer in probe.evidence.answers
     ]
-    papers = {"answers.json": json.dumps(answers, indent=1)} if answers else {}
-    if seen.evidence.checks_gpu:
-        papers["nvidia-smi.txt"] = "\n".join(
+    files = {"answers.json": json.dumps(answers, indent=1)} if answers else {}
+    if probe.evidence.checks_gpu:
+        files["nvidia-smi.txt"] = "\n".join(
             run("nvidia-smi", timeout=10, accept=ANY_STATUS).tail(200)
         )
-    return papers
+    return files
 
 
-def keep(verdict: Verdict, papers: Callable[[], Papers]) -> str:
+def save(verdict: Verdict, collect: Callable[[], Diagnostics]) -> str:
     """Returns the folder; nothing if the evidence could not be saved, which never stops a cure."""
     try:
         earlier = sorted(FOLDER.glob("[0-9]" * 6 + "-*"))
-        for old in earlier[: 1 - KEPT]:
+        for old in earlier[: 1 - MAX_INCIDENTS]:
             run("rm", "--recursive", old)
         if disk.free(store.STATE) < 2 * disk.RESERVE_SIZE:
             raise OSError("the disk is nearly full")
         number = int(earlier[-1].name[:6]) + 1 if earlier else 1
         folder = FOLDER / f"{number:06}-{clock.now().astimezone():%Y%m%dT%H%M%S}-{verdict.name}"
-        for name, text in {"verdict.txt": f"{verdict.name}: {verdict.reason}", **papers()}.items():
-            write_text(folder / name, text[-LARGEST:] + "\n", 0o600)
+        for name, text in {"verdict.txt": f"{verdict.name}: {verdict.reason}", **collect()}.items():
+            write_text(folder / name, text[-MAX_FILE_CHARACTERS:] + "\n", 0o600)
     except (OSError, Failure) as error:
         report("note", f"the evidence was not saved: {error}")
         return ""

@@ -8,23 +8,23 @@ from dataclasses import dataclass, field, replace
 from .. import clock
 from ..clock import polling
 from ..probe import engine_probe
-from ..probe.engine_probe import EngineExamination
+from ..probe.engine_probe import EngineProbe
 from ..probe.health import Health
-from ..probe.server_probe import PATIENCE
+from ..probe.server_probe import SHORT_REQUEST_TIMEOUT
 from ..progress import duration
 from ..state import last_verdict, lock, settings, store
-from ..state.settings import Guarded, Node
+from ..state.settings import EngineSettings, NodeSettings
 from ..system.commands import run
 from . import diagnostics
-from .target import Papers, Remedy, Ward, haste, still_stands
+from .target import Diagnostics, Remedy, Target, is_confirmed, stall_factor
 
-NOTES = store.RUNTIME / "engine.json"
+STATE_FILE = store.RUNTIME / "engine.json"
 BLIND_INTERVAL = 300  # seconds between probes of an engine that shows no traffic
-UNLOADING = 15  # seconds for an unloaded model to leave the list
+UNLOAD_TIMEOUT = 15  # seconds for an unloaded model to leave the list
 
 
 @dataclass(frozen=True)
-class Use:
+class ModelUse:
     """Times are monotonic."""
 
     used: str | None  # the engine's mark, as last seen
@@ -35,68 +35,71 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Notes:
-    models: dict[str, Use] = field(default_factory=dict)  # the loaded ones
+class EngineState:
+    models: dict[str, ModelUse] = field(default_factory=dict)  # the loaded ones
     loading: dict[str, float] = field(default_factory=dict)  # and since when
 
 
-class EngineWard(Ward):
-    def __init__(self, node: Node, guarded: Guarded) -> None:
-        self.node, self.guarded, self.key = node, guarded, settings.secrets().api_key
-        self.everyone = engine_probe.each(node, self.key)
-        self.seen, self.notes = self.everyone[0], store.load(NOTES, Notes) or Notes()
+class EngineTarget(Target):
+    def __init__(self, node: NodeSettings, engine: EngineSettings) -> None:
+        self.node, self.engine, self.key = node, engine, settings.secrets().api_key
+        self.probes = engine_probe.for_each_model(node, self.key)
+        self.probe, self.state = (
+            self.probes[0],
+            store.load(STATE_FILE, EngineState) or EngineState(),
+        )
 
-    def glance(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
+    def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
         uses, telling = {}, []
-        for seen in self.everyone:
-            seen.look(seen.stall)  # it may be restarting by itself
-            if seen.loaded and seen.is_open:
-                use = _updated(self.notes.models.get(seen.model), seen.loaded.used)
-                due = urgent or self._is_due(use, busy=seen.loaded.busy)
-                uses[seen.model] = self._probe(seen) if due else use
-            seen.try_loading_if_due()
-            if seen.evidence.answers or not seen.is_open:
-                telling.append(seen)
-            if seen.verdict.name in ("down", "wedged"):
+        for probe in self.probes:
+            probe.check_passive(probe.stall)  # it may be restarting by itself
+            if probe.loaded and probe.is_undecided:
+                use = _updated(self.state.models.get(probe.model), probe.loaded.used)
+                due = urgent or self._is_due(use, busy=probe.loaded.busy)
+                uses[probe.model] = self._ask(probe) if due else use
+            probe.try_loading_if_due()
+            if probe.evidence.answers or not probe.is_undecided:
+                telling.append(probe)
+            if probe.verdict.name in ("down", "wedged"):
                 break  # each other model would take as long to say the same
-        loading = [seen.model for seen in telling if seen.verdict.name == "loading"]
-        since = {model: self.notes.loading.get(model, clock.monotonic()) for model in loading}
-        store.save(NOTES, Notes(uses, since))
+        loading = [probe.model for probe in telling if probe.verdict.name == "loading"]
+        since = {model: self.state.loading.get(model, clock.monotonic()) for model in loading}
+        store.save(STATE_FILE, EngineState(uses, since))
         if not telling or lock.holder("server"):
             return None
-        self.seen = engine_probe.worst([self._with_deadline(seen) for seen in telling])
-        verdict = self.seen.verdict
+        self.probe = engine_probe.worst([self._with_deadline(probe) for probe in telling])
+        verdict = self.probe.verdict
         unasked = any(use.faulty or verdict.name == "asleep" for use in uses.values())
         if unasked and not verdict.is_fault:
             return None  # another model's last verdict says more
-        return engine_probe.remember(self.seen)
+        return engine_probe.save_verdict(self.probe)
 
     def confirm(self) -> Health:
-        first, second = self.seen, self._examination()
-        second.stall *= haste(first)
-        second.look(PATIENCE)
-        second.quiz()
+        first, second = self.probe, self._new_probe()
+        second.stall *= stall_factor(first)
+        second.check_passive(SHORT_REQUEST_TIMEOUT)
+        second.check_answer()
         second.try_loading_if_due()
-        self.seen = first if still_stands(first, self._with_deadline(second)) else second
-        if not self.seen.verdict.is_fault:
-            NOTES.unlink(missing_ok=True)
-        return engine_probe.remember(self.seen)
+        self.probe = first if is_confirmed(first, self._with_deadline(second)) else second
+        if not self.probe.verdict.is_fault:
+            STATE_FILE.unlink(missing_ok=True)
+        return engine_probe.save_verdict(self.probe)
 
-    def papers(self) -> Papers:
-        listing = self.seen.api.request(self.seen.engine.listing, 2)
-        return diagnostics.of(self.seen) | {"loaded.json": listing.text}
+    def diagnostics(self) -> Diagnostics:
+        listing = self.probe.api.request(self.probe.engine.listing, 2)
+        return diagnostics.collect(self.probe) | {"loaded.json": listing.text}
 
     def remedies(self) -> Iterator[Remedy]:
-        if self.seen.loaded:
-            yield Remedy("unload", self.seen.model, self._unload)
-        yield Remedy("restart", f"with `{shlex.join(self.guarded.restart)}`", self._restart)
+        if self.probe.loaded:
+            yield Remedy("unload", self.probe.model, self._unload)
+        yield Remedy("restart", f"with `{shlex.join(self.engine.restart)}`", self._restart)
 
     def is_verified(self) -> bool:
         """A model that is no longer loaded has taken its fault with it."""
-        last = last_verdict.recall()
+        last = last_verdict.load()
         return last is not None and last.verdict.name in ("ok", "asleep")
 
-    def _is_due(self, use: Use, *, busy: bool) -> bool:
+    def _is_due(self, use: ModelUse, *, busy: bool) -> bool:
         node, now = self.node, clock.monotonic()
         if busy:  # so is a hung one, for ever
             return now - max(use.since, use.asked or 0) >= node.stall_seconds
@@ -105,46 +108,46 @@ class EngineWard(Ward):
         interval = node.probe_interval if use.used else min(node.probe_interval, BLIND_INTERVAL)
         return use.traffic or use.asked is None or now - use.asked >= interval
 
-    def _probe(self, seen: EngineExamination) -> Use:
-        self._insist(seen)
-        after = self._examination(seen.model)
-        after.knock()
+    def _ask(self, probe: EngineProbe) -> ModelUse:
+        self._ask_and_wait(probe)
+        after = self._new_probe(probe.model)
+        after.check_ready()
         now = clock.monotonic()
         used = after.loaded.used if after.loaded else None
-        return Use(used, now, asked=now, traffic=False, faulty=seen.verdict.is_fault)
+        return ModelUse(used, now, asked=now, traffic=False, faulty=probe.verdict.is_fault)
 
-    def _with_deadline(self, seen: EngineExamination) -> EngineExamination:
-        lasted = clock.monotonic() - self.notes.loading.get(seen.model, math.inf)
-        if seen.verdict.name == "loading" and lasted > self.guarded.longest_request:
-            seen.note(activity="stalled", detail=f"it has been loading for {duration(lasted)}")
-        return seen
+    def _with_deadline(self, probe: EngineProbe) -> EngineProbe:
+        lasted = clock.monotonic() - self.state.loading.get(probe.model, math.inf)
+        if probe.verdict.name == "loading" and lasted > self.engine.longest_request:
+            probe.record(activity="stalled", detail=f"it has been loading for {duration(lasted)}")
+        return probe
 
-    def _insist(self, seen: EngineExamination) -> None:
+    def _ask_and_wait(self, probe: EngineProbe) -> None:
         """Engines show no progress, so a probe that is kept waiting waits out any real request."""
-        seen.quiz()
-        if seen.was_kept_waiting and seen.is_open:
-            seen.stall = self.guarded.longest_request
-            seen.quiz()
-        if seen.was_kept_waiting and seen.is_open:
-            words = f"no answer for {seen.stall:.0f} s, which is longer than any request may take"
-            seen.note(activity="stalled", detail=words)
+        probe.check_answer()
+        if probe.timed_out and probe.is_undecided:
+            probe.stall = self.engine.longest_request
+            probe.check_answer()
+        if probe.timed_out and probe.is_undecided:
+            words = f"no answer for {probe.stall:.0f} s, which is longer than any request may take"
+            probe.record(activity="stalled", detail=words)
 
     def _unload(self) -> Health:
-        self.seen.engine.unload(self.seen.loaded.name if self.seen.loaded else self.seen.model)
-        if self._leaves_the_list(UNLOADING):
+        self.probe.engine.unload(self.probe.loaded.name if self.probe.loaded else self.probe.model)
+        if self._wait_until_unloaded(UNLOAD_TIMEOUT):
             return self._verify()
-        health = self.seen.health()
+        health = self.probe.health()
         return replace(health, verdict=replace(health.verdict, reason="it stays loaded"))
 
     def _restart(self) -> Health:
-        run(*self.guarded.restart, timeout=600)
-        self._leaves_the_list(self.node.stall_seconds)  # the command may only have set it going
+        run(*self.engine.restart, timeout=600)
+        self._wait_until_unloaded(self.node.stall_seconds)  # the command may only have set it going
         return self._verify()
 
-    def _leaves_the_list(self, patience: float) -> bool:
-        for _ in polling(patience, 0.3):
-            after = self._examination()
-            after.knock()
+    def _wait_until_unloaded(self, timeout: float) -> bool:
+        for _ in polling(timeout, 0.3):
+            after = self._new_probe()
+            after.check_ready()
             if (
                 after.verdict.name in ("asleep", "down", "loading")
                 and after.evidence.service != "silent"
@@ -154,24 +157,26 @@ class EngineWard(Ward):
 
     def _verify(self) -> Health:
         """Load the model again if it was loaded, as its users had it, and ask it."""
-        seen = self._examination()
-        seen.look(seen.stall)
-        if self.seen.loaded and seen.verdict.name == "asleep":
-            seen.loaded = self.seen.loaded
-            seen.note(service="ready")
-            self._insist(seen)
-            seen.look()
+        probe = self._new_probe()
+        probe.check_passive(probe.stall)
+        if self.probe.loaded and probe.verdict.name == "asleep":
+            probe.loaded = self.probe.loaded
+            probe.record(service="ready")
+            self._ask_and_wait(probe)
+            probe.check_passive()
         else:
-            self._insist(seen)
-            seen.try_loading_if_due()
-        NOTES.unlink(missing_ok=True)
-        return engine_probe.remember(seen)
+            self._ask_and_wait(probe)
+            probe.try_loading_if_due()
+        STATE_FILE.unlink(missing_ok=True)
+        return engine_probe.save_verdict(probe)
 
-    def _examination(self, model: str = "") -> EngineExamination:
-        return EngineExamination(self.node, self.guarded, self.key, model or self.seen.model)
+    def _new_probe(self, model: str = "") -> EngineProbe:
+        return EngineProbe(self.node, self.engine, self.key, model or self.probe.model)
 
 
-def _updated(use: Use | None, used: str | None) -> Use:
+def _updated(use: ModelUse | None, used: str | None) -> ModelUse:
     if use and use.used == used:
         return use
-    return Use(used, clock.monotonic(), use.asked if use else None, faulty=bool(use and use.faulty))
+    return ModelUse(
+        used, clock.monotonic(), use.asked if use else None, faulty=bool(use and use.faulty)
+    )

@@ -5,22 +5,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .. import gguf
-from ..probe.api import QUICK, Api
+from ..probe.api import QUICK_TIMEOUT, Api
 from ..profile.types import MODELS_MOUNT
 from ..stack.server import Container
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 
 # Such layers cannot be wound back, so a saved prompt is of use only with the right checkpoint.
 _PARTIAL_MEMORY = re.compile(r"\.(ssm|wkv|shortconv)\.|\.attention\.sliding_window$")
 _WINDOWED_WITH_NO_KEY = ("llama4",)
 
 
-def risk(node: Node, container: Container, api: Api) -> str:
+def risk(node: NodeSettings, container: Container, api: Api) -> str:
     """Why it can, in words; nothing if it cannot."""
     cache = container.option("--cache-ram", "-cram") or container.env.get("LLAMA_ARG_CACHE_RAM")
     if cache == "0":
         return "it has no prompt cache"
-    props = api.request("/props", QUICK)
+    props = api.request("/props", QUICK_TIMEOUT)
     if props.get("total_slots") not in (1, None):
         return ""
     path = Path(node.models_dir, props.text_at("model_path").removeprefix(f"{MODELS_MOUNT}/"))

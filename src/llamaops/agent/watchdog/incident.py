@@ -8,17 +8,17 @@ from ..errors import Failure, as_failure
 from ..probe.health import Health
 from ..progress import counted, duration, report
 from ..state import durable, history, last_verdict
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from . import budget, diagnostics, metrics
 from .alerts import Alert, AlertKind
-from .outbox import Courier
-from .target import Papers, Remedy
+from .outbox import AlertSender
+from .target import Diagnostics, Remedy
 
 FILE = "incident.json"
 SUSPECT = "suspect"
 # A fault that is back within so many passes is the same incident, and is not announced again.
 SETTLING_PASSES = 3
-SEEN_BY_ASKING = ("garbage", "slow", "unknown")
+FOUND_BY_PROBES = ("garbage", "slow", "unknown")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def current() -> Incident | None:
     return durable.load(FILE, Incident)
 
 
-def take_up_again() -> None:
+def reopen() -> None:
     """After the watchdog has given up, and the operator has refilled its budget."""
     if (incident := current()) and "gave-up" in incident.announced:
         announced = tuple(topic for topic in incident.announced if topic != "gave-up")
@@ -45,8 +45,8 @@ def take_up_again() -> None:
 
 
 class Incidents:
-    def __init__(self, node: Node, courier: Courier) -> None:
-        self.node, self.courier, self.open = node, courier, current()
+    def __init__(self, node: NodeSettings, sender: AlertSender) -> None:
+        self.node, self.sender, self.open = node, sender, current()
 
     def has_announced(self, fault: str) -> bool:
         incident = self.open
@@ -54,12 +54,12 @@ class Incidents:
 
     def is_unsettled(self) -> bool:
         """Whether only an answer can say how things stand, so that a probe must not wait."""
-        incident, last = self.open, last_verdict.recall()
+        incident, last = self.open, last_verdict.load()
         if last and last.verdict.is_fault and not self.has_announced(last.verdict.name):
             return True  # `health` has seen it first
         if not incident or incident.well_since or (last and last.verdict.name == "ok"):
             return False
-        return incident.acting or incident.fault not in SEEN_BY_ASKING
+        return incident.acting or incident.fault not in FOUND_BY_PROBES
 
     def suspect(self, words: str) -> None:
         if not self.open or (self.open.well_since and SUSPECT not in self.open.announced):
@@ -67,15 +67,22 @@ class Incidents:
             self._announce(SUSPECT, "began", "It is probed as soon as a slot is free.")
 
     def begin(
-        self, health: Health, action: str, papers: Callable[[], Papers], *, acting: bool = False
+        self,
+        health: Health,
+        action: str,
+        collect: Callable[[], Diagnostics],
+        *,
+        acting: bool = False,
     ) -> None:
         verdict = health.verdict
-        self._update(verdict.name, verdict.reason, diagnostics.keep(verdict, papers), acting=acting)
+        self._update(
+            verdict.name, verdict.reason, diagnostics.save(verdict, collect), acting=acting
+        )
         self._announce(verdict.name, "began", action, "" if acting else health.fix)
 
-    def give_up(self, health: Health, papers: Callable[[], Papers]) -> None:
+    def give_up(self, health: Health, collect: Callable[[], Diagnostics]) -> None:
         verdict, count = health.verdict, self.node.restart_budget
-        self._update(verdict.name, verdict.reason, diagnostics.keep(verdict, papers))
+        self._update(verdict.name, verdict.reason, diagnostics.save(verdict, collect))
         words = f"the budget of {counted(count, 'restart')} is spent"
         report("giving up", words)
         action = f"The watchdog gives up: {words}. watchdog.resume refills it."
@@ -114,7 +121,7 @@ class Incidents:
             if age is None:
                 self._save(replace(incident, well_since=None))
             elif age >= (SETTLING_PASSES - 0.5) * self.node.interval:
-                last = last_verdict.recall()
+                last = last_verdict.load()
                 if last and last.verdict.name == "asleep":
                     self._end(incident, "asleep", "it is up again, with no model loaded")
                 else:
@@ -135,7 +142,7 @@ class Incidents:
         incident = self.open
         if incident and topic not in incident.announced:
             fault, reason = incident.fault, incident.reason
-            self.courier.send(
+            self.sender.send(
                 Alert(self.node.name, kind, fault, reason, action, fix, incident.evidence)
             )
             self._save(replace(incident, announced=(*incident.announced, topic)))
@@ -147,12 +154,12 @@ class Incidents:
         lasted = f" after {duration(began - (well or 0))}" if began else ""
         words = f"{incident.fault} ended{lasted}"
         report("ended", f"{words}: {reason}")
-        self.courier.send(
+        self.sender.send(
             Alert(self.node.name, "ended", verdict, reason, f"The incident of {words}.")
         )
         history.add(history.Entry("watchdog", "incident", "ended", reason=words))
-        budget.start_the_window()
-        durable.forget(FILE)
+        budget.start_window()
+        durable.delete(FILE)
         self.open = None
 
     def _save(self, incident: Incident) -> None:

@@ -6,81 +6,81 @@ from contextlib import suppress
 from .. import clock
 from ..errors import Failure
 from ..probe.health import Health
-from ..probe.server_probe import PATIENCE, Examination
+from ..probe.server_probe import SHORT_REQUEST_TIMEOUT, ServerProbe
 from ..stack import server
 from ..state import access, last_verdict, lock, releases
 from ..state.releases import Release
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.commands import run
 from . import diagnostics, restarts
-from .scheduler import Lookout
-from .target import Papers, Remedy, Ward, haste, still_stands
+from .scheduler import ProbeScheduler
+from .target import Diagnostics, Remedy, Target, is_confirmed, stall_factor
 
-DOCKERS_TURN = 3  # seconds in which Docker restarts a server that has crashed
+DOCKER_RESTART_SECONDS = 3  # seconds in which Docker restarts a server that has crashed
 
 
-class StackWard(Ward):
-    def __init__(self, node: Node, release: Release) -> None:
+class LlamaTarget(Target):
+    def __init__(self, node: NodeSettings, release: Release) -> None:
         self.node, self.release = node, release
-        self.seen = self._examination()
+        self.probe = self._new_probe()
 
-    def glance(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
+    def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
         if server.STOPPED.exists():
             _notice_a_start_by_hand()
-        seen = self.seen
-        _look(seen)
-        if seen.is_open and not Lookout(seen).patrol(urgent=urgent, warn=warn):
+        probe = self.probe
+        _check_passive(probe)
+        if probe.is_undecided and not ProbeScheduler(probe).run(urgent=urgent, warn=warn):
             return None
-        has_answered = any(answer.finish for answer in seen.evidence.answers)
-        if lock.holder("server") or (seen.verdict.name == "busy" and not has_answered):
+        has_answered = any(answer.finish for answer in probe.evidence.answers)
+        if lock.holder("server") or (probe.verdict.name == "busy" and not has_answered):
             return None
-        seen.remember()
-        return seen.health()
+        probe.save_verdict()
+        return probe.health()
 
     def confirm(self) -> Health:
-        first = self.seen
+        first = self.probe
         if first.verdict.name == "down":
-            clock.sleep(DOCKERS_TURN)
-        second = self._examination(haste(first))
-        _look(second, PATIENCE)
+            clock.sleep(DOCKER_RESTART_SECONDS)
+        second = self._new_probe(stall_factor(first))
+        _check_passive(second, SHORT_REQUEST_TIMEOUT)
         if first.verdict.name not in ("wedged", "garbage"):  # those stand if it is kept waiting
             second.stays_in_queue = _nobody_waits
-        second.probe()
-        self.seen = first if still_stands(first, second) else second
-        self.seen.remember()
-        return self.seen.health()
+        second.check_answer_and_speed()
+        self.probe = first if is_confirmed(first, second) else second
+        self.probe.save_verdict()
+        return self.probe.health()
 
-    def papers(self) -> Papers:
-        seen, container = self.seen, self.seen.container
-        papers = diagnostics.of(seen)
-        if container and seen.docker_answers:
-            papers["server.log"] = "\n".join(container.last_lines(2000))
-        if seen.evidence.service == "ready":
-            papers["slots.json"] = seen.api.request("/slots", 2).text
-            papers["metrics.txt"] = seen.api.request("/metrics", 2).text
-        return papers
+    def diagnostics(self) -> Diagnostics:
+        probe, container = self.probe, self.probe.container
+        files = diagnostics.collect(probe)
+        if container and probe.docker_answers:
+            files["server.log"] = "\n".join(container.last_lines(2000))
+        if probe.evidence.service == "ready":
+            files["slots.json"] = probe.api.request("/slots", 2).text
+            files["metrics.txt"] = probe.api.request("/metrics", 2).text
+        return files
 
     def remedies(self) -> Iterator[Remedy]:
-        if self.seen.docker_answers or not self.node.restart_docker:
+        if self.probe.docker_answers or not self.node.restart_docker:
             yield Remedy("restart", f"release {self.release.number}", self._restart)
-            self.seen = self._examination()
-            self.seen.look()
+            self.probe = self._new_probe()
+            self.probe.check_passive()
         if self.node.restart_docker and self._is_dockers_fault():
             yield Remedy("restart-docker", "Docker, and the server", self._restart_docker)
 
     def is_verified(self) -> bool:
-        last = last_verdict.recall()
+        last = last_verdict.load()
         return last is not None and last.verdict.name == "ok"
 
     def _is_dockers_fault(self) -> bool:
         """Docker is hung, or does not hand over a card that works in the node."""
-        seen, card = self.seen, self.seen.evidence.card
-        if not seen.docker_answers:
+        probe, card = self.probe, self.probe.evidence.card
+        if not probe.docker_answers:
             return True
-        if not card or card.fault or not seen.container:
+        if not card or card.fault or not probe.container:
             return False
-        no_cuda = seen.verdict.name == "down" and seen.container.cuda_failure()
-        return seen.verdict.name == "cpu-fallback" or bool(no_cuda)
+        no_cuda = probe.verdict.name == "down" and probe.container.cuda_failure()
+        return probe.verdict.name == "cpu-fallback" or bool(no_cuda)
 
     def _restart(self) -> Health:
         """The verified release runs again, whatever has been done to the files on disk."""
@@ -92,7 +92,7 @@ class StackWard(Ward):
         key = access.deployed_key(self.node)
         if releases.PENDING.exists():
             recovery.undo_interrupted(self.node)
-        elif container and not release_files.not_served(container, self.release, key):
+        elif container and not release_files.mismatch(container, self.release, key):
             with suppress(Failure):  # the verdict says why it has not started
                 server.restart()
         else:
@@ -103,8 +103,8 @@ class StackWard(Ward):
         run("systemctl", "restart", "docker.service", timeout=300)
         return self._restart()
 
-    def _examination(self, haste: float = 1) -> Examination:
-        return Examination(self.node, self.release.baselines, haste)
+    def _new_probe(self, factor: float = 1) -> ServerProbe:
+        return ServerProbe(self.node, self.release.baselines, factor)
 
 
 def _nobody_waits() -> bool:
@@ -112,15 +112,15 @@ def _nobody_waits() -> bool:
     return not lock.holder("change")
 
 
-def _look(seen: Examination, patience: float = 0) -> None:
-    seen.look(patience)
-    seen.check_access()
-    if not seen.container:
+def _check_passive(probe: ServerProbe, timeout: float = 0) -> None:
+    probe.check_passive(timeout)
+    probe.check_access()
+    if not probe.container:
         return
-    if seen.evidence.service in ("ready", "asleep"):
-        restarts.notice(seen.container)
-    elif seen.verdict.name == "loading" and (words := restarts.crash_loop(seen.container)):
-        seen.note(process="exited", detail=words)
+    if probe.evidence.service in ("ready", "asleep"):
+        restarts.notice(probe.container)
+    elif probe.verdict.name == "loading" and (words := restarts.crash_loop(probe.container)):
+        probe.record(process="exited", detail=words)
 
 
 def _notice_a_start_by_hand() -> None:

@@ -8,7 +8,7 @@ from .. import clock, progress
 from ..system.files import read_text
 
 LOG = Path("/var/log/llama-gpu-watchdog.log")
-LARGEST = 2**20
+MAX_BYTES = 2**20
 OLDER_FILES = 3
 _writing = threading.Lock()
 
@@ -30,7 +30,7 @@ def last_lines(count: int) -> tuple[str, ...]:
 
 
 def _rotate() -> None:
-    if not LOG.exists() or LOG.stat().st_size < LARGEST:
+    if not LOG.exists() or LOG.stat().st_size < MAX_BYTES:
         return
     files = [LOG, *(LOG.with_name(f"{LOG.name}.{age + 1}") for age in range(OLDER_FILES))]
     for older, newer in zip(files[:0:-1], files[-2::-1], strict=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .. import clock
 from ..state import durable, last_verdict
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.files import write_text
 from ..verdict import VerdictName
 from . import budget, outbox, pause
@@ -30,14 +30,14 @@ def count(name: str, times: int = 1) -> None:
     durable.save(FILE, Counts(totals | {name: totals.get(name, 0) + times}))
 
 
-def write(node: Node, *, in_incident: bool) -> None:
+def write(node: NodeSettings, *, in_incident: bool) -> None:
     if node.metrics_file:
         with suppress(OSError):  # its time stamp then grows old, and a rule says so
             write_text(Path(node.metrics_file), _text(node, in_incident))
 
 
-def _text(node: Node, in_incident: bool) -> str:
-    last, totals = last_verdict.recall(), (durable.load(FILE, Counts) or Counts()).totals
+def _text(node: NodeSettings, in_incident: bool) -> str:
+    last, totals = last_verdict.load(), (durable.load(FILE, Counts) or Counts()).totals
     gauges = {
         "last_pass_timestamp_seconds": (
             "When the last pass ended.",
@@ -52,7 +52,7 @@ def _text(node: Node, in_incident: bool) -> str:
         "paused": ("Whether the operator has paused the watchdog.", bool(pause.current())),
         "undelivered_alerts": (
             "Alerts that wait to be sent again.",
-            sum(letter.tries > 0 for letter in outbox.waiting()),
+            sum(queued.tries > 0 for queued in outbox.waiting()),
         ),
     }
     families = [_family(name, "gauge", help, {"": value}) for name, (help, value) in gauges.items()]

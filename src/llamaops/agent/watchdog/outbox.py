@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 
 from ..progress import report
 from ..state import durable, settings, store
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from . import alerts
 from .alerts import Alert, Channel
 
 FILE = "outbox.json"
-NO_PULSE = store.RUNTIME / "heartbeat-fails"
+HEARTBEAT_FAILS = store.RUNTIME / "heartbeat-fails"
 PASS_FAILS = store.RUNTIME / "pass-fails"  # exists from a pass that fails to one that works
-LONGEST_QUEUE = 50
+MAX_QUEUED = 50
 RETRY_FOR = 86400  # seconds' worth of passes
 
 
 @dataclass(frozen=True)
-class Letter:
+class QueuedAlert:
     channel: Channel
     alert: Alert
     tries: int = 0
@@ -26,35 +26,37 @@ class Letter:
 
 @dataclass(frozen=True)
 class Outbox:
-    letters: tuple[Letter, ...] = ()
+    letters: tuple[QueuedAlert, ...] = ()
 
 
-def waiting() -> tuple[Letter, ...]:
+def waiting() -> tuple[QueuedAlert, ...]:
     return (durable.load(FILE, Outbox) or Outbox()).letters
 
 
-class Courier:
+class AlertSender:
     """A thread that works once a pass, at each alert, and at each interval of a long pass."""
 
-    def __init__(self, node: Node, at_each_interval: Callable[[], None]) -> None:
-        self.node, self._letters, self._at_each_interval = node, list(waiting()), at_each_interval
+    def __init__(self, node: NodeSettings, at_each_interval: Callable[[], None]) -> None:
+        self.node, self._queue, self._at_each_interval = node, list(waiting()), at_each_interval
         self._changing, self._wake = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._closing = False
 
-    def __enter__(self) -> "Courier":
+    def __enter__(self) -> "AlertSender":
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._closing = True
         self._wake.set()
-        self._thread.join(3 * alerts.PATIENCE)  # looking up a name has no deadline of its own
+        self._thread.join(
+            3 * alerts.DELIVERY_TIMEOUT
+        )  # looking up a name has no deadline of its own
 
     def send(self, alert: Alert) -> None:
         with self._changing:
-            self._letters += [Letter(channel, alert) for channel in alerts.channels(self.node)]
-            del self._letters[:-LONGEST_QUEUE]
+            self._queue += [QueuedAlert(channel, alert) for channel in alerts.channels(self.node)]
+            del self._queue[:-MAX_QUEUED]
             self._save()
         self._wake.set()
 
@@ -75,39 +77,39 @@ class Courier:
 
     def _deliver(self, failing: set[Channel]) -> None:
         """In order: a channel's later letters wait for one that has failed."""
-        for letter in list(self._letters):
-            if letter.channel in failing:
+        for queued in list(self._queue):
+            if queued.channel in failing:
                 continue
-            wanted = letter.channel in alerts.channels(self.node)
-            trouble = alerts.deliver(self.node, letter.channel, letter.alert) if wanted else ""
-            again = bool(trouble) and letter.tries * self.node.interval < RETRY_FOR
+            wanted = queued.channel in alerts.channels(self.node)
+            trouble = alerts.deliver(self.node, queued.channel, queued.alert) if wanted else ""
+            again = bool(trouble) and queued.tries * self.node.interval < RETRY_FOR
             if trouble:
-                failing.add(letter.channel)
-            if trouble and (not letter.tries or not again):
+                failing.add(queued.channel)
+            if trouble and (not queued.tries or not again):
                 outlook = "is tried again at each pass" if again else "is dropped"
                 report(
-                    "undelivered", f"the {letter.channel} failed ({trouble}); the alert {outlook}"
+                    "undelivered", f"the {queued.channel} failed ({trouble}); the alert {outlook}"
                 )
-            self._replace(letter, [replace(letter, tries=letter.tries + 1)] if again else [])
+            self._replace(queued, [replace(queued, tries=queued.tries + 1)] if again else [])
 
-    def _replace(self, letter: Letter, by: list[Letter]) -> None:
+    def _replace(self, queued: QueuedAlert, by: list[QueuedAlert]) -> None:
         with self._changing:
-            if letter in self._letters:
-                place = self._letters.index(letter)
-                self._letters[place : place + 1] = by
+            if queued in self._queue:
+                place = self._queue.index(queued)
+                self._queue[place : place + 1] = by
                 self._save()
 
     def _beat(self) -> None:
         if PASS_FAILS.exists() or not (url := settings.secrets().heartbeat):
             return
         if not (trouble := alerts.call(url)):
-            NO_PULSE.unlink(missing_ok=True)
-        elif not NO_PULSE.exists():
-            NO_PULSE.touch()
+            HEARTBEAT_FAILS.unlink(missing_ok=True)
+        elif not HEARTBEAT_FAILS.exists():
+            HEARTBEAT_FAILS.touch()
             report("undelivered", f"the heartbeat fails: {trouble}")
 
     def _save(self) -> None:
-        if self._letters:
-            durable.save(FILE, Outbox(tuple(self._letters)))
+        if self._queue:
+            durable.save(FILE, Outbox(tuple(self._queue)))
         else:
-            durable.forget(FILE)
+            durable.delete(FILE)

@@ -41,4 +41,4 @@ def expire() -> None:
 
 
 def end() -> None:
-    durable.forget(FILE)
+    durable.delete(FILE)

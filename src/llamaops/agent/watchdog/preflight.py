@@ -3,7 +3,7 @@
 from ..errors import refusal
 from ..probe import engine_probe
 from ..state import releases, settings, store
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from ..system.systemd import UNITS
 
 _HINTS = {
@@ -16,7 +16,7 @@ _OTHERWISE = "Mend watchdog_engine or watchdog_models, or set watchdog_check_gpu
 
 
 def refuse_if_taken() -> None:
-    store.load(settings.SETTINGS, Node)  # refuses a newer toolkit's node
+    store.load(settings.SETTINGS, NodeSettings)  # refuses a newer toolkit's node
     if release := releases.current():
         cause = f"llamaops serves {release.profile} here, and a node has one watchdog"
         raise refusal("", cause, "Remove watchdog_engine, or guard that engine from another node.")
@@ -25,11 +25,11 @@ def refuse_if_taken() -> None:
         raise refusal("", cause, "Stop it, and move these away.", map(str, units))
 
 
-def refuse_if_misdescribed(node: Node, key: str) -> None:
+def refuse_if_misconfigured(node: NodeSettings, key: str) -> None:
     """With a wrong address or a needless GPU check, the watchdog would restart a working engine."""
-    for examination in engine_probe.each(node, key):
-        examination.look()
-        verdict = examination.verdict
-        if verdict.is_fault and not examination.is_open:
+    for probe in engine_probe.for_each_model(node, key):
+        probe.check_passive()
+        verdict = probe.verdict
+        if verdict.is_fault and not probe.is_undecided:
             hint = f"{_HINTS.get(verdict.name, _OTHERWISE)} --force installs the watchdog anyway."
             raise refusal("", f"the engine looks {verdict.name}: {verdict.reason}", hint)

@@ -32,9 +32,9 @@ def notice(container: Container) -> None:
         metrics.count("docker_restarts", times)
         _record("docker", container, _last_death(container) + f", {times} times" * (times > 1))
     elif read_text(server.STARTED) not in (None, container.started_at):
-        from ..stack.other_restarters import others
+        from ..stack.other_restarters import find
 
-        suspects = ", ".join(others())
+        suspects = ", ".join(find())
         _record("unknown", container, "started by hand" + (suspects and f", or by {suspects}"))
 
 

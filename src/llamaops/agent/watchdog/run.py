@@ -6,14 +6,14 @@ from .. import progress
 from ..errors import Failure
 from ..probe.health import Health
 from ..state import last_verdict, lock, releases, settings
-from ..state.settings import Node
+from ..state.settings import NodeSettings
 from . import budget, incident, logfile, metrics, outage, pause
 from .incident import Incidents
-from .outbox import Courier
-from .target import Ward
+from .outbox import AlertSender
+from .target import Target
 
 
-def patrol() -> None:
+def run_once() -> None:
     node = settings.installed()
     progress.listen(logfile.write)
 
@@ -22,21 +22,21 @@ def patrol() -> None:
 
     with (
         lock.hold("watchdog", "a pass of the watchdog"),
-        Courier(node, write_metrics) as courier,
-        outage.reported(node, courier),
+        AlertSender(node, write_metrics) as sender,
+        outage.reported(node, sender),
     ):
         pause.expire()
-        if not pause.current() and not lock.holder("server") and (ward := _ward(node)):
-            _guard(node, ward, Incidents(node, courier))
+        if not pause.current() and not lock.holder("server") and (target := _target(node)):
+            _guard(node, target, Incidents(node, sender))
     write_metrics()
 
 
-def _ward(node: Node) -> Ward | None:
+def _target(node: NodeSettings) -> Target | None:
     if node.engine:
-        from .engine_target import EngineWard
+        from .engine_target import EngineTarget
 
-        return EngineWard(node, node.engine)
-    from .llama_target import StackWard
+        return EngineTarget(node, node.engine)
+    from .llama_target import LlamaTarget
 
     if releases.PENDING.exists():
         from ..release import recovery
@@ -46,45 +46,45 @@ def _ward(node: Node) -> Ward | None:
         except Failure:  # such as a hung Docker, which the remedies below can cure
             if not releases.current():
                 raise
-    return StackWard(node, release) if (release := releases.current()) else None
+    return LlamaTarget(node, release) if (release := releases.current()) else None
 
 
-def _guard(node: Node, ward: Ward, incidents: Incidents) -> None:
-    last = last_verdict.recall()
-    health = ward.glance(urgent=incidents.is_unsettled(), warn=incidents.suspect)
+def _guard(node: NodeSettings, target: Target, incidents: Incidents) -> None:
+    last = last_verdict.load()
+    health = target.check(urgent=incidents.is_unsettled(), warn=incidents.suspect)
     if health and not health.verdict.is_fault and (not last or last.verdict != health.verdict):
         progress.report(health.verdict.name, health.verdict.reason)
-    if health and health.verdict.is_fault and not _is_old_news(node, incidents, health):
+    if health and health.verdict.is_fault and not _is_already_reported(node, incidents, health):
         with ExitStack() as held:
             try:
                 held.enter_context(lock.hold("server", "the watchdog"))
             except Failure:
                 return  # what was seen is a change's doing
-            health = ward.confirm()
+            health = target.confirm()
             if health.verdict.is_fault and not pause.current():
-                health = _respond(node, ward, incidents, health)
-    incidents.observe(health, verified=ward.is_verified())
+                health = _respond(node, target, incidents, health)
+    incidents.observe(health, verified=target.is_verified())
 
 
-def _is_old_news(node: Node, incidents: Incidents, health: Health) -> bool:
+def _is_already_reported(node: NodeSettings, incidents: Incidents, health: Health) -> bool:
     nothing_to_do = node.observe_only or not health.is_curable or budget.current(node).exhausted
     return nothing_to_do and incidents.has_announced(health.verdict.name)
 
 
-def _respond(node: Node, ward: Ward, incidents: Incidents, health: Health) -> Health:
+def _respond(node: NodeSettings, target: Target, incidents: Incidents, health: Health) -> Health:
     """Keep the evidence, tell the operator, and try each remedy until one has helped."""
     if not health.is_curable:
-        incidents.begin(health, "It is left running: a restart would not help.", ward.papers)
+        incidents.begin(health, "It is left running: a restart would not help.", target.diagnostics)
     elif node.observe_only:
-        incidents.begin(health, "It is only observed.", ward.papers)
-        remedy = next(ward.remedies())
+        incidents.begin(health, "It is only observed.", target.diagnostics)
+        remedy = next(target.remedies())
         progress.report("observed", f"it would {remedy.action} {remedy.words}")
         incidents.record(f"would-{remedy.action}", "observed", health, remedy.words)
     elif not budget.spend(node):
-        incidents.give_up(health, ward.papers)
+        incidents.give_up(health, target.diagnostics)
     else:
-        incidents.begin(health, "It is being restarted.", ward.papers, acting=True)
-        for remedy in ward.remedies():
+        incidents.begin(health, "It is being restarted.", target.diagnostics, acting=True)
+        for remedy in target.remedies():
             progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")
             health = incidents.attempt(remedy, health)
             if not health.is_curable:

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from ..probe.api_probe import Interview
+from ..probe.api_probe import ApiProbe
 from ..probe.health import Health
 
-Papers = dict[str, str]  # file names, and their text
+Diagnostics = dict[str, str]  # file names, and their text
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,9 @@ class Remedy:
         return "unloading" if self.action == "unload" else "restarting"
 
 
-class Ward(ABC):
+class Target(ABC):
     @abstractmethod
-    def glance(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
+    def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
         """Look, and ask if that is due. None if nothing was learnt. `warn` takes a suspicion."""
 
     @abstractmethod
@@ -31,7 +31,7 @@ class Ward(ABC):
         """Look at a fault a second time. The caller holds the lock."""
 
     @abstractmethod
-    def papers(self) -> Papers:
+    def diagnostics(self) -> Diagnostics:
         """The evidence that a restart would destroy."""
 
     @abstractmethod
@@ -43,14 +43,14 @@ class Ward(ABC):
         """Whether the last verdict proves that an earlier fault is gone."""
 
 
-def haste(first: Interview) -> float:
+def stall_factor(first: ApiProbe) -> float:
     """The share of the stall time that a second look gets."""
     return 1 / 8 if first.verdict.name in ("wedged", "garbage") else 1
 
 
-def still_stands(first: Interview, second: Interview) -> bool:
+def is_confirmed(first: ApiProbe, second: ApiProbe) -> bool:
     """Only progress overturns a hang, and only an answer overturns garbage: a queue does not."""
     if first.verdict.name == "wedged":
-        return second.verdict.name == "wedged" or (second.was_kept_waiting and second.is_open)
-    no_answer = second.was_kept_waiting and second.verdict.name != "garbage"
+        return second.verdict.name == "wedged" or (second.timed_out and second.is_undecided)
+    no_answer = second.timed_out and second.verdict.name != "garbage"
     return first.verdict.name == "garbage" and no_answer

@@ -54,7 +54,7 @@ def flavour_for(cards: tuple[PciCard, ...]) -> Flavour:
     return "open" if all("open" in card.generation.flavours for card in cards) else "proprietary"
 
 
-def misfit(cards: tuple[PciCard, ...], module: Module) -> str | None:
+def incompatibility(cards: tuple[PciCard, ...], module: Module) -> str | None:
     """Why this module cannot drive one of the cards. An old card beside a usable one is let be."""
     usable = [card for card in cards if card.generation.flavours]
     if cards and not usable:

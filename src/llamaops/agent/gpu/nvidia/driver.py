@@ -15,11 +15,11 @@ from .cards import Flavour, Module, PciCard
 
 PINS = ("/etc/kernel/next-boot-pin", "/etc/kernel/proxmox-boot-pin")  # the first wins
 UNFINISHED = STATE / "driver-installer-unfinished"
-FOR_A_VM = "vfio-pci"
+VFIO_DRIVER = "vfio-pci"
 
 
 @dataclass(frozen=True)
-class Facts:
+class DriverFacts:
     cards: tuple[PciCard, ...]  # but for those that are kept for a virtual machine
     kernel: str
     installed: Module | None  # for that kernel
@@ -35,19 +35,19 @@ class Facts:
 
 
 @dataclass(frozen=True)
-class Course:
+class DriverPlan:
     """What `provision` does about the driver."""
 
     install: Module | None = None
     reboot: str = ""  # why one is needed first
 
 
-def facts() -> Facts:
+def facts() -> DriverFacts:
     kernel = kernel_release()
     unit = run("systemctl", "cat", "nvidia-persistenced.service", accept=ANY_STATUS)
     daemon_runs = bool(processes.named("nvidia-persistenced"[:15]))  # the kernel cuts a name short
-    return Facts(
-        cards=tuple(card for card in pci_cards() if card.bound_to != FOR_A_VM),
+    return DriverFacts(
+        cards=tuple(card for card in pci_cards() if card.bound_to != VFIO_DRIVER),
         kernel=kernel,
         installed=module_for(kernel),
         loaded=smi.module_version(),
@@ -59,23 +59,23 @@ def facts() -> Facts:
     )
 
 
-def decide(found: Facts, version: str, flavour: Flavour | None) -> Course:
+def decide(found: DriverFacts, version: str, flavour: Flavour | None) -> DriverPlan:
     """A driver that is whole and suits the card is left alone, whatever its version. Pure."""
     if not found.cards:
-        hint = f"See `lspci -k -d 10de:`. One that {FOR_A_VM} holds cannot serve a container."
+        hint = f"See `lspci -k -d 10de:`. One that {VFIO_DRIVER} holds cannot serve a container."
         raise refusal("", "this machine has no NVIDIA card to drive", hint)
     reboot = "nouveau holds the card until then" if found.nouveau else ""
-    suits = found.installed and not cards.misfit(found.cards, found.installed)
+    suits = found.installed and not cards.incompatibility(found.cards, found.installed)
     if found.installed and suits and found.libraries == found.installed.version:
         if found.loaded not in (None, found.libraries):
             reboot = f"module {found.loaded} is loaded, and {found.libraries} is installed"
-        return Course(reboot=reboot)
+        return DriverPlan(reboot=reboot)
     if not found.installed and found.loaded and found.loaded == found.libraries:
-        return Course()  # it works, though its file has gone
+        return DriverPlan()  # it works, though its file has gone
     wanted = Module(version, flavour or cards.flavour_for(found.cards))
-    if why := cards.misfit(found.cards, wanted):
+    if why := cards.incompatibility(found.cards, wanted):
         raise refusal("", why, "Mend nvidia_driver_version or nvidia_module_type.")
-    return Course(wanted, reboot)
+    return DriverPlan(wanted, reboot)
 
 
 def pci_cards() -> list[PciCard]:
@@ -114,7 +114,7 @@ def version_order(version: str) -> list[int]:
 
 
 def users() -> list[str]:
-    return processes.holding("/dev/nvidiactl")
+    return processes.using_device("/dev/nvidiactl")
 
 
 def is_packaged() -> bool:

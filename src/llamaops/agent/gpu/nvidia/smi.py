@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import refusal
-from ...system.commands import ANY_STATUS, TIMED_OUT, Ran, run
+from ...system.commands import ANY_STATUS, TIMED_OUT, CommandResult, run
 from ...system.files import is_blocked, read_text
 from ...system.processes import Processes
 from ..base import IDLE_CARD_MIB, Card, Presence
@@ -44,7 +44,7 @@ def library_version() -> str | None:
     return next((link.resolve().name.partition(".so.")[2] for link in links if link.exists()), None)
 
 
-def parse_card(ran: Ran) -> Card:
+def parse_card(ran: CommandResult) -> Card:
     """nvidia-smi prints its errors in place of the CSV, and bracketed text in place of a number."""
     lines = ran.out.strip().splitlines()
     rows = [line.rsplit(", ", 3) for line in lines if not line.startswith("WARNING")]
@@ -68,7 +68,7 @@ def vram_of(server: Processes) -> int:
     return sum(mib for pid, mib in vram_by_process().items() if pid in server.pids)
 
 
-def load() -> int | None:
+def utilization() -> int | None:
     """How busy the busiest card is, in per cent; None where nvidia-smi does not say."""
     ran = run("nvidia-smi", "--query-gpu=utilization.gpu", CSV, timeout=20, accept=ANY_STATUS)
     return max(map(int, re.findall(r"^(\d+)$", ran.out, re.MULTILINE)), default=None)

@@ -13,7 +13,7 @@ CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 
 
 @dataclass(frozen=True)
-class Facts:
+class GuestFacts:
     module: str | None  # the loaded one's version, which a guest sees too
     has_toolkit: bool
     has_compose: bool
@@ -24,9 +24,9 @@ class Facts:
     no_cgroups: bool
 
 
-def facts() -> Facts:
+def facts() -> GuestFacts:
     listed = run("docker", "ps", "--quiet", accept=ANY_STATUS)
-    return Facts(
+    return GuestFacts(
         module=smi.module_version(),
         has_toolkit=is_installed(),
         has_compose=not run("docker", "compose", "version", accept=ANY_STATUS).status,
