@@ -14,6 +14,9 @@ class Verdict:
     name: VerdictName
     reason: str
 
+    def __str__(self) -> str:
+        return f"{self.name}: {self.reason}"
+
     @property
     def healthy(self) -> bool:
         return self.name in ("ok", "busy", "asleep")

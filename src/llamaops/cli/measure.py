@@ -52,7 +52,7 @@ def bench(
     """Measure prompt and generation speed, with a probe before, between and after."""
     from llamaops.agent import progress
     from llamaops.agent.bench import archive
-    from llamaops.agent.bench import node as on_node
+    from llamaops.agent.commands import benchmark as on_node
     from llamaops.agent.errors import refusal
     from llamaops.cli import benchmarks, flags, plots
     from llamaops.cli.fleet import Fleet

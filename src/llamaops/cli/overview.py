@@ -18,7 +18,7 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
     rows = {
         "profile": health.profile,
         "build": status.release and f"{status.image}, release {status.release}",
-        "verdict": f"{health.verdict.name}: {health.verdict.reason}{age}",
+        "verdict": f"{health.verdict}{age}",
         "speed": health.pace,
         "VRAM": health.vram,
         "RAM": status.memory and size(status.memory),
@@ -60,7 +60,7 @@ def tell_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resul
         "timer": f"every {found.interval:.0f} s{mode}" if found.running else "off; run deploy",
         "paused": found.paused_for
         and f"by {found.paused_by}, for {duration(found.paused_for)} more",
-        "verdict": last and f"{last.verdict.name}: {last.verdict.reason}, {duration(last.age)} ago",
+        "verdict": last and f"{last.verdict}, {duration(last.age)} ago",
         "incident": incident
         and f"{incident.fault} since {local_time(incident.time)}: {incident.reason}{healing}",
         "evidence": incident and incident.evidence,

@@ -1,6 +1,6 @@
 """Finding and reading the operator's files."""
 
-import codecs
+import json
 import os
 import re
 import unicodedata
@@ -57,20 +57,13 @@ def read_text(path: Path, limit_kib: int) -> str:
         raise refusal(
             shown(path), f"is larger than {limit_kib} KiB", "Check that this is the right file."
         )
-    encoding = _encoding(data)
     try:
-        return re.sub(r"\r\n?", "\n", data.decode(encoding))
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise refusal(
             f"{shown(path)}:{line}", "this line is not UTF-8", "Save the file as UTF-8."
         ) from None
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(data.find(b"\0", 0, 2), "utf-8-sig")
 
 
 def spelled(name: str, known: Iterable[str]) -> str:

@@ -103,12 +103,8 @@ def load(path: Path) -> Inventory:
     has_guests = any(groups.variables(name).get("lxc_host") for name in nodes)
     proxmox = groups.members(spelled(PROXMOX, groups.names) if has_guests else PROXMOX)
     if not nodes:
-        hint = (
-            f"{did_you_mean(NODES, set(groups.names) - {NODES})}List them under `{NODES}: hosts:`."
-        )
-        raise refusal(
-            shown(path), "has no nodes", hint.replace("Did you mean", "Did you misspell it as")
-        )
+        hint = f"List them under `{NODES}: hosts:`. Its groups are: {', '.join(groups.names[:20])}."
+        raise refusal(shown(path), "has no nodes", hint)
 
     hosts, problems = {}, list[Problem]()
     shipped = defaults.of_roles(folder)

@@ -161,12 +161,26 @@ def validate(variables: Located) -> Settings:
     except ValidationError as error:
         for mistake in error.errors():
             key = str(mistake["loc"][0])
-            cause = mistake["msg"].removeprefix("Value error, ").replace("Input should", "must")
-            cause = cause.replace("a valid tuple", "a list").replace("Tuple should", "must")
+            cause = _reworded(mistake["msg"])
             problems.append(Problem(variables.where(key), f"{key} {cause}", description(key)))
     refuse_if_any(problems)
     refuse_if_any(_engine_mistakes(settings, variables))
     return settings
+
+
+def mistake_in(key: str, value: object) -> str:
+    """Say what is wrong with one key's value. Return an empty string if nothing is."""
+    try:
+        SchemaValidator(_schema(KEYS[key])["schema"]).validate_python(value)
+    except ValidationError as error:
+        return _reworded(error.errors()[0]["msg"])
+    return ""
+
+
+def _reworded(message: str) -> str:
+    """Turn a message of pydantic's into the end of a sentence about a key."""
+    message = message.removeprefix("Value error, ").replace("Input should", "must")
+    return message.replace("a valid tuple", "a list").replace("Tuple should", "must")
 
 
 def _smart_quotes(variables: Located) -> Iterator[Problem]:

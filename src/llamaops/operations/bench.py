@@ -94,7 +94,7 @@ def require_clean(benchmark: Benchmark, least_speed: float | None) -> None:
                 Problem("--min-tps", cause, "Run doctor, or compare with an earlier run.")
             )
     if (healing := benchmark.healing) and healing.name != "ok":
-        cause = f"after a restart the server is still {healing.name}: {healing.reason}"
+        cause = f"after a restart the server is still {healing}"
         raise Failure(Exit.UNHEALTHY, *problems, Problem("", cause, "Run doctor."))
     if problems:
         raise Failure(Exit.CHECK_FAILED, *problems)

@@ -13,7 +13,6 @@ from llamaops.agent.progress import counted
 from llamaops.agent.proxmox import passthrough
 from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.release.plan import ReleasePlan, plan_release
-from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.state import access, lock
@@ -23,6 +22,7 @@ from llamaops.agent.system import systemd
 from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale, threads
+from llamaops.operations.converge import any_differ, ask, check, converge
 from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
@@ -92,22 +92,20 @@ class Deploy:
         done = self.clear()
         on_the_host = self.host and any(o.disruption for o in done.outcomes[self.host.name])
         if self.host:
-            self._apply_host(self.host, done, consented=bool(on_the_host))
+            self._apply_host(self.host, done)
         guest_started = bool(on_the_host) or not done.survey
         if guest_started:
             self.run.rejoin(self.node)
             self._preview_node(done)
-            self._ask(done, self.node)
+            self._ask(done)
         self._apply_node(done, guest_started)
         return done
 
-    def _ask(self, found: Deployed, only: Host | None = None) -> None:
-        """The operator is asked each question once."""
+    def _ask(self, preview: Deployed) -> None:
         if self.undoing:
             self.run.operator.require_consent(self.node.name, self.undoing)
-        for outcome in found.outcomes[only.name] if only else found.changes:
-            if outcome.disruption:
-                self.run.operator.require_consent(self.node.name, outcome.disruption)
+        for host, outcomes in preview.outcomes.items():
+            ask(self.run, host, outcomes)
 
     def _facts(self, host: Host) -> proxmox.ProxmoxFacts:
         vmid = self.node.settings.lxc_vmid or 0
@@ -123,10 +121,10 @@ class Deploy:
             text = f"the container is allowed major {major}, which the GPU does not use"
             self.run.say(host, "note", text)
         both = self.driver_plan + plans.for_passthrough(self.node, facts)
-        return self.run.on(host).call(converge.check, both)
+        return check(self.run, host, both)
 
     def _preview_node(self, found: Deployed) -> None:
-        agent, plan, takeover = self.run.on(self.node), self.plan, None
+        plan, takeover = self.plan, None
         if container := self.node.settings.llama_adopted:
             from llamaops.operations.takeover import Takeover
 
@@ -138,22 +136,22 @@ class Deploy:
         found.standing = found.survey.standing
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
-        resources = agent.call(converge.check, self.driver_here + plan.for_a_look())
+        resources = check(self.run, self.node, self.driver_here + plan)
         found.outcomes[self.node.name] = resources + found.survey.outcomes
-        if _any_differ(found.outcomes[self.node.name]):
+        if any_differ(found.outcomes[self.node.name]):
             self.undoing = stale.warn(self.run, self.node, self.deployment)
 
-    def _apply_host(self, host: Host, done: Deployed, *, consented: bool) -> None:
-        if _any_differ(done.outcomes[host.name]):
-            outcomes = self._converge(host, self.driver_plan)
+    def _apply_host(self, host: Host, done: Deployed) -> None:
+        if any_differ(done.outcomes[host.name]):
+            outcomes = converge(self.run, host, self.driver_plan, "deploy")
             # The UVM major is known only now that the module is loaded.
             entries = plans.for_passthrough(self.node, self._facts(host))
-            done.outcomes[host.name] = outcomes + self._converge(host, entries, consented)
+            done.outcomes[host.name] = outcomes + converge(self.run, host, entries, "deploy")
         self._count(host, done.outcomes[host.name])
 
     def _apply_node(self, done: Deployed, guest_started: bool) -> None:
         outcomes = done.outcomes[self.node.name]
-        if _any_differ(outcomes):
+        if any_differ(outcomes):
             outcomes = self._change_node(done)
             stale.record(self.run, self.node, self.deployment)
         done.outcomes[self.node.name] = outcomes
@@ -172,22 +170,21 @@ class Deploy:
         outcomes = self.takeover.perform(self.secrets) if self.takeover else []
         agent, (plan, key) = self.run.on(self.node), plans.key_apart(self.node, self.plan)
         agent.call(access.drop_unused_keys, briefing.node_settings(self.node))
-        key_outcomes = agent.call(converge.check, key)
-        outcomes += self._converge(self.node, self.driver_here + plan)
+        key_outcomes = check(self.run, self.node, key)
+        outcomes += converge(self.run, self.node, self.driver_here + plan, "deploy")
         stale.record(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()
         done.survey = self._survey()
-        if _any_differ(done.survey.outcomes):
+        if any_differ(done.survey.outcomes):
             released = launch(self.run, self.node, self.change)
             done.health, outcomes = released.health, outcomes + released.outcomes
         else:
             outcomes += done.survey.outcomes
-        self._converge(self.node, key)  # it is the deployed key by now, but its file may differ
+        converge(
+            self.run, self.node, key, "deploy"
+        )  # it is the deployed key by now, but its file may differ
         return outcomes + key_outcomes
-
-    def _converge(self, host: Host, plan: Plan, may_disrupt: bool = False) -> list[Outcome]:
-        return self.run.on(host).call(converge.apply, plan, str(self.change), may_disrupt)
 
     def _count(self, host: Host, outcomes: list[Outcome]) -> None:
         if unchanged := sum(not outcome.differences for outcome in outcomes):
@@ -196,11 +193,7 @@ class Deploy:
 
 def require_healthy(node: Host, health: Health, *, has_changed: bool = True) -> Health:
     if (verdict := health.verdict).name not in ("ok", "stopped"):
-        cause = f"the server is {verdict.name}: {verdict.reason}"
+        cause = f"the server is {verdict}"
         code = Exit.UNHEALTHY if has_changed and not verdict.healthy else Exit.CHECK_FAILED
         raise Failure(code, Problem(node.name, cause, health.fix or "Run doctor."))
     return health
-
-
-def _any_differ(outcomes: list[Outcome]) -> bool:
-    return any(outcome.differences for outcome in outcomes)

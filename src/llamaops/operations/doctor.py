@@ -9,7 +9,7 @@ from pathlib import Path
 
 from llamaops.agent import wire
 from llamaops.agent.commands import healthcheck
-from llamaops.agent.doctor import bundle, check_runner, docker, gpu_host, stack
+from llamaops.agent.doctor import bundle, check_runner, docker, gpu_host, server_checks, stack
 from llamaops.agent.doctor.check import Check, CheckContext, CheckResult, Layer, Severity
 from llamaops.agent.errors import Exit, Failure
 from llamaops.agent.gpu.nvidia import driver
@@ -21,8 +21,6 @@ from llamaops.agent.system import systemd
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
-
-LAYER_OF_VERDICT: dict[str, Layer] = {"garbage": "answer", "unknown": "answer", "slow": "speed"}
 
 
 @dataclass(frozen=True)
@@ -122,19 +120,21 @@ class Doctor:
         if self.before_reboot or self.found.of("broken"):
             return
         health = self.found.health = agent.call(healthcheck.check)
-        verdict = health.verdict
-        if not verdict.healthy:
-            result = CheckResult(f"{verdict.name}: {verdict.reason}", health.fix)
-            self._add(LAYER_OF_VERDICT.get(verdict.name, "container"), result)
-        elif verdict.name == "ok":
-            self.found.sound |= {"answer": health.exchange, "speed": health.pace}
-        else:
-            self.found.sound["answer"] = f"not asked: {verdict.reason}"
+        if health.verdict.name in ("busy", "asleep"):
+            self.found.sound["answer"] = f"not checked: {health.verdict.reason}"
+        for name, result in server_checks.results(health).items():
+            layer = server_checks.CHECKS[name][0]
+            if result.fix:
+                self._add(layer, result)
+            elif layer != "container":
+                self.found.sound[layer] = result.detail
 
     def _check(self, machine: Host, checks: tuple[Check, ...]) -> None:
-        only_foresee = self.before_reboot or bool(self.found.of("broken"))
+        mode: check_runner.Mode = (
+            "reboot" if self.before_reboot or bool(self.found.of("broken")) else "diagnose"
+        )
         names = [check.name for check in checks]
-        links = self.run.on(machine).call(check_runner.examine, self.context, names, only_foresee)
+        links = self.run.on(machine).call(check_runner.run_checks, self.context, names, mode)
         for name, result in links.items():
             check = check_runner.BY_NAME[name]
             if result.fix:

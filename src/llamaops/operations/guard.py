@@ -2,12 +2,12 @@
 
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.errors import Exit, Failure, Problem
-from llamaops.agent.resources import converge
 from llamaops.agent.state import last_verdict
 from llamaops.agent.watchdog import preflight
 from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale
+from llamaops.operations.converge import check, converge
 from llamaops.operations.deploy import Deployed
 from llamaops.operations.run import Run
 
@@ -23,7 +23,7 @@ class DeployGuard:
     def preview(self) -> Deployed:
         agent = self.run.on(self.node)
         agent.call(preflight.refuse_if_taken)
-        found = Deployed({self.node.name: agent.call(converge.check, self.plan.for_a_look())})
+        found = Deployed({self.node.name: check(self.run, self.node, self.plan)})
         if found.changes and not self.force:
             agent.call(
                 preflight.refuse_if_misconfigured, briefing.node_settings(self.node), self.key
@@ -43,11 +43,10 @@ class DeployGuard:
         if not done.changes:
             done.standing = agent.call(last_verdict.summary)
             return done
-        purpose = f"deploy by {briefing.operator_name()}"
-        done.outcomes[self.node.name] = agent.call(converge.apply, self.plan, purpose, False)
+        done.outcomes[self.node.name] = converge(self.run, self.node, self.plan, "deploy")
         stale.record(self.run, self.node, self.deployment)
         done.health = agent.call(healthcheck.check)
         if (verdict := done.health.verdict).is_fault:
-            cause = f"the watchdog is installed, and the engine is {verdict.name}: {verdict.reason}"
+            cause = f"the watchdog is installed, and the engine is {verdict}"
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, cause, "See watchdog.status."))
         return done

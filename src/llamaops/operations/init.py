@@ -1,5 +1,6 @@
 """`init`: an operator's folder, with an inventory of one node."""
 
+import re
 import secrets
 import tempfile
 from dataclasses import dataclass
@@ -7,21 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from llamaops.agent import clock
-from llamaops.agent.errors import Failure, Problem, refusal
+from llamaops.agent.errors import refusal
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import pve as proxmox
-from llamaops.config import inventory, profiles, scaffold
+from llamaops.config import inventory, profiles, scaffold, schema
 from llamaops.config.files import Folder, read_text
 from llamaops.config.groups import NODES, PROXMOX
 from llamaops.config.inventory import Inventory
 from llamaops.config.scaffold import NewFile
+from llamaops.config.values import NAME_FORM
 from llamaops.operations.run import Run
-
-FLAG_OF_KEY = {
-    "lxc_vmid": "--vmid",
-    "ansible_user": "--user",
-    "ansible_ssh_common_args": "--ssh-args",
-}
 
 
 @dataclass(frozen=True)
@@ -91,10 +87,7 @@ def test_connection(run: Run) -> str:
 
 
 def _document(answers: Answers, settings: dict[str, Any]) -> dict[str, Any]:
-    if not answers.proxmox and not answers.address:
-        raise refusal(
-            "init", "needs --proxmox or --address", "Give the Proxmox host's address or ssh alias."
-        )
+    _check(answers)
     shared = {"ansible_user": answers.user}
     shared |= {"ansible_ssh_common_args": answers.ssh_args} if answers.ssh_args else {}
     node: dict[str, Any] = {"ansible_host": answers.address} if answers.address else {}
@@ -109,16 +102,23 @@ def _load(text: str) -> Inventory:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "hosts.yml")
         path.write_text(text, encoding="utf-8")
-        try:
-            return inventory.load(path)
-        except Failure as failure:
-            raise Failure(failure.code, *map(_by_flag, failure.problems)) from None
+        return inventory.load(path)
 
 
-def _by_flag(problem: Problem) -> Problem:
-    key, _, cause = problem.cause.partition(" ")
-    if key == "ansible_host":
-        return Problem("--proxmox or --address", cause, "Give an address or an ssh alias.")
-    if key in FLAG_OF_KEY:
-        return Problem(FLAG_OF_KEY[key], cause, problem.hint)
-    return Problem("--name", problem.cause, "Use letters, digits, dots and dashes.")
+def _check(answers: Answers) -> None:
+    """Refuse a bad answer by its flag, since the inventory that would hold it is not written yet."""
+    if not answers.proxmox and not answers.address:
+        hint = "Give the Proxmox host's address or ssh alias."
+        raise refusal("init", "needs --proxmox or --address", hint)
+    for flag, key, value in (
+        ("--proxmox", "ansible_host", answers.proxmox or None),
+        ("--address", "ansible_host", answers.address or None),
+        ("--vmid", "lxc_vmid", answers.vmid),
+        ("--user", "ansible_user", answers.user),
+        ("--ssh-args", "ansible_ssh_common_args", answers.ssh_args),
+    ):
+        if cause := schema.mistake_in(key, value):
+            raise refusal(flag, cause, schema.description(key))
+    if not re.fullmatch(NAME_FORM, answers.node):
+        cause = f"{answers.node} is not a plain host name"
+        raise refusal("--name", cause, "Use letters, digits, dots and dashes.")

@@ -9,13 +9,13 @@ from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.gpu.nvidia import driver, toolkit
 from llamaops.agent.proxmox import creation, guest, sizing
 from llamaops.agent.proxmox import pve as proxmox
-from llamaops.agent.resources import converge
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.state import lock, releases
 from llamaops.agent.system import systemd
 from llamaops.config import briefing, plans, provisioning
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
+from llamaops.operations.converge import any_differ, check, converge
 from llamaops.operations.deploy import Deployed, require_healthy
 from llamaops.operations.run import Run
 from llamaops.remote import hostkeys
@@ -45,7 +45,7 @@ class Provision:
         if self.host and container:
             self._preview_container(self.host, container)
         if not self.done.skipped:
-            self._look(self.inside, self._plan_guest(self._look_at_guest()))
+            self._check(self.inside, self._plan_guest(self._read_guest()))
         return self.done
 
     def apply(self) -> Provisioned:
@@ -85,46 +85,48 @@ class Provision:
         return provisioning.for_container(self.node, existing)
 
     def _preview_driver(self, host: Host) -> None:
-        found, course = self._look_at_driver(host)
-        self._look(host, provisioning.for_driver(host, found, course))
-        self._look(host, self._plan_nodes(host, found, course))
-        self.done.reboot = course.reboot
-        if course.install or course.reboot or not found.loaded:
+        found, driver_plan = self._read_driver(host)
+        self._check(host, provisioning.for_driver(host, found, driver_plan))
+        self._check(host, self._plan_device_files(host, found, driver_plan))
+        self.done.reboot = driver_plan.reboot
+        if driver_plan.install or driver_plan.reboot or not found.loaded:
             self.done.skipped = "the driver is not loaded yet"
 
     def _apply_driver(self, host: Host) -> None:
-        found, course = self._look_at_driver(host)
-        if course.install:
-            self._ask(host, f"install the NVIDIA driver {course.install.version}")
-        self._converge(host, provisioning.for_driver(host, found, course))
-        if course.install and not course.reboot:
-            found, course = self._look_at_driver(host)
-        if not course.reboot:
-            self._converge(host, self._plan_nodes(host, found, course))
+        found, driver_plan = self._read_driver(host)
+        if driver_plan.install:
+            self._ask(host, f"install the NVIDIA driver {driver_plan.install.version}")
+        self._converge(host, provisioning.for_driver(host, found, driver_plan))
+        if driver_plan.install and not driver_plan.reboot:
+            found, driver_plan = self._read_driver(host)
+        if not driver_plan.reboot:
+            self._converge(host, self._plan_device_files(host, found, driver_plan))
         elif self.may_reboot:
             reboot.host(self.run, host, self.node)
             self.may_reboot = False
             self._apply_driver(host)
         else:
-            self.done.reboot = course.reboot
+            self.done.reboot = driver_plan.reboot
 
-    def _look_at_driver(self, host: Host) -> tuple[driver.DriverFacts, driver.DriverPlan]:
+    def _read_driver(self, host: Host) -> tuple[driver.DriverFacts, driver.DriverPlan]:
         found, given = self.run.on(host).call(driver.facts), host.settings
         return found, driver.decide(found, given.nvidia_driver_version, given.nvidia_module_type)
 
-    def _plan_nodes(self, host: Host, found: driver.DriverFacts, course: driver.DriverPlan) -> Plan:
+    def _plan_device_files(
+        self, host: Host, found: driver.DriverFacts, driver_plan: driver.DriverPlan
+    ) -> Plan:
         nodes = plans.for_driver(host, self.run.inventory.guests_of(host))
-        return nodes + provisioning.for_persistence(host, found, course)
+        return nodes + provisioning.for_persistence(host, found, driver_plan)
 
     def _preview_container(self, host: Host, container: Plan) -> None:
-        self._look(host, container)
+        self._check(host, container)
         if self.done.skipped:
             return
         facts = self._facts(host)
-        self._look(host, plans.for_passthrough(self.node, facts))
+        self._check(host, plans.for_passthrough(self.node, facts))
         if not facts.guest_running:
             self.done.skipped = "it is stopped"
-        elif self._look(host, provisioning.for_python(self.node)):
+        elif self._check(host, provisioning.for_python(self.node)):
             self.done.skipped = "it has no Python yet"
 
     def _apply_container(self, host: Host, container: Plan) -> None:
@@ -140,7 +142,7 @@ class Provision:
     def _facts(self, host: Host) -> proxmox.ProxmoxFacts:
         return self.run.on(host).call(proxmox.facts, self.vmid, briefing.device_paths(self.node))
 
-    def _look_at_guest(self) -> toolkit.GuestFacts:
+    def _read_guest(self) -> toolkit.GuestFacts:
         agent = self.run.on(self.inside)
         agent.call(systemd.wait_for_boot)
         if not (found := agent.call(toolkit.facts)).module:
@@ -154,7 +156,7 @@ class Provision:
         agent = self.run.on(self.inside)
         agent.call(systemd.wait_for_boot)
         agent.call(lock.wait_until_free, "change")
-        found = self._look_at_guest()
+        found = self._read_guest()
         if found.containers and not found.has_toolkit:
             self._ask(self.inside, f"restart Docker, and with it {found.containers} containers")
         self._converge(self.inside, self._plan_guest(found))
@@ -163,29 +165,23 @@ class Provision:
     def _verify(self) -> None:
         agent = self.run.on(self.node)  # by the inventory's own route, which that proves
         context = CheckContext(self.vmid, briefing.device_paths(self.node))
-        *_, link = agent.call(check_runner.walk, context, ["driver", "docker"]).values()
+        *_, link = agent.call(
+            check_runner.run_checks, context, ["driver", "docker"], "strict"
+        ).values()
         if link.fix:
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, link.detail, "Run doctor."))
         release = agent.call(releases.current)
         if self.done.changes and release:
             self.done.health = require_healthy(self.node, agent.call(healthcheck.start_and_verify))
 
-    def _look(self, host: Host, plan: Plan) -> bool:
-        """Returns whether anything differs."""
-        outcomes = self.run.on(host).call(converge.check, plan)
+    def _check(self, host: Host, plan: Plan) -> bool:
+        """Return whether anything differs."""
+        outcomes = check(self.run, host, plan)
         self.done.outcomes.setdefault(host.name, []).extend(outcomes)
-        return any(outcome.differences for outcome in outcomes)
+        return any_differ(outcomes)
 
     def _converge(self, host: Host, plan: Plan) -> None:
-        """Look, ask, and change."""
-        agent = self.run.on(host)
-        outcomes = agent.call(converge.check, plan)
-        for outcome in outcomes:
-            if outcome.disruption:
-                self._ask(host, outcome.disruption)
-        if any(outcome.differences for outcome in outcomes):
-            purpose = f"provision by {briefing.operator_name()}"
-            outcomes = agent.call(converge.apply, plan, purpose, True)
+        outcomes = converge(self.run, host, plan, "provision")
         self.done.outcomes.setdefault(host.name, []).extend(outcomes)
 
     def _ask(self, host: Host, action: str) -> None:

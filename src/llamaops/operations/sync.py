@@ -9,7 +9,6 @@ from llamaops.agent.commands import sync as node_side
 from llamaops.agent.commands.sync import NodeFile, NodeFiles
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import reader
-from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome, diff
 from llamaops.agent.stack import release_files
 from llamaops.agent.state import settings, store
@@ -18,6 +17,7 @@ from llamaops.agent.system.files import read_text, write_text
 from llamaops.config import briefing, extras, files, plans, profiles
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
+from llamaops.operations import converge
 from llamaops.operations.run import Run
 
 
@@ -38,12 +38,9 @@ class Update:
 
 
 def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
-    plan, agent = plans.for_sync(node, briefing.offer(node), force=force), run.on(node)
-    agent.call(settings.installed)
-    outcomes = agent.call(converge.check, plan)  # so that a refusal comes before any change
-    if check or not any(outcome.differences for outcome in outcomes):
-        return outcomes
-    return agent.call(converge.apply, plan, f"sync by {briefing.operator_name()}", False)
+    plan = plans.for_sync(node, briefing.offer(node), force=force)
+    run.on(node).call(settings.installed)
+    return converge.check(run, node, plan) if check else converge.converge(run, node, plan, "sync")
 
 
 def pull(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:

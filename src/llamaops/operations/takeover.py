@@ -4,13 +4,13 @@ from llamaops.agent.adopt import backup
 from llamaops.agent.profile import dotenv
 from llamaops.agent.release import recovery, takeover
 from llamaops.agent.release.plan import ReleasePlan
-from llamaops.agent.resources import converge
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.state.change import Change
 from llamaops.agent.state.settings import Secrets
 from llamaops.config import briefing, plans
 from llamaops.config.inventory import Host
 from llamaops.operations.change import launch
+from llamaops.operations.converge import converge
 from llamaops.operations.run import Run
 
 
@@ -36,7 +36,7 @@ class Takeover:
         model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
         agent.call(recovery.recover, briefing.node_settings(self.node))
         agent.call(backup.save, self.container, self.node.settings.llama_models_dir, model, purpose)
-        first = agent.call(converge.apply, plans.for_takeover(self.node, secrets), purpose, False)
+        first = converge(self.run, self.node, plans.for_takeover(self.node, secrets), "deploy")
         released = launch(self.run, self.node, self.change)
         return [outcome for outcome in first if outcome.differences] + released.outcomes
 

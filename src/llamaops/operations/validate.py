@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from llamaops.agent import clock
 from llamaops.agent.commands import healthcheck
-from llamaops.agent.doctor import check_runner
+from llamaops.agent.doctor import server_checks
 from llamaops.agent.doctor.check import CheckContext, CheckResult
+from llamaops.agent.doctor.check_runner import ON_THE_HOST, ON_THE_NODE, boot_order, run_checks
 from llamaops.agent.errors import Exit, Failure, Problem
-from llamaops.agent.probe.advice import next_step
 from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import guest
 from llamaops.agent.verdict import VerdictName
@@ -16,14 +16,6 @@ from llamaops.config.inventory import Host
 from llamaops.operations import reboot
 from llamaops.operations.doctor import Doctor
 from llamaops.operations.run import Run
-
-# The last links, and the verdicts that break each.
-SERVER_LINKS: dict[str, tuple[VerdictName, ...]] = {
-    "api": ("down", "stopped", "loading", "wedged", "unauthorized"),
-    "gpu": ("gpu-lost", "cpu-fallback"),
-    "answer": ("garbage", "unknown"),
-    "speed": ("slow",),
-}
 
 
 @dataclass(frozen=True)
@@ -44,25 +36,21 @@ def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
     links: dict[str, CheckResult] = {}
     found: Health | None = None
 
-    def intact() -> bool:
+    def all_passed() -> bool:
         return not any(link.fix for link in links.values())
 
     if host:
-        links |= run.on(host).call(
-            check_runner.walk, context, check_runner.boot_order(check_runner.ON_THE_HOST)
-        )
-        _tell(run, host, check_runner.boot_order(check_runner.ON_THE_HOST), links)
-    if intact():
+        links |= run.on(host).call(run_checks, context, boot_order(ON_THE_HOST), "strict")
+        _report(run, host, boot_order(ON_THE_HOST), links)
+    if all_passed():
         if old_boot is not None:
             run.say(node, "rebooted", f"its boot ID is now {run.rejoin(node, old_boot)}")
-        links |= run.on(node).call(
-            check_runner.walk, context, check_runner.boot_order(check_runner.ON_THE_NODE)
-        )
-    _tell(run, node, check_runner.boot_order(check_runner.ON_THE_NODE), links)
-    if intact():
+        links |= run.on(node).call(run_checks, context, boot_order(ON_THE_NODE), "strict")
+    _report(run, node, boot_order(ON_THE_NODE), links)
+    if all_passed():
         found = run.on(node).call(healthcheck.verify if reboot_first else healthcheck.check)
-        links |= _server_links(found)
-    _tell(run, node, list(SERVER_LINKS), links)
+        links |= server_checks.results(found)
+    _report(run, node, list(server_checks.CHECKS), links)
     return Validation(
         links, found.verdict.name if found else list(links.values())[-1].verdict, found
     )
@@ -85,37 +73,7 @@ def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
     return old_boot
 
 
-def _server_links(found: Health) -> dict[str, CheckResult]:
-    verdict = found.verdict
-    links: dict[str, CheckResult] = {}
-    for name, breaks in SERVER_LINKS.items():
-        if verdict.name in breaks:
-            return links | {
-                name: CheckResult(
-                    f"{verdict.name}: {verdict.reason}", next_step(verdict), verdict.name
-                )
-            }
-        if name != "api" and verdict.name in ("busy", "asleep"):
-            break
-        links[name] = CheckResult(_detail(name, found))
-    return links
-
-
-def _detail(link: str, found: Health) -> str:
-    if link == "api":
-        return (
-            "the model is loaded"
-            if found.verdict.name not in ("busy", "asleep")
-            else f"{found.verdict.name}: {found.verdict.reason}"
-        )
-    if link == "gpu":
-        return found.vram or "the server is on the card"
-    if link == "answer":
-        return found.exchange
-    return found.pace
-
-
-def _tell(run: Run, host: Host, names: list[str], links: dict[str, CheckResult]) -> None:
+def _report(run: Run, host: Host, names: list[str], links: dict[str, CheckResult]) -> None:
     for name in names:
         if link := links.get(name):
             run.say(host, "broken" if link.fix else "ok", f"{name}: {link.detail}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..clock import polling
+from ..gpu.nvidia import failures
 from ..images import images
 from ..progress import report
 from ..stack import other_restarters, server
@@ -152,7 +153,7 @@ def restore_units(saved: Saved, node: NodeSettings) -> None:
     container = server.inspect()
     if not container or not container.running:  # a unit can take the stack down as it starts
         start(saved)
-    elif container.nvml_failure():  # the reload took the card
+    elif failures.in_container(container.id):  # the reload took the card
         run("docker", "restart", saved.stack.container, timeout=120)
 
 

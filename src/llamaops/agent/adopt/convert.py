@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import Failure, refusal
+from ..gpu.nvidia import devices
 from ..images import images
 from ..profile import dotenv
 from ..profile.keys import KEYS, PASSED_THROUGH
@@ -61,9 +62,6 @@ def read(container: str | None) -> Conversion:
     running = _profile(stack, models, stack.recognised, Path(stack.env_file))
     active = _name_of(running, files, profiles, Path(stack.env_file))
     restarters = list(map(str, stack.restarters()))
-    cards = sorted(
-        int(node.name[6:]) for node in Path("/dev").glob("nvidia[0-9]*") if node.is_char_device()
-    )
     return Conversion(
         container=stack.container,
         project=stack.project,
@@ -71,7 +69,7 @@ def read(container: str | None) -> Conversion:
         address=f"{stack.host}:{stack.port}",
         image=stack.image_name,
         models_dir=str(models),
-        cards=tuple(cards),
+        cards=devices.card_numbers(),
         active=active,
         profiles=profiles | {active: running},
         keepers=restarters,

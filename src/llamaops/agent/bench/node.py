@@ -1,20 +1,17 @@
 """Benchmarking the node's own server."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from ..errors import Exit, Failure, Problem, refusal
 from ..gpu.nvidia import smi
 from ..probe import gate
 from ..probe.health import Health
 from ..probe.server_probe import ServerProbe
-from ..progress import report
 from ..stack import server
-from ..state import history, lock, releases, settings
+from ..state import lock
 from ..state.settings import NodeSettings
 from ..system.reply import number
 from ..verdict import Verdict
-from . import archive
 from .measure import BenchTarget, Observation, measure
 from .results import Benchmark
 from .spec import BenchSpec, Capacity
@@ -60,40 +57,6 @@ class NodeTarget(BenchTarget):
             self.container.profile, build, levels, verdict, self.card.total if self.card else None
         )
 
-    def heal(self, found: Benchmark) -> Benchmark:
-        """Restart a server that the benchmark has left unwell."""
-        if not self.health or not self.health.is_curable:
-            return found
-        report("healing", f"the server is {found.verdict.name} after the run, so it is restarted")
-        try:
-            server.restart()
-        except Failure as failure:
-            return replace(found, healing=Verdict("down", str(failure)))
-        return replace(found, healing=self.probe())
-
-
-def run(spec: BenchSpec, who: str) -> Benchmark:
-    node, purpose = settings.installed(), f"bench by {who}"
-    with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
-        if not (release := releases.current()) or server.is_hand_built():
-            raise refusal("", "this node has no release yet", "Run deploy, or use bench --url.")
-        require_idle_and_healthy(node, release.baselines)
-        target = NodeTarget(node, release.baselines)
-        found = archive.save(target.heal(target.benchmark(spec, str(release.image))))
-        outcome = "failed" if found.trouble else "ok"
-        history.add(
-            history.Entry(
-                who,
-                "bench",
-                outcome,
-                release.number,
-                found.profile,
-                found.build,
-                reason=found.trouble,
-            )
-        )
-    return found
-
 
 def require_idle_and_healthy(node: NodeSettings, baselines: Mapping[str, float]) -> None:
     lock.wait_until_free("watchdog")  # a pass that had begun may be asking the model
@@ -112,5 +75,5 @@ def require_ok(health: Health) -> None:
         hint = "Its clients would spoil the figures, and be slowed. Try again when it is idle."
         raise refusal("", "the server is busy", hint)
     if verdict.name != "ok":
-        cause = f"nothing was measured: the server is {verdict.name}: {verdict.reason}"
+        cause = f"nothing was measured: the server is {verdict}"
         raise Failure(Exit.CHECK_FAILED, Problem("", cause, health.fix or "Look at the server."))

@@ -118,4 +118,4 @@ class Benchmark:
 
 
 def describe_fault(verdict: Verdict) -> str:
-    return "" if verdict.name == "ok" else f"the server is {verdict.name}: {verdict.reason}"
+    return "" if verdict.name == "ok" else f"the server is {verdict}"

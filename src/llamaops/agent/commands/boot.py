@@ -1,11 +1,14 @@
 """What systemd runs when the node boots and shuts down."""
 
+from dataclasses import replace
+
 from .. import clock
 from ..errors import Failure
 from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
 from ..release import recovery
+from ..release.heal import heal
 from ..stack import server
 from ..state import access, disk, history, lock, releases, settings, store
 
@@ -41,23 +44,15 @@ def check_speed() -> None:
             report("left alone", _describe(health))
             return
         report("restarting", _describe(health))
-        server.restart()
-        after = gate.verify(node, releases.baselines())
+        if health.is_curable:
+            after = heal(node)
+        else:  # it is healthy, so a profile that was switched by hand stays
+            server.restart()
+            after = gate.verify(node, releases.baselines())
         report("restarted", _describe(after))
-        outcome, reason = (
-            "failed" if after.verdict.is_fault else "ok",
-            f"it was {_describe(health)}",
-        )
-        history.add(
-            history.Entry(
-                "post-boot check",
-                "restart",
-                outcome,
-                profile=after.profile,
-                speed=after.speed,
-                reason=reason,
-            )
-        )
+        outcome = "failed" if after.verdict.is_fault else "ok"
+        entry = history.Entry("post-boot check", "restart", outcome, profile=after.profile)
+        history.add(replace(entry, speed=after.speed, reason=f"it was {_describe(health)}"))
 
 
 def _describe(health: Health) -> str:

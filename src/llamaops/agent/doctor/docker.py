@@ -31,7 +31,9 @@ def _libraries(context: CheckContext) -> CheckResult:
         return CheckResult(detail, "Run provision: it is the node that must change.", "gpu-lost")
     card = smi.read_card(context.devices) or Card(fault="nvidia-smi does not respond")
     if card.fault:
-        return CheckResult(card.fault, next_step(Verdict("gpu-lost", card.fault)), "gpu-lost")
+        return CheckResult(
+            card.fault, next_step(Verdict("gpu-lost", card.fault), card.fault_kind), "gpu-lost"
+        )
     return CheckResult(f"{card.name}, driver {card.driver}")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..gpu.base import Card
 from ..gpu.nvidia import cards, devices, driver, smi
-from ..probe.advice import LOST_CARD, next_step
+from ..probe.advice import next_step
 from ..system.commands import ANY_STATUS, run
 from ..verdict import Verdict
 from .check import DEPLOY, PROVISION, Check, CheckContext, CheckResult, unit
@@ -26,11 +26,11 @@ def _card(context: CheckContext) -> CheckResult:
         return CheckResult("there is no NVIDIA card on the PCI bus", fix, "gpu-lost", where="host")
     suits = found.installed and not cards.incompatibility(found.cards, found.installed)
     card = smi.read_card(context.devices) if found.loaded and suits else Card()
-    fault = card.fault if card else "nvidia-smi hangs, as it does when the GPU is lost"
-    if fault and re.search(LOST_CARD, fault):
+    card = card or Card(fault="nvidia-smi hangs: the GPU may be lost", fault_kind="hardware")
+    if card.fault and card.fault_kind == "hardware":
         errors = re.findall(r"NVRM: (Xid .*)", run("dmesg", accept=ANY_STATUS).out)
-        fix = next_step(Verdict("gpu-lost", fault))
-        return CheckResult("; ".join([fault, *errors[-1:]]), fix, "gpu-lost", where="host")
+        fix = next_step(Verdict("gpu-lost", card.fault), card.fault_kind)
+        return CheckResult("; ".join([card.fault, *errors[-1:]]), fix, "gpu-lost", where="host")
     return CheckResult(", ".join(map(str, found.cards)))
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..clock import polling
+from ..gpu.nvidia import failures
 from ..models import integrity
 from ..progress import Reminder
 from ..stack import other_restarters, release_files, server
@@ -37,7 +38,7 @@ def _container(_: CheckContext) -> CheckResult:
 
 def _card_inside(_: CheckContext) -> CheckResult:
     container = server.inspect()
-    if not (failure := container and container.nvml_failure()):
+    if not (failure := container and failures.in_container(container.id)):
         return CheckResult("nothing says that it has lost the card")
     detail = f"the card has been taken from the container, as a daemon-reload can: {failure}"
     fix = "Run restart. If you override the Compose template, list the device nodes in it."

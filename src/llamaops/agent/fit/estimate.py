@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from ..gguf import Header
 from ..progress import size
@@ -13,6 +14,7 @@ from .parts import MemoryModel, Part
 SPARE = 0.1
 STEP = 1024  # of the largest context
 MAX_CONTEXT = 2**20  # where the header gives no context length
+Limit = Literal["", "the VRAM", "the RAM", "the model's training"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Estimate:
     room: FreeMemory
     largest_context: int | None  # 0 if none fits; None if that cannot be told
     notes: list[str]
-    limit: str = ""  # what keeps that from being larger
+    limit: Limit = ""  # what keeps that from being larger
 
     @property
     def vram(self) -> int:
@@ -103,7 +105,7 @@ def estimate(
     lengths = range(STEP, max(trained or MAX_CONTEXT, STEP) + 1, STEP)
     largest = None if room.vram is None else STEP * bisect_left(lengths, True, key=is_too_long)
     beyond = fixed + server.parts((largest or 0) + STEP)
-    limit = "the VRAM" if not FreeMemory(room.vram).holds(beyond, SPARE) else "the RAM"
+    limit: Limit = "the VRAM" if not FreeMemory(room.vram).holds(beyond, SPARE) else "the RAM"
     limit = "the model's training" if largest == lengths[-1] else limit
     parts = fixed + server.parts(context)
     return Estimate(model.name, True, context, parts, room, largest, notes, limit)

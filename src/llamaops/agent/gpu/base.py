@@ -1,7 +1,10 @@
 """What is known about a GPU, whoever made it."""
 
 from dataclasses import dataclass
+from typing import Literal
 
+# What is wrong with a card. Each has its own fix.
+FaultKind = Literal["device files", "libraries", "module", "hardware", "other"]
 IDLE_CARD_MIB = 64  # a card with less in use holds no model
 
 
@@ -12,7 +15,8 @@ class Card:
     used: int | None = None  # MiB, by anyone; None where nvidia-smi does not say
     total: int | None = None
     fault: str | None = None  # broken below Docker
-    warning: str = ""  # nvidia-smi's, of a card that works
+    warning: str = ""  # from the vendor's tool, about a card that works
+    fault_kind: FaultKind = "other"
 
 
 @dataclass(frozen=True)

@@ -1,48 +1,47 @@
 """What an operator can do about each verdict that is not healthy."""
 
-import re
-
+from ..gpu.base import FaultKind
 from ..verdict import Verdict, VerdictName
 
-LOST_CARD = r"GPU is lost|requires reset|device handle|No devices|Unknown Error|ERR!"
 _BY_VERDICT: dict[VerdictName, str] = {
-    "loading": "Wait for the load, and look again. A restart would begin it anew.",
+    "loading": "Wait for the model to load, and check again. A restart would begin the load again.",
     "stopped": "Run start.",
     "down": "Read `logs`, and run start.",
     "garbage": "Run restart --now.",
     "wedged": "Run restart --now.",
-    "slow": "See what else uses the GPU or the CPU, and run restart.",
+    "slow": "Check what else uses the GPU or the CPU, and run restart.",
     "cpu-fallback": "Run restart. If that does not help, restart Docker.",
-    "gpu-lost": "See `dmesg` on the host.",
     "unauthorized": "Run restart to use the deployed API key, or deploy to change it.",
-    "unknown": "Look again, and read `logs`.",
+    "unknown": "Check again, and read `logs`.",
 }
-_BY_CARD_FAULT = {
-    r"^/dev/nvidia|blocked by the operating system": (
-        "Run deploy: it makes the device nodes, mends the passthrough, and asks to restart the guest."
-    ),
-    r"version mismatch|couldn't find libnvidia-ml": (
-        "Run provision: it gives the node libraries of exactly the loaded module's version."
-    ),
-    LOST_CARD: (
-        "Reboot the host. If the card stays away, power it off, and check the card's seat and supply."
-    ),
-    r"couldn't communicate": "Run deploy. If the module does not load, see `dkms status` on the host.",
+_BY_CARD_FAULT: dict[FaultKind, str] = {
+    "device files": "Run deploy: it creates the device files, fixes the passthrough, and asks to restart the guest.",
+    "libraries": "Run provision: it installs the libraries that match the host's driver.",
+    "module": "Run deploy. If the kernel module does not load, see `dkms status` on the host.",
+    "hardware": "Reboot the host. If the card is still missing, power off and check its slot and power cable.",
+    "other": "See `dmesg` on the host.",
+}
+# llamaops does not manage the driver of a node that runs another engine.
+_ENGINE_BY_CARD_FAULT: dict[FaultKind, str] = _BY_CARD_FAULT | {
+    "device files": "Create the GPU's device files on the host, and restart the guest.",
+    "libraries": "Install the GPU libraries that match the host's driver.",
+    "module": "Load the GPU's kernel module on the host, and restart the guest.",
 }
 
 
-def next_step(verdict: Verdict, *, ours: bool = True) -> str:
-    """`ours` is false for an engine that llamaops only guards."""
+def next_step(verdict: Verdict, fault: FaultKind = "other") -> str:
+    """Return the advice for a server that llamaops deployed."""
     if verdict.name == "gpu-lost":
-        fixes = (fix for sign, fix in _BY_CARD_FAULT.items() if re.search(sign, verdict.reason))
-        fix = next(fixes, _BY_VERDICT["gpu-lost"])
-        if not ours and fix.startswith("Run deploy"):
-            fix = "Load the module and make the device nodes on the host, and restart the guest."
-        elif not ours and fix.startswith("Run provision"):
-            fix = "Install NVIDIA's libraries of exactly the loaded module's version."
-        return f"A restart of the server will not help. {fix}"
-    if not ours and verdict.name == "unauthorized":
+        return f"A restart of the server will not help. {_BY_CARD_FAULT[fault]}"
+    return _BY_VERDICT.get(verdict.name, "")
+
+
+def next_step_for_engine(verdict: Verdict, fault: FaultKind) -> str:
+    """Return the advice for another engine, which llamaops only watches."""
+    if verdict.name == "gpu-lost":
+        return f"A restart of the server will not help. {_ENGINE_BY_CARD_FAULT[fault]}"
+    if verdict.name == "unauthorized":
         return "Give the engine and the inventory the same API key, and run deploy."
-    if ours or verdict.name == "loading":
-        return _BY_VERDICT.get(verdict.name, "")
-    return "" if verdict.healthy else "Read the engine's own log, and restart it."
+    if verdict.healthy or verdict.name == "loading":
+        return next_step(verdict)
+    return "Read the engine's own log, and restart it."

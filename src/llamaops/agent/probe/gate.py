@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..errors import Exit, Failure, Problem
@@ -26,7 +27,8 @@ CHAT_TOKENS = 160  # of the context, kept for the chat template, the question an
 MAX_ATTEMPTS = 2  # times to join the queue, when other clients keep the speed from being measured
 
 
-def wait_for_load(node: NodeSettings) -> bool:
+def wait_for_load(node: NodeSettings, release: Release | None) -> bool:
+    """Wait for as long as the load makes progress. Return whether the server is ready."""
     probe = ServerProbe(node, {})
     probe.find(timeout=math.inf)
     return probe.is_undecided
@@ -35,22 +37,40 @@ def wait_for_load(node: NodeSettings) -> bool:
 def verify(
     node: NodeSettings,
     baselines: Mapping[str, float],
-    release: Release | None = None,
-    *,
-    baseline: bool = False,
     stays_in_queue: Callable[[], bool] = lambda: True,
 ) -> Health:
-    """Wait for the load, and insist on an answer. With `baseline`, the speed given is one."""
+    """Wait for the model to load, and check its answer and its speed."""
+    return _verify(node, baselines, _check_speed, stays_in_queue)
+
+
+def verify_release(
+    node: NodeSettings,
+    baselines: Mapping[str, float],
+    release: Release,
+    *,
+    measure_baseline: bool = False,
+) -> Health:
+    """Like `verify`, but also try a long prompt, and check that the server is this release."""
+    check = partial(_check_release, node, release, measure_baseline)
+    return _verify(node, baselines, check, lambda: True)
+
+
+def _verify(
+    node: NodeSettings,
+    baselines: Mapping[str, float],
+    check: Callable[[ServerProbe], Health],
+    stays_in_queue: Callable[[], bool],
+) -> Health:
     for _ in range(MAX_ATTEMPTS):
         probe = ServerProbe(node, baselines)
         probe.stays_in_queue = stays_in_queue
         probe.check_passive(timeout=math.inf)
         if probe.verdict.name == "asleep":
-            probe.record(service="ready")  # a start must be proven, even if that wakes it
+            probe.record(service="ready")  # a start must be proven, even if that wakes the model
             probe.check_answer()
             probe.check_passive(timeout=math.inf)
         try:
-            health = _prove(node, probe, release, baseline) if release else _time(probe)
+            health = check(probe)
         finally:
             probe.leave_queue()
         if health.verdict.name != "busy" or not stays_in_queue():
@@ -74,16 +94,18 @@ def rejection(name: str, health: Health) -> Problem:
         hint = "Other clients kept its speed from being measured. Try again when it is quieter."
     elif health.verdict.name == "slow":
         hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
-    cause = f"failed the gate as {health.verdict.name}: {health.verdict.reason}"
+    cause = f"failed the gate as {health.verdict}"
     return Problem(name, cause, hint, container.last_lines() if container else ())
 
 
-def _time(probe: ServerProbe) -> Health:
+def _check_speed(probe: ServerProbe) -> Health:
     probe.check_answer_and_speed()
     return probe.health()
 
 
-def _prove(node: NodeSettings, probe: ServerProbe, release: Release, baseline: bool) -> Health:
+def _check_release(
+    node: NodeSettings, release: Release, baseline: bool, probe: ServerProbe
+) -> Health:
     props = probe.check_ready() if probe.is_undecided else Reply()
     preambles = ("", *_long_preamble(probe))
     checks_floor = bool(probe.evidence.floor) or not baseline

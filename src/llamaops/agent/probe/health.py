@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..system.reply import excerpt
 from ..verdict import Cause, Verdict
-from .advice import next_step
+from .advice import next_step, next_step_for_engine
 from .answers import is_right
 from .judge import Evidence, judge
 
@@ -52,6 +52,7 @@ class Health:
         verdict = judge(evidence)
         checked = [answer for answer in evidence.answers if answer.question.expected]
         shown = next(filter(is_right, checked), checked[0] if checked else None)
+        advise = next_step if ours else next_step_for_engine
         return Health(
             verdict,
             profile,
@@ -62,5 +63,5 @@ class Health:
             vram_used=evidence.card.used if evidence.card else None,
             vram_total=evidence.card.total if evidence.card else None,
             rival=evidence.rival,
-            fix=next_step(verdict, ours=ours),
+            fix=advise(verdict, evidence.card.fault_kind if evidence.card else "other"),
         )

@@ -63,7 +63,7 @@ class ServerProbe(ApiProbe):
             self.record(card=smi.read_card(self.node.devices))
         if self.container and self.is_undecided:
             presence = smi.presence(self.container.processes(), self.evidence.card)
-            failure = None if presence.vram else self.container.cuda_failure()
+            failure = None if presence.vram else self.container.gpu_start_failure()
             self.record(presence=replace(presence, admission=failure))
 
     def complete(self, timeout: float) -> Health:

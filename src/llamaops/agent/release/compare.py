@@ -10,6 +10,7 @@ from ..errors import Exit, Failure, Problem
 from ..progress import report
 from ..state.releases import Release
 from ..state.settings import NodeSettings
+from .heal import heal_after_benchmark
 
 SPEC = BenchSpec(cases=("short", "long"), runs=5)
 
@@ -19,9 +20,10 @@ class BuildComparison:
 
     def __init__(self, node: NodeSettings, old: Release, most_loss: float) -> None:
         self.node, self.most_loss = node, most_loss
+        self.changes: tuple[speed_change.SpeedChange, ...] = ()
         require_idle_and_healthy(node, old.baselines)
         target = NodeTarget(node, old.baselines)
-        self.old = archive.save(target.heal(_time(target, old)))
+        self.old = archive.save(heal_after_benchmark(target, _time(target, old)))
         if self.old.trouble:
             healing = self.old.healing
             restarted = f"; it was restarted, and is {healing.name}" if healing else ""
@@ -29,7 +31,7 @@ class BuildComparison:
             cause = f"the old build failed its benchmark: {self.old.trouble}{restarted}"
             raise Failure(code, Problem("", cause, "Upgrade without --compare."))
 
-    def judge(self, new: Release, baselines: Mapping[str, float]) -> list[speed_change.SpeedChange]:
+    def require_fast_enough(self, new: Release, baselines: Mapping[str, float]) -> None:
         found = archive.save(_time(NodeTarget(self.node, baselines), new))
         if found.trouble:
             cause = f"failed its benchmark: {found.trouble}"
@@ -42,7 +44,7 @@ class BuildComparison:
             raise Failure(
                 Exit.UNHEALTHY, Problem(str(new.image), cause, hint, tuple(map(str, lost)))
             )
-        return shifts
+        self.changes = tuple(shifts)
 
 
 def _time(target: NodeTarget, release: Release) -> Benchmark:

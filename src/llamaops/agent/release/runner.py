@@ -6,9 +6,10 @@ The runner appends its events to a journal in /run, and any number of operators 
 import json
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from .. import clock, progress, wire
@@ -16,17 +17,16 @@ from ..errors import Exit, Failure, Problem, as_failure, refusal
 from ..probe import gate
 from ..progress import Event
 from ..state import lock, releases, settings, store
-from ..state.change import Change
+from ..state.change import Change, Request
 from ..system import processes
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
 from ..system.systemd import is_stopping, unit_state
-from . import recovery
-from .rehearsal import Rehearsal
-from .release_zero import GiveBack, StartHandBuilt, in_service, release_zero
+from . import recovery, release_zero
+from .apply import apply, preflight_only
 from .result import ChangeResult
 from .transaction import Transaction
-from .trial import Tryout
+from .trial import try_candidate
 
 FOLDER = store.RUNTIME / "changes"
 LATEST = FOLDER / "latest"  # names the last change that got the lock
@@ -96,7 +96,8 @@ def main(name: str) -> None:
             recovery.BEGAN_FROM.unlink(missing_ok=True)
             write_text(LATEST, name)
             _forget_old_changes()
-            ending = Line(done=_transaction(settings.installed(), change).perform())
+            transaction = Transaction(settings.installed(), change)
+            ending = Line(done=transaction.run(_routine(change.request)))
     except Exception as error:
         failure = as_failure(error)
         ending = Line(code=failure.code, problems=failure.problems)
@@ -115,21 +116,21 @@ def after(name: str) -> None:
         _append(name, _recover_and_report(settings.installed(), began_from))
 
 
-def _transaction(node: settings.NodeSettings, change: Change) -> Transaction:
-    if change.request.preflight_only:
-        return Rehearsal(node, change)
-    if hand_built := release_zero(change.request):
-        return GiveBack(node, change, hand_built)
-    if hand_built := in_service(change.request):
-        return StartHandBuilt(node, change, hand_built)
-    return (Tryout if change.request.action == "tune" else Transaction)(node, change)
+def _routine(request: Request) -> Callable[[Transaction], ChangeResult]:
+    if request.preflight_only:
+        return preflight_only
+    if saved := release_zero.rollback_target(request):
+        return partial(release_zero.roll_back, saved)
+    if saved := release_zero.start_target(request):
+        return partial(release_zero.start, saved)
+    return try_candidate if request.action == "tune" else apply
 
 
 def _recover_and_report(node: settings.NodeSettings, began_from: str) -> Line:
     recovery.recover(node)
     with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
         release = releases.current()
-        if release and not gate.wait_for_load(node):  # it died while it was restoring
+        if release and not gate.wait_for_load(node, release):  # it died while it was restoring
             recovery.restore(node)
         health = gate.verify(node, releases.baselines())
     if release and recovery.fingerprint(node) != began_from and health.verdict.name == "ok":

@@ -6,68 +6,62 @@ from ..bench.spec import BenchSpec
 from ..bench.trials import Trial
 from ..errors import Unfit, refusal
 from ..probe import gate
-from ..stack import edits, release_files, server
-from ..state import lock, releases
+from ..stack import release_files, server
+from ..state import releases
 from ..state.releases import Release
+from ..state.settings import NodeSettings
 from ..verdict import Verdict
-from . import preflight
-from .plan import candidate_for
 from .result import ChangeResult
 from .transaction import Transaction, ignore_cancel
 
 SPEC = BenchSpec(cases=("short",), runs=5, fill=True)
 
 
-class Tryout(Transaction):
-    def _attempt(self) -> ChangeResult:
-        files, first, trial = edits.on_disk(self.node), self._first(), None
-        self.candidate = candidate_for(self.node, self.change)
-        try:
-            self.candidate = preflight.prepare(self.node, self.change, self.candidate)
-        except Unfit as unfit:
-            problem = unfit.problems[0]
-            trial = Trial(next((it for it in problem.details if "error" in it), problem.cause))
-        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT):
-            if trial:
-                trials.save(self.candidate.env, trial)
-                health = gate.verify(self.node, first.baselines)
-            else:
-                self._drain()
-                edits.refuse_if_changed(files)
-                edits.back_up(self.node, first)
-                with self._downtime():
-                    trial = self._try(self.candidate)
-                    ignore_cancel()
-                trials.save(self.candidate.env, trial)
-                health = self._restore()
-        return ChangeResult(first.number, str(first.image), health, self.downtime, [], trial=trial)
+def try_candidate(tx: Transaction) -> ChangeResult:
+    serving, candidate, trial = _serving(tx.node), tx.choose(), None
+    try:
+        candidate = tx.prepare(candidate)
+    except Unfit as unfit:
+        trial = Trial(unfit.problems[0].cause)
+    with tx.server_lock():
+        if trial:
+            trials.save(candidate.env, trial)
+            health = gate.verify(tx.node, serving.baselines)
+        else:
+            tx.drain()
+            tx.protect_edits()
+            with tx.server_stopped():
+                trial = _measure(tx, candidate)
+                ignore_cancel()
+            trials.save(candidate.env, trial)
+            health = tx.restore()
+    return ChangeResult(serving.number, str(serving.image), health, tx.downtime, [], trial=trial)
 
-    def _conclude(self, done: ChangeResult) -> None:
-        self._record("tried", reason=done.trial.failure if done.trial else "")
 
-    def _first(self) -> Release:
-        """The release that serves now, which is the one that a trial ends on."""
-        release, container = releases.current(), server.inspect()
-        if not release or not container or not container.running:
-            raise refusal("", "no release is being served", "Run deploy or start, and then tune.")
-        if any(outcome.differences for outcome in release_files.differences(self.node, release)):
-            hint = "`status` shows how they differ. Run restart or deploy, and then tune."
-            raise refusal("", f"what is served is not release {release.number}", hint)
-        return release
+def _serving(node: NodeSettings) -> Release:
+    """Return the release that runs now, which is restored after the trial."""
+    release, container = releases.current(), server.inspect()
+    if not release or not container or not container.running:
+        raise refusal("", "no release is running", "Run deploy or start, and then tune.")
+    if any(outcome.differences for outcome in release_files.differences(node, release)):
+        hint = "`status` shows how they differ. Run restart or deploy, and then tune."
+        raise refusal("", f"the running server is not release {release.number}", hint)
+    return release
 
-    def _try(self, candidate: Release) -> Trial:
-        """With no floor but MIN_TPS: to find a candidate slow is the point of trying it."""
-        release_files.write(self.node, candidate)
-        self._start(candidate)
-        verdict = gate.verify(self.node, {}, candidate).verdict
-        _require_fair(verdict)
-        if verdict.name != "ok":
-            container = server.inspect()
-            said = container.last_error() if container and verdict.name == "down" else ""
-            return Trial(said or f"{verdict.name}: {verdict.reason}")
-        found = NodeTarget(self.node, {}).benchmark(SPEC, str(candidate.image))
-        _require_fair(found.verdict)
-        return Trial(found.trouble, found)
+
+def _measure(tx: Transaction, candidate: Release) -> Trial:
+    """Start and benchmark a candidate. Only MIN_TPS applies, since a slow result is useful too."""
+    release_files.write(tx.node, candidate)
+    tx.start(candidate)
+    verdict = gate.verify_release(tx.node, {}, candidate).verdict
+    _require_fair(verdict)
+    if verdict.name != "ok":
+        container = server.inspect()
+        error = container.last_error() if container and verdict.name == "down" else ""
+        return Trial(error or str(verdict))
+    benchmark = NodeTarget(tx.node, {}).benchmark(SPEC, str(candidate.image))
+    _require_fair(benchmark.verdict)
+    return Trial(benchmark.trouble, benchmark)
 
 
 def _require_fair(verdict: Verdict) -> None:

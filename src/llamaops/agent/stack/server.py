@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..clock import polling
+from ..gpu.nvidia import failures
 from ..profile.command import local_address
 from ..state import disk, store
 from ..state.settings import NodeSettings
 from ..state.store import RUNTIME, STATE
 from ..system import dockerd
-from ..system.commands import ANY_STATUS, CommandResult, assignments, run
+from ..system.commands import CommandResult, assignments, run
 from ..system.files import read_text, write_text
 from ..system.processes import Processes, of_container
 
@@ -82,15 +83,8 @@ class Container:
         fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
         return self._log(since=f"{since}{fraction}", until=since + 120)
 
-    def cuda_failure(self) -> str | None:
-        failure = re.search(r"failed to initialize CUDA.*", self.start_log())
-        return failure[0] if failure else None
-
-    def nvml_failure(self) -> str | None:
-        """The toolkit puts nvidia-smi in a container. Where it has not, nothing can be said."""
-        inside = ("docker", "exec", self.id, "nvidia-smi", "--list-gpus")
-        failure = re.search("Failed to initialize NVML.*", run(*inside, accept=ANY_STATUS).out)
-        return failure[0] if failure else None
+    def gpu_start_failure(self) -> str | None:
+        return failures.in_start_log(self.start_log())
 
     def last_lines(self, count: int = 15) -> tuple[str, ...]:
         return tuple(self._log(tail=count).splitlines()[-count:])

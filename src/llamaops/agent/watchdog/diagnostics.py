@@ -46,7 +46,7 @@ def save(verdict: Verdict, collect: Callable[[], Diagnostics]) -> str:
             raise OSError("the disk is nearly full")
         number = int(earlier[-1].name[:6]) + 1 if earlier else 1
         folder = FOLDER / f"{number:06}-{clock.now().astimezone():%Y%m%dT%H%M%S}-{verdict.name}"
-        for name, text in {"verdict.txt": f"{verdict.name}: {verdict.reason}", **collect()}.items():
+        for name, text in {"verdict.txt": str(verdict), **collect()}.items():
             write_text(folder / name, text[-MAX_FILE_CHARACTERS:] + "\n", 0o600)
     except (OSError, Failure) as error:
         report("note", f"the evidence was not saved: {error}")

@@ -15,7 +15,7 @@ from ..progress import duration
 from ..state import last_verdict, lock, settings, store
 from ..state.settings import EngineSettings, NodeSettings
 from ..system.commands import run
-from . import diagnostics
+from . import diagnostics, schedule
 from .target import Diagnostics, Remedy, Target, is_confirmed, stall_factor
 
 STATE_FILE = store.RUNTIME / "engine.json"
@@ -25,13 +25,12 @@ UNLOAD_TIMEOUT = 15  # seconds for an unloaded model to leave the list
 
 @dataclass(frozen=True)
 class ModelUse:
-    """Times are monotonic."""
+    """What the watchdog knows of one loaded model. Times are monotonic."""
 
-    used: str | None  # the engine's mark, as last seen
-    since: float
-    asked: float | None = None
-    traffic: bool = True  # since then
-    faulty: bool = False  # at that probe
+    used: str | None  # a value that the engine changes with each request
+    since: float  # when that value last changed, or the model was last probed
+    working_since: float | None = None  # when its first request after the last probe was seen
+    faulty: bool = False  # at the last probe
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,11 @@ class EngineTarget(Target):
     def __init__(self, node: NodeSettings, engine: EngineSettings) -> None:
         self.node, self.engine, self.key = node, engine, settings.secrets().api_key
         self.probes = engine_probe.for_each_model(node, self.key)
-        self.probe, self.state = (
-            self.probes[0],
-            store.load(STATE_FILE, EngineState) or EngineState(),
-        )
+        self.probe = self.probes[0]
+        self.state = store.load(STATE_FILE, EngineState) or EngineState()
 
     def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
-        uses, telling = {}, []
+        uses, informative = {}, []
         for probe in self.probes:
             probe.check_passive(probe.stall)  # it may be restarting by itself
             if probe.loaded and probe.is_undecided:
@@ -59,15 +56,15 @@ class EngineTarget(Target):
                 uses[probe.model] = self._ask(probe) if due else use
             probe.try_loading_if_due()
             if probe.evidence.answers or not probe.is_undecided:
-                telling.append(probe)
+                informative.append(probe)
             if probe.verdict.name in ("down", "wedged"):
                 break  # each other model would take as long to say the same
-        loading = [probe.model for probe in telling if probe.verdict.name == "loading"]
+        loading = [probe.model for probe in informative if probe.verdict.name == "loading"]
         since = {model: self.state.loading.get(model, clock.monotonic()) for model in loading}
         store.save(STATE_FILE, EngineState(uses, since))
-        if not telling or lock.holder("server"):
+        if not informative or lock.holder("server"):
             return None
-        self.probe = engine_probe.worst([self._with_deadline(probe) for probe in telling])
+        self.probe = engine_probe.worst([self._with_deadline(probe) for probe in informative])
         verdict = self.probe.verdict
         unasked = any(use.faulty or verdict.name == "asleep" for use in uses.values())
         if unasked and not verdict.is_fault:
@@ -101,20 +98,26 @@ class EngineTarget(Target):
 
     def _is_due(self, use: ModelUse, *, busy: bool) -> bool:
         node, now = self.node, clock.monotonic()
-        if busy:  # so is a hung one, for ever
-            return now - max(use.since, use.asked or 0) >= node.stall_seconds
-        if node.probe_after_traffic is False:
-            return now - use.since >= node.probe_interval
-        interval = node.probe_interval if use.used else min(node.probe_interval, BLIND_INTERVAL)
-        return use.traffic or use.asked is None or now - use.asked >= interval
+        spares_prompts, limit = node.probe_after_traffic is False, node.probe_interval
+        if busy:  # a hung model also reports busy, so probe it after the stall time
+            limit = node.stall_seconds
+        elif not use.used and not spares_prompts:
+            limit = min(limit, BLIND_INTERVAL)
+        worked = 0 if use.working_since is None else now - use.working_since + node.interval
+        return schedule.is_due(
+            schedule.Unverified(seconds=worked),
+            now,
+            spares_prompts=spares_prompts,
+            busy=busy,
+            is_long_quiet=now - use.since >= limit,
+        )
 
     def _ask(self, probe: EngineProbe) -> ModelUse:
         self._ask_and_wait(probe)
         after = self._new_probe(probe.model)
         after.check_ready()
-        now = clock.monotonic()
         used = after.loaded.used if after.loaded else None
-        return ModelUse(used, now, asked=now, traffic=False, faulty=probe.verdict.is_fault)
+        return ModelUse(used, clock.monotonic(), faulty=probe.verdict.is_fault)
 
     def _with_deadline(self, probe: EngineProbe) -> EngineProbe:
         lasted = clock.monotonic() - self.state.loading.get(probe.model, math.inf)
@@ -177,6 +180,5 @@ class EngineTarget(Target):
 def _updated(use: ModelUse | None, used: str | None) -> ModelUse:
     if use and use.used == used:
         return use
-    return ModelUse(
-        used, clock.monotonic(), use.asked if use else None, faulty=bool(use and use.faulty)
-    )
+    now = clock.monotonic()
+    return ModelUse(used, now, (use and use.working_since) or now, bool(use and use.faulty))

@@ -8,7 +8,7 @@ from ..errors import Failure
 from ..probe.health import Health
 from ..probe.server_probe import SHORT_REQUEST_TIMEOUT, ServerProbe
 from ..stack import server
-from ..state import access, last_verdict, lock, releases
+from ..state import last_verdict, lock
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.commands import run
@@ -79,25 +79,13 @@ class LlamaTarget(Target):
             return True
         if not card or card.fault or not probe.container:
             return False
-        no_cuda = probe.verdict.name == "down" and probe.container.cuda_failure()
+        no_cuda = probe.verdict.name == "down" and probe.container.gpu_start_failure()
         return probe.verdict.name == "cpu-fallback" or bool(no_cuda)
 
     def _restart(self) -> Health:
-        """The verified release runs again, whatever has been done to the files on disk."""
-        from ..probe import gate
-        from ..release import recovery
-        from ..stack import release_files  # a quiet pass does without these
+        from ..release.heal import heal  # most passes need none of its imports
 
-        container = server.inspect()
-        key = access.deployed_key(self.node)
-        if releases.PENDING.exists():
-            recovery.undo_interrupted(self.node)
-        elif container and not release_files.mismatch(container, self.release, key):
-            with suppress(Failure):  # the verdict says why it has not started
-                server.restart()
-        else:
-            recovery.restore_over_edits(self.node)
-        return gate.verify(self.node, self.release.baselines, stays_in_queue=_nobody_waits)
+        return heal(self.node, _nobody_waits)
 
     def _restart_docker(self) -> Health:
         run("systemctl", "restart", "docker.service", timeout=300)

@@ -1,7 +1,9 @@
 """The watchdog's log: systemd's journal, and a file that is rotated by size."""
 
+import logging
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from .. import clock, progress
@@ -10,29 +12,23 @@ from ..system.files import read_text
 LOG = Path("/var/log/llama-gpu-watchdog.log")
 MAX_BYTES = 2**20
 OLDER_FILES = 3
+logging.raiseExceptions = False  # or a failed write prints a traceback
 _writing = threading.Lock()
 
 
 def write(event: progress.Event) -> None:
+    text = " ".join("; ".join((event.text, *event.details)).split())
+    line = f"{clock.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {event.status}: {text}"
     with _writing:
         progress.to_journal(event)
-        with suppress(OSError):  # a full disk must not stop a restart
-            _rotate()
-            with LOG.open("a", errors="replace") as file:
-                words = " ".join("; ".join((event.text, *event.details)).split())
-                file.write(
-                    f"{clock.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {event.status}: {words}\n"
-                )
+        with (
+            suppress(OSError),  # a full disk must not stop a restart
+            closing(
+                RotatingFileHandler(LOG, "a", MAX_BYTES, OLDER_FILES, errors="replace")
+            ) as file,
+        ):
+            file.emit(logging.makeLogRecord({"msg": line}))
 
 
 def last_lines(count: int) -> tuple[str, ...]:
     return tuple((read_text(LOG) or "").splitlines()[-count:])
-
-
-def _rotate() -> None:
-    if not LOG.exists() or LOG.stat().st_size < MAX_BYTES:
-        return
-    files = [LOG, *(LOG.with_name(f"{LOG.name}.{age + 1}") for age in range(OLDER_FILES))]
-    for older, newer in zip(files[:0:-1], files[-2::-1], strict=True):
-        if newer.exists():
-            newer.replace(older)

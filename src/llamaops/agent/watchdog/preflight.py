@@ -32,4 +32,4 @@ def refuse_if_misconfigured(node: NodeSettings, key: str) -> None:
         verdict = probe.verdict
         if verdict.is_fault and not probe.is_undecided:
             hint = f"{_HINTS.get(verdict.name, _OTHERWISE)} --force installs the watchdog anyway."
-            raise refusal("", f"the engine looks {verdict.name}: {verdict.reason}", hint)
+            raise refusal("", f"the engine looks {verdict}", hint)

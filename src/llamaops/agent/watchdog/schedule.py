@@ -76,10 +76,20 @@ def _ended_normally(
 
 
 def is_due(
-    work: Unverified, now: float, *, spares_prompts: bool, busy: bool, on_one_line: bool
+    work: Unverified,
+    now: float,
+    *,
+    spares_prompts: bool,
+    busy: bool,
+    on_one_line: bool = False,
+    is_long_quiet: bool = False,
 ) -> bool:
-    """Whether that work calls for a probe. `on_one_line`: an answer grows with no line break."""
-    if work.doubts >= MAX_DOUBTS:
+    """Decide whether to probe now. This is the rule for llama-server and for the other engines.
+
+    `on_one_line` says that a running answer has no line break, as `????` has none.
+    `is_long_quiet` says that the server has shown no work for as long as it is allowed to.
+    """
+    if is_long_quiet or work.doubts >= MAX_DOUBTS:
         return True
     if not spares_prompts:
         return work.seconds >= MAX_UNVERIFIED if busy else work.seconds > 0

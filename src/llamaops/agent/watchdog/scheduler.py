@@ -115,14 +115,12 @@ class ProbeScheduler:
         )
 
     def _is_due(self) -> bool:
-        state, now, wish = self.state, clock.monotonic(), self.node.probe_after_traffic
+        state, now, setting = self.state, clock.monotonic(), self.node.probe_after_traffic
         if state.traffic.suspicion and not (state.busy and now < state.traffic.no_queueing_until):
             return True
         if not self.probe.asked and not state.unverified.seconds:
             return True  # a new start, which holds nobody's prompt yet
-        if not self._sleep and now - state.moved >= self.node.probe_interval:
-            return True
-        spares_prompts = bool(state.eviction) if wish is None else not wish
+        spares_prompts = bool(state.eviction) if setting is None else not setting
         return schedule.is_due(
             state.unverified,
             now,
@@ -130,6 +128,7 @@ class ProbeScheduler:
             spares_prompts=spares_prompts and not self._holds_up_others,
             busy=state.busy,
             on_one_line=self._on_one_line,
+            is_long_quiet=not self._sleep and now - state.moved >= self.node.probe_interval,
         )
 
     def _ask(self, warn: Callable[[str], None]) -> None:

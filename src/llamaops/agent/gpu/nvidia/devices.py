@@ -47,3 +47,9 @@ def on_this_host(wanted: tuple[str, ...]) -> tuple[Device, ...]:
     characters = Path("/proc/devices").read_text().partition("Block devices:")[0]
     uvm = re.search(r"^\s*(\d+) nvidia-uvm$", characters, re.MULTILINE)
     return tuple(device(path, int(uvm[1]) if uvm else None) for path in wanted)
+
+
+def card_numbers() -> tuple[int, ...]:
+    """Return the N of each /dev/nvidiaN on this machine."""
+    files = filter(Path.is_char_device, Path("/dev").glob("nvidia[0-9]*"))
+    return tuple(sorted(int(file.name.removeprefix("nvidia")) for file in files))

@@ -8,7 +8,7 @@ from ...errors import refusal
 from ...system.commands import ANY_STATUS, TIMED_OUT, CommandResult, run
 from ...system.files import is_blocked, read_text
 from ...system.processes import Processes
-from ..base import IDLE_CARD_MIB, Card, Presence
+from ..base import IDLE_CARD_MIB, Card, FaultKind, Presence
 from .devices import USABLE, device
 
 UVM = "/dev/nvidia-uvm"
@@ -16,19 +16,27 @@ CSV = "--format=csv,noheader,nounits"
 WORKING = (0, 14)  # nvidia-smi exits 14 for a corrupt infoROM, which CUDA does not use
 # The bits of NVML's clocks event reasons that cut the clocks to a fraction.
 SLOWDOWNS = {0x40: "it is too hot", 0x80: "its power brake is on", 0x08: "a hardware slowdown"}
+# What nvidia-smi prints for each kind of fault.
+FAULT_SIGNS: dict[FaultKind, str] = {
+    "device files": "blocked by the operating system",
+    "libraries": "version mismatch|couldn't find libnvidia-ml",
+    "hardware": "GPU is lost|requires reset|device handle|No devices|Unknown Error|ERR!",
+    "module": "couldn't communicate",
+}
 
 
 def read_card(devices: tuple[str, ...]) -> Card | None:
     """None if nvidia-smi hangs. It can work without the UVM nodes, which CUDA cannot."""
     for path in devices:
         if (state := device(path, None).state()) != USABLE:
-            return Card(fault=f"{path} is {state}")
+            return Card(fault=f"{path} is {state}", fault_kind="device files")
     if is_blocked(UVM):
-        return Card(fault=f"{UVM} is blocked: the guest's config does not allow its major")
+        fault = f"{UVM} is blocked: the guest's config does not allow its device number"
+        return Card(fault=fault, fault_kind="device files")
     query = "--query-gpu=name,driver_version,memory.used,memory.total"
     ran = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS)
     card = None if ran.status == TIMED_OUT else parse_card(ran)
-    if card and card.fault and "version mismatch" in card.fault:
+    if card and "version mismatch" in ran.out + ran.err:
         versions = f"the module is {module_version()}, and the libraries are {library_version()}"
         return replace(card, fault=f"driver and library version mismatch: {versions}")
     return card
@@ -51,7 +59,8 @@ def parse_card(ran: CommandResult) -> Card:
     broken = re.search(r"\[(GPU [^]]*|Unknown Error)\]|ERR!", ran.out)
     if ran.status not in WORKING or broken or not rows or any(len(row) != 4 for row in rows):
         said = broken[0] if broken else " ".join(ran.tail(2))
-        return Card(fault=f"nvidia-smi says: {said or 'nothing'}")
+        kinds = (kind for kind, sign in FAULT_SIGNS.items() if re.search(sign, said))
+        return Card(fault=f"nvidia-smi says: {said or 'nothing'}", fault_kind=next(kinds, "other"))
     warning = next((line for line in ran.tail(50) if line.startswith("WARNING")), "")
     names, drivers, used, total = zip(*rows, strict=True)
     return Card(" and ".join(names), drivers[0], _total(used), _total(total), warning=warning)

@@ -1,0 +1,96 @@
+"""The usual change: replace the server with a verified release, or leave the old one serving."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from ..adopt import backup
+from ..errors import refusal
+from ..probe import gate
+from ..probe.health import Health
+from ..progress import report
+from ..resources.base import Outcome
+from ..stack import release_files, server
+from ..state import access, disk, releases
+from ..state.releases import Release
+from ..verdict import Verdict
+from . import recovery
+from .compare import BuildComparison
+from .result import ChangeResult
+from .transaction import Transaction
+
+
+def apply(tx: Transaction) -> ChangeResult:
+    candidate = tx.prepare(tx.choose())
+    with tx.server_lock():
+        outcomes = release_files.differences(tx.node, candidate, tx.change.secrets_env)
+        if server.is_hand_built():  # a diff of its files could show secrets
+            outcomes = [Outcome(it.label, ("replaces the hand-built one",)) for it in outcomes]
+        restart, comparison = _needs_restart(tx, candidate, outcomes), None
+        if restart:
+            tx.drain()
+        if tx.request.most_loss is not None and (current := releases.current()):
+            comparison = BuildComparison(tx.node, current, tx.request.most_loss)
+            tx.drain()
+        tx.protect_edits()
+        access.write_deployed(tx.node)  # this backs up an edited secrets.env
+        running = None if restart else _verify_running(tx, candidate)
+        release, health = running or _swap(tx, candidate, outcomes, comparison)
+    if tx.request.action == "switch-profile":
+        release_files.write_config(tx.node, release)
+    disk.create_reserve()
+    result = ChangeResult(release.number, str(release.image), health, tx.downtime, outcomes)
+    return replace(result, shifts=comparison.changes) if comparison else result
+
+
+def preflight_only(tx: Transaction) -> ChangeResult:
+    """Prepare the release and stop there. Every node of a fleet does this before any changes."""
+    ready = tx.prepare(tx.choose())
+    report("ready", f"{ready.profile} on {ready.image} passed the preflight")
+    health = Health(Verdict("unknown", "only the preflight was run"))
+    serving = releases.next_number() - 1
+    return ChangeResult(serving, str(ready.image), health, None, [], preflight_only=True)
+
+
+def _needs_restart(tx: Transaction, candidate: Release, outcomes: list[Outcome]) -> bool:
+    container, current = server.inspect(), releases.current()
+    if tx.request.action not in ("deploy", "start") or not current:
+        return True
+    if not container or not container.running or any(it.differences for it in outcomes):
+        return True
+    if tx.change.secrets_env not in (None, access.deployed(tx.node)):
+        return True
+    dropped = current.values.keys() - candidate.values.keys()
+    return candidate.compose != current.compose or bool(dropped & container.env.keys())
+
+
+def _verify_running(tx: Transaction, candidate: Release) -> tuple[Release, Health] | None:
+    """Commit a release that is running already, if it passes the gate. Otherwise return None."""
+    health = tx.verify(candidate)
+    if health.verdict.name == "busy":
+        raise refusal("", "the server is too busy to be verified", "Try again later.")
+    if health.verdict.name != "ok":
+        report("note", f"the running server is {health.verdict.name}, so it will be restarted")
+        tx.drain()
+        return None
+    server.STOPPED.unlink(missing_ok=True)
+    return tx.commit(candidate, health)
+
+
+def _swap(
+    tx: Transaction, candidate: Release, outcomes: list[Outcome], comparison: BuildComparison | None
+) -> tuple[Release, Health]:
+    with tx.server_stopped():
+        if server.is_hand_built() and (hand_built := backup.load()):
+            backup.stop_restarters(hand_built)
+            backup.remove_stack(hand_built, tx.node)
+        release_files.write(tx.node, candidate, tx.change.secrets_env)
+        for outcome in outcomes:
+            outcome.announce()
+        tx.start(candidate)
+        health = gate.require_ok(candidate.profile, tx.verify(candidate))
+        if comparison:
+            comparison.require_fast_enough(candidate, tx.baselines(candidate))
+        committed = tx.commit(candidate, health)
+    with suppress(OSError):  # it is committed, so a recovery would only start it again
+        recovery.end()
+    return committed
