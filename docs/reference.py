@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llamaops.agent.profile.keys import ITSELF, KEYS
 from llamaops.cli import collection
-from llamaops.cli.command import SHARED_HELP
+from llamaops.cli.flags import SHARED
 from llamaops.config import schema
 from llamaops.config.defaults import of_roles
 from llamaops.config.files import SHIPPED, Folder
@@ -52,9 +52,7 @@ def page() -> str:
         "# Reference\n\nWritten by `docs/reference.py`.\n",
         "## Tasks\n\n`inv TASK --help` explains each flag. `--dry` is `--check`, or is refused.\n",
         _table(["Task", "Flags", "Does"], _tasks()),
-        _table(
-            ["Shared flag", "Meaning"], ([_flag(name), text] for name, text in SHARED_HELP.items())
-        ),
+        _table(["Shared flag", "Meaning"], ([_flag(flag.name), flag.full_help] for flag in SHARED)),
         RESULTS,
         "## Inventory keys\n",
         _table(["Key", "Default", "Meaning"], _inventory_keys()),

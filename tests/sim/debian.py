@@ -1,5 +1,6 @@
 """Debian's own programs, as far as the product and the tests use them."""
 
+import json
 import re
 import shlex
 import sys
@@ -118,7 +119,18 @@ def find(machine, args):
     print(*(path for path in paths if path not in machine.blocked_devices), sep="\n")
 
 
+def ip(_machine, _args):
+    """`ip -json -4 address show scope global`, with loopback addresses for the real ones."""
+    addresses = {"docker0": "127.0.17.1", "eth0": "127.0.10.4"}
+    print(
+        json.dumps(
+            [{"ifname": name, "addr_info": [{"local": it}]} for name, it in addresses.items()]
+        )
+    )
+
+
 PROGRAMS = {
+    "ip": ip,
     "python3": python,
     sys.executable.rpartition("/")[2]: python,
     "sh": sh,

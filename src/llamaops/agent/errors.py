@@ -68,5 +68,5 @@ def as_failure(error: Exception) -> Failure:
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A suggestion to put before a hint, or nothing."""
-    close = difflib.get_close_matches(word, list(choices), n=1)
+    close = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.75)
     return f"Did you mean {close[0]}? " if close else ""

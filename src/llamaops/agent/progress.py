@@ -6,16 +6,20 @@ from dataclasses import dataclass
 
 from . import clock
 
+PROGRESS = "progress"  # the status of an event that only moves a progress bar
+
 
 @dataclass(frozen=True)
 class Event:
     status: str  # a word or two; none for a bare sign of life
     text: str = ""
     details: tuple[str, ...] = ()
+    fraction: float | None = None  # how much of a long step is done
 
 
 def to_journal(event: Event) -> None:
-    print("\n  ".join([f"{event.status}: {event.text}", *event.details]), flush=True)
+    if event.status != PROGRESS:
+        print("\n  ".join([f"{event.status}: {event.text}", *event.details]), flush=True)
 
 
 _listener: Callable[[Event], None] = to_journal
@@ -27,21 +31,37 @@ def listen(listener: Callable[[Event], None]) -> None:
     _listener = listener
 
 
-def report(status: str, text: str = "", details: tuple[str, ...] = ()) -> None:
-    _listener(Event(status, text, details))
+def report(
+    status: str, text: str = "", details: tuple[str, ...] = (), fraction: float | None = None
+) -> None:
+    _listener(Event(status, text, details, fraction))
 
 
 class Reminder:
-    """Reports from inside a loop, at most once in so many seconds."""
+    """Reports from inside a loop, at most once in `every` seconds.
+
+    Given a fraction, it adds the time left, and also moves a progress bar at each per cent.
+    """
 
     def __init__(self, status: str, every: float = 10) -> None:
         self._status, self._every = status, every
         self._due = clock.monotonic() + every
+        self._first: tuple[float, float] | None = None  # a time, and the fraction then
+        self._shown = -1.0
 
-    def __call__(self, text: str) -> None:
-        if clock.monotonic() >= self._due:
-            self._due = clock.monotonic() + self._every
-            report(self._status, text)
+    def __call__(self, text: str, fraction: float | None = None) -> None:
+        now = clock.monotonic()
+        if fraction is not None:
+            started, done_before = self._first = self._first or (now, fraction)
+            if fraction > done_before and now > started + 1:
+                left = (now - started) * (1 - fraction) / (fraction - done_before)
+                text = f"about {duration(left)} left; {text}"
+        if now >= self._due:
+            self._due = now + self._every
+            report(self._status, text, fraction=fraction)
+        elif fraction is not None and fraction >= self._shown + 0.01:
+            self._shown = fraction
+            report(PROGRESS, text, fraction=fraction)
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,20 +1,16 @@
-"""The tasks, and all printing. Each imports what it needs when it runs, so `inv --list` is quick."""
+"""The command line: the tasks and all printing. `tasks.py` is the place to start."""
 
 from invoke import Collection, Program
 
-from llamaops.cli import change, daily, look, measure, setup, verify, watchdog
+from llamaops.cli import tasks
 
 
 def collection() -> Collection:
-    tasks = Collection()
-    for module in (change, daily, look, measure, setup, verify):
-        for task in Collection.from_module(module).tasks.values():
-            tasks.add_task(task)
-    tasks.add_collection(Collection.from_module(watchdog))
-    return tasks
+    watchdog = Collection("watchdog", *tasks.WATCHDOG)
+    return Collection(*tasks.SETUP, *tasks.EVERYDAY, *tasks.OTHERS, watchdog)
 
 
-namespace = collection()  # what an operator's one-line tasks.py imports
+namespace = collection()  # an operator's tasks.py imports this
 
 
 def main() -> None:

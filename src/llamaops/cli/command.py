@@ -1,98 +1,82 @@
-"""The decorator that makes a function a task, with the flags and exit codes that all tasks share."""
+"""Making an Invoke task from a list of flags and the name of a handler.
+
+The handler is imported only when its task runs, so `inv --list` stays quick.
+"""
 
 import atexit
-import functools
 import gc
+import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from invoke import Collection, Context, Program, Task
 
-if TYPE_CHECKING:
-    from llamaops.cli.terminal import Result
+from llamaops.agent.errors import as_failure, refusal
+from llamaops.cli.flags import HOST, Flag
 
-FORKS = "8"
-SHARED_HELP = {
-    "host": "A node, a group, or a comma list of them. Not needed with one node.",
-    "forks": f"How many nodes to read, or to put through their preflight, at once. Default: {FORKS}.",
-    "serial": "How many nodes to change at once. Default: 1.",
-    "inventory": "The inventory file. Default: LLAMAOPS_INVENTORY, or inventory/hosts.yml.",
-    "json": "Print one JSON object on standard output, and nothing else.",
-    "markdown": "Print the tables as Markdown on standard output, and nothing else.",
-    "plot": "Also draw the figures in this .png, .svg or .pdf file. Needs matplotlib.",
-    "yes": "Consent to what would be asked about. It never accepts a host key.",
-    "now": "Do not wait for running requests.",
-    "force": "Overwrite files that were edited on the node. A backup is kept.",
-    "accept_slower": "Let this release set a lower baseline for its profile.",
-}
-Body = Callable[..., "Result"]
+TERMINAL_FLAGS = ("json", "markdown", "yes", "verbose")
+FLEET_FLAGS = ("host", "inventory", "forks", "serial")
 
 
 def command(
-    *,
-    writes: bool = True,
-    repeatable: tuple[str, ...] = (),
-    optional: tuple[str, ...] = (),
-    **help: str,
-) -> Callable[[Body], "Task[Any]"]:
-    """The function gets a Terminal in place of Invoke's context, and returns a Result."""
+    name: str, handlers: str, help: str, *flags: Flag, writes: bool = True, engines: bool = False
+) -> "Task[Any]":
+    """Make a task whose body is the function of that name in `cli/handlers/HANDLERS.py`.
 
-    def decorate(body: Body) -> "Task[Any]":
-        parameters = list(inspect.signature(body).parameters.values())[1:]
-        required = [p.name for p in parameters if p.default is p.empty]
+    The body gets a `Fleet` if the task has --host, and otherwise a `Terminal`. Then come the flags
+    that those two do not use. With `engines`, the task also works on a node of another engine.
+    """
+    positional = [flag.name for flag in flags if flag.kind == "positional"]
 
-        @functools.wraps(body)
-        def run(context: Context, /, *words: str, **flags: Any) -> None:
-            flags |= zip(required, words, strict=False)
-            if any(flags[name] in ("--help", "-h") for name in required):
-                _print_help(
-                    make_task()
-                )  # Invoke takes it for the missing word, and would run the task
-            _execute(body, flags, required, dry=bool(context.config.run.dry) and writes)
+    def run(context: Context, /, *words: str, **given: Any) -> None:
+        given |= zip(positional, words, strict=False)
+        if any(given[word] in ("--help", "-h") for word in positional):
+            _print_help(make_task())  # Invoke has taken it for the missing word
+        dry = bool(context.config.run.dry) and writes
+        _execute(f"llamaops.cli.handlers.{handlers}", name, flags, given, dry=dry, engines=engines)
 
-        def make_task() -> "Task[Any]":  # a task gives out its help texts only once
-            shared = {p.name: SHARED_HELP[p.name] for p in parameters if p.name in SHARED_HELP}
-            return Task(
-                run,
-                help=shared | help,
-                auto_shortflags=False,
-                iterable=repeatable,
-                optional=optional,
-            )
+    def make_task() -> "Task[Any]":  # a task gives out its help texts only once
+        return Task(
+            run,
+            help={flag.name: flag.full_help for flag in flags},
+            auto_shortflags=False,
+            iterable=[flag.name for flag in flags if flag.kind == "repeated"],
+            optional=[flag.name for flag in flags if flag.kind == "optional value"],
+        )
 
-        return make_task()
-
-    return decorate
+    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_ONLY)
+    signature = inspect.Signature([context, *(flag.parameter for flag in flags)])
+    run.__name__, run.__doc__, run.__dict__["__signature__"] = name, help, signature
+    return make_task()
 
 
 def _print_help(task: "Task[Any]") -> None:
     binary = Path(sys.argv[0]).name
-    Program(namespace=Collection(task), binary=binary).run(
-        [binary, "--help", task.name.replace("_", "-")]
-    )
+    program = Program(namespace=Collection(task), binary=binary)
+    program.run([binary, "--help", task.name.replace("_", "-")])
     sys.exit(0)
 
 
-def _start_quickly() -> None:
-    """Importing is most of a short command's time."""
-    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)  # Invoke has turned that off
-    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
-    atexit.register(gc.freeze)  # so that Python ends without sweeping them
+def _execute(
+    module: str, name: str, flags: tuple[Flag, ...], given: dict[str, Any], dry: bool, engines: bool
+) -> None:
+    _speed_up_imports()
+    from llamaops.cli.output.terminal import Terminal
 
-
-def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: bool) -> None:
-    _start_quickly()
-    from llamaops.agent.errors import as_failure
-    from llamaops.cli.terminal import Terminal
-
-    terminal = Terminal(**{name: flags.get(name, False) for name in ("json", "markdown", "yes")})
+    terminal = Terminal(**{flag: given.get(flag, False) for flag in TERMINAL_FLAGS})
     try:
         try:
-            result = body(terminal, **_checked(flags, required, dry=dry))
+            values = _values(flags, given, dry)
+            if HOST in flags:
+                from llamaops.cli.fleet import Fleet
+
+                shared = {flag: values.pop(flag) for flag in FLEET_FLAGS if flag in values}
+                fleet = Fleet(terminal, engines=engines, **shared)
+            body = getattr(importlib.import_module(module), name)
+            result = body(fleet if HOST in flags else terminal, **values)
         except BrokenPipeError:
             raise
         except Exception as error:
@@ -103,15 +87,19 @@ def _execute(body: Body, flags: dict[str, Any], required: list[str], *, dry: boo
         sys.exit(1)
 
 
-def _checked(flags: dict[str, Any], required: list[str], *, dry: bool) -> dict[str, Any]:
-    from llamaops.agent.errors import refusal
+def _speed_up_imports() -> None:
+    """Importing is most of a short command's time."""
+    sys.dont_write_bytecode = bool(sys.flags.dont_write_bytecode)  # Invoke has turned that off
+    gc.set_threshold(100_000)  # importing makes many objects, and no garbage
+    atexit.register(gc.freeze)  # so that Python exits without collecting them
 
-    if flags.get("json") and flags.get("markdown"):
-        raise refusal("--markdown", "does not go with --json", "Choose one.")
-    for name in required:
-        if flags[name].startswith("-"):
-            raise refusal(flags[name], "is not a flag of this task", "Add --help to see its flags.")
-    if dry and "check" not in flags:
+
+def _values(flags: tuple[Flag, ...], given: dict[str, Any], dry: bool) -> dict[str, Any]:
+    """Check and convert the flags, and leave out those that the terminal has taken."""
+    if given.get("json") and given.get("markdown"):
+        raise refusal("--markdown", "cannot be used with --json", "Choose one.")
+    values = {flag.name: flag.value(given) for flag in flags if flag.name not in TERMINAL_FLAGS}
+    if dry and "check" not in values:
         hint = "Run it without --dry, or use deploy --check."
         raise refusal("--dry", "this task has no preview", hint)
-    return flags | {"check": True} if dry else flags
+    return values | {"check": True} if dry else values

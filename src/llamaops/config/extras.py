@@ -25,6 +25,12 @@ def home(folder: Folder) -> Path:
     return folder.root / "files"
 
 
+def skipped(folder: Folder) -> list[str]:
+    """List the files in files/ that are never copied, such as models."""
+    paths = (file.relative_to(home(folder)) for file in home(folder).rglob("*") if file.is_file())
+    return sorted(f"files/{path.as_posix()}" for path in paths if not is_extra(path))
+
+
 def read(folder: Folder) -> list[Extra]:
     extras = []
     for file in sorted(filter(Path.is_file, home(folder).rglob("*"))):

@@ -1,6 +1,7 @@
 """`adopt`: read a hand-built setup, and write its settings and profiles. The hosts are only read."""
 
 import re
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from llamaops.config import scaffold
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
-from llamaops.operations.run import Run
+from llamaops.operations import init
+from llamaops.operations.run import Operator, Run
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,21 @@ def read(run: Run, node: Host, container: str | None) -> Adoption:
             taken,
         )
     return Adoption(found, names[found.active], files)
+
+
+def read_new(
+    operator: Operator, root: Path, answers: init.Answers, container: str | None, *, search: bool
+) -> tuple[Host, Adoption]:
+    """Like `read`, for a folder with no inventory yet. With `search`, find the container's ID."""
+    if (root / "inventory/hosts.yml").exists():
+        hint = "Add the node to it and run adopt --host NODE, or choose another --dir."
+        raise refusal(shown(root / "inventory/hosts.yml"), "exists already", hint)
+    if search:
+        with closing(Run(init.trial(root, answers), operator)) as run:
+            answers = replace(answers, vmid=find_container(run, run.inventory.proxmox["pve"]))
+    with closing(Run(init.trial(root, answers), operator)) as run:
+        found = read(run, node := run.inventory.nodes[answers.node], container)
+    return node, replace(found, files=init.files(root, answers) + found.files)
 
 
 def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:

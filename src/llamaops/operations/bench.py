@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -61,6 +62,15 @@ def at_url(
     subject = AnyServer(api, Capacity(slots, context, context), patience, model)
     require_ok(subject.examine(must_be_idle=True))
     return Benchmark(model or "server", props.text_at("build_info"), *measure(subject, wish))
+
+
+def measure_and_compare(
+    saved: list[Benchmark], measure: Callable[[], Benchmark], compare: str | bool | None
+) -> tuple[Benchmark, Benchmark | None]:
+    """Return the new run, and the one that --compare names. A bad name is refused first."""
+    named = earlier(saved, compare, "--compare") if isinstance(compare, str) else None
+    found = measure()
+    return found, last_like(saved, found) if compare is True else named
 
 
 def earlier(kept: list[Benchmark], name: str, flag: str) -> Benchmark:

@@ -5,6 +5,7 @@ What only a change needs is imported when one is made: most deploys change nothi
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,8 @@ from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
+    from llamaops.agent.stack.endpoint import Endpoint
+    from llamaops.operations.guard import DeployGuard
     from llamaops.operations.takeover import Takeover
 
 
@@ -36,13 +39,27 @@ class Deployed:
     survey: ReleasePlan | None = None
     health: Health | None = None  # None if the model was not asked
     standing: Summary | None = None
-    skipped: str = ""  # in a preview: why the node cannot be looked at
+    skipped: str = ""  # in a preview: why the node cannot be checked
+    endpoint: Endpoint | None = field(default=None, kw_only=True)
+    is_first: bool = field(default=False, kw_only=True)  # it made the node's first release
 
     @property
     def changes(self) -> list[Outcome]:
         return [
             outcome for found in self.outcomes.values() for outcome in found if outcome.differences
         ]
+
+
+ShowPlan = Callable[[Deployed], None]
+
+
+def deploy_for(run: Run, node: Host, request: Request) -> Deploy | DeployGuard:
+    """Return the kind of deploy that a node needs."""
+    if not node.settings.watchdog_engine:
+        return Deploy(run, node, request)
+    from llamaops.operations.guard import DeployGuard
+
+    return DeployGuard(run, node, force=request.force)
 
 
 class Deploy:
@@ -80,16 +97,18 @@ class Deploy:
             found.outcomes = {host.name: checking.result(), **found.outcomes}
         return found
 
-    def clear(self) -> Deployed:
+    def clear(self, show_plan: ShowPlan | None = None) -> Deployed:
         """Preview, and refuse if the node is locked or the operator does not agree."""
         done = self.preview()
         if done.survey and done.survey.locked_by:
             raise lock.locked_error(done.survey.locked_by, self.node.name)
+        if show_plan:
+            show_plan(done)
         self._ask(done)
         return done
 
-    def apply(self) -> Deployed:
-        done = self.clear()
+    def apply(self, show_plan: ShowPlan | None = None) -> Deployed:
+        done = self.clear(show_plan)
         on_the_host = self.host and any(o.disruption for o in done.outcomes[self.host.name])
         if self.host:
             self._apply_host(self.host, done)
@@ -137,6 +156,11 @@ class Deploy:
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
         resources = check(self.run, self.node, self.driver_here + plan)
+        if takeover:  # the old profiles go to release 0 whole, so their diffs would only be noise
+            configs = f"{self.node.settings.llama_dir}/configs/"
+            resources = [
+                replace(it, new=it.new or it.label.startswith(configs)) for it in resources
+            ]
         found.outcomes[self.node.name] = resources + found.survey.outcomes
         if any_differ(found.outcomes[self.node.name]):
             self.undoing = stale.warn(self.run, self.node, self.deployment)
@@ -160,9 +184,11 @@ class Deploy:
         is_disturbed = guest_started or any(change.reloads for change in done.changes)
         if not done.health and (is_disturbed or (done.survey and done.survey.is_unverified)):
             from llamaops.agent.commands import healthcheck
+            from llamaops.agent.stack import endpoint
 
             health = self.run.on(self.node).call(healthcheck.verify)
             done.health = require_healthy(self.node, health, has_changed=bool(done.changes))
+            done.endpoint = self.run.on(self.node).call(endpoint.current)
 
     def _change_node(self, done: Deployed) -> list[Outcome]:
         from llamaops.operations.change import launch
@@ -175,10 +201,12 @@ class Deploy:
         stale.record(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()
+            done.is_first = self.takeover.is_due
         done.survey = self._survey()
         if any_differ(done.survey.outcomes):
             released = launch(self.run, self.node, self.change)
             done.health, outcomes = released.health, outcomes + released.outcomes
+            done.endpoint, done.is_first = released.endpoint, released.release == 1
         else:
             outcomes += done.survey.outcomes
         converge(

@@ -8,7 +8,7 @@ from llamaops.config import briefing, digests, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale
 from llamaops.operations.converge import check, converge
-from llamaops.operations.deploy import Deployed
+from llamaops.operations.deploy import Deployed, ShowPlan
 from llamaops.operations.run import Run
 
 
@@ -32,14 +32,16 @@ class DeployGuard:
             self.undoing = stale.warn(self.run, self.node, self.deployment)
         return found
 
-    def clear(self) -> Deployed:
+    def clear(self, show_plan: ShowPlan | None = None) -> Deployed:
         found = self.preview()
+        if show_plan:
+            show_plan(found)
         if self.undoing:
             self.run.operator.require_consent(self.node.name, self.undoing)
         return found
 
-    def apply(self) -> Deployed:
-        done, agent = self.clear(), self.run.on(self.node)
+    def apply(self, show_plan: ShowPlan | None = None) -> Deployed:
+        done, agent = self.clear(show_plan), self.run.on(self.node)
         if not done.changes:
             done.standing = agent.call(last_verdict.summary)
             return done

@@ -19,12 +19,14 @@ from llamaops.config.scaffold import NewFile
 from llamaops.config.values import NAME_FORM
 from llamaops.operations.run import Run
 
+DEFAULT_VMID = 1004
+
 
 @dataclass(frozen=True)
 class Answers:
     proxmox: str  # none for a plain machine
     address: str  # none to go through `pct exec`
-    vmid: int = 1004
+    vmid: int = DEFAULT_VMID
     name: str = ""
     user: str = "root"
     ssh_args: str = ""

@@ -9,6 +9,7 @@ from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.gpu.nvidia import driver, toolkit
 from llamaops.agent.proxmox import creation, guest, sizing
 from llamaops.agent.proxmox import pve as proxmox
+from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.state import lock, releases
 from llamaops.agent.system import systemd
@@ -49,6 +50,12 @@ class Provision:
         return self.done
 
     def apply(self) -> Provisioned:
+        parts = (
+            f"container {self.vmid}, its GPU libraries" if self.host else "the container toolkit"
+        )
+        self.run.say(
+            self.node, "plan", f"set up what is missing: the GPU driver, {parts} and Docker"
+        )
         self.run.on(self.host or self.node).call(lock.wait_until_free, "change")
         container = self._plan_container(self.host) if self.host else None
         if self._has_the_card():
@@ -89,6 +96,12 @@ class Provision:
         self._check(host, provisioning.for_driver(host, found, driver_plan))
         self._check(host, self._plan_device_files(host, found, driver_plan))
         self.done.reboot = driver_plan.reboot
+        if (module := driver_plan.install) and found.nouveau:  # its role waits for the reboot
+            step, consent = (
+                f"install {module} after the reboot",
+                f"install the NVIDIA driver {module.version}",
+            )
+            self.done.outcomes[host.name].append(Outcome("NVIDIA driver", (step,), consent))
         if driver_plan.install or driver_plan.reboot or not found.loaded:
             self.done.skipped = "the driver is not loaded yet"
 

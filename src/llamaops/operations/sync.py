@@ -40,6 +40,9 @@ class Update:
 def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
     plan = plans.for_sync(node, briefing.offer(node), force=force)
     run.on(node).call(settings.installed)
+    if skipped := extras.skipped(node.folder):
+        text = f"these are never copied. Use scp to put a model in {node.settings.llama_models_dir}"
+        run.say(node, "skipped", text, tuple(skipped[:10]))
     return converge.check(run, node, plan) if check else converge.converge(run, node, plan, "sync")
 
 

@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from llamaops.agent.bench import trials
 from llamaops.agent.bench.results import LevelResult, Stats
 from llamaops.agent.bench.speed_change import is_within_noise
 from llamaops.agent.bench.trials import Trial
-from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.release import runner
 from llamaops.agent.state.change import Request
 from llamaops.config import briefing
 from llamaops.config.candidates import Candidate
+from llamaops.config.files import shown
 from llamaops.config.inventory import Host
+from llamaops.config.scaffold import NewFile
 from llamaops.config.templates import Templates
 from llamaops.operations.change import cancel
 from llamaops.operations.run import Run
@@ -113,6 +116,13 @@ def recommend(tried: list[Tried], spare: float, *, for_speed: bool) -> Tried | N
     for narrow in (_fastest, _longest) if for_speed else (_longest, _fastest):
         left = left and narrow(left)
     return min(left, key=lambda one: one.vram_mib or 0, default=None)
+
+
+def save_as(file: NewFile, best: Tried) -> Path:
+    if not replace(file, text=best.candidate.text()).write():
+        cause = "was created by someone else during the run"
+        raise refusal(shown(file.path), cause, "Run this again with another name.")
+    return file.path
 
 
 def _longest(tried: list[Tried]) -> list[Tried]:

@@ -97,8 +97,10 @@ def stop_restarters(saved: Saved) -> None:
             for line in lines
         )
         _write_like(cron, "".join(quiet))
-    for name in (*(unit.name for unit in saved.units), *saved.crons):
-        report("stopped", name)
+    names = (*(unit.name for unit in saved.units), *saved.crons)
+    report(
+        "stopped", f"what started or restarted the old server ({len(names)} units and cron files)"
+    )
 
 
 def remove_stack(saved: Saved, node: NodeSettings) -> None:

@@ -8,7 +8,8 @@ from ..probe.health import Health
 from ..probe.server_probe import ServerProbe
 from ..profile import dotenv, reader
 from ..resources.base import diff
-from ..stack import release_files, server
+from ..stack import endpoint, release_files, server
+from ..stack.endpoint import Endpoint
 from ..state import access, last_verdict, lock, releases, settings, store
 from ..state.change import DesiredStack
 from ..state.releases import Release
@@ -28,7 +29,8 @@ class Status:
     memory: int | None
     uptime: float | None
     locked_by: str | None
-    differences: dict[str, list[str]]  # by what differs from what
+    differences: dict[str, list[str]]  # the key says what differs from what
+    endpoint: Endpoint | None
 
 
 def gather(offer: DesiredStack) -> Status:
@@ -53,6 +55,7 @@ def gather(offer: DesiredStack) -> Status:
         uptime=max(clock.now().timestamp() - running.start_time, 0) if running else None,
         locked_by=lock.holder("change") or lock.holder("server"),
         differences={what: lines for what, lines in differences.items() if lines},
+        endpoint=endpoint.current() if running else None,
     )
 
 

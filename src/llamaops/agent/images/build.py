@@ -39,7 +39,15 @@ def build(image: Image, recipe: BuildSpec, *, no_cache: bool) -> Image:
         (context / "Dockerfile").write_text(recipe.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
         options += ["--no-cache"] if no_cache else []
-        ran = run_with_progress("building", "docker", "build", f"--tag={BUILT}", *options, context)
+        ran = run_with_progress(
+            "building",
+            "docker",
+            "build",
+            f"--tag={BUILT}",
+            *options,
+            context,
+            fraction_of=_compiled,
+        )
         if ran.status:
             raise refusal(
                 str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)
@@ -69,3 +77,9 @@ def resolve(repository: str, ref: str) -> str:
     raise refusal(
         repository, f"has no tag or branch {ref}", "Give one such as b9222, or a whole commit ID."
     )
+
+
+def _compiled(line: str) -> float | None:
+    """Read the percentage that CMake's makefiles put before each step."""
+    percent = re.search(r"\[ *(\d{1,3})%\]", line)
+    return int(percent[1]) / 100 if percent else None

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +44,9 @@ def obtain(image: Image, recipe: BuildSpec, *, no_cache: bool = False) -> Image:
 def _pull(image: Image) -> Image:
     if not is_local(image):
         report("pulling", image.name)
-        pull = run_with_progress("pulling", "docker", "pull", "--", image.name)
+        pull = run_with_progress(
+            "pulling", "docker", "pull", "--", image.name, fraction_of=_layer_counter()
+        )
         if pull.status and not describe(image.name):
             raise refusal(
                 image.name,
@@ -56,6 +59,18 @@ def _pull(image: Image) -> Image:
                 "note", f"{image.name} cannot be pulled, so the node's copy is used", pull.tail(1)
             )
     return replace(image, id=(describe(image.name) or {})["Id"])
+
+
+def _layer_counter() -> Callable[[str], float | None]:
+    """Without a terminal, `docker pull` reports no bytes, only each layer's state."""
+    layers: dict[str, bool] = {}
+
+    def count(line: str) -> float | None:
+        if layer := re.fullmatch(r"([0-9a-f]{12}): (.*)", line):
+            layers[layer[1]] = layer[2] in ("Download complete", "Pull complete", "Already exists")
+        return sum(layers.values()) / len(layers) if layers else None
+
+    return count
 
 
 def _dialect(image: Image) -> Dialect:

@@ -115,13 +115,14 @@ class Hub:
 
     def _complete(self, repository: str, url: str, blob: Blob, file: BinaryIO) -> None:
         idle_attempts, furthest, trouble = 0, file.tell(), "the transfer ends early"
+        remind = Reminder("fetching", every=5)
         while file.tell() < blob.size:
             if idle_attempts == MAX_ATTEMPTS:
                 hint = "Run this again; the download goes on from where it stopped."
                 raise refusal(blob.path, f"cannot be downloaded: {trouble}", hint)
             clock.sleep(idle_attempts)
             try:
-                self._append(url, blob, file)
+                self._append(url, blob, file, remind)
             except urllib.error.HTTPError as error:
                 if error.code in DENIED:
                     is_gone = error.code == 404
@@ -134,8 +135,7 @@ class Hub:
             idle_attempts = 0 if file.tell() > furthest else idle_attempts + 1
             furthest = max(furthest, file.tell())
 
-    def _append(self, url: str, blob: Blob, file: BinaryIO) -> None:
-        remind = Reminder("fetching", every=5)
+    def _append(self, url: str, blob: Blob, file: BinaryIO, remind: Reminder) -> None:
         last = min(file.tell() + DOWNLOAD_CHUNK, blob.size) - 1
         with self._open(url, {"Range": f"bytes={file.tell()}-{last}"}) as response:
             if response.status != 206:  # a mirror that ignores ranges
@@ -143,7 +143,7 @@ class Hub:
                 file.truncate()
             while file.tell() < blob.size and (piece := response.read1(2**20)):
                 file.write(piece)
-                remind(f"{blob.path}: {size(file.tell())} of {size(blob.size)}")
+                remind(f"{size(file.tell())} of {size(blob.size)}", file.tell() / blob.size)
 
     def _json(self, url: str) -> tuple[Any, str | None]:
         """A page, and the address of the next."""
@@ -210,5 +210,5 @@ def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         while piece := file.read(2**22):
             digest.update(piece)
-            remind(f"the download: {size(file.tell())} read")
+            remind("verifying the checksum", file.tell() / path.stat().st_size)
     return digest.hexdigest()

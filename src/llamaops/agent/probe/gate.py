@@ -30,6 +30,12 @@ MAX_ATTEMPTS = 2  # times to join the queue, when other clients keep the speed f
 def wait_for_load(node: NodeSettings, release: Release | None) -> bool:
     """Wait for as long as the load makes progress. Return whether the server is ready."""
     probe = ServerProbe(node, {})
+    files = (
+        [Path(node.models_dir, it) for it in release.model.files]
+        if release and release.model
+        else []
+    )
+    probe.model_bytes = sum(file.stat().st_size for file in files if file.is_file())
     probe.find(timeout=math.inf)
     return probe.is_undecided
 
@@ -87,7 +93,9 @@ def require_ok(name: str, health: Health) -> Health:
 
 def rejection(name: str, health: Health) -> Problem:
     container = server.inspect()
-    hint = "Those are the server's last lines. Mend the profile or the image, and try again."
+    lines = container.last_lines() if container else ()
+    hint = "Fix the profile or the image, and try again."
+    hint = f"Those are the server's last log lines. {hint}" if lines else hint
     if health.lasting_cause:
         hint = health.fix
     elif health.verdict.name == "busy":
@@ -95,7 +103,7 @@ def rejection(name: str, health: Health) -> Problem:
     elif health.verdict.name == "slow":
         hint = "If that speed is expected, pass --accept-slower, and lower any MIN_TPS."
     cause = f"failed the gate as {health.verdict}"
-    return Problem(name, cause, hint, container.last_lines() if container else ())
+    return Problem(name, cause, hint, lines)
 
 
 def _check_speed(probe: ServerProbe) -> Health:

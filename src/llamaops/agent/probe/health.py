@@ -8,6 +8,8 @@ from .advice import next_step, next_step_for_engine
 from .answers import is_right
 from .judge import Evidence, judge
 
+SHOWN = 60  # characters of an answer
+
 
 @dataclass(frozen=True)
 class Health:
@@ -22,6 +24,7 @@ class Health:
     rival: str = ""
     fix: str = ""
     lasting_cause: str = ""  # why a restart would not cure the fault
+    expected: str = ""  # the word that makes the answer right
 
     @property
     def is_curable(self) -> bool:
@@ -43,7 +46,11 @@ class Health:
 
     @property
     def exchange(self) -> str:
-        return f"{self.question} {excerpt(self.answer.strip(), 50)}" if self.question else ""
+        """Return the question, and the part of the answer that has the expected word."""
+        answer = self.answer.strip()
+        end = answer.lower().find(self.expected.lower()) + len(self.expected)
+        shown = answer if end <= SHOWN else f"...{answer[end - SHOWN + 10 :]}"
+        return f"{self.question} {excerpt(shown, SHOWN)}" if self.question else ""
 
     @staticmethod
     def of(
@@ -58,6 +65,7 @@ class Health:
             profile,
             question=shown.question.text if shown and shown.finish else "",
             answer=shown.content if shown else "",
+            expected=shown.question.expected if shown else "",
             speed=evidence.speeds[-1] if evidence.speeds else None,
             baseline=baseline,
             vram_used=evidence.card.used if evidence.card else None,

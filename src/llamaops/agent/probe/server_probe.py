@@ -43,6 +43,7 @@ class ServerProbe(ApiProbe):
         self.container: server.Container | None = None
         self.docker_answers = True
         self.context = 0  # of one slot
+        self.model_bytes = 0  # if it is set, a load shows a progress bar
         self.last = last_verdict.load()
 
     @property
@@ -219,6 +220,9 @@ class ServerProbe(ApiProbe):
             if quiet_for > self.stall and not self._may_be_working(quiet_for):
                 self.record(activity="stalled")
                 return True
-            remind(f"the model: {size(running.memory())} in memory")
+            fraction = (
+                min(running.bytes_read() / self.model_bytes, 0.99) if self.model_bytes else None
+            )
+            remind(f"{size(running.memory())} of the model is in memory", fraction)
             clock.sleep(0.1)
         return False

@@ -15,6 +15,7 @@ _SUPERSEDED = {
     "DRAFT_MAX": "SPEC_DRAFT_N_MAX",
     "DRAFT_MIN": "SPEC_DRAFT_N_MIN",
     "DRAFT_P_MIN": "SPEC_DRAFT_P_MIN",
+    "DRAFT_MODEL": "--model-draft in EXTRA_ARGS",
     "MODEL_DRAFT": "--model-draft in EXTRA_ARGS",
     "SPEC_DRAFT_HF_REPO": "--model-draft in EXTRA_ARGS, with a file in the models folder",
     "GPU_LAYERS_DRAFT": "--gpu-layers-draft in EXTRA_ARGS",
@@ -75,4 +76,7 @@ def _alternative(name: str) -> str:
         return "Keep secrets out of profiles: see llama_api_key_env and llama_hf_token_env."
     if name in _SUPERSEDED:
         return f"Remove it, or use {_SUPERSEDED[name]}."
-    return f"{did_you_mean(name, KEYS)}Pass other llama-server flags in EXTRA_ARGS."
+    if typo := did_you_mean(name, (key for key in KEYS if abs(len(key) - len(name)) <= 2)):
+        return f"{typo}Pass other llama-server flags in EXTRA_ARGS."
+    flag = f"--{name.lower().replace('_', '-')}"
+    return f"If llama-server has a flag for it, such as {flag}, pass that in EXTRA_ARGS."

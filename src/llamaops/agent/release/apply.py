@@ -15,12 +15,16 @@ from ..state.releases import Release
 from ..verdict import Verdict
 from . import recovery
 from .compare import BuildComparison
+from .plan import describe_start
 from .result import ChangeResult
 from .transaction import Transaction
 
 
 def apply(tx: Transaction) -> ChangeResult:
-    candidate = tx.prepare(tx.choose())
+    candidate = tx.choose()
+    if tx.request.action != "deploy":  # a deploy has printed its own plan
+        report("plan", describe_start(candidate))
+    candidate = tx.prepare(candidate)
     with tx.server_lock():
         outcomes = release_files.differences(tx.node, candidate, tx.change.secrets_env)
         if server.is_hand_built():  # a diff of its files could show secrets

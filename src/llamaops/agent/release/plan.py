@@ -20,7 +20,8 @@ class ReleasePlan:
     notes: list[str]
     standing: last_verdict.Summary | None
     locked_by: str | None
-    is_unverified: bool = False  # the server's last verdict is no good one of this start
+    is_unverified: bool = False  # the running server has had no healthy verdict since it started
+    steps: tuple[str, ...] = ()  # what happens to the server, in words
 
 
 def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
@@ -43,7 +44,14 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     if offered != (release.template, release.env):
         notes.append("a rollback went away from what your folder holds; --force applies it again")
     last, locked_by = last_verdict.summary(), lock.holder("change")
-    return ReleasePlan(outcomes, release.profile, notes, last, locked_by, _is_unverified())
+    steps = (describe_start(release),) if any(it.differences for it in outcomes) else ()
+    return ReleasePlan(outcomes, release.profile, notes, last, locked_by, _is_unverified(), steps)
+
+
+def describe_start(release: Release) -> str:
+    current = releases.current()
+    fallback = f"; if it fails, go back to release {current.number}" if current else ""
+    return f"start {release.profile} on {release.image} and verify it{fallback}"
 
 
 def _is_unverified() -> bool:

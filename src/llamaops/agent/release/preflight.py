@@ -151,5 +151,9 @@ def _try_arguments(node: NodeSettings, release: Release, secrets_env: str) -> No
     if ran.status:
         key = access.key_in(secrets_env)
         said = server.hide_api_keys(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
-        cause = f"does not start on {release.image}; the old server is untouched"
-        raise Unfit(release.profile, cause, "Mend the profile, or choose another build.", said)
+        error = next((line.strip() for line in said if line.startswith("error")), "")
+        cause = f"does not start on {release.image}" + (f": {error}" if error else "")
+        hint = "Fix the profile, or choose another build. The old server was not touched."
+        raise Unfit(
+            release.profile, cause, hint, (it for it in said if not it.startswith("warning"))
+        )

@@ -6,6 +6,7 @@ from ..bench.speed_change import SpeedChange
 from ..bench.trials import Trial
 from ..probe.health import Health
 from ..resources.base import Outcome
+from ..stack.endpoint import Endpoint
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class ChangeResult:
     shifts: tuple[SpeedChange, ...] = ()  # from upgrade --compare
     trial: Trial | None = None
     preflight_only: bool = False
+    endpoint: Endpoint | None = None

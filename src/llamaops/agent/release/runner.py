@@ -148,7 +148,9 @@ def _runner_died(code: Exit, hint: str) -> Line:
 def _follow(name: str) -> ChangeResult:
     for line in _lines(name):
         if line.event:
-            progress.report(line.event.status, line.event.text, line.event.details)
+            progress.report(
+                line.event.status, line.event.text, line.event.details, line.event.fraction
+            )
         elif line.done:
             return line.done
         else:

@@ -8,11 +8,12 @@ from ..errors import refusal
 from ..profile import dotenv
 from ..resources.base import Outcome, diff
 from ..stack import server
+from ..stack.other_restarters import describe_stopping
 from ..state import lock, releases, settings, store
 from ..state.change import Change
 from ..state.settings import NodeSettings
 from ..system.files import read_text
-from .plan import ReleasePlan, candidate_for
+from .plan import ReleasePlan, candidate_for, describe_start
 
 
 def plan_takeover(node: NodeSettings, change: Change, container: str) -> ReleasePlan | None:
@@ -35,21 +36,22 @@ def plan_takeover(node: NodeSettings, change: Change, container: str) -> Release
     _refuse_if_in_the_way(node, stack, first=saved is None)
     release = candidate_for(node, change)
     before, after = (_one_a_line(args, stack.api_key) for args in (stack.args, release.args))
-    steps = [
-        "keep its files, units and image as release 0",
-        *(f"stop {restarter}" for restarter in stack.restarters()),
-        *(f"replace {file} with {node.compose_file.name}" for file in stack.compose_files),
-    ]
+    steps = (
+        "save its files, units and image as release 0, which a rollback can restore",
+        *describe_stopping(list(map(str, stack.restarters()))),
+        f"replace {', '.join(stack.compose_files)} with {node.compose_file.name}",
+        describe_start(release),
+    )
     outcomes = [
         Outcome(
             "the hand-built stack",
-            tuple(steps),
+            ("is replaced by release 1",),
             f"take over the hand-built stack in {stack.folder}",
         ),
         Outcome(str(node.env_file), tuple(diff(_profile_keys(node), release.env))),
         Outcome("the server's arguments", tuple(diff(before, after))),
     ]
-    return ReleasePlan(outcomes, release.profile, [], None, lock.holder("change"))
+    return ReleasePlan(outcomes, release.profile, [], None, lock.holder("change"), steps=steps)
 
 
 def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: bool) -> None:

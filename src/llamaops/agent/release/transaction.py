@@ -4,7 +4,7 @@ The routines that put them in order are in `apply.py`, `trial.py` and `release_z
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from ..errors import Exit, Failure, Problem, as_failure
 from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
-from ..stack import edits, server
+from ..stack import edits, endpoint, server
 from ..state import access, disk, history, lock, releases
 from ..state.change import Change
 from ..state.releases import Release
@@ -57,6 +57,8 @@ class Transaction:
             self._record("tried", reason=result.trial.failure)
         elif not result.preflight_only:
             self._record("ok", result)
+            with suppress(Failure):  # the change has succeeded, even if Docker is silent now
+                return replace(result, endpoint=endpoint.current())
         return result
 
     def choose(self) -> Release:

@@ -44,7 +44,8 @@ class Outcome:
 
     def announce(self) -> None:
         if self.differences:
-            report("changed", self.label, () if self.new else self.differences)
+            status, details = ("created", ()) if self.new else ("changed", self.differences)
+            report(status, self.label, details)
 
 
 def differences(actual: State, expected: State) -> tuple[str, ...]:

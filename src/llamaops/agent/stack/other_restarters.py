@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..state.settings import AGENT
 from ..system.commands import ANY_STATUS, run
+from ..system.systemd import UNITS
 
 _SCHEDULES = (
     "etc/systemd/system/*.service",
@@ -55,6 +56,16 @@ def starts_or_restarts(text: str, names: tuple[str, ...]) -> bool:
     )
     named = any(re.search(itself.format(re.escape(name)), text) for name in names)
     return named and bool(_RESTARTS.search(text) or _STARTS.search(text))
+
+
+def describe_stopping(paths: list[str]) -> list[str]:
+    """Say what a takeover does to these units and cron files."""
+    units = [Path(path).name for path in paths if Path(path).parent == UNITS]
+    crons = [path for path in paths if Path(path).parent != UNITS]
+    return [
+        *([f"disable {', '.join(units)}"] if units else []),
+        *(f"comment out the lines that start or restart the server in {cron}" for cron in crons),
+    ]
 
 
 def _schedules() -> list[Path]:

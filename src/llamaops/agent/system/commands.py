@@ -5,7 +5,7 @@ import select
 import shlex
 import subprocess
 from collections import deque
-from collections.abc import Container, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -106,22 +106,25 @@ def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
         process.kill()
 
 
-def run_with_progress(status: str, *argv: str | Path) -> CommandResult:
-    """Run a long program, and report its latest line now and then. Only silence times it out."""
-    output, last, remind, silence = (
-        stream(*argv, quiet=10),
-        deque[str](maxlen=50),
-        Reminder(status),
-        0,
-    )
+def run_with_progress(
+    status: str, *argv: str | Path, fraction_of: Callable[[str], float | None] = lambda _: None
+) -> CommandResult:
+    """Run a long program, and report its latest line now and then. Only silence times it out.
+
+    `fraction_of` is given each line, and returns how much is done if the line tells that.
+    """
+    output, last = stream(*argv, quiet=10), deque[str](maxlen=50)
+    remind, silence, fraction = Reminder(status), 0, None
     while silence < SILENCE_TIMEOUT:
         try:
             line = next(output)
         except StopIteration as end:
             return CommandResult(end.value, "\n".join(last), "")
         silence = silence + 10 if line is None else 0
-        last.extend([line] if line else [])
-        remind(last[-1][:120] if last else "no output yet")
+        if line:
+            last.append(line)
+            fraction = fraction_of(line) or fraction
+        remind(last[-1][:120] if last else "no output yet", fraction)
     output.close()
     return CommandResult(TIMED_OUT, "\n".join(last), f"\nit said nothing for {SILENCE_TIMEOUT} s")
 

@@ -25,6 +25,10 @@ class Processes:
         """Grows while a model loads, whether it is read or mapped."""
         return self.memory() + self._sum("io", "rchar|read_bytes")
 
+    def bytes_read(self) -> int:
+        """Estimate how much of a model is loaded. A mapped file shows only as memory."""
+        return max(self.memory(), self._sum("io", "rchar"))
+
     def cpu_seconds(self) -> float:
         return sum(int(ticks) for pid in self.pids for ticks in _stat(pid)[12:14]) / TICKS
 

@@ -17,6 +17,8 @@ _writing = threading.Lock()
 
 
 def write(event: progress.Event) -> None:
+    if event.status == progress.PROGRESS:
+        return
     text = " ".join("; ".join((event.text, *event.details)).split())
     line = f"{clock.now().astimezone():%Y-%m-%dT%H:%M:%S%z} {event.status}: {text}"
     with _writing:

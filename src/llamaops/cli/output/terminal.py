@@ -11,32 +11,19 @@ from typing import Any, TypeVar
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit, Failure, refusal
-from llamaops.agent.progress import Event
-from llamaops.cli import screen
+from llamaops.agent.progress import PROGRESS, Event
+from llamaops.cli.output import screen
 from llamaops.operations import threads
 
 T = TypeVar("T")
-STYLES = {
-    **dict.fromkeys(("ok", "verified", "restored", "rebooted", "fits", "best"), "green"),
-    **dict.fromkeys(
-        ("changed", "pending", "note", "kept", "advice", "reboot", "tight", "warning"), "yellow"
-    ),
-    **dict.fromkeys(
-        (
-            "broken",
-            "garbage",
-            "wedged",
-            "slow",
-            "down",
-            "gpu-lost",
-            "cpu-fallback",
-            "failed",
-            "too big",
-        ),
-        "red",
-    ),
-    "skipped": "dim",
+COLOURS = {
+    "green": "ok verified serving restored rebooted fits best",
+    "yellow": "changed created new pending note kept advice reboot tight warning",
+    "red": "broken garbage wedged slow down gpu-lost cpu-fallback failed",
+    "dim": "skipped",
 }
+STYLES = {status: colour for colour, listed in COLOURS.items() for status in listed.split()}
+STYLES["too big"] = "red"
 DIFF_STYLES = {"+ ": "green", "- ": "red"}
 
 
@@ -52,8 +39,16 @@ class Result:
 
 
 class Terminal:
-    def __init__(self, *, json: bool = False, markdown: bool = False, yes: bool = False) -> None:
-        self._json, self._markdown, self._yes = json, markdown, yes
+    def __init__(
+        self,
+        *,
+        json: bool = False,
+        markdown: bool = False,
+        yes: bool = False,
+        verbose: bool = False,
+    ) -> None:
+        self._json, self._markdown, self._yes, self.verbose = json, markdown, yes, verbose
+        self.summarised: set[str] = set()  # hosts with too many changes to print each one
         self._out = sys.stderr if json or markdown else sys.stdout
         self._started = time.monotonic()
         self._passwords: dict[str, str] = {}
@@ -73,11 +68,14 @@ class Terminal:
             screen.write(self._out, (f"{host}:", "bold"))
 
     def tell(self, host: str, event: Event) -> None:
-        if event.status in ("", "log"):  # a bare sign of life, or a line of the server's own
-            if event.status:
-                self.line(event.text)
-            return
+        """Print an event of a host."""
         name, status = f"{host:<{self.name_width}}  ", f"{event.status:<8} "
+        if event.fraction is not None and screen.is_styled(self._out):
+            return screen.show_progress(self._out, name, event.fraction, event.text)
+        if event.status == "log":
+            return self.line(event.text)
+        if event.status in ("", PROGRESS) or self._is_hidden(host, event):
+            return None
         with screen.held():
             style = STYLES.get(event.status, "cyan")
             screen.write(self._out, (name, "bold"), (status, style), (event.text, ""))
@@ -85,6 +83,16 @@ class Terminal:
                 screen.write(
                     self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], ""))
                 )
+        return None
+
+    def message(self, host: str, status: str, text: str) -> Result:
+        """Print one line that is the whole result of a task."""
+        self.tell(host, Event(status, text))
+        return Result({"message": text})
+
+    def _is_hidden(self, host: str, event: Event) -> bool:
+        is_summarised = event.status == "changed" and host in self.summarised
+        return not self.verbose and (event.status == "created" or is_summarised)
 
     def table_of(self, rows: list[dict[str, str]]) -> None:
         """A column that is empty in every row is left out."""
@@ -123,6 +131,7 @@ class Terminal:
         return Result((fields or {}) | errors, failure.code, str(failure.problems[0]))
 
     def finish(self, result: Result) -> None:
+        screen.emit(self._out, "")  # this clears a progress bar
         if self._json:
             print(json.dumps(result.document(), indent=2), flush=True)
         if result.code != Exit.OK:
@@ -131,10 +140,11 @@ class Terminal:
     def require_consent(self, host: str, action: str) -> None:
         if self._yes or (host, action) in self._agreed:
             return
-        if not _attended():
+        if not _is_interactive():
             cause = f"this would {action}, and nobody is here to agree"
             raise refusal(host, cause, "Pass --yes, or run it at a terminal.")
-        if not self.trust(f"{host}: " * self.has_several + f"This will {action}. Go on?"):
+        prefix = f"{host}: " if self.has_several else ""
+        if not self.trust(f"{prefix}This will {action}. Go on?"):
             raise refusal(host, f"you did not agree to {action}", "Nothing was changed.")
         self._agreed.add((host, action))
 
@@ -142,7 +152,7 @@ class Terminal:
         return bool(self._prompt(lambda click: click.confirm(question, err=True)))
 
     def ask(self, question: str, default: str = "") -> str:
-        if not _attended():
+        if not _is_interactive():
             return default
         answer = self._prompt(
             lambda click: click.prompt(question, default, show_default=bool(default), err=True)
@@ -174,12 +184,12 @@ class Terminal:
                     raise KeyboardInterrupt from None
                 return None
 
-        return threads.on_main(attempt) if _attended() else None
+        return threads.on_main(attempt) if _is_interactive() else None
 
 
 def local_time(time: str) -> str:
     return f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
-def _attended() -> bool:
+def _is_interactive() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()

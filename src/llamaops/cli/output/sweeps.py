@@ -1,32 +1,30 @@
 """How `tune` reads."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from llamaops.agent import wire
-from llamaops.agent.errors import Exit, Failure, Problem, refusal
+from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.progress import Event
-from llamaops.cli import plots
-from llamaops.cli.benchmarks import spread
-from llamaops.cli.terminal import Result, Terminal
+from llamaops.cli.output import plots
+from llamaops.cli.output.benchmarks import spread
+from llamaops.cli.output.terminal import Result, Terminal
 from llamaops.config.files import shown
-from llamaops.config.scaffold import NewFile
 from llamaops.operations.tune import Tried
 
 
-def tell_unfinished(terminal: Terminal, tried: list[Tried], failure: Failure) -> Result:
+def print_unfinished(terminal: Terminal, tried: list[Tried], failure: Failure) -> Result:
     terminal.table_of([_row(one, None, 0) for one in tried])
     return terminal.failed(failure, {"candidates": [_fields(one) for one in tried]})
 
 
-def tell_sweep(
+def print_sweep(
     terminal: Terminal,
     host: str,
     tried: list[Tried],
     best: Tried | None,
     spare: float,
-    new: NewFile | None,
+    saved: Path | None,
     plot: Path | None,
 ) -> Result:
     terminal.line()
@@ -34,7 +32,7 @@ def tell_sweep(
     fields: dict[str, Any] = {
         "candidates": [_fields(one) for one in tried],
         "recommended": best and best.candidate.settings,
-        "saved": None,
+        "saved": saved and str(saved),
     }
     if plot:
         plots.of_sweep(plot, tried, best, spare)
@@ -46,17 +44,10 @@ def tell_sweep(
     terminal.tell(
         host, Event("best", f"{best.candidate}, with {best.spare:.0%} of the VRAM to spare")
     )
-    if not new:
-        terminal.line(
-            "The same command with --save NAME writes it as a profile, and --plot FILE draws this."
-        )
-    elif replace(new, text=best.candidate.text()).write():
-        terminal.line(f"Wrote {shown(new.path)}. Serve it with: switch-profile {new.path.stem}")
-        fields["saved"] = str(new.path)
+    if saved:
+        terminal.line(f"Wrote {shown(saved)}. Serve it with: switch-profile {saved.stem}")
     else:
-        raise refusal(
-            shown(new.path), "has been made meanwhile", "Run this again with another name."
-        )
+        terminal.line("Run the same command with --save NAME to keep it as a profile.")
     return Result(fields)
 
 

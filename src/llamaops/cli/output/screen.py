@@ -8,7 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TextIO
 
+CLEAR_LINE = "\r\x1b[K"
 turn = threading.RLock()
+_bars: list[TextIO] = []  # the streams whose last line is a progress bar
 _held = ContextVar[list[tuple[TextIO, str]] | None]("held", default=None)
 
 
@@ -27,13 +29,31 @@ def held(*, discard: bool = False) -> Iterator[None]:
 
 def write(stream: TextIO, *pieces: tuple[str, str]) -> None:
     """One line of (text, style) pieces; plain when piped or under NO_COLOR."""
-    if not stream.isatty() or os.environ.get("NO_COLOR"):
+    if not is_styled(stream):
         emit(stream, "".join(printable(text) for text, _ in pieces).rstrip() + "\n")
         return
     from rich.text import Text
 
     line = Text.assemble(*((printable(text), style) for text, style in pieces))
     emit(stream, rendered(stream, line, soft_wrap=True))
+
+
+def is_styled(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR")
+
+
+def show_progress(stream: TextIO, name: str, fraction: float, text: str) -> None:
+    """Draw a progress bar on the last line. Whatever is printed next replaces it."""
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
+
+    row = Table.grid(padding=(0, 1))
+    caption = Text(f"{fraction:4.0%} {printable(text)}", no_wrap=True, overflow="ellipsis")
+    row.add_row(Text(name[:-1], "bold"), ProgressBar(1, fraction, width=20), caption)
+    with turn:
+        emit(stream, rendered(stream, row).rstrip("\n"))
+        _bars.append(stream)
 
 
 def rendered(stream: TextIO, what: object, **options: Any) -> str:
@@ -50,6 +70,8 @@ def emit(stream: TextIO, text: str) -> None:
         pieces.append((stream, text))
         return
     with turn:
+        while _bars:
+            print(CLEAR_LINE, end="", file=_bars.pop(), flush=True)
         stream.write(text.encode(stream.encoding, "backslashreplace").decode(stream.encoding))
         stream.flush()
 

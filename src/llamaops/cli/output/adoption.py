@@ -1,20 +1,17 @@
 """How `init` and `adopt` read."""
 
-from contextlib import closing
-from dataclasses import replace
 from typing import Any
 
-from llamaops.agent.errors import refusal
 from llamaops.agent.progress import Event
-from llamaops.cli.terminal import Result, Terminal
-from llamaops.config.files import shown, typed
+from llamaops.agent.stack.other_restarters import describe_stopping
+from llamaops.cli.output.terminal import Result, Terminal
+from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
-from llamaops.operations import adopt, init
-from llamaops.operations.run import Run
+from llamaops.operations import adopt
 
 
-def write_new(terminal: Terminal, files: list[NewFile]) -> dict[str, Any]:
+def write_files(terminal: Terminal, files: list[NewFile]) -> dict[str, Any]:
     fields: dict[str, Any] = {"written": [], "kept": []}
     for file in files:
         written = file.write()
@@ -25,27 +22,7 @@ def write_new(terminal: Terminal, files: list[NewFile]) -> dict[str, Any]:
     return fields
 
 
-def adopt_anew(
-    terminal: Terminal, dir: str, answers: init.Answers, container: str | None, *, search: bool
-) -> Result:
-    """Into a folder that has no inventory yet."""
-    root = typed(dir)
-    if (root / "inventory/hosts.yml").exists():
-        hint = "Add the node to it, and run adopt --host NODE; or choose another --dir."
-        raise refusal(shown(root / "inventory/hosts.yml"), "exists already", hint)
-    if search:
-        with closing(Run(init.trial(root, answers), terminal)) as run:
-            answers = replace(answers, vmid=adopt.find_container(run, run.inventory.proxmox["pve"]))
-    with closing(Run(init.trial(root, answers), terminal)) as run:
-        node = run.inventory.nodes[answers.node]
-        return tell_adopted(
-            terminal, node, adopt.read(run, node, container), init.files(root, answers)
-        )
-
-
-def tell_adopted(
-    terminal: Terminal, node: Host, adoption: adopt.Adoption, first: list[NewFile]
-) -> Result:
+def print_adopted(terminal: Terminal, node: Host, adoption: adopt.Adoption) -> Result:
     found = adoption.reading
     ignored = {
         name: list(profile.ignored) for name, profile in found.profiles.items() if profile.ignored
@@ -60,11 +37,7 @@ def tell_adopted(
             Event("ignored", f"{name} sets {', '.join(keys)}, which never reached the server")
             for name, keys in ignored.items()
         ),
-        *(
-            [Event("guards", "a takeover stops these:", tuple(found.keepers))]
-            if found.keepers
-            else []
-        ),
+        *(Event("takeover", f"will {step}") for step in describe_stopping(found.keepers)),
         *(
             Event("note", f"{guard} may restart the server too, and is left to you")
             for guard in found.other_guards
@@ -73,7 +46,7 @@ def tell_adopted(
     ]
     for event in events:
         terminal.tell(node.name, event)
-    fields = write_new(terminal, [*first, *adoption.files])
+    fields = write_files(terminal, adoption.files)
     terminal.line(
         "Nothing was changed on the hosts. `deploy --diff` shows what taking over would change."
     )

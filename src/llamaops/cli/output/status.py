@@ -8,14 +8,15 @@ from llamaops.agent.errors import Exit
 from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.state.history import Entry
 from llamaops.agent.watchdog.control import WatchdogStatus
-from llamaops.cli.reports import health_columns, health_fields
-from llamaops.cli.terminal import Result, Terminal, local_time
+from llamaops.cli.output.health import health_columns, health_fields
+from llamaops.cli.output.terminal import Result, Terminal, local_time
 
 
-def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
+def print_status(terminal: Terminal, host: str, status: Status) -> Result:
     health = status.health
     age = f", {duration(status.age)} ago" if status.age is not None else ""
     rows = {
+        "serving": status.endpoint,
         "profile": health.profile,
         "build": status.release and f"{status.image}, release {status.release}",
         "verdict": f"{health.verdict}{age}",
@@ -26,18 +27,21 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
         "locked": status.locked_by and f"by {status.locked_by}",
     }
     if not terminal.has_several:
-        _tell_rows(terminal, host, rows)
+        _print_rows(terminal, host, rows)
         for what, lines in status.differences.items():
             terminal.tell(host, Event("note", what, tuple(lines)))
     notes = [*status.differences, *([f"locked by {status.locked_by}"] if status.locked_by else [])]
     columns = health_columns(health) | {
         "AGE": duration(status.age) if status.age is not None else "",
+        "ADDRESS": status.endpoint.url if status.endpoint else "",
         "BUILD": status.image,
         "VRAM": health.vram,
         "UP": duration(status.uptime) if status.uptime else "",
         "NOTES": "; ".join(notes if health.verdict.healthy else [health.verdict.reason, *notes]),
     }
     fields = health_fields(health) | {
+        "url": status.endpoint and status.endpoint.url,
+        "model": status.endpoint and status.endpoint.model,
         "verdict_age": status.age,
         "release": status.release,
         "image": status.image,
@@ -49,7 +53,7 @@ def tell_status(terminal: Terminal, host: str, status: Status) -> Result:
     return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED, columns=columns)
 
 
-def tell_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Result:
+def print_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Result:
     last, incident = found.last, found.incident
     mode = "; it only observes" if found.observe_only else ""
     waiting = f"; {found.undelivered} not yet delivered" if found.undelivered else ""
@@ -68,7 +72,7 @@ def tell_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resul
         "probes": found.probes_rarely and f"only when long idle or suspect: {found.probes_rarely}",
         "alerts": (", ".join(found.channels) or "none: set watchdog_webhook_url") + waiting,
     }
-    _tell_rows(terminal, host, rows)
+    _print_rows(terminal, host, rows)
     for guard in found.other_guards:
         terminal.tell(host, Event("note", f"{guard} may restart the server too"))
     if found.log:
@@ -91,7 +95,7 @@ def tell_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resul
     return Result(fields, Exit.CHECK_FAILED if in_trouble else Exit.OK)
 
 
-def tell_history(terminal: Terminal, entries: list[Entry]) -> Result:
+def print_history(terminal: Terminal, entries: list[Entry]) -> Result:
     headers = [
         "WHEN",
         "WHO",
@@ -108,7 +112,7 @@ def tell_history(terminal: Terminal, entries: list[Entry]) -> Result:
     return Result({"history": wire.encode(entries)})
 
 
-def _tell_rows(terminal: Terminal, host: str, rows: Mapping[str, object]) -> None:
+def _print_rows(terminal: Terminal, host: str, rows: Mapping[str, object]) -> None:
     for name, text in rows.items():
         if text:
             terminal.tell(host, Event(name, str(text)))

@@ -4,10 +4,10 @@ from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.fit.estimate import SPARE, Estimate
 from llamaops.agent.progress import Event
-from llamaops.cli.terminal import Result, Terminal
+from llamaops.cli.output.terminal import Result, Terminal
 
 
-def tell_forecast(terminal: Terminal, name: str, found: Estimate) -> Result:
+def print_estimate(terminal: Terminal, name: str, found: Estimate) -> Result:
     rows = [
         [part.name, _mib(part.vram), _mib(part.ram), "exact" if part.exact else "estimated"]
         for part in found.parts

@@ -5,14 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from llamaops.agent import wire
-from llamaops.agent.errors import Exit
-from llamaops.agent.progress import Event, duration
-from llamaops.cli.terminal import Result, Terminal
+from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.progress import Event
+from llamaops.cli.output.terminal import Result, Terminal
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
-    from llamaops.agent.release.result import ChangeResult
     from llamaops.operations.doctor import Diagnosis
+    from llamaops.operations.validate import Validation
+
+# The JSON keeps the released names. To an operator, a node is the container.
+LAYER_NAMES = {"host nodes": "host device files", "guest nodes": "guest device files"}
 
 
 def health_fields(health: Health) -> dict[str, Any]:
@@ -35,7 +38,7 @@ def health_columns(health: Health) -> dict[str, str]:
     return {"VERDICT": health.verdict.name, "PROFILE": health.profile, "TOK/S": speed}
 
 
-def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok") -> Result:
+def print_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok") -> Result:
     verdict, details = health.verdict, [health.exchange] if health.exchange else []
     if verdict.name == "ok" and health.profile and health.speed:
         figures = ", ".join(filter(None, (health.pace, health.vram)))
@@ -48,29 +51,33 @@ def tell_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok"
     return Result(health_fields(health), code, columns=health_columns(health))
 
 
-def tell_done(terminal: Terminal, host: str, done: ChangeResult) -> Result:
-    fields = tell_health(terminal, host, done.health, "verified").fields
-    down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
-    fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
-    fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
-    summary = f"Release {done.release} in {duration(terminal.elapsed)}{down}"
-    return Result(fields, Exit.OK, summary, health_columns(done.health))
+def print_validation(terminal: Terminal, host: str, found: Validation) -> Result:
+    checks = [
+        {"name": name, "ok": not it.fix, "detail": it.detail} for name, it in found.links.items()
+    ]
+    fields = health_fields(found.health) if found.health else {}
+    fields |= {"verdict": found.verdict, "broken": found.broken, "links": checks}
+    if not found.broken:
+        terminal.line(f"All {len(checks)} checks passed, and the server is {found.verdict}.")
+        return Result(fields)
+    failed = found.links[found.broken]
+    problem = Problem(host, f"the {found.broken} check failed: {failed.detail}", failed.fix or "")
+    return terminal.failed(Failure(Exit.CHECK_FAILED, problem), fields)
 
 
-def tell_diagnosis(
+def print_diagnosis(
     terminal: Terminal, host: str, found: Diagnosis, *, before_reboot: bool
 ) -> Result:
     findings = found.of("reboot") if before_reboot else found.findings
     faulty = {finding.layer for finding in findings if finding.severity != "advice"}
     for layer, words in found.sound.items():
         if layer not in faulty:
-            terminal.tell(host, Event("ok", f"{layer}: {words}"))
+            terminal.tell(host, Event("ok", f"{LAYER_NAMES.get(layer, layer)}: {words}"))
     for finding in findings:
         lead = "will break at reboot: " if finding.severity == "reboot" else ""
         fix = f"On {finding.where}: {finding.fix}"
-        terminal.tell(
-            host, Event(finding.severity, f"{finding.layer}: {lead}{finding.message}", (fix,))
-        )
+        name = LAYER_NAMES.get(finding.layer, finding.layer)
+        terminal.tell(host, Event(finding.severity, f"{name}: {lead}{finding.message}", (fix,)))
     fields: dict[str, Any] = {"findings": wire.encode(findings)}
     if before_reboot:
         fields["go"] = not faulty
@@ -79,8 +86,3 @@ def tell_diagnosis(
         terminal.line("Nothing is broken.")
     verdict = {"verdict": found.health.verdict.name} if found.health else {}
     return Result(fields | verdict, Exit.CHECK_FAILED if faulty else Exit.OK)
-
-
-def tell_plainly(terminal: Terminal, host: str, status: str, text: str) -> Result:
-    terminal.tell(host, Event(status, text))
-    return Result({"message": text})

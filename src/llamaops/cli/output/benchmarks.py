@@ -1,53 +1,32 @@
 """How a benchmark is asked for, and how it reads."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
 
 from llamaops.agent import wire
 from llamaops.agent.bench.results import Benchmark, LevelResult, Stats
-from llamaops.agent.bench.spec import CASES, BenchSpec, Case
 from llamaops.agent.bench.speed_change import SpeedChange, compare
-from llamaops.agent.errors import Failure, refusal
+from llamaops.agent.errors import Failure
 from llamaops.agent.progress import Event
-from llamaops.cli import flags, plots
-from llamaops.cli.terminal import Result, Terminal, local_time
+from llamaops.cli.output import plots
+from llamaops.cli.output.terminal import Result, Terminal, local_time
 from llamaops.config.files import shown
 from llamaops.operations import bench
 
 
-def wish(cases: str, depth: str, concurrency: str, runs: str, tokens: str) -> BenchSpec:
-    chosen = dict.fromkeys(flags.choice("--cases", word, CASES) for word in flags.listed(cases))
-    if depth and "long" not in chosen:
-        raise refusal("--depth", "is for the long case", "Add long to --cases.")
-    return BenchSpec(
-        cast(tuple[Case, ...], tuple(chosen)),
-        tuple(flags.tokens("--depth", word) for word in flags.listed(depth) if depth),
-        tuple(
-            flags.whole_number("--concurrency", word, 1, 64) for word in flags.listed(concurrency)
-        ),
-        flags.whole_number("--runs", runs, 1, 100),
-        flags.tokens("--tokens", tokens),
-    )
-
-
 @dataclass(frozen=True)
-class Report:
+class Printer:
     terminal: Terminal
-    compare: str | bool | None  # true for the profile's last run
-    least_speed: float | None
+    host: str
+    compare: bool
+    min_speed: float | None
     plot: Path | None
 
-    def of(self, host: str, kept: list[Benchmark], measure: Callable[[], Benchmark]) -> Result:
-        named = self.compare if isinstance(self.compare, str) else None
-        earlier = None if named is None else bench.earlier(kept, named, "--compare")
-        found = measure()
-        earlier = bench.last_like(kept, found) if self.compare is True else earlier
+    def print(self, found: Benchmark, earlier: Benchmark | None) -> Result:
         shifts = compare(earlier, found) if earlier else []
-        self._tell_figures(host, found)
+        self._print_figures(found)
         if self.compare:
-            self._tell_shifts(host, earlier, shifts)
+            self._print_shifts(earlier, shifts)
         if self.plot and any(level.generation for level in found.levels):
             plots.of_benchmark(self.plot, title(found), found, earlier)
             self.terminal.line(f"Wrote {shown(self.plot)}")
@@ -57,12 +36,12 @@ class Report:
             "shifts": wire.encode(shifts),
         }
         try:
-            bench.require_clean(found, self.least_speed)
+            bench.require_clean(found, self.min_speed)
         except Failure as failure:
             return self.terminal.failed(failure, fields)
         return Result(fields)
 
-    def _tell_figures(self, host: str, found: Benchmark) -> None:
+    def _print_figures(self, found: Benchmark) -> None:
         self.terminal.line(f"\n{title(found)}")
         self.terminal.table_of([_row(level) for level in found.levels])
         notes = [f"{it.level} has no figures: {it.spoiled}" for it in found.levels if it.spoiled]
@@ -72,20 +51,20 @@ class Report:
         if any(level.generation and not level.by_server for level in found.levels):
             notes.append("the server gives no timings, so the speeds are by this machine's clock")
         for note in notes:
-            self.terminal.tell(host, Event("note", note))
+            self.terminal.tell(self.host, Event("note", note))
         if found.healing and found.healing.name == "ok":
             self.terminal.tell(
-                host, Event("restored", "it was restarted, and answers rightly again")
+                self.host, Event("restored", "it was restarted, and answers rightly again")
             )
 
-    def _tell_shifts(self, host: str, earlier: Benchmark | None, shifts: list[SpeedChange]) -> None:
+    def _print_shifts(self, earlier: Benchmark | None, shifts: list[SpeedChange]) -> None:
         if not earlier or not shifts:
             why = (
                 f"{title(earlier)} has no level like these"
                 if earlier
                 else "there is no earlier run"
             )
-            self.terminal.tell(host, Event("note", f"nothing to compare with: {why}"))
+            self.terminal.tell(self.host, Event("note", f"nothing to compare with: {why}"))
             return
         self.terminal.line(f"\nAgainst {title(earlier)}")
         rows = [
@@ -108,7 +87,7 @@ def title(found: Benchmark) -> str:
     return f"{f'run {found.number}: ' if found.number else ''}{what}, {local_time(found.time)}"
 
 
-def tell_kept(terminal: Terminal, kept: list[Benchmark]) -> Result:
+def print_runs(terminal: Terminal, kept: list[Benchmark]) -> Result:
     rows = [
         {
             "run": str(found.number),

@@ -1,0 +1,44 @@
+"""What a client needs to reach the server: its address and the model's name."""
+
+import json
+from dataclasses import dataclass
+
+from ..profile.command import local_address
+from ..system.commands import ANY_STATUS, run
+from . import server
+
+DOCKER_INTERFACES = ("docker", "br-", "veth")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    model: str
+    needs_key: bool
+
+    def __str__(self) -> str:
+        key = "with an API key" if self.needs_key else "with no API key"
+        return f"{self.url}, model {self.model or 'of any name'}, {key}"
+
+
+def current() -> Endpoint | None:
+    """Return None if the server is not running."""
+    if not (container := server.inspect()) or not container.running:
+        return None
+    host = container.env.get("HOST", "")
+    host = _node_address() if host in ("0.0.0.0", "::") else host
+    url = f"http://{local_address(host)}:{container.env.get('PORT')}/v1"
+    model = (container.option("-a", "--alias") or "").partition(",")[0]
+    return Endpoint(url, model, bool(container.api_key))
+
+
+def _node_address() -> str:
+    """Return the node's first IPv4 address that is not on a Docker network, if it has one."""
+    listed = run("ip", "-json", "-4", "address", "show", "scope", "global", accept=ANY_STATUS)
+    addresses = (
+        address.get("local")
+        for interface in json.loads(listed.out or "[]")
+        if not interface.get("ifname", "").startswith(DOCKER_INTERFACES)
+        for address in interface.get("addr_info", ())
+    )
+    return str(next(filter(None, addresses), ""))

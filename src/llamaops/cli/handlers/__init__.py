@@ -1,0 +1,1 @@
+"""The body of each task: it calls an operation and prints the result. See `cli/tasks.py`."""

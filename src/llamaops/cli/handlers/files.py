@@ -1,0 +1,43 @@
+"""The tasks that copy, write or delete files: `sync`, `render` and `prune`."""
+
+from pathlib import Path
+
+from llamaops.agent import wire
+from llamaops.agent.errors import refusal
+from llamaops.cli.fleet import Fleet, connect
+from llamaops.cli.output.changes import print_synced
+from llamaops.cli.output.terminal import Result
+from llamaops.config.inventory import Host
+from llamaops.operations.prune import prune as prune_node
+from llamaops.operations.render import render as render_nodes
+from llamaops.operations.run import Run
+from llamaops.operations.sync import pull as pull_files
+from llamaops.operations.sync import push as push_files
+
+
+def sync(fleet: Fleet, pull: bool, check: bool, force: bool) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        outcomes = (pull_files if pull else push_files)(run, node, force=force, check=check)
+        return print_synced(fleet.terminal, node, outcomes, check=check)
+
+    return fleet.each(action) if check else fleet.roll(action, connect)
+
+
+def render(fleet: Fleet, out: str | None) -> Result:
+    if not out or Path(out).is_file():
+        raise refusal("--out", "needs a folder", "Give one, as in: render --out rendered")
+    inventory = fleet.run.inventory
+    files = list(
+        map(str, render_nodes(inventory, inventory.select(fleet.host or "all"), Path(out)))
+    )
+    for file in files:
+        fleet.terminal.line(file)
+    return Result({"files": files})
+
+
+def prune(fleet: Fleet, check: bool) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        items = prune_node(run, node, check=check)
+        return Result({"spare" if check else "removed": wire.encode(items)})
+
+    return fleet.roll(action, connect)

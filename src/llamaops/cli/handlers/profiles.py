@@ -1,0 +1,33 @@
+"""The tasks that show the operator's profiles. They connect to nothing."""
+
+import shlex
+
+from llamaops.agent.errors import refuse_if_any
+from llamaops.agent.profile import cache_types
+from llamaops.agent.profile.dotenv import quote
+from llamaops.agent.progress import Event
+from llamaops.cli.output.terminal import Result, Terminal
+from llamaops.config.location import locate
+from llamaops.config.profiles import named_or_at, readable
+
+COLUMNS = ("MODEL", "CTX", "NGLAYERS", "SPEC_TYPE")
+
+
+def profiles(terminal: Terminal, inventory: str | None) -> Result:
+    found, problems = readable(locate(inventory).folder)
+    rows = [[name, *(it.values.get(key, "") for key in COLUMNS)] for name, it in found.items()]
+    terminal.table(["PROFILE", *COLUMNS], rows)
+    refuse_if_any(problems)
+    listed = [{"name": it.name, "path": str(it.path), "values": it.values} for it in found.values()]
+    return Result({"profiles": listed})
+
+
+def show_profile(terminal: Terminal, name: str, inventory: str | None) -> Result:
+    profile = named_or_at(locate(inventory).folder, name)
+    for key, value in profile.values.items():
+        terminal.line(f"{key}={quote(value)}")
+    terminal.line()
+    terminal.line(shlex.join(["llama-server", *profile.args]))
+    if warning := cache_types.warning(profile.values):
+        terminal.tell(profile.name, Event("warning", warning))
+    return Result({"name": profile.name, "values": profile.values, "args": profile.args})

@@ -1,0 +1,75 @@
+"""The tasks that look at the server, stop it, or open a shell beside it."""
+
+import os
+from contextlib import suppress
+
+import yaml
+
+from llamaops.agent.commands import server_control
+from llamaops.agent.commands.status import gather
+from llamaops.agent.errors import refusal
+from llamaops.agent.state.history import entries
+from llamaops.cli.fleet import Fleet, connect
+from llamaops.cli.output.status import print_history, print_status
+from llamaops.cli.output.terminal import Result
+from llamaops.config.briefing import offer, operator_name
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+from llamaops.operations.shell import ssh_command
+
+
+def status(fleet: Fleet) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        desired = offer(node, warn=run.warner(node))
+        return print_status(fleet.terminal, node.name, run.on(node).call(gather, desired))
+
+    return fleet.each(action)
+
+
+def history(fleet: Fleet, last: int) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        latest = run.on(node).call(entries)[-last:] if last else []
+        fleet.terminal.heading(node.name)
+        return print_history(fleet.terminal, latest)
+
+    return fleet.each(action)
+
+
+def logs(fleet: Fleet, follow: bool, tail: int) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        fleet.terminal.heading(node.name)
+        with suppress(KeyboardInterrupt):
+            run.on(node).call(server_control.logs, tail, follow)
+        return Result()
+
+    return fleet.each(action)
+
+
+def config(fleet: Fleet) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        resolved = yaml.safe_load(run.on(node).call(server_control.config))
+        fleet.terminal.heading(node.name)
+        fleet.terminal.line(yaml.safe_dump(resolved, sort_keys=False, allow_unicode=True))
+        return Result({"config": resolved})
+
+    return fleet.each(action)
+
+
+def stop(fleet: Fleet, now: bool) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        run.on(node).call(server_control.stop, operator_name(), now)
+        return fleet.terminal.message(node.name, "stopped", "it stays stopped until you run start")
+
+    return fleet.roll(action, connect)
+
+
+def ssh(fleet: Fleet, command: str | None) -> Result:
+    inventory = fleet.run.inventory
+    host, *others = (
+        [inventory.proxmox[fleet.host]] if fleet.host in inventory.proxmox else fleet.nodes
+    )
+    if others:
+        raise refusal("--host", "names several nodes", "Name one.")
+    target, argv = ssh_command(inventory, host, command)
+    os.chdir(target.folder)
+    os.execvp(argv[0], argv)

@@ -1,0 +1,82 @@
+"""The tasks that set a node up: `init`, `adopt` and `provision`."""
+
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from llamaops.agent.errors import refusal
+from llamaops.cli import flags
+from llamaops.cli.fleet import Fleet, open_inventory
+from llamaops.cli.output.adoption import print_adopted, write_files
+from llamaops.cli.output.changes import print_provisioned
+from llamaops.cli.output.terminal import Result, Terminal
+from llamaops.config.files import typed
+from llamaops.config.inventory import Host
+from llamaops.operations import adopt as adoption
+from llamaops.operations.init import DEFAULT_VMID, Answers, files, test_connection
+from llamaops.operations.provision import Provision
+from llamaops.operations.run import Run
+
+DEFAULT_PROFILE = "qwen3.6-mtp"
+
+
+def init(terminal: Terminal, dir: str, vmid: int | None, connect: bool, **given: Any) -> Result:
+    root, answers = typed(dir), Answers(vmid=DEFAULT_VMID if vmid is None else vmid, **given)
+    if not answers.proxmox and not answers.address:
+        answers = _ask(terminal, answers)
+    answers = replace(answers, profile=answers.profile or DEFAULT_PROFILE)
+    fields, next_step = write_files(terminal, files(root, answers)), "provision --check"
+    if answers.api_key and str(root / "inventory/hosts.yml") in fields["kept"]:
+        terminal.line(
+            "No API key was created, since hosts.yml exists. Set llama_api_key_command in it."
+        )
+    if connect:
+        with closing(Run(open_inventory(terminal, str(root / "inventory")), terminal)) as run:
+            next_step = test_connection(run)
+    terminal.line(
+        f"Next, in {root}: run `inv {next_step}`, or `inv adopt` if a server already runs."
+    )
+    return Result(fields)
+
+
+def adopt(fleet: Fleet, dir: str, vmid: int | None, container: str | None, **given: Any) -> Result:
+    terminal, answers = (
+        fleet.terminal,
+        Answers(vmid=DEFAULT_VMID if vmid is None else vmid, **given),
+    )
+    if answers.proxmox or answers.address:
+        search = bool(answers.proxmox) and vmid is None
+        node, found = adoption.read_new(terminal, typed(dir), answers, container, search=search)
+        return print_adopted(terminal, node, found)
+    if (dir, vmid, answers) != (".", None, Answers("", "")):
+        cause = "--dir, --vmid, --name, --user and --ssh-args are for a new inventory"
+        raise refusal("adopt", cause, "Add --proxmox or --address, or leave them out.")
+    return fleet.roll(
+        lambda run, node: print_adopted(terminal, node, adoption.read(run, node, container))
+    )
+
+
+def provision(fleet: Fleet, check: bool, diff: bool, reboot: bool) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        job = Provision(run, node, may_reboot=reboot)
+        done = job.preview() if check or diff else job.apply()
+        return print_provisioned(fleet.terminal, node, done, check=check or diff, with_diff=diff)
+
+    return fleet.each(action) if check or diff else fleet.roll(action)
+
+
+def _ask(terminal: Terminal, given: Answers) -> Answers:
+    proxmox = terminal.ask(
+        "The Proxmox host's address or ssh alias (leave empty for a plain machine)"
+    )
+    vmid = terminal.ask("The container's ID", str(given.vmid)) if proxmox else str(given.vmid)
+    optional = " (leave empty to use `pct exec`)" if proxmox else ""
+    question = "Create an API key? Without one, anyone on the network can use the server"
+    return replace(
+        given,
+        proxmox=proxmox,
+        vmid=flags.whole()("--vmid", vmid),
+        address=terminal.ask(f"The node's address or ssh alias{optional}"),
+        profile=given.profile or terminal.ask("The first profile", DEFAULT_PROFILE),
+        api_key=given.api_key or terminal.trust(question),
+    )

@@ -1,0 +1,1 @@
+"""All printing: the terminal, and one module for each kind of result."""

@@ -1,0 +1,148 @@
+"""Printing a change: its plan, its preview and its result."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from llamaops.agent import wire
+from llamaops.agent.errors import Exit
+from llamaops.agent.progress import Event, counted, duration
+from llamaops.cli.output.health import health_columns, print_health
+from llamaops.cli.output.terminal import Result, Terminal
+from llamaops.operations.deploy import Deployed
+
+if TYPE_CHECKING:
+    from llamaops.agent.release.result import ChangeResult
+    from llamaops.agent.resources.base import Outcome
+    from llamaops.agent.stack.endpoint import Endpoint
+    from llamaops.config.inventory import Host
+    from llamaops.operations.provision import Provisioned
+
+MAX_NAMED = 3  # of the resources in a plan. With more, each is printed only with --verbose.
+USE_IT = "Point your clients at that address."
+CAN_UNDO = "Run bench to measure it, or rollback to undo this."
+
+
+def print_plan(terminal: Terminal, node: Host, plan: Deployed) -> None:
+    """Print a summary for each host that will change."""
+    for host, outcomes in plan.outcomes.items():
+        changes = [outcome for outcome in outcomes if outcome.differences]
+        new, names = sum(it.new for it in changes), [it.label for it in changes if not it.new]
+        parts = [f"create {counted(new, 'file')}"] if new else []
+        if len(names) > MAX_NAMED:
+            terminal.summarised.add(host)
+            parts.append(f"change {counted(len(names), 'resource')}")
+        elif names:
+            parts.append(f"change {', '.join(names)}")
+        details = [f"{it.disruption} (it asks first)" for it in changes if it.disruption]
+        details += plan.survey.steps if plan.survey and host == node.name else ()
+        if parts:
+            terminal.tell(host, Event("plan", "; ".join(parts), tuple(details)))
+
+
+def print_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: bool) -> Result:
+    print_plan(terminal, node, found)
+    for host, outcomes in found.outcomes.items():
+        _print_pending(terminal, host, outcomes, with_diff=with_diff)
+        if unchanged := sum(not outcome.differences for outcome in outcomes):
+            terminal.tell(host, Event("ok", counted(unchanged, "resource")))
+    if found.skipped:
+        terminal.tell(node.name, Event("skipped", f"it cannot be checked yet: {found.skipped}"))
+    return _summary(terminal, found, "to change", {})
+
+
+def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
+    fields = {}
+    if done.health:
+        fields = print_health(terminal, node.name, done.health, "verified").fields
+        prove = f"{USE_IT} Run validate-reboot --reboot host to test a reboot."
+        fields |= _print_endpoint(
+            terminal, node.name, done.endpoint, prove if done.is_first else USE_IT
+        )
+    elif last := done.standing:
+        text = (
+            f"last verdict, {duration(last.age)} ago: {last.verdict.name} ({last.verdict.reason})"
+        )
+        terminal.tell(node.name, Event("watchdog", text))
+        fields = {"last_verdict": last.verdict.name, "last_verdict_age": round(last.age)}
+    else:
+        terminal.tell(node.name, Event("watchdog", "no verdict yet since the node booted"))
+    return _summary(terminal, done, "changed", fields)
+
+
+def print_release(terminal: Terminal, host: str, done: ChangeResult, action: str = "") -> Result:
+    fields = print_health(terminal, host, done.health, "verified").fields
+    is_new = action in ("switch-profile", "upgrade", "rebuild")
+    fields |= _print_endpoint(terminal, host, done.endpoint, CAN_UNDO if is_new else USE_IT)
+    fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
+    fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
+    down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
+    summary = f"Release {done.release} in {duration(terminal.elapsed)}{down}"
+    return Result(fields, Exit.OK, summary, health_columns(done.health))
+
+
+def print_provisioned(
+    terminal: Terminal, node: Host, done: Provisioned, *, check: bool, with_diff: bool
+) -> Result:
+    if check:
+        result = print_preview(terminal, node, done, with_diff=with_diff)
+    else:
+        verified = done.health and print_health(terminal, node.name, done.health, "verified")
+        result = _summary(terminal, done, "changed", verified.fields if verified else {})
+    if done.reboot:
+        terminal.tell(
+            node.settings.lxc_host or node.name, Event("reboot", f"is needed: {done.reboot}")
+        )
+    if not check:
+        step = "Run provision --reboot, or reboot the host and run provision again."
+        terminal.tell(node.name, Event("next", step if done.reboot else "Run deploy."))
+    code = Exit.CHECK_FAILED if done.reboot and not check else Exit.OK
+    return Result(result.fields | {"reboot_needed": bool(done.reboot)}, code, result.summary)
+
+
+def print_synced(terminal: Terminal, node: Host, outcomes: list[Outcome], *, check: bool) -> Result:
+    if check:
+        _print_pending(terminal, node.name, outcomes, with_diff=True)
+    return _summary(
+        terminal, Deployed({node.name: outcomes}), "to change" if check else "changed", {}
+    )
+
+
+def _print_pending(
+    terminal: Terminal, host: str, outcomes: list[Outcome], *, with_diff: bool
+) -> None:
+    """A new file gets no line in a check, and one line in a diff, unless the terminal is verbose."""
+    for outcome in (it for it in outcomes if it.differences):
+        if not outcome.new or terminal.verbose:
+            terminal.tell(
+                host, Event("pending", outcome.label, outcome.differences if with_diff else ())
+            )
+        elif with_diff:
+            terminal.tell(host, Event("new", outcome.label))
+
+
+def _print_endpoint(
+    terminal: Terminal, host: str, endpoint: Endpoint | None, next_step: str
+) -> dict[str, object]:
+    if not endpoint:
+        return {}
+    terminal.tell(host, Event("serving", str(endpoint)))
+    terminal.tell(host, Event("next", next_step))
+    return {"url": endpoint.url, "model": endpoint.model}
+
+
+def _summary(terminal: Terminal, done: Deployed, verb: str, fields: dict[str, object]) -> Result:
+    changes = [
+        {"host": host, "resource": outcome.label, "differences": outcome.differences}
+        for host, outcomes in done.outcomes.items()
+        for outcome in outcomes
+        if outcome.differences
+    ]
+    unchanged = sum(map(len, done.outcomes.values())) - len(changes)
+    new = sum(outcome.new for outcome in done.changes)
+    files = f" ({counted(new, 'new file')})" if new else ""
+    summary = f"{len(changes)} {verb}{files}, {unchanged} ok in {duration(terminal.elapsed)}"
+    profile = {"profile": done.survey.profile} if done.survey else {}
+    return Result(
+        {"changed": len(changes), "changes": changes, **profile, **fields}, Exit.OK, summary
+    )

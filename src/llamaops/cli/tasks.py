@@ -1,0 +1,196 @@
+"""Every task: its name, the module in `cli/handlers/` that holds its body, its help and its flags."""
+
+from llamaops.cli import flags
+from llamaops.cli.command import command
+from llamaops.cli.flags import (
+    CHECK,
+    DIFF,
+    HOST,
+    INVENTORY,
+    JSON,
+    MARKDOWN,
+    NOW,
+    ONE_BY_ONE,
+    PARALLEL,
+    PLOT,
+    RELEASE,
+    VERBOSE,
+    YES,
+    Flag,
+)
+
+# fmt: off
+PROFILE_OR_FILE = Flag("name", "A profile's name, or the path of a .env file.", kind="positional")
+NEW_FOLDER = (
+    Flag("dir", "The folder to create.", "."),
+    Flag("proxmox", "The Proxmox host's address or ssh alias. Leave it out for a plain machine.", ""),
+    Flag("address", "The node's address or ssh alias. Leave it out to go through `pct exec`.", ""),
+    Flag("name", "The node's name. Default: lxc and its ID, or llama on a plain machine", ""),
+    Flag("user", "The SSH user.", "root"),
+    Flag("ssh_args", "More options for ssh, as in --ssh-args='-F FILE'.", ""),
+)
+
+SETUP = (
+    command(
+        "init", "setup", "Setup: create a folder for your inventory and profiles. It overwrites nothing.",
+        *NEW_FOLDER,
+        Flag("vmid", "The container's ID. Default: 1004", parse=flags.whole()),
+        Flag("profile", "The first profile, which is copied for you to edit. Default: qwen3.6-mtp", ""),
+        Flag("api_key", "Create an API key, in a file that git ignores.", False),
+        Flag("connect", "Test the connection. Default: yes", True),
+        JSON,
+    ),
+    command(
+        "adopt", "setup", "Setup: read a stack that you built by hand, and write its inventory and profiles.",
+        *NEW_FOLDER,
+        Flag("vmid", "The container's ID, if several run llama-server.", parse=flags.whole()),
+        Flag("container", "The Docker container's name, if several run llama-server."),
+        *ONE_BY_ONE,
+    ),
+    command(
+        "provision", "setup", "Setup: install the GPU driver, create the container, and install Docker in it.",
+        CHECK, DIFF, Flag("reboot", "Reboot the host if that is needed, and continue. It asks first.", False),
+        YES, VERBOSE, *PARALLEL,
+    ),
+    command(
+        "validate_reboot", "verify", "Setup: check every step of the boot, from the driver to the speed.",
+        Flag("reboot", "Reboot the guest or the host first. It asks.", parse=flags.choice("guest", "host")),
+        YES, *PARALLEL,
+    ),
+)
+
+EVERYDAY = (
+    command(
+        "status", "server", "Everyday: show the server's address, profile and last verdict. Asks the model nothing.",
+        *PARALLEL, writes=False,
+    ),
+    command(
+        "health", "verify", "Everyday: ask the model a question, and check its answer, GPU use and speed.",
+        *PARALLEL, writes=False, engines=True,
+    ),
+    command(
+        "deploy", "deploy", "Everyday: apply your inventory and profiles, and verify the server.",
+        CHECK, DIFF, VERBOSE, *RELEASE, engines=True,
+    ),
+    command(
+        "switch_profile", "release", "Everyday: serve another profile. If it fails, the old one is restored.",
+        Flag("name", "The profile, as `profiles` lists it.", kind="positional"), *RELEASE,
+    ),
+    command(
+        "rollback", "release", "Everyday: go back to an earlier release, and verify it.",
+        Flag("to", "A release number from `history`. Default: the previous release", parse=flags.whole()), *RELEASE,
+    ),
+    command(
+        "logs", "server", "Everyday: show the server's log.",
+        Flag("follow", "Keep printing until the server stops, or until Ctrl-C.", False),
+        Flag("tail", "How many lines to start with.", "100", flags.whole()),
+        HOST, INVENTORY, writes=False,
+    ),
+    command(
+        "doctor", "verify", "Everyday: find what is broken, from the card up, and show the fix.",
+        Flag("before_reboot", "Only check whether the server will work after the next boot.", False),
+        Flag("bundle", "Also write a support archive (.tar.gz) that holds no secrets."),
+        *PARALLEL, writes=False,
+    ),
+)
+
+OTHERS = (
+    command(
+        "upgrade", "release", "Serve the same profile from another build of llama.cpp.",
+        Flag("ref", "A llama.cpp tag, branch or commit to build."),
+        Flag("image", "A published image to use."),
+        Flag("compare", "Benchmark both builds, and roll back if the new one is too slow.", False),
+        Flag("max_loss", "The percentage of speed that --compare may lose. Default: 10", parse=flags.percentage),
+        *RELEASE,
+    ),
+    command(
+        "rebuild", "release", "Build the same commit again, or pull the same image name again.",
+        Flag("no_cache", "Do not use Docker's build cache.", False), *RELEASE,
+    ),
+    command("restart", "release", "Restart the server from the node's .env, and verify it.", *RELEASE),
+    command("start", "release", "Start the server if it is not running, and verify it.", *RELEASE),
+    command("attach", "release", "Follow the running change, or replay the last one.", *ONE_BY_ONE, writes=False),
+    command("cancel", "release", "Cancel the running change, and restore the old release.", *ONE_BY_ONE),
+    command("stop", "server", "Stop the server. It stays stopped, even after a reboot.", NOW, YES, *ONE_BY_ONE),
+    command(
+        "history", "server", "List changes, incidents and restarts.",
+        Flag("last", "How many entries to show.", "20", flags.whole()), *PARALLEL, writes=False, engines=True,
+    ),
+    command("config", "server", "Show the node's Compose configuration, with the API key hidden.", *PARALLEL, writes=False),
+    command(
+        "ssh", "server", "Open a shell on a node or a Proxmox host.",
+        Flag("command", "Run this shell command instead."), HOST, INVENTORY,
+    ),
+    command(
+        "sync", "files", "Copy your profiles and files/ to the node, or back. The server is not touched.",
+        Flag("pull", "Copy the node's edits into your folder.", False), CHECK,
+        Flag("force", "Overwrite the other side's edit. A backup is kept.", False), VERBOSE, *ONE_BY_ONE,
+    ),
+    command("prune", "files", "Delete the downloaded models, images and build cache that nothing needs.", CHECK, YES, *ONE_BY_ONE),
+    command(
+        "render", "files", "Write the files of a first deploy to a local folder, without secrets.",
+        Flag("out", "The folder to write to. Each host's files go under OUT/HOST."), *ONE_BY_ONE,
+    ),
+    command("profiles", "profiles", "List your profiles and the shipped ones.", INVENTORY, JSON, writes=False),
+    command(
+        "show_profile", "profiles", "Check a profile, and show its values and llama-server's arguments.",
+        PROFILE_OR_FILE, INVENTORY, JSON, writes=False,
+    ),
+    command(
+        "probe", "verify", "Check the answer of any OpenAI-compatible server. Needs no inventory and no SSH.",
+        Flag("url", "The server's address. An API key is read from LLAMA_API_KEY."),
+        Flag("timeout", "Seconds to wait for an answer.", "60", flags.number("seconds")),
+        Flag("model", "The model to ask, on a server that has several.", ""),
+        Flag("exact_ok", "Require the single word OK. Healthy small and thinking models fail this.", False),
+        JSON, writes=False,
+    ),
+    command(
+        "bench", "measure", "Measure prompt and generation speed.",
+        Flag("cases", "Which cases to run.", "short,long,sustained", flags.comma_list(flags.choice("short", "long", "sustained"))),
+        Flag("depth", "Tokens of the long prompts, such as 4K,32K. Default: 4K, or half the context", parse=flags.comma_list(flags.tokens)),
+        Flag("concurrency", "Requests at once, such as 1,2.", "1", flags.comma_list(flags.whole(1, 64))),
+        Flag("runs", "How many times to run each case.", "3", flags.whole(1, 100)),
+        Flag("tokens", "The longest answer of the sustained case.", "1024", flags.tokens),
+        Flag("compare", "Compare with the profile's last run. Or name a run, profile, build or JSON file.", kind="optional value"),
+        Flag("min_tps", "Exit 1 if any case generates slower than this.", parse=flags.number("tokens a second")),
+        Flag("list_", "List the runs that are saved on the node, and measure nothing.", False),
+        Flag("show", "Show a saved run, named as for --compare, and measure nothing."),
+        Flag("url", "Benchmark any OpenAI-compatible server from here. An API key is read from LLAMA_API_KEY."),
+        Flag("model", "With --url: the model, on a server that has several.", ""),
+        Flag("context", "With --url: the context size. Default: what the server says, or 4K", parse=flags.tokens),
+        Flag("timeout", "With --url: seconds that a request may stay silent.", "300", flags.number("seconds")),
+        MARKDOWN, PLOT, *ONE_BY_ONE,
+    ),
+    command(
+        "fit", "measure", "Estimate a profile's VRAM and RAM, and the largest CTX that fits.",
+        PROFILE_OR_FILE,
+        Flag("set_", "Override a value, as in --set CTX=64K. May be repeated.", kind="repeated"),
+        Flag("vram", "The VRAM to fit in, such as 12G. Default: the node's", parse=flags.size),
+        Flag("ram", "The RAM to fit in. Default: the node's", parse=flags.size),
+        Flag("file", "Read this local GGUF file, and connect to no node."),
+        Flag("local", "Ask the model hub from this machine, and connect to no node.", False),
+        *PARALLEL, writes=False,
+    ),
+    command(
+        "tune", "measure", "Try a profile's settings on the node, and recommend the best. Clients are disrupted.",
+        Flag("name", "The profile to start from.", kind="positional"),
+        Flag("vary", "A key and its values, as in --vary CTX=32K,64K. Every combination is tried.", kind="repeated"),
+        Flag("spare", "The percentage of VRAM that the recommendation leaves free.", "10", flags.percentage),
+        Flag("prefer", "What matters more: context or speed.", "context", flags.choice("context", "speed")),
+        Flag("save", "Save the recommendation as a profile of this name."),
+        Flag("fresh", "Ignore the saved results, and try every combination again.", False),
+        NOW, YES, MARKDOWN, PLOT, *ONE_BY_ONE,
+    ),
+)
+
+WATCHDOG = (
+    command("status", "watchdog", "Show the watchdog's last verdict, incident, restart budget and alerts.", *PARALLEL, writes=False, engines=True),
+    command(
+        "pause", "watchdog", "Stop the watchdog from probing, restarting and alerting for a while.",
+        Flag("for_", "How long, such as 90s, 45m, 2h or 1d. A week at most.", "1h", flags.duration),
+        *PARALLEL, engines=True,
+    ),
+    command("resume", "watchdog", "End a pause, and refill the restart budget.", *PARALLEL, engines=True),
+    command("test_alert", "watchdog", "Send a test alert and a heartbeat from the node.", *PARALLEL, engines=True),
+)
+# fmt: on

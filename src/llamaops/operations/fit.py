@@ -1,0 +1,25 @@
+"""`fit`: estimate a profile's memory from a local file, from the model hub, or on a node."""
+
+from pathlib import Path
+
+from llamaops.agent.fit import sources
+from llamaops.agent.fit.estimate import Estimate, FreeMemory
+from llamaops.config import briefing
+from llamaops.config.files import typed
+from llamaops.config.inventory import Host
+from llamaops.operations.run import Run
+
+
+def without_node(
+    values: dict[str, str], free: FreeMemory, file: str | None, *, from_hub: bool
+) -> Estimate | None:
+    """Return None if a node is needed: the model is no local file, and the hub was not asked for."""
+    model = Path(values["MODEL"])
+    if file or (model.is_absolute() and model.is_file()):
+        return sources.of_file(typed(file or str(model)), values, free)
+    return sources.of_hub(values, briefing.hub(None), free) if from_hub else None
+
+
+def on_node(run: Run, node: Host, values: dict[str, str], free: FreeMemory) -> Estimate:
+    settings, hub = briefing.node_settings(node), briefing.hub(node)
+    return run.on(node).call(sources.on_node, settings, values, hub, free)
