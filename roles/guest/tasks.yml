@@ -1,4 +1,4 @@
-# On the node: all that lies between the host's module and the server.
+# On the node: the GPU libraries, the container toolkit and Docker.
 resources:
   - name: What downloads need
     loop: download_tools

@@ -1,4 +1,4 @@
-# On the node: all that surrounds a release. The release itself (compose.yaml, .env, the image and
+# On the node: what a release needs around it. The release itself (compose.yaml, .env, the image and
 # the model) is changed by the agent's transaction, and never by a role.
 resources:
   - name: The models' folder

@@ -1,11 +1,11 @@
-# On the machine that has the card: the modules and device nodes, now and at every boot.
+# On the machine that has the card: the modules and device files, now and at every boot.
 resources:
   - name: Load the modules at boot
     file:
       path: /etc/modules-load.d/nvidia.conf
       template: systemd/modules.conf.j2
 
-  - name: Make the device nodes at boot, before any guest starts
+  - name: Create the device files at boot, before any guest starts
     file:
       path: /etc/systemd/system/nvidia-modprobe-ensure.service
       template: systemd/nvidia-modprobe-ensure.service.j2
@@ -15,7 +15,7 @@ resources:
     unit:
       name: nvidia-modprobe-ensure.service
 
-  - name: Remake nodes that have gone since, or that have other numbers than the module's
+  - name: Recreate device files that are missing, or whose numbers differ from the module's
     command:
       argv: [systemctl, restart, nvidia-modprobe-ensure.service]
       devices: "{{ devices }}"

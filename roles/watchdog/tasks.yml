@@ -1,17 +1,17 @@
 # On the node: the watchdog.
 resources:
-  - name: One pass
+  - name: The unit that runs one pass
     file:
       path: /etc/systemd/system/llama-gpu-watchdog.service
       template: systemd/llama-gpu-watchdog.service.j2
 
-  - name: Its schedule
+  - name: Its timer
     file:
       path: /etc/systemd/system/llama-gpu-watchdog.timer
       template: systemd/llama-gpu-watchdog.timer.j2
     notify: reschedule the watchdog
 
-  - name: Run it
+  - name: Enable its timer
     unit:
       name: llama-gpu-watchdog.timer
 

@@ -65,6 +65,10 @@ def test_a_users_next_turn_finds_its_prompt_cached_after_a_probe(transcript, lab
 def test_the_postboot_unit_cures_a_slow_boot(transcript, lab):
     lab.inv.node |= {"llama_floor_share": 0.2, "watchdog_interval": 3600}
     lab.inv("deploy")
+    # LXCFS shows a guest only its own use of the CPU. Here the other labs' would explain the speed.
+    lab.node("cp /proc/stat /srv/stat")
+    own_cpu = "[Service]\nBindReadOnlyPaths=/srv/stat:/proc/stat\n"
+    lab.node.put("/etc/systemd/system/llama-postboot-restart.service.d/cpu.conf", own_cpu)
     control.fault("slow-boot")
     assert lab.inv.json("validate-reboot", "--reboot", "guest", "--yes")["verdict"] == "ok"
     journal = lab.node("journalctl -b -o cat -u llama-postboot-restart")

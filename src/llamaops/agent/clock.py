@@ -8,12 +8,12 @@ from pathlib import Path
 
 
 def monotonic() -> float:
-    """Seconds for measuring a duration. A homelab's wall clock jumps, and this does not."""
+    """Return seconds for measuring a duration. Unlike the wall clock, this never jumps."""
     return time.monotonic()
 
 
 def now() -> datetime:
-    """The wall clock, in UTC."""
+    """Return the wall clock, in UTC."""
     return datetime.fromtimestamp(time.time(), timezone.utc)
 
 
@@ -46,5 +46,5 @@ class Moment:
         return Moment(boot_id(), monotonic())
 
     def age(self) -> float | None:
-        """Seconds since then, or None if the host has rebooted meanwhile."""
+        """Return the seconds since then, or None if the host has rebooted."""
         return monotonic() - self.seconds if self.boot == boot_id() else None

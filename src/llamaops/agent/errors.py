@@ -36,7 +36,7 @@ class Failure(Exception):
 
 
 class Unfit(Failure):
-    """A refusal that is a profile's own fault, and neither the node's nor the network's."""
+    """A refusal that is caused by the profile, and not by the node or the network."""
 
     def __init__(self, place: str, cause: str, hint: str, details: Iterable[str] = ()) -> None:
         super().__init__(Exit.REFUSED, Problem(place, cause, hint, tuple(details)))
@@ -52,12 +52,14 @@ def refuse_if_any(problems: Iterable[Problem]) -> None:
 
 
 def as_failure(error: Exception) -> Failure:
-    """Put any error in the form that operators read."""
+    """Convert any error to a Failure that an operator can read."""
     if isinstance(error, Failure):
         return error
     if isinstance(error, OSError):
         place, cause = str(error.filename or ""), error.strerror or str(error)
-        return Failure(Exit.CHECK_FAILED, Problem(place, cause, "Mend that, and run this again."))
+        return Failure(
+            Exit.CHECK_FAILED, Problem(place, cause, "Fix this, and run the command again.")
+        )
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
@@ -67,6 +69,6 @@ def as_failure(error: Exception) -> Failure:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A suggestion to put before a hint, or nothing."""
+    """Return a suggestion to put before a hint, or an empty string."""
     close = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.75)
     return f"Did you mean {close[0]}? " if close else ""

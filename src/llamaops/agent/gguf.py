@@ -42,7 +42,7 @@ class Header:
 
 
 def read(file: IO[bytes], size: int) -> Header:
-    """Reads no further than the header, so `file` may be a download."""
+    """Read a header. Nothing after it is read, so `file` may be a download."""
     reader = _Reader(file, size)
     keys = dict(reader.keys())
     entries = sorted(reader.tensor() for _ in range(reader.tensors))
@@ -62,7 +62,7 @@ def read(file: IO[bytes], size: int) -> Header:
 
 
 def model_keys(path: Path) -> dict[str, Any]:
-    """The keys before the tokenizer's, which take long to read."""
+    """Read the keys that come before the tokenizer's, which are slow to read."""
     with path.open("rb") as file:
         keys = _Reader(file, path.stat().st_size).keys()
         return dict(takewhile(lambda entry: not entry[0].startswith("tokenizer."), keys))
@@ -83,7 +83,7 @@ class _Reader:
             yield self._string(), self._value(self._scalar(_U32))
 
     def tensor(self) -> tuple[int, str, tuple[int, ...], int]:
-        """Its offset, name, shape and type."""
+        """Read a tensor's offset, name, shape and type."""
         name, rank = self._string(), self._scalar(_U32)
         if not 1 <= rank <= 4:
             raise ValueError(f"its header claims a tensor of {rank} dimensions")
@@ -112,7 +112,10 @@ class _Reader:
         )
 
     def _skip_strings(self, count: int) -> None:
-        """Each read takes a text and the next one's length: a tokenizer has half a million."""
+        """Skip a tokenizer's half a million strings.
+
+        Each read takes one string and the next one's length.
+        """
         length = self._scalar(_U64)
         for _ in range(count - 1):
             length = int.from_bytes(self._bytes(length + 8)[-8:], "little")

@@ -1,6 +1,6 @@
-"""The head of the one-file agent: it imports the package from the sources that follow it.
+"""The start of the one-file agent. It imports the package from the sources that follow it.
 
-A running agent holds all its sources, so replacing the file on disk never disturbs it.
+A running agent holds all its sources in memory, so replacing the file never disturbs it.
 """
 
 import gc
@@ -61,5 +61,5 @@ def start(sources: dict[str, str]) -> None:
     from llamaops.agent.main import main
 
     status = main(sys.argv[1:])
-    gc.freeze()  # so that Python ends without sweeping them
+    gc.freeze()  # so that Python exits without collecting them
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""What the agent says while it works: to the operator, or to the journal when systemd runs it."""
+"""Progress messages. They go to the operator, or to the journal when systemd runs the agent."""
 
 import threading
 from collections.abc import Callable
@@ -11,7 +11,7 @@ PROGRESS = "progress"  # the status of an event that only moves a progress bar
 
 @dataclass(frozen=True)
 class Event:
-    status: str  # a word or two; none for a bare sign of life
+    status: str  # a word or two; empty for a message that only shows that the agent is alive
     text: str = ""
     details: tuple[str, ...] = ()
     fraction: float | None = None  # how much of a long step is done
@@ -23,7 +23,7 @@ def to_journal(event: Event) -> None:
 
 
 _listener: Callable[[Event], None] = to_journal
-abandoned = threading.Event()  # the operator has gone, so whatever only watches can end
+abandoned = threading.Event()  # set when the operator has disconnected
 
 
 def listen(listener: Callable[[Event], None]) -> None:
@@ -65,7 +65,7 @@ class Reminder:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def size(count: float) -> str:

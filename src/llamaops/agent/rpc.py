@@ -1,4 +1,4 @@
-"""The agent's end of the SSH channel: one JSON line a request, event or reply."""
+"""The agent's end of the SSH channel. Each request, event and reply is one line of JSON."""
 
 import importlib
 import json
@@ -44,4 +44,4 @@ def _send(message: dict[str, object]) -> None:
         try:
             print(json.dumps(message), flush=True)
         except BrokenPipeError:
-            progress.abandoned.set()  # a step that changes something is finished all the same
+            progress.abandoned.set()  # a step that changes something still finishes

@@ -27,7 +27,7 @@ class Verdict:
 
     @property
     def is_curable(self) -> bool:
-        """Whether a restart can cure a fault of this kind."""
+        """Say whether a restart can cure a fault of this kind."""
         return self.name in ("down", "garbage", "wedged", "slow", "cpu-fallback")
 
 

@@ -47,7 +47,7 @@ def command(
             optional=[flag.name for flag in flags if flag.kind == "optional value"],
         )
 
-    context = inspect.Parameter("context", inspect.Parameter.POSITIONAL_ONLY)
+    context = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_ONLY)
     signature = inspect.Signature([context, *(flag.parameter for flag in flags)])
     run.__name__, run.__doc__, run.__dict__["__signature__"] = name, help, signature
     return make_task()

@@ -1,4 +1,4 @@
-"""What a node's agent is told: its settings, what the operator's folder offers, and who asks."""
+"""Building what is sent to a node's agent: its settings, the desired stack, and the request."""
 
 import getpass
 import os
@@ -73,7 +73,7 @@ def _guarded(node: Host) -> settings.EngineSettings | None:
 
 
 def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
-    """With `warn`, whatever has a mistake is told to it and left out. Otherwise that is refused."""
+    """Render the desired stack. A mistake is refused, or with `warn` it is reported and left out."""
     given, templates = node.settings, Templates(node.folder)
     usable, problems = profiles.readable(node.folder)
     first, template = given.llama_profile, ""
@@ -109,13 +109,13 @@ def _collected(problems: list[Problem]) -> Iterator[None]:
 
 
 def _volume_of(folder: str) -> str:
-    """The name of the Docker volume that holds a folder, or nothing."""
+    """Return the name of the Docker volume that holds a folder, or an empty string."""
     found = re.search(r"/volumes/([\w][\w.-]*)/_data(/|$)", folder)
     return found[1] if found else ""
 
 
 def hub(node: Host | None, warn: Warn | None = None) -> HubConfig:
-    """With `warn`, a token that cannot be had is done without: most changes download nothing."""
+    """Return the hub's address and token. With `warn`, a missing token is only reported."""
     named = node and node.settings.llama_hf_endpoint
     endpoint = named or os.environ.get("HF_ENDPOINT") or HUGGING_FACE
     if not is_url(endpoint):
@@ -130,7 +130,7 @@ def hub(node: Host | None, warn: Warn | None = None) -> HubConfig:
 
 
 def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
-    """With `warn`, only a mistake in what the request uses is refused."""
+    """Build a change. With `warn`, a mistake is refused only if the request uses that file."""
     given, offered = node.settings, offer(node, warn)
     if request.profile and request.profile not in offered.profiles:
         profiles.named(node.folder, request.profile).env(Templates(node.folder))  # it raises

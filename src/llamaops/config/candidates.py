@@ -26,14 +26,14 @@ class Candidate:
         return " ".join(f"{key}={dotenv.quote(value)}" for key, value in self.settings.items())
 
     def text(self) -> str:
-        """The profile's own file, comments and all, with these settings in place of its own."""
+        """Return the profile's own file, with its comments, and with these settings in place of its own."""
         original = read_text(self.profile.path, profiles.LIMIT_KIB)
         text = profiles.with_values(original, self.profile.values)
         return f"# {self.profile.name}, tuned: {self}\n{text}"
 
 
 def every(profile: Profile, variations: list[str]) -> list[Candidate]:
-    """Each combination, in the order written. `A+B=1,2` varies two keys together."""
+    """List every combination, in the order written. `A+B=1,2` varies two keys together."""
     axes = [_axis(variation) for variation in variations]
     keys = [key for axis in axes for key in axis[0]]
     if not axes:
@@ -58,7 +58,7 @@ def with_settings(profile: Profile, words: list[str]) -> Profile:
 
 
 def new_file(folder: Folder, name: str) -> NewFile:
-    """Where a profile of this name would go, with no text yet."""
+    """Choose the file for a new profile of this name. Its text is still empty."""
     path = folder.inventory / "profiles" / f"{name.removesuffix('.env')}.env"
     profiles.require_usable_name(name, "--save")
     if path.stem in folder.profiles() or path.is_symlink():

@@ -15,7 +15,7 @@ SHIPPED_ROLES = (
 
 
 def of_roles(folder: Folder, names: Iterable[str] = SHIPPED_ROLES, place: str = "") -> Located:
-    """The operator's defaults.yml is laid over the shipped one, so it may hold a single key."""
+    """Read the roles' defaults. The operator's defaults.yml overrides the shipped one key by key."""
     merged = Located()
     for name in names:
         if not role_files(folder, name, "tasks.yml"):
@@ -26,5 +26,5 @@ def of_roles(folder: Folder, names: Iterable[str] = SHIPPED_ROLES, place: str = 
 
 
 def role_files(folder: Folder, role: str, name: str) -> list[Path]:
-    """The operator's first."""
+    """List the copies of a role's file, with the operator's first."""
     return [file for root in folder.search("roles") if (file := root / role / name).is_file()]

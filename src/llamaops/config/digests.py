@@ -1,4 +1,4 @@
-"""What a deploy gives a node, as a digest of each value. See `agent/deployers.py`."""
+"""A digest of each value that a deploy gives a node. See `agent/state/deployers.py`."""
 
 import json
 

@@ -17,7 +17,7 @@ SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.
 
 @dataclass(frozen=True)
 class Folder:
-    """The operator's folder, laid over the shipped files: a file of the same name wins."""
+    """The operator's folder. A file in it overrides the shipped file of the same name."""
 
     inventory: Path  # the folder that holds the inventory
 
@@ -26,7 +26,7 @@ class Folder:
         return self.inventory.parent if self.inventory.name == "inventory" else self.inventory
 
     def search(self, kind: str) -> list[Path]:
-        """Where `templates` or `roles` are looked for, the operator's first."""
+        """List where `templates` or `roles` are looked for, with the operator's folders first."""
         return [root / kind for root in dict.fromkeys([self.inventory, self.root, SHIPPED])]
 
     def profiles(self) -> dict[str, Path]:
@@ -36,18 +36,18 @@ class Folder:
 
 
 def typed(text: str) -> Path:
-    """A path that the operator has typed, made absolute with its links kept."""
+    """Make a path that the operator typed absolute, without resolving its links."""
     return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 (~nobody stays)
 
 
 def shown(path: Path) -> str:
-    """A path as the operator would type it."""
+    """Format a path as the operator would type it."""
     relative = os.path.relpath(path)
     return str(path) if relative.startswith("..") else relative
 
 
 def read_text(path: Path, limit_kib: int) -> str:
-    """UTF-8, or the UTF-16 that Notepad writes; with or without a byte-order mark."""
+    """Read a file in UTF-8, or in the UTF-16 that Notepad writes, with or without a byte-order mark."""
     try:
         with path.open("rb") as file:
             data = file.read(limit_kib * 1024 + 1)
@@ -67,7 +67,10 @@ def read_text(path: Path, limit_kib: int) -> str:
 
 
 def spelled(name: str, known: Iterable[str]) -> str:
-    """The known name that differs from this one in letter case at most; otherwise this one."""
+    """Return the known name that equals this one apart from letter case.
+
+    Otherwise return it unchanged.
+    """
     alike = [other for other in known if _folded(other) == _folded(name)]
     return alike[0] if len(alike) == 1 else name
 

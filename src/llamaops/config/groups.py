@@ -24,7 +24,7 @@ class Group:
 
 class Groups:
     def __init__(self, path: Path, is_ours: Callable[[str], bool]) -> None:
-        """`is_ours` says which variables may be written in any letter case."""
+        """Read an inventory. `is_ours` says which variables may be written in any letter case."""
         self._folder, self._is_ours = path.parent, is_ours
         self._groups = {"all": Group()}
         self._hosts: dict[str, Located] = {}
@@ -46,7 +46,10 @@ class Groups:
         return [host for host in self._hosts if group in self._ranked[host]]
 
     def variables(self, host: str) -> Located:
-        """Later wins: groups from `all` down, the same in group_vars/, the host, host_vars/."""
+        """Merge a host's variables.
+
+        Later wins: groups from `all` down, group_vars/, the host, host_vars/.
+        """
         groups = self._ranked[host]
         merged = Located(self._hosts[host].place)
         for layer in (
@@ -81,7 +84,7 @@ class Groups:
             self._add(child, children.section(child), name)
 
     def _lineage(self, groups: set[str]) -> set[str]:
-        """These, and all that contain them."""
+        """Return these groups, and all the groups that contain them."""
         found = set(groups)
         while (
             groups := {parent for name in groups for parent in self._groups[name].parents} - found
@@ -90,7 +93,7 @@ class Groups:
         return found
 
     def _measure(self) -> dict[str, int]:
-        """Each group's longest way down from `all`."""
+        """Return each group's depth: its longest path from `all`."""
         depths: dict[str, int] = {}
         parents = {name: group.parents for name, group in self._groups.items()}
         for name in TopologicalSorter(parents).static_order():
@@ -106,7 +109,10 @@ class Groups:
         return sorted(self._lineage(direct), key=rank)
 
     def _from_files(self, kind: str, name: str) -> Located:
-        """The first of NAME, NAME.yml, NAME.yaml and NAME.json; a folder counts with all its files."""
+        """Read the first of NAME, NAME.yml, NAME.yaml and NAME.json.
+
+        If it is a folder, read all its files.
+        """
         stem = self._folder / kind / name
         if stem not in self._files:
             self._files[stem] = Located()

@@ -24,7 +24,7 @@ class Host:
 
     @property
     def variables(self) -> dict[str, Any]:
-        """What roles and templates see."""
+        """Return the variables that roles and templates see."""
         return {**self.written, **vars(self.settings), "inventory_hostname": self.name}
 
     @property
@@ -55,7 +55,7 @@ class Inventory:
     groups: Groups
 
     def moved_to(self, root: Path) -> "Inventory":
-        """As if it lay in an operator's folder, which need not exist yet."""
+        """Return the inventory as if it were in another operator's folder, which need not exist yet."""
         folder = Folder(root / "inventory")
         proxmox, nodes = (
             {name: replace(host, folder=folder) for name, host in hosts.items()}
@@ -70,8 +70,8 @@ class Inventory:
         return [node for node in self.nodes.values() if node.settings.lxc_host == host.name]
 
     def select(self, pattern: str | None) -> list[Host]:
-        """The nodes that `--host` names: a node, a group, or a comma list of them."""
-        listing = ", ".join([*self.nodes][:20]) + ", ..." * (len(self.nodes) > 20)
+        """Return the nodes that `--host` names: a node, a group, or a comma list of them."""
+        listing = ", ".join([*self.nodes][:20]) + (", ..." if len(self.nodes) > 20 else "")
         if pattern is None:
             if len(self.nodes) > 1:
                 raise refusal(
@@ -95,11 +95,11 @@ class Inventory:
 
 def load(path: Path) -> Inventory:
     if not path.exists():
-        hint = "Make one with `llamaops init`, or name another with --inventory."
+        hint = "Create one with `llamaops init`, or name another with --inventory."
         raise refusal(shown(path), "there is no such inventory", hint)
     groups, folder = Groups(path, schema.KEYS.__contains__), Folder(path.parent)
     nodes = groups.members(spelled(NODES, groups.names))
-    # An inventory that is shared with Ansible may have a `Proxmox` group that is nothing to us.
+    # An inventory that is shared with Ansible may have an unrelated `Proxmox` group.
     has_guests = any(groups.variables(name).get("lxc_host") for name in nodes)
     proxmox = groups.members(spelled(PROXMOX, groups.names) if has_guests else PROXMOX)
     if not nodes:

@@ -20,7 +20,7 @@ class Location:
 
 
 def locate(option: str | None) -> Location:
-    """The file need not exist: the offline commands want only its folder."""
+    """Find the inventory. It need not exist, since the offline commands only use its folder."""
     if named := option or os.environ.get("LLAMAOPS_INVENTORY"):
         path = typed(named)
         return Location(path / "hosts.yml" if path.is_dir() else path)

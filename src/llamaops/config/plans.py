@@ -1,4 +1,4 @@
-"""What the inventory wants on each host. Python decides; roles and templates say how it is written."""
+"""The plan of each host for `deploy`. Python makes the decisions, and roles list the resources."""
 
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ def for_node(
 
 
 def key_apart(node: Host, plan: Plan) -> tuple[Plan, Plan]:
-    """The plan without secrets.env, which the release transaction changes, and that file alone."""
+    """Split a plan in two: everything else, and secrets.env, which the release transaction changes."""
     path = str(node_settings(node).secrets_file)
     key = tuple(
         it for it in plan.steps if isinstance(it.resource, File) and it.resource.path == path
@@ -42,13 +42,13 @@ def secrets_env(node: Host, plan: Plan) -> str | None:
 
 
 def for_takeover(node: Host, kept: settings.Secrets) -> Plan:
-    """What a release needs, and no more: none of it touches a hand-built stack."""
+    """Plan only what a first release needs. None of it touches a hand-built stack."""
     decided = _agent(node, replace(kept, api_key="")) | {"api_key": kept.api_key}
     return roles.plan(node.folder, ("agent", "llama"), node.variables | decided)
 
 
 def for_guard(node: Host, kept: settings.Secrets) -> Plan:
-    """For a node of another engine."""
+    """Plan a node of another engine, which gets only the agent and the watchdog."""
     names = ("agent", "watchdog", *node.settings.llama_extra_roles)
     return roles.plan(node.folder, names, node.variables | _agent(node, kept))
 
@@ -78,7 +78,10 @@ def _synced(node: Host, offered: DesiredStack, force: bool) -> dict[str, object]
 
 
 def for_driver(host: Host, guests: list[Host]) -> Plan:
-    """The same for every node of a Proxmox host. With no guests, the host is a node itself."""
+    """Plan the kernel modules and device files of a host.
+
+    With no guests, the host is the node itself.
+    """
     cards = tuple(
         sorted({card for node in guests or [host] for card in node.settings.nvidia_cards})
     )

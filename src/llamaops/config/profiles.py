@@ -26,7 +26,7 @@ class Profile:
         return arguments(self.values, Dialect())
 
     def env(self, templates: Templates) -> str:
-        """The node's copy: normalised, and with the keys that Compose cannot work out."""
+        """Render the node's copy: normalised, and with the keys that Compose cannot work out."""
         variables = {
             "name": self.name,
             "values": self.values,
@@ -78,7 +78,7 @@ def with_values(text: str, values: dict[str, str]) -> str:
 
 def require_usable_name(name: str, place: str) -> None:
     if not re.fullmatch(r"\w[\w .+-]{0,200}", unicodedata.normalize("NFC", name)):
-        cause = f"{name} is no usable name for a profile"
+        cause = f"{name} is not a usable name for a profile"
         raise refusal(place, cause, "Use letters, digits, dots and dashes.")
 
 
@@ -94,7 +94,7 @@ def readable(folder: Folder) -> tuple[dict[str, Profile], list[Problem]]:
 
 
 def texts(folder: Folder) -> tuple[str, ...]:
-    """Each profile as it is written, mistakes and all."""
+    """Return each profile's text as it is written, even if it has mistakes."""
     return tuple(read_text(file, LIMIT_KIB) for file in folder.profiles().values())
 
 

@@ -1,4 +1,4 @@
-"""What `provision` wants on each host, given the facts of that host."""
+"""The plans of `provision`, from the facts of each host."""
 
 import os
 
@@ -11,7 +11,7 @@ from llamaops.config import files, roles
 from llamaops.config.inventory import Host
 from llamaops.remote.target import resolve
 
-# The reference setup's. They apply to a new container only.
+# For a new container only.
 DEFAULT_SIZES = {"cores": 6, "memory": 24576, "disk": 80}
 TOOLKIT_KEY = "/usr/share/keyrings/nvidia-container-toolkit.asc"
 
@@ -38,7 +38,7 @@ def hostname(node: Host) -> str:
 
 
 def sizes(node: Host) -> dict[str, int]:
-    """Those that the inventory sets."""
+    """Return the sizes that the inventory sets."""
     given = node.settings
     asked = {"cores": given.lxc_cores, "memory": given.lxc_memory_mib, "disk": given.lxc_disk_gib}
     return {key: size for key, size in asked.items() if size}
@@ -93,7 +93,7 @@ def _new_container(node: Host) -> dict[str, str]:
 
 
 def _ssh_keys(node: Host) -> str:
-    """A node that is reached through `pct exec` needs none."""
+    """Return the public keys for a new container. One that is reached through `pct exec` needs none."""
     if named := node.settings.lxc_ssh_public_key_file:
         keys = files.read_text(node.folder.inventory / os.path.expanduser(named), 64)  # noqa: PTH111
         if "PRIVATE KEY" in keys or ("ssh-" not in keys and "ecdsa-" not in keys):

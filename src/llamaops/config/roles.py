@@ -65,7 +65,7 @@ def _notified(entry: Located, handlers: Mapping[str, Command]) -> tuple[str, ...
 
 
 def _scopes(entry: Located, variables: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    """The variables of each turn of an entry: none if `when` is false, several with `loop`."""
+    """Yield the variables for each use of an entry: none if `when` is false, and several with `loop`."""
     if "when" in entry and not _named(entry, "when", variables, bool, "true or false"):
         return
     if "loop" not in entry:
@@ -120,7 +120,7 @@ def _resource(entry: Located, variables: Mapping[str, Any], templates: Templates
 def _rendered(
     value: object, variables: Mapping[str, Any], templates: Templates, place: str
 ) -> object:
-    """Text is a template. Text that is just `{{ name }}` keeps a list, a number or a boolean whole."""
+    """Render a value as a template. Text that is just `{{ name }}` keeps that variable's type."""
     if isinstance(value, list):
         items = (_rendered(item, variables, templates, place) for item in value)
         return [str(item) if type(item) in (int, float) else item for item in items]

@@ -25,12 +25,12 @@ class NewFile:
     secret: bool = False
 
     def is_taken(self) -> bool:
-        """By something else."""
+        """Say whether the path exists with other content."""
         same = self.path.is_file() and self.path.read_bytes() == self.text.encode()
         return os.path.lexists(self.path) and not same
 
     def write(self) -> bool:
-        """False if something is there already."""
+        """Create the file. Return False if the path exists already."""
         self.path.parent.mkdir(0o700 if self.secret else 0o777, parents=True, exist_ok=True)
         try:
             descriptor = os.open(
@@ -52,7 +52,7 @@ def as_yaml(document: dict[str, Any]) -> str:
 
 
 def api_key(inventory_folder: Path, node: str, key: str) -> tuple[list[NewFile], dict[str, Any]]:
-    """The key's files, and the setting that reads it."""
+    """Return the files that hold an API key, and the inventory setting that reads it."""
     folder = inventory_folder / "secrets"
     files = [
         NewFile(folder / f"{node}.key", f"{key}\n", secret=True),
@@ -98,9 +98,7 @@ def editor_schema() -> str:
 def adopted_profile(profile: Profile, source: str) -> str:
     order = {name: place for place, name in enumerate(KEYS)}
     values = sorted(profile.values.items(), key=lambda item: order.get(item[0], len(order)))
-    lines = [
-        f"# Read by adopt from {source}. An empty value keeps one of the toolkit's defaults off."
-    ]
+    lines = [f"# Read by adopt from {source}. An empty value turns off a default of llamaops."]
     lines += [f"{key}={dotenv.quote(value)}" for key, value in values]
     if profile.ignored:
         lines += ["", "# These were in its file, and never reached the server."]

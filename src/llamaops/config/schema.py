@@ -46,7 +46,7 @@ def _key(schema: core.CoreSchema, description: str, default: Any = MISSING) -> A
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     ansible_host: str | None = _key(ADDRESS, "An address or an ssh alias. Without one, a container is reached through `pct exec`.", None)
-    ansible_user: str | None = _key(NAME, "The SSH user. Any but root needs sudo.", None)
+    ansible_user: str | None = _key(NAME, "The SSH user. A user other than root needs sudo.", None)
     ansible_port: int | None = _key(whole(1, 65535), "The SSH port.", None)
     ansible_ssh_private_key_file: str | None = _key(TEXT, "The SSH key.", None)
     ansible_ssh_common_args: tuple[str, ...] = _key(words(), "More options for ssh, such as `-F FILE` or `-J HOST`.", ())
@@ -54,78 +54,78 @@ class Settings:
 
     lxc_host: str | None = _key(TEXT, "The node's host in the `proxmox` group. Leave it out for a plain machine.", None)
     lxc_vmid: int | None = _key(whole(100, 999_999_999), "The node's container ID.", None)
-    lxc_hostname: str | None = _key(shaped(r"[A-Za-z0-9][A-Za-z0-9.-]*", "a host name"), "The container's host name, by which `provision` knows it. Otherwise the node's name.", None)
-    lxc_cores: int | None = _key(whole(1), "The least number of cores. A new container gets 6.", None)
-    lxc_memory_mib: int | None = _key(whole(256), "The least memory. A new container gets 24576.", None)
-    lxc_disk_gib: int | None = _key(whole(4), "The least disk. A new container gets 80.", None)
-    lxc_startup: str = _key(shaped(r"((order|up|down)=\d+(,|$))*", "such as order=5,up=20"), "Its place in the boot order, if it has none.")
-    lxc_unprivileged: bool = _key(BOOLEAN, "For a new container.")
+    lxc_hostname: str | None = _key(shaped(r"[A-Za-z0-9][A-Za-z0-9.-]*", "a host name"), "The container's host name, by which `provision` recognises it. Default: the node's name.", None)
+    lxc_cores: int | None = _key(whole(1), "The minimum number of cores. A new container gets 6.", None)
+    lxc_memory_mib: int | None = _key(whole(256), "The minimum memory. A new container gets 24576.", None)
+    lxc_disk_gib: int | None = _key(whole(4), "The minimum disk size. A new container gets 80.", None)
+    lxc_startup: str = _key(shaped(r"((order|up|down)=\d+(,|$))*", "such as order=5,up=20"), "The container's place in the boot order. It is set only if the container has none.")
+    lxc_unprivileged: bool = _key(BOOLEAN, "Whether a new container is unprivileged.")
     lxc_template: str = _key(NAME, "For a new container: the start of a name in `pveam available`.")
-    lxc_template_storage: str = _key(NAME, "Where templates are kept.")
-    lxc_storage: str = _key(NAME, "For a new container: where its disk is made.")
-    lxc_bridge: str = _key(NAME, "For a new container: its bridge.")
+    lxc_template_storage: str = _key(NAME, "The Proxmox storage that holds container templates.")
+    lxc_storage: str = _key(NAME, "For a new container: the Proxmox storage for its disk.")
+    lxc_bridge: str = _key(NAME, "For a new container: its network bridge.")
     lxc_ip: str = _key(INTERFACE, "For a new container: `dhcp`, or an IPv4 address with its prefix length.")
-    lxc_gateway: str | None = _key(GATEWAY, "The gateway, with a fixed address.", None)
-    lxc_ssh_public_key_file: str | None = _key(TEXT, "For a new container: root's authorized keys. Otherwise the keys that you would log in with.", None)
+    lxc_gateway: str | None = _key(GATEWAY, "The gateway, if `lxc_ip` is a fixed address.", None)
+    lxc_ssh_public_key_file: str | None = _key(TEXT, "For a new container: root's authorized keys. Default: the keys that you log in with.", None)
 
-    nvidia_driver_version: str = _key(DRIVER, "The driver that `provision` installs where none works.")
-    nvidia_module_type: ModuleType | None = _key(choice(*get_args(ModuleType)), "Its kernel module. Otherwise `open` where the card allows.", None)
+    nvidia_driver_version: str = _key(DRIVER, "The driver that `provision` installs, if no working one is there.")
+    nvidia_module_type: ModuleType | None = _key(choice(*get_args(ModuleType)), "The driver's kernel module, `open` or `proprietary`. Default: `open` if the card supports it.", None)
     nvidia_driver_url: str = _key(URL, "Where NVIDIA's installers are, in a folder for each version.")
     nvidia_toolkit_url: str = _key(URL, "NVIDIA's container toolkit repository.")
     nvidia_cards: tuple[int, ...] = _key(listing(whole(0, 253), least=1), "The node's cards: the N of each /dev/nvidiaN.")
     nvidia_modules: tuple[str, ...] = _key(listing(NAME), "Kernel modules that the host loads at boot.")
 
-    llama_profile: str = _key(NAME, "The profile of the first deploy. After that the node's stands.")
-    llama_ref: str = _key(REF, "The llama.cpp tag, branch or commit that the first deploy builds. After that the node's image stands.")
-    llama_image: str | None = _key(IMAGE, "Or a published image for the first deploy to use.", None)
-    llama_repository: str = _key(URL, "Where llama.cpp's source is.")
-    llama_dockerfile: str = _key(TEXT, "The template that builds it.")
-    llama_cuda_version: str | None = _key(shaped(r"\d+\.\d+\.\d+", "a version such as 12.4.0"), "The CUDA version to build with. Otherwise it is chosen by the card and the driver.", None)
-    llama_web_ui: bool = _key(BOOLEAN, "Build llama.cpp's web UI in. The build then fails near its end if it cannot download that from Hugging Face.", False)
+    llama_profile: str = _key(NAME, "The profile of the first deploy. Later deploys keep the profile that the node is running.")
+    llama_ref: str = _key(REF, "The llama.cpp tag, branch or commit that the first deploy builds. Later deploys keep the node's image.")
+    llama_image: str | None = _key(IMAGE, "A published image for the first deploy to use, in place of a build.", None)
+    llama_repository: str = _key(URL, "The git repository of llama.cpp.")
+    llama_dockerfile: str = _key(TEXT, "The template of the Dockerfile that builds llama.cpp.")
+    llama_cuda_version: str | None = _key(shaped(r"\d+\.\d+\.\d+", "a version such as 12.4.0"), "The CUDA version to build with. Default: chosen by the card and the driver.", None)
+    llama_web_ui: bool = _key(BOOLEAN, "Include llama.cpp's web UI in a build. The build then fails near its end if it cannot download the UI from Hugging Face.", False)
     llama_build_gib: float = _key(number(), "The free disk space that a build needs.")
-    llama_docker_packages: tuple[str, ...] = _key(listing(NAME), "What `provision` installs where Compose does not work.")
+    llama_docker_packages: tuple[str, ...] = _key(listing(NAME), "The packages that `provision` installs if Docker Compose does not work yet.")
     llama_adopted: str | None = _key(NAME, "The hand-built container that the first deploy takes over. `adopt` writes it.", None)
     llama_dir: str = _key(FOLDER, "The stack's folder on the node.")
     llama_models_dir: str = _key(FOLDER, "The models' folder on the node. The server sees it as /models.")
     llama_extra_roles: tuple[str, ...] = _key(listing(NAME), "Roles of your own, applied to this host after the shipped ones.", ())
     llama_api_key_env: str | None = _key(VARIABLE, "The environment variable that holds the API key.", None)
-    llama_api_key_command: tuple[str, ...] = _key(words(), "Or a command that prints it.", ())
-    llama_hf_token_env: str | None = _key(VARIABLE, "The variable that holds a Hugging Face token. Otherwise HF_TOKEN, if set.", None)
-    llama_hf_token_command: tuple[str, ...] = _key(words(), "Or a command that prints it.", ())
-    llama_hf_endpoint: str | None = _key(URL, "The model hub. Otherwise HF_ENDPOINT, or Hugging Face.", None)
-    llama_probe: ProbeStyle = _key(choice(*get_args(ProbeStyle)), "What a probe asks. Healthy small and thinking models fail `exact-ok`.")
-    llama_floor_share: float = _key(number(0, 1), "The share of its baseline under which a server is slow.")
-    llama_stall_seconds: float = _key(seconds(1), "How long a load or a request may show no progress.")
-    llama_drain_seconds: float = _key(seconds(), "How long a change waits for running requests.")
+    llama_api_key_command: tuple[str, ...] = _key(words(), "A command that prints the API key.", ())
+    llama_hf_token_env: str | None = _key(VARIABLE, "The environment variable that holds a Hugging Face token. Default: HF_TOKEN, if it is set.", None)
+    llama_hf_token_command: tuple[str, ...] = _key(words(), "A command that prints the Hugging Face token.", ())
+    llama_hf_endpoint: str | None = _key(URL, "The model hub. Default: HF_ENDPOINT, or Hugging Face.", None)
+    llama_probe: ProbeStyle = _key(choice(*get_args(ProbeStyle)), "What a probe asks: `question` or `exact-ok`. Healthy small and thinking models fail `exact-ok`.")
+    llama_floor_share: float = _key(number(0, 1), "A server counts as slow below this share of its baseline speed.")
+    llama_stall_seconds: float = _key(seconds(1), "Seconds that a load or a request may show no progress.")
+    llama_drain_seconds: float = _key(seconds(), "Seconds that a change waits for running requests.")
     llama_postboot_delay: float = _key(seconds(), "Seconds between the start at boot and the post-boot check.")
     llama_postboot_always_restart: bool = _key(BOOLEAN, "Restart the server after every boot, slow or not.")
     llama_memlock: bool = _key(BOOLEAN, "Lift Docker's limit on locked memory, so that `--mlock` works. A guest also needs `lxc.prlimit.memlock: unlimited`.", False)
     llama_log_size: str = _key(any_case(shaped(r"\d+[kmg]", "a size such as 10m")), "The size at which Docker rotates the server's log.")
-    llama_log_files: int = _key(whole(1), "How many of those logs it keeps.")
+    llama_log_files: int = _key(whole(1), "How many of those log files Docker keeps.")
 
     watchdog_interval: int = _key(whole(1), "Seconds between the watchdog's passes.")
-    watchdog_probe_interval: float = _key(seconds(), "Idle seconds after which it asks the model, traffic or not.")
-    watchdog_restart_budget: int = _key(whole(), "Restarts that it may make before it gives up.")
-    watchdog_budget_window: float = _key(seconds(), "Seconds with no fault after which that budget is full again.")
-    watchdog_probe_after_traffic: bool | None = _key(BOOLEAN, "Ask an idle server after each spell of traffic. Unset, it does so unless that may cost a cached prompt.", None)
-    watchdog_runaway_tokens: int = _key(whole(1), "The length at which a running answer is suspect.")
+    watchdog_probe_interval: float = _key(seconds(), "Seconds of idleness after which the watchdog probes the model anyway.")
+    watchdog_restart_budget: int = _key(whole(), "How many restarts the watchdog may make before it gives up.")
+    watchdog_budget_window: float = _key(seconds(), "Seconds with no fault after which the restart budget is full again.")
+    watchdog_probe_after_traffic: bool | None = _key(BOOLEAN, "Probe the model after traffic. Default: yes, unless a probe may evict a cached prompt.", None)
+    watchdog_runaway_tokens: int = _key(whole(1), "A running answer of this many tokens is a sign of a fault.")
     watchdog_observe_only: bool = _key(BOOLEAN, "Alert, and record what would have been restarted, but restart nothing.")
-    watchdog_restart_docker: bool = _key(BOOLEAN, "Restart Docker where only that can help. It stops the node's other containers too.")
-    watchdog_webhook_url: str | None = _key(TEXT, "Where alerts are posted.", None)
-    watchdog_webhook_url_env: str | None = _key(VARIABLE, "Or the environment variable that holds that address.", None)
-    watchdog_webhook_url_command: tuple[str, ...] = _key(words(), "Or a command that prints it.", ())
+    watchdog_restart_docker: bool = _key(BOOLEAN, "Let the watchdog restart Docker if only that can help. This stops the node's other containers too.")
+    watchdog_webhook_url: str | None = _key(TEXT, "The address that alerts are posted to.", None)
+    watchdog_webhook_url_env: str | None = _key(VARIABLE, "The environment variable that holds the webhook's address.", None)
+    watchdog_webhook_url_command: tuple[str, ...] = _key(words(), "A command that prints the webhook's address.", ())
     watchdog_webhook_format: WebhookFormat = _key(choice(*get_args(WebhookFormat)), "`json`, `ntfy`, `discord`, `slack` or `gotify`.")
     watchdog_alert_command: tuple[str, ...] = _key(words(), "A command that the node runs for each alert.", ())
-    watchdog_heartbeat_url: str | None = _key(TEXT, "An address that the node fetches at each pass, so that its silence is noticed.", None)
-    watchdog_heartbeat_url_env: str | None = _key(VARIABLE, "Or the environment variable that holds that address.", None)
-    watchdog_heartbeat_url_command: tuple[str, ...] = _key(words(), "Or a command that prints it.", ())
+    watchdog_heartbeat_url: str | None = _key(TEXT, "An address that the node fetches at each pass, so that a monitor notices when it stops.", None)
+    watchdog_heartbeat_url_env: str | None = _key(VARIABLE, "The environment variable that holds the heartbeat's address.", None)
+    watchdog_heartbeat_url_command: tuple[str, ...] = _key(words(), "A command that prints the heartbeat's address.", ())
     watchdog_metrics_file: str | None = _key(shaped(r"(/[^/\x00-\x1f]+)+\.prom", "an absolute path that ends in .prom"), "The file for Prometheus's textfile collector; `null` for none.")
-    watchdog_engine: EngineName | None = _key(choice(*get_args(EngineName)), "`ollama`, `model-runner` or `localai`: guard that server, and deploy none.", None)
-    watchdog_engine_url: str | None = _key(URL, "Its address, as the node sees it. Otherwise its usual port on the node's loopback.", None)
-    watchdog_models: tuple[str, ...] = _key(words(shaped(r"[!-~]+", "a list of model names")), "Its chat models. No other is probed or unloaded.", ())
-    watchdog_restart_command: tuple[str, ...] = _key(words(), "What restarts it. Otherwise `systemctl restart ollama`, or `docker restart` of `docker-model-runner` or `local-ai`.", ())
-    watchdog_check_gpu: bool = _key(BOOLEAN, "Require that it is on this node's GPU.")
-    watchdog_longest_request: float = _key(seconds(1), "How long one request to it may keep a probe waiting before that is a hang.")
+    watchdog_engine: EngineName | None = _key(choice(*get_args(EngineName)), "`ollama`, `model-runner` or `localai`: watch that server, and deploy no llama-server.", None)
+    watchdog_engine_url: str | None = _key(URL, "The engine's address, as the node sees it. Default: its usual port on the node's loopback.", None)
+    watchdog_models: tuple[str, ...] = _key(words(shaped(r"[!-~]+", "a list of model names")), "The engine's chat models. No other model is probed or unloaded.", ())
+    watchdog_restart_command: tuple[str, ...] = _key(words(), "The command that restarts the engine. Default: `systemctl restart ollama`, or `docker restart` of `docker-model-runner` or `local-ai`.", ())
+    watchdog_check_gpu: bool = _key(BOOLEAN, "Require that the engine is on this node's GPU.")
+    watchdog_longest_request: float = _key(seconds(1), "Seconds that a request to the engine may keep a probe waiting. A longer wait counts as a hang.")
 # fmt: on
 
 
@@ -148,7 +148,10 @@ _TEXT_KEYS = {key.name for key in fields(Settings) if key.type in (str, str | No
 
 
 def validate(variables: Located) -> Settings:
-    """Refuses with every mistake at once. Keys without one of our prefixes are the operator's."""
+    """Check a host's variables, and refuse with every mistake at once.
+
+    Other people's keys are ignored.
+    """
     refuse_if_any(_smart_quotes(variables))
     problems = [
         Problem(variables.where(key), f"{key} is not an inventory key", _alternative(key))
@@ -184,7 +187,7 @@ def _reworded(message: str) -> str:
 
 
 def _smart_quotes(variables: Located) -> Iterator[Problem]:
-    """YAML takes them for part of the text."""
+    """Find typographic quotes, which YAML reads as part of the text."""
     for key, value in variables.items():
         if key.strip(SMART_QUOTES) in KEYS:
             for text in (key, *(value if isinstance(value, list) else [value])):
@@ -196,7 +199,9 @@ def _smart_quotes(variables: Located) -> Iterator[Problem]:
 def _engine_mistakes(settings: Settings, variables: Located) -> Iterator[Problem]:
     if settings.watchdog_engine and not settings.watchdog_models:
         hint = "List its chat models in watchdog_models."
-        yield Problem(variables.where("watchdog_engine"), "no model is named to be guarded", hint)
+        yield Problem(
+            variables.where("watchdog_engine"), "no model is named for the watchdog to probe", hint
+        )
     given = {
         "watchdog_engine_url": settings.watchdog_engine_url,
         "watchdog_models": settings.watchdog_models,

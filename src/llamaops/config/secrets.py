@@ -27,7 +27,7 @@ def hub_token(node: Host | None) -> str:
 
 
 def _url(node: Host, name: str) -> str:
-    """Such an address often holds a token, so no message repeats it."""
+    """Read a secret address. It often holds a token, so no message repeats it."""
     url = _secret(node, name) or getattr(node.settings, name) or ""
     if url and not is_url(url):
         keys = (key for key in (f"{name}_command", f"{name}_env", name) if node.written.get(key))
@@ -44,7 +44,7 @@ def _secret(node: Host, name: str) -> str:
         with _asking:
             value, trouble = _printed_by(command, node.folder.inventory)
         if trouble:
-            raise refusal(place, trouble, "Mend the command.")
+            raise refusal(place, trouble, "Fix the command.")
         source = "the command's output"
     elif variable:
         place = node.written.where(f"{name}_env")
@@ -62,7 +62,7 @@ def _checked(value: str, source: str, place: str) -> str:
     if not re.fullmatch(r"[!#-~]+", value):  # it goes in an HTTP header, and a CSV list
         raise refusal(
             place,
-            f"{source} holds a space, a double quote or more than ASCII",
+            f"{source} holds a space, a double quote or a character that is not ASCII",
             "Use another secret.",
         )
     return value
@@ -70,8 +70,8 @@ def _checked(value: str, source: str, place: str) -> str:
 
 @functools.cache  # a fleet asks once
 def _printed_by(command: tuple[str, ...], folder: Path) -> tuple[str, str]:
-    """The first line, as `pass` prints it, or else what went wrong."""
-    try:  # the terminal stays the command's, for a passphrase
+    """Run a command. Return its first line, as `pass` prints a secret, and any error."""
+    try:  # the command keeps the terminal, so that it can ask for a passphrase
         ran = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, timeout=120)
     except (OSError, subprocess.TimeoutExpired) as error:
         why = getattr(error, "strerror", "it did not end within two minutes")

@@ -50,7 +50,7 @@ class Templates:
         if undefined := re.fullmatch(r"'(.+)' is undefined", str(error)):
             hint = f"{did_you_mean(undefined[1], variables)}Set it in the inventory."
             return refusal(place, f"{undefined[1]} is undefined", hint)
-        return refusal(place, getattr(error, "message", None) or str(error), "Mend the template.")
+        return refusal(place, getattr(error, "message", None) or str(error), "Fix the template.")
 
 
 @functools.cache  # compiling takes far longer than rendering
@@ -77,10 +77,10 @@ def _compiled(jinja: jinja2.Environment, source: str) -> jinja2.Template:
 
 
 def _unit_word(value: object) -> str:
-    """One argument of an Exec line, in which systemd expands nothing."""
+    """Quote one argument of an Exec line, so that systemd expands nothing in it."""
     return json.dumps(str(value).replace("%", "%%").replace("$", "$$"), ensure_ascii=False)
 
 
 def _compose_string(value: object) -> str:
-    """A YAML string that Compose does not interpolate."""
+    """Quote a YAML string, so that Compose does not interpolate it."""
     return json.dumps(str(value).replace("$", "$$"), ensure_ascii=False)

@@ -27,7 +27,9 @@ class Located(dict[str, Any]):
         super().__init__()
         self.place = place
         self.places: dict[str, str] = {}
-        self.spellings: dict[str, str] = {}  # of numbers: YAML makes 1.10 and 0123 into others
+        self.spellings: dict[
+            str, str
+        ] = {}  # numbers as they were written: YAML changes 1.10 and 0123
 
     def where(self, key: str) -> str:
         return self.places.get(key, self.place)
@@ -39,7 +41,7 @@ class Located(dict[str, Any]):
         self.spellings = kept | other.spellings
 
     def section(self, key: str) -> "Located":
-        """The mapping under a key; an empty one where nothing is written."""
+        """Return the mapping under a key, or an empty one if nothing is written there."""
         value = self.get(key)
         if value is not None and not isinstance(value, Located):
             hint = "Write each entry as `name:` on a line of its own, indented, with no dash."
@@ -47,7 +49,7 @@ class Located(dict[str, Any]):
         return Located(self.where(key)) if value is None else value
 
     def lowered(self, is_ours: Callable[[str], bool]) -> "Located":
-        """With our keys in lower case, however they were written."""
+        """Return a copy with our keys in lower case, however they were written."""
         tidy = Located(self.place)
         for key, value in self.items():
             name = key.lower() if is_ours(key.lower()) else key
@@ -60,7 +62,7 @@ class Located(dict[str, Any]):
 
 
 def load(path: Path) -> Located:
-    """The caller must not change it."""
+    """Read a YAML mapping. The result is cached, so the caller must not change it."""
     return _parse(read_text(path, LIMIT_KIB), shown(path))
 
 
@@ -77,14 +79,17 @@ def _parse(text: str, name: str) -> Located:
         ) from None
     except (yaml.YAMLError, *_BAD_VALUES) as error:
         cause = f"is not valid YAML: {str(error).splitlines()[0]}"
-        raise refusal(name, cause, "Mend the file.") from None
+        raise refusal(name, cause, "Fix the file.") from None
     if document is not None and not isinstance(document, Located):
         raise refusal(f"{name}:1", "is not a YAML mapping", "Write it as `key: value` lines.")
     return document or Located(name)
 
 
 def _document(text: str, name: str) -> object:
-    """libyaml is ten times as fast, and refuses a few forms, such as `{a:, b:}`, that PyYAML reads."""
+    """Parse with libyaml, which is ten times as fast.
+
+    PyYAML reads the forms that it refuses, like `{a:}`.
+    """
     try:
         return _read(_QuickLoader, text, name)
     except (yaml.scanner.ScannerError, yaml.parser.ParserError):
@@ -112,7 +117,7 @@ _ONE = _Extent()
 
 
 def _require_within_limits(events: Iterable[yaml.Event], name: str) -> None:
-    """Before anything is built: a few lines of aliases can stand for billions of values."""
+    """Refuse a document that is too large, before building it. A few aliases can expand to billions."""
     unclosed, anchors, total = [_Extent()], dict[str | None, _Extent](), 0
     for event in events:
         if isinstance(event, yaml.CollectionStartEvent):

@@ -29,7 +29,7 @@ class Adoption:
 
 
 def find_container(run: Run, host: Host) -> int:
-    """The one container of a Proxmox host in which llama-server runs."""
+    """Find the one container of a Proxmox host in which llama-server runs."""
     agent = run.on(host)
     serving = [
         int(vmid)
@@ -45,7 +45,7 @@ def find_container(run: Run, host: Host) -> int:
 
 
 def read(run: Run, node: Host, container: str | None) -> Adoption:
-    """Refuses, with nothing written, where a file of the operator's is in the way."""
+    """Read a node's stack, and return the files to write. Refuse if one exists with other content."""
     found, folder = run.on(node).call(convert.read, container), node.folder.inventory
     files, names = [], {}
     for name, profile in found.profiles.items():
@@ -59,7 +59,7 @@ def read(run: Run, node: Host, container: str | None) -> Adoption:
             continue
         plain = re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or "adopted"
         file = NewFile(folder / f"profiles/{plain}.env", text)
-        if file.is_taken():  # by a profile of the operator's, which stays
+        if file.is_taken():  # the operator has a profile of that name, which stays
             file = replace(file, path=file.path.with_stem(f"{plain}-{node.name}"))
         files.append(file)
         names[name] = file.path.stem
@@ -69,14 +69,14 @@ def read(run: Run, node: Host, container: str | None) -> Adoption:
         files, settings = files + key_files, settings | setting
     elif node.settings.llama_api_key_command or node.settings.llama_api_key_env:
         found.notes.append("the inventory gives it an API key, which its clients do not send yet")
-    head = f"# Read by adopt. These win over what the inventory itself says of {node.name}.\n"
+    head = f"# Read by adopt. These override what the inventory itself says about {node.name}.\n"
     files.append(NewFile(_place_for_settings(node), head + scaffold.as_yaml(settings)))
     if taken := [
         shown(file.path) for file in files if file.is_taken() and file.path.name != ".gitignore"
     ]:
         raise refusal(
             "",
-            "adopt would write other text to files that exist",
+            "adopt would overwrite these files with other content",
             "Move them away, and run this again.",
             taken,
         )
@@ -113,7 +113,10 @@ def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
 
 
 def _place_for_settings(node: Host) -> Path:
-    """Ansible reads only the first of a host's files, or else its whole folder."""
+    """Choose the host_vars file.
+
+    Ansible reads only the first of a host's files, or else its whole folder.
+    """
     stem = node.folder.inventory / "host_vars" / node.name
     others = (Path(f"{stem}{suffix}") for suffix in ("", ".yaml", ".json"))
     return (

@@ -20,7 +20,7 @@ from llamaops.agent.system.reply import items, number
 from llamaops.agent.verdict import Verdict
 from llamaops.config.files import read_text
 
-DEFAULT_CONTEXT = 4096  # of a server that does not say
+DEFAULT_CONTEXT = 4096  # assumed for a server that does not say
 
 
 @dataclass
@@ -74,18 +74,18 @@ def measure_and_compare(
 
 
 def earlier(kept: list[Benchmark], name: str, flag: str) -> Benchmark:
-    """By its number, as the last of a profile or a build, or from a file that --json wrote."""
+    """Find a run by its number, as the last of a profile or build, or in a file that --json wrote."""
     for benchmark in reversed(kept):
         if name in (str(benchmark.number), benchmark.profile, benchmark.build):
             return benchmark
     if Path(name).is_file():
         return _from_file(Path(name))
-    hint = "`bench --list` shows what a node keeps. A file that --json wrote will do too."
+    hint = "`bench --list` shows the saved runs. You can also name a file that --json wrote."
     raise refusal(flag, f"there is no run {name}", hint)
 
 
 def last_like(kept: list[Benchmark], benchmark: Benchmark) -> Benchmark | None:
-    """The latest clean run of the same profile before it."""
+    """Find the latest clean run of the same profile before this one."""
     alike = (old for old in reversed(kept) if old.profile == benchmark.profile and not old.trouble)
     return next(
         (old for old in alike if old.number < benchmark.number or not benchmark.number), None
@@ -95,7 +95,7 @@ def last_like(kept: list[Benchmark], benchmark: Benchmark) -> Benchmark | None:
 def require_clean(benchmark: Benchmark, least_speed: float | None) -> None:
     problems = []
     if benchmark.trouble:
-        hint = "Failed requests are in no figure. Read the server's log."
+        hint = "Failed requests are left out of the speeds. Read the server's log."
         problems.append(Problem("", benchmark.trouble, hint))
     for found in benchmark.levels:
         if least_speed and found.generation and found.generation.median < least_speed:

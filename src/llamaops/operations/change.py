@@ -15,7 +15,7 @@ from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 from llamaops.remote import program
 
-REJOIN = "Rejoin it with `attach`, or end it with `cancel`."
+REJOIN = "Follow it with `attach`, or end it with `cancel`."
 
 
 def perform(run: Run, node: Host, request: Request) -> ChangeResult:
@@ -23,7 +23,7 @@ def perform(run: Run, node: Host, request: Request) -> ChangeResult:
 
 
 def rehearse(run: Run, node: Host, request: Request) -> None:
-    """Download, build and check, and leave the server as it is."""
+    """Run only the preflight: download, build and check, and leave the server as it is."""
     if request.action in ("switch-profile", "upgrade", "rebuild"):
         change = _change(run, node, replace(request, preflight_only=True))
         run.on(node).call(runner.launch, change, program.source())
@@ -44,7 +44,10 @@ def attach(run: Run, node: Host) -> ChangeResult | None:
 
 
 def cancel(run: Run, node: Host) -> str:
-    """How the change ended. It fails only if the server is left unhealthy."""
+    """Cancel the running change, and say how it ended.
+
+    This fails only if the server is left unhealthy.
+    """
     if not run.on(node).call(runner.cancel):
         return "no change is running"
     try:
@@ -55,7 +58,7 @@ def cancel(run: Run, node: Host) -> str:
         return (
             "the server is untouched" if failure.code == Exit.REFUSED else "the old release answers"
         )
-    return "too late: the change had passed the gate, and `rollback` undoes it"
+    return "it is too late to cancel: the change has passed the gate. Run rollback to undo it"
 
 
 def wanted_image(ref: str | None, name: str | None) -> Image:
@@ -84,12 +87,12 @@ def _detachable(node: Host) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        detached = Problem(node.name, "detached; the change goes on without you", REJOIN)
+        detached = Problem(node.name, "detached; the change continues on the node", REJOIN)
         raise Failure(Exit.CHECK_FAILED, detached) from None
     except Failure as failure:
         if failure.code != Exit.UNREACHABLE:
             raise
         lost = Problem(
-            node.name, "the connection was lost; the node sees the change through", REJOIN
+            node.name, "the connection was lost; the change continues on the node", REJOIN
         )
         raise Failure(failure.code, lost) from None

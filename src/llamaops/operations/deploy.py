@@ -1,6 +1,6 @@
-"""`deploy`: look at everything, ask, and only then change the Proxmox host, the node and the server.
+"""`deploy`: check everything, ask, and only then change the Proxmox host, the node and the server.
 
-What only a change needs is imported when one is made: most deploys change nothing.
+Most deploys change nothing, so what only a change needs is imported when one is made.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def deploy_for(run: Run, node: Host, request: Request) -> Deploy | DeployGuard:
 
 class Deploy:
     def __init__(self, run: Run, node: Host, request: Request) -> None:
-        """Renders everything first, so that a mistake in the operator's files changes nothing."""
+        """Render everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         change = briefing.change(node, request)
         self.secrets = secrets.for_node(node)
@@ -72,13 +72,13 @@ class Deploy:
         self.plan = plans.for_node(node, change.offer, self.secrets, force=request.force)
         self.change = replace(change, secrets_env=plans.secrets_env(node, self.plan))
         self.deployment = digests.of_deploy(node, self.plan, self.secrets, change.offer)
-        self.undoing: str | None = None  # what another folder has deployed
+        self.undoing: str | None = None  # set if this would undo a deploy from another folder
         self.driver_here = Plan((), {})
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
 
     def preview(self) -> Deployed:
-        """Writes nothing on any host."""
+        """Return what would change. This writes nothing on any host."""
         found, host = Deployed(), self.host
         if not host:
             if not self.run.on(self.node).call(systemd.in_container):
@@ -93,7 +93,7 @@ class Deploy:
                 self._preview_node(found)
             else:
                 found.skipped = "it is stopped"
-        finally:  # the host comes first, and so does its refusal
+        finally:  # the host's results, or its refusal, come first
             found.outcomes = {host.name: checking.result(), **found.outcomes}
         return found
 
@@ -137,7 +137,7 @@ class Deploy:
 
     def _preview_host(self, host: Host, facts: proxmox.ProxmoxFacts) -> list[Outcome]:
         for major in passthrough.plan(facts.config, facts.devices).unused_majors:
-            text = f"the container is allowed major {major}, which the GPU does not use"
+            text = f"the container is allowed device number {major} (a major), which the GPU does not use"
             self.run.say(host, "note", text)
         both = self.driver_plan + plans.for_passthrough(self.node, facts)
         return check(self.run, host, both)
@@ -149,7 +149,7 @@ class Deploy:
 
             self.takeover = Takeover(self.run, self.node, self.change, container)
             takeover = self.takeover.survey()
-        if takeover:  # its profiles are saved first, and so are not in the way
+        if takeover:  # the hand-built profiles are saved first, so they may be replaced
             plan = plans.for_node(self.node, self.change.offer, self.secrets, force=True)
         found.survey = takeover or self._survey()
         found.standing = found.survey.standing
@@ -211,7 +211,7 @@ class Deploy:
             outcomes += done.survey.outcomes
         converge(
             self.run, self.node, key, "deploy"
-        )  # it is the deployed key by now, but its file may differ
+        )  # the key is deployed by now, but its file's mode may differ
         return outcomes + key_outcomes
 
     def _count(self, host: Host, outcomes: list[Outcome]) -> None:

@@ -34,7 +34,7 @@ class Finding:
 
 @dataclass
 class Diagnosis:
-    sound: dict[Layer, str] = field(default_factory=dict)  # each layer that holds, in words
+    sound: dict[Layer, str] = field(default_factory=dict)  # a description of each layer that works
     everything: list[Finding] = field(default_factory=list)
     health: Health | None = None
 
@@ -43,7 +43,7 @@ class Diagnosis:
 
     @property
     def findings(self) -> list[Finding]:
-        """Only the worst kind: the rest would be noise until that is mended."""
+        """Return only the most severe kind of finding. The rest is noise until that is fixed."""
         return self.of("broken") or self.of("reboot") or self.of("advice")
 
 
@@ -111,7 +111,7 @@ class Doctor:
         if agent.call(releases.current):
             self._check(inside, stack.CHECKS)
         elif not agent.call(server.is_hand_built):
-            fix = "Run deploy; or adopt, if you have built a stack by hand."
+            fix = "Run deploy, or adopt if you have built a stack by hand."
             self._add(
                 "container",
                 CheckResult("llamaops has deployed nothing here", fix, severity="advice"),

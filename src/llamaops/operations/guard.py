@@ -49,6 +49,6 @@ class DeployGuard:
         stale.record(self.run, self.node, self.deployment)
         done.health = agent.call(healthcheck.check)
         if (verdict := done.health.verdict).is_fault:
-            cause = f"the watchdog is installed, and the engine is {verdict}"
+            cause = f"the watchdog is installed, but the engine is {verdict}"
             raise Failure(Exit.CHECK_FAILED, Problem(self.node.name, cause, "See watchdog.status."))
         return done

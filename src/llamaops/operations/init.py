@@ -24,13 +24,13 @@ DEFAULT_VMID = 1004
 
 @dataclass(frozen=True)
 class Answers:
-    proxmox: str  # none for a plain machine
-    address: str  # none to go through `pct exec`
+    proxmox: str  # empty for a plain machine
+    address: str  # empty to go through `pct exec`
     vmid: int = DEFAULT_VMID
     name: str = ""
     user: str = "root"
     ssh_args: str = ""
-    profile: str = ""  # none where `adopt` will choose
+    profile: str = ""  # empty if `adopt` will choose it
     api_key: bool = False
 
     @property
@@ -39,7 +39,7 @@ class Answers:
 
 
 def files(root: Path, answers: Answers) -> list[NewFile]:
-    """Refuses before anything is written."""
+    """Return the files of a new folder. A bad answer is refused before anything is written."""
     folder = root / "inventory"
     new = [
         NewFile(root / "tasks.py", scaffold.TASKS),
@@ -64,12 +64,12 @@ def files(root: Path, answers: Answers) -> list[NewFile]:
 
 
 def trial(root: Path, answers: Answers) -> Inventory:
-    """The inventory that these answers would give, with nothing written."""
+    """Return the inventory that these answers would give, without writing it."""
     return _load(scaffold.inventory(_document(answers, {}))).moved_to(root)
 
 
 def test_connection(run: Run) -> str:
-    """Returns the command to run next."""
+    """Connect to each host, and return the command to run next."""
     next_step = "deploy --diff"
     for node in run.inventory.nodes.values():
         if host := run.inventory.host_of(node):

@@ -49,7 +49,7 @@ def _probe_engine(engine: Engine, plain: ApiProbe, model: str) -> Health:
 
 
 def _sole_chat_model(engine: Engine) -> str:
-    """The one that is loaded, or else the only one that is installed. Otherwise nothing."""
+    """Return the loaded chat model, or else the only installed one, or else an empty string."""
     loaded = engine.loaded(engine.api.request(engine.listing, QUICK_TIMEOUT)) or []
     names = [model.name for model in loaded if engine.chats(model)]
     if len(names) > 1:
@@ -61,7 +61,7 @@ def _sole_chat_model(engine: Engine) -> str:
 
 
 def _root(url: str) -> str:
-    """Takes the address in any of the forms that clients are given."""
+    """Return a server's base address from any of the forms that clients are given."""
     url = url if "://" in url else f"http://{url}"
     if not is_url(url) or "@" in (parts := urlsplit(url)).netloc:
         hint = "Give one such as http://127.0.0.1:8089. An API key goes in LLAMA_API_KEY."
@@ -74,6 +74,8 @@ def _api_key() -> str:
     key = os.environ.get("LLAMA_API_KEY", "").strip().partition(",")[0]
     if not re.fullmatch(r"[ -~]*", key):
         raise refusal(
-            "LLAMA_API_KEY", "holds more than printable ASCII", "Set it to the key alone."
+            "LLAMA_API_KEY",
+            "holds a character that is not printable ASCII",
+            "Set it to the key alone.",
         )
     return key

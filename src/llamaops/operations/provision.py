@@ -29,7 +29,10 @@ class Provisioned(Deployed):
 
 
 class Provision:
-    """Each stage starts from facts, so a run that was cut short is simply run again."""
+    """The stages of `provision`.
+
+    Each starts from facts, so an interrupted run can simply be repeated.
+    """
 
     def __init__(self, run: Run, node: Host, *, may_reboot: bool) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
@@ -39,7 +42,7 @@ class Provision:
         self.inside = node.by_way_of_pct() if self.host else node
 
     def preview(self) -> Provisioned:
-        """Writes nothing on any host, and goes only as far as what exists can be looked at."""
+        """Return what would change, as far as that can be seen yet. This writes nothing on any host."""
         container = self._plan_container(self.host) if self.host else None
         if self._has_the_card():
             self._preview_driver(self.host or self.node)
@@ -69,14 +72,14 @@ class Provision:
         return self.done
 
     def _has_the_card(self) -> bool:
-        """Not so for a container whose host the inventory does not name."""
+        """Say whether we manage the machine with the card. We do not if a container has no lxc_host."""
         return bool(self.host) or not self._is_a_container()
 
     def _is_a_container(self) -> bool:
         return bool(self.host) or self.run.on(self.node).call(systemd.in_container)
 
     def _plan_container(self, host: Host) -> Plan:
-        """First of all, so that a taken ID or a missing key changes nothing."""
+        """Plan the container. This comes first, so that a taken ID or a missing key changes nothing."""
         agent = self.run.on(host)
         existing = agent.call(creation.existing, self.vmid, provisioning.hostname(self.node))
         if not existing:
@@ -87,7 +90,7 @@ class Provision:
                 self.run.say(
                     host,
                     "note",
-                    f"container {self.vmid} keeps its {key} of {has:g}: nothing shrinks",
+                    f"container {self.vmid} keeps its {key} of {has:g}, since nothing is ever reduced",
                 )
         return provisioning.for_container(self.node, existing)
 
@@ -150,7 +153,9 @@ class Provision:
         if not self.node.through_pct:
             keys = self.run.on(host).call(guest.host_keys, self.vmid)
             if file := hostkeys.learn(resolve(self.node.target), keys):
-                self.run.say(self.node, "learnt", f"its host key, through {host.name}, into {file}")
+                self.run.say(
+                    self.node, "added", f"its SSH host key, read through {host.name}, to {file}"
+                )
 
     def _facts(self, host: Host) -> proxmox.ProxmoxFacts:
         return self.run.on(host).call(proxmox.facts, self.vmid, briefing.device_paths(self.node))
@@ -176,7 +181,7 @@ class Provision:
         self.run.leave(self.inside)
 
     def _verify(self) -> None:
-        agent = self.run.on(self.node)  # by the inventory's own route, which that proves
+        agent = self.run.on(self.node)  # this also proves that the inventory's own route works
         context = CheckContext(self.vmid, briefing.device_paths(self.node))
         *_, link = agent.call(
             check_runner.run_checks, context, ["driver", "docker"], "strict"

@@ -12,7 +12,7 @@ from llamaops.operations.run import Run
 
 
 def host(run: Run, target: Host, node: Host) -> None:
-    """A Proxmox host, or a node that is a machine of its own."""
+    """Reboot a Proxmox host, or a node that is a machine of its own."""
     refuse_if_locked(run, target)
     others = []
     if target is not node:

@@ -17,7 +17,7 @@ from llamaops.config.inventory import Host, Inventory
 
 
 def render(inventory: Inventory, nodes: list[Host], out: Path) -> list[Path]:
-    """Each host's files go under OUT/HOST. Secrets are left out."""
+    """Write each host's files under OUT/HOST, without secrets."""
     files = {
         out / host / file.path.lstrip("/"): file
         for node in nodes

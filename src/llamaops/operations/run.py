@@ -32,7 +32,10 @@ class Operator(Prompts, Protocol):
 
 
 class Run:
-    """Threads may share it. A host's agent then takes their calls in turn."""
+    """The connections of one command.
+
+    Threads may share it, and each agent takes their calls in turn.
+    """
 
     def __init__(self, inventory: Inventory, operator: Operator) -> None:
         self.inventory, self.operator = inventory, operator
@@ -45,11 +48,11 @@ class Run:
         self.operator.tell(host.name, Event(status, text, details))
 
     def warner(self, host: Host) -> Callable[[Problem], None]:
-        """For mistakes in files that this command does not use."""
+        """Return a function that warns about a mistake in a file that this command does not use."""
         return lambda problem: self.say(host, "warning", str(problem), (problem.hint,))
 
     def on(self, host: Host) -> "Session":
-        """The agent on a host, started on first use."""
+        """Return the agent on a host, and start it on first use."""
         with self._opening[host.name]:
             return self._session(host, self.operator)
 
@@ -57,19 +60,19 @@ class Run:
         return host.name in self._sessions
 
     def expect_deploy(self, node: Host) -> None:
-        """Start the agents in the background, unless that takes a question to the operator."""
+        """Start the agents in the background, unless that needs a question to the operator."""
 
         def start(host: Host, *modules: str) -> None:
             with self._opening[host.name]:
                 session = self._session(host, Unattended())
                 session.preload(tuple(f"llamaops.agent.{name}" for name in modules))
 
-        sys.setswitchinterval(0.0005)  # or a handshake waits behind an import at every packet
-        program.packed()  # on a thread, each of its hundred reads would wait behind one too
+        sys.setswitchinterval(0.0005)  # or each packet of a handshake waits for an import
+        program.packed()  # not on a thread, where each file read would wait for an import too
         threads.start(partial(start, node, "release.plan"))
         if (host := self.inventory.host_of(node)) and not node.settings.watchdog_engine:
             threads.start(partial(start, host, "resources.converge", "proxmox.pve"))
-        importlib.import_module("llamaops.remote.session")  # first, since they wait for it
+        importlib.import_module("llamaops.remote.session")  # first, since those threads wait for it
 
     def _session(self, host: Host, prompts: Prompts) -> "Session":
         if host.name not in self._sessions:

@@ -1,4 +1,4 @@
-"""Noticing a deploy from a copy of the operator's folder that has fallen behind."""
+"""Detecting a deploy from an outdated copy of the operator's folder."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ MAX_NAMED = 6
 
 
 def warn(run: Run, node: Host, deployment: Deployment) -> str | None:
-    """Say what it would undo. Returns that as an action to ask about, or None."""
+    """Print what this deploy would undo. Return that as an action to ask about, or None."""
     if not (undone := run.on(node).call(deployers.undone_by, deployment)):
         return None
     last, names = max(undone, key=lambda it: it.time), [it.name for it in undone]

@@ -86,7 +86,7 @@ def _write(update: Update) -> None:
 def _compare(
     copy: NodeFile, ours: str | None, same: Callable[[str, str], bool]
 ) -> tuple[bool, bool]:
-    """Whether the node has an edit that this folder lacks, and whether this folder has one too."""
+    """Return whether the node has an edit that this folder lacks, and whether this folder has one too."""
 
     def is_base(text: str) -> bool:
         return copy.base is not None and same(text, copy.base)
@@ -97,7 +97,10 @@ def _compare(
 
 
 def _profile_updates(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
-    """An edit of the live .env goes to the profile that it came from; .env itself is never copied."""
+    """Turn the node's edits into profile updates.
+
+    An edit of `.env` goes to the profile that it came from.
+    """
     updates: dict[str, Update] = {}
     for copy in filter(None, (*held.configs, held.env)):
         name = Path(copy.path).stem
@@ -132,7 +135,7 @@ def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
 
 
 def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
-    """An edited Compose file becomes the operator's own template."""
+    """Turn an edited Compose file into the operator's own template."""
     if not held.compose or not held.image:
         return []
     template = release_files.template_of(held.compose.text, held.image)

@@ -20,7 +20,7 @@ class Takeover:
         self.is_due = False
 
     def survey(self) -> ReleasePlan | None:
-        """None once it has been taken over."""
+        """Plan the takeover. Return None if the stack has been taken over already."""
         settings = briefing.node_settings(self.node)
         found = self.run.on(self.node).call(
             takeover.plan_takeover, settings, self.change, self.container
@@ -29,7 +29,10 @@ class Takeover:
         return found
 
     def perform(self, secrets: Secrets) -> list[Outcome]:
-        """The toolkit's units come only afterwards, so a failure leaves the hand-built ones."""
+        """Save the old stack, and replace it.
+
+        Our units are installed later, so a failure keeps the old ones.
+        """
         if not self.is_due:
             return []
         agent, offer, purpose = self.run.on(self.node), self.change.offer, str(self.change)
@@ -41,5 +44,5 @@ class Takeover:
         return [outcome for outcome in first if outcome.differences] + released.outcomes
 
     def finish(self) -> None:
-        """Once the toolkit's own units are there."""
+        """Remove the temporary boot unit, once our own units are installed."""
         self.run.on(self.node).call(backup.remove_bridge)

@@ -1,4 +1,4 @@
-"""Doing things side by side. Unlike an executor's, these threads do not hold up an exit at Ctrl-C."""
+"""Running work in parallel. Unlike an executor's, these threads do not delay an exit at Ctrl-C."""
 
 import contextvars
 import threading
@@ -28,7 +28,7 @@ def start(work: Callable[[], R]) -> Future[R]:
 
 
 def each(work: Callable[[T], object], items: Sequence[T], at_once: int) -> None:
-    """One at a time, the work is done on this thread. Otherwise this thread runs their errands."""
+    """Run `work` on each item. With several workers, the main thread runs their prompts."""
     if at_once == 1 or len(items) == 1:
         for item in items:
             work(item)
@@ -49,10 +49,10 @@ def each(work: Callable[[T], object], items: Sequence[T], at_once: int) -> None:
         _inbox.reset(outer)
 
 
-def on_main(errand: Callable[[], R]) -> R:
-    """For a question to the operator: Ctrl-C reaches only the main thread."""
+def on_main(prompt: Callable[[], R]) -> R:
+    """Run a prompt on the main thread, since only that thread gets Ctrl-C."""
     if (inbox := _inbox.get()) is None or threading.current_thread() is threading.main_thread():
-        return errand()
+        return prompt()
     future: Future[R] = Future()
-    inbox.put(lambda: future.set_result(errand()))
+    inbox.put(lambda: future.set_result(prompt()))
     return future.result()

@@ -21,7 +21,7 @@ from llamaops.operations.change import cancel
 from llamaops.operations.run import Run
 from llamaops.remote import program
 
-RESUME = "Run the same command to go on from there."
+RESUME = "Run the same command to continue from there."
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Tried:
 
     @property
     def spare(self) -> float | None:
-        """The share of the card that stayed free."""
+        """Return the share of the VRAM that stayed free."""
         total = self.trial.benchmark and self.trial.benchmark.vram_total_mib
         return 1 - self.vram_mib / total if self.vram_mib and total else None
 
@@ -69,7 +69,7 @@ class Sweep:
         known = [None] * count if fresh else agent.call(trials.load, self.envs)
         if left := sum(trial is None for trial in known):
             action = (
-                f"take over the server of {self.node.name}, to try {left} settings of {self.name}"
+                f"take over the server of {self.node.name}, to try {left} variants of {self.name}"
             )
             self.run.operator.require_consent(self.node.name, action)
         if fresh:
@@ -94,7 +94,9 @@ class Sweep:
             self.run.leave(self.node)
             cancel(self.run, self.node)
             ended = Problem(
-                self.node.name, "the sweep was ended; the first release answers", RESUME
+                self.node.name,
+                "the sweep was cancelled, and the original release is serving again",
+                RESUME,
             )
             raise Failure(Exit.CHECK_FAILED, ended) from None
         except Failure as failure:
@@ -108,9 +110,9 @@ class Sweep:
 
 
 def recommend(tried: list[Tried], spare: float, *, for_speed: bool) -> Tried | None:
-    """Of those that leave VRAM to spare: the largest context and then the fastest, or the reverse.
+    """Choose among the candidates that leave VRAM to spare: by context and then speed, or the reverse.
 
-    Speeds within the noise of the best count as equal, and the last tie goes to the least VRAM.
+    Speeds within the noise of the best count as equal. The last tie goes to the least VRAM.
     """
     left = [one for one in tried if not one.trial.failure and (one.spare or -1) >= spare]
     for narrow in (_fastest, _longest) if for_speed else (_longest, _fastest):

@@ -1,4 +1,4 @@
-"""`validate-reboot`: walk the boot order, from the host's kernel module to tokens a second."""
+"""`validate-reboot`: check each step of the boot, from the host's kernel module to the speed."""
 
 from dataclasses import dataclass
 
@@ -57,7 +57,7 @@ def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
 
 
 def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
-    """Reboot with consent, and return the boot ID that the node had; none if it was stopped."""
+    """Reboot with consent. Return the node's old boot ID, or an empty string if it was stopped."""
     runs = not host or run.on(host).call(guest.init_pid, node.settings.lxc_vmid or 0)
     old_boot = run.on(node).call(clock.boot_id) if runs else ""
     if host and what == "guest":
@@ -75,7 +75,8 @@ def _reboot(run: Run, node: Host, host: Host | None, what: str) -> str:
 
 def _report(run: Run, host: Host, names: list[str], links: dict[str, CheckResult]) -> None:
     for name in names:
-        if link := links.get(name):
-            run.say(host, "broken" if link.fix else "ok", f"{name}: {link.detail}")
+        label = name.replace("nodes", "files")  # the JSON keeps the released name
+        if result := links.get(name):
+            run.say(host, "broken" if result.fix else "ok", f"{label}: {result.detail}")
         else:
-            run.say(host, "skipped", name)
+            run.say(host, "skipped", label)

@@ -68,7 +68,10 @@ def close(connection: fabric.Connection) -> None:
 
 
 def _through_command(command: str) -> socket.socket:
-    """A ProxyCommand is the operator's own shell line. It ends when its socket closes."""
+    """Connect through a ProxyCommand, which is the operator's own shell line.
+
+    It ends with its socket.
+    """
     ours, theirs = socket.socketpair()
     with theirs:
         subprocess.Popen(

@@ -20,7 +20,7 @@ class Entry:
 
 
 class KnownHosts(paramiko.MissingHostKeyPolicy):
-    """The client is given no keys of its own, so it asks this policy about every host."""
+    """A host key policy. The client is given no keys of its own, so it asks this about every host."""
 
     def __init__(self, name: str, route: Route, prompts: Prompts) -> None:
         self._name, self._route, self._prompts = name, route, prompts
@@ -29,7 +29,7 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
         ]
 
     def preferring_known(self, algorithms: tuple[str, ...]) -> list[str]:
-        """A host has several keys; ask it for a kind that is on record."""
+        """Sort the key algorithms so that the host offers a kind of key that we know."""
         kinds = {entry.kind for entry in self._entries if not entry.marker}
         return sorted(
             algorithms, key=lambda name: ("ssh-rsa" if "rsa" in name else name) not in kinds
@@ -50,7 +50,7 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
             forget = shlex.join(["ssh-keygen", "-R", host, "-f", str(other.file)])
             raise self._distrust(
                 f"the host key of {host} has changed: it is now {shown}",
-                f"Someone may be in between. If you reinstalled the host, run: {forget}",
+                f"Someone may be intercepting the connection. If you reinstalled the host, run: {forget}",
             )
         if not self._prompts.trust(
             f"{self._name}: {host} is unknown. Its key is {shown}\nTrust it?"
@@ -66,7 +66,7 @@ class KnownHosts(paramiko.MissingHostKeyPolicy):
 
 
 def learn(route: Route, keys: list[str]) -> Path | None:
-    """Record keys that a trusted host vouches for, unless one is known. Returns where they went."""
+    """Record host keys that were read through a trusted host, unless one is known. Return the file."""
     known = {entry.key for file in route.known_hosts for entry in _find(route.known_as, file)}
     if not keys or not route.known_hosts or any(key.split()[1] in known for key in keys):
         return None
@@ -80,7 +80,7 @@ def _record(route: Route, key: str) -> None:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         unfinished = file.is_file() and file.read_bytes()[-1:] not in (b"", b"\n")
         with file.open("a") as known:
-            known.write("\n" * unfinished + f"{route.known_as} {key}\n")
+            known.write(("\n" if unfinished else "") + f"{route.known_as} {key}\n")
 
 
 def _find(host: str, file: Path) -> list[Entry]:

@@ -16,7 +16,7 @@ AGENT_TIMEOUT = 60  # seconds; an agent may wait for a touch or a click
 
 
 def public_keys(route: Route) -> list[str]:
-    """Those of the key files; with none, the agent's."""
+    """Return the public keys of the route's key files, or else those of the SSH agent."""
     halves = [_public_half(file).strip() for file in route.identity_files]
     if any(halves):
         return list(filter(None, halves))
@@ -57,7 +57,7 @@ def _agent(route: Route) -> "closing[_Agent | paramiko.Agent]":
 
 
 class _Agent(AgentSSH):
-    """Paramiko's own client knows SSH_AUTH_SOCK alone, and has no deadline."""
+    """A client for any agent socket, with a timeout. Paramiko's own only knows SSH_AUTH_SOCK."""
 
     def __init__(self, path: str) -> None:
         super().__init__()

@@ -80,7 +80,7 @@ class Session:
         return result
 
     def preload(self, modules: tuple[str, ...]) -> None:
-        """Have the agent import these now. Nothing is waited for."""
+        """Have the agent import these modules now, without waiting for it."""
         with self._turn:
             self._send(json.dumps({"preload": modules}).encode() + b"\n")
 

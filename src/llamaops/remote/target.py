@@ -94,11 +94,9 @@ def resolve(target: Target, jumps_left: int = MAX_JUMPS) -> Route:
 
 
 def _last_jump(target: Target, jumps: str, jumps_left: int) -> Route:
-    """As in OpenSSH, a jump host gets the config file, and none of the other options."""
+    """Resolve the last jump host. As in OpenSSH, it gets the config file but no other options."""
     if not jumps_left:
-        raise refusal(
-            target.name, "its ProxyJump settings go round in a circle", "Mend your ssh config."
-        )
+        raise refusal(target.name, "its ProxyJump settings form a loop", "Fix your ssh config.")
     earlier, _, last = jumps.rpartition(",")
     options = [word for pair in pairwise(target.options) if pair[0] == "-F" for word in pair]
     options += ["-J", earlier] if earlier else []
@@ -122,7 +120,7 @@ def _ask_openssh(target: Target) -> list[tuple[str, str]]:
             target.name, f"cannot run ssh -G: {error}", "Install the OpenSSH client."
         ) from None
     if ran.returncode:
-        hint = "Mend your ssh config, or this host's ansible_* settings."
+        hint = "Fix your ssh config, or this host's ansible_* settings."
         raise refusal(target.name, "ssh rejects its settings", hint, ran.stderr.splitlines()[:4])
     pairs = (line.partition(" ") for line in ran.stdout.splitlines())
     return [(key, value) for key, _, value in pairs]

@@ -22,8 +22,10 @@ from .discover import OUR_UNITS, Stack
 FOLDER = store.STATE / "release-0"
 MANIFEST = FOLDER / "manifest.json"
 ORIGINAL_IMAGE = "llamaops-hand-built:original"
-SERVER_IMAGE = "llamaops-hand-built:server"  # the same, with llama-server as its entry point
-# Between the old units and the toolkit's, this starts or recovers the server at boot.
+SERVER_IMAGE = (
+    "llamaops-hand-built:server"  # the original image, with llama-server as its entry point
+)
+# During a takeover, neither the old units nor ours are enabled. This one then covers a reboot.
 BRIDGE = UNITS / "llamaops-takeover.service"
 BRIDGE_TEXT = f"""\
 [Unit]
@@ -48,7 +50,7 @@ CRON_COMMENT = "# stopped by llamaops: "
 class Unit:
     name: str
     enabled: bool
-    resumes: bool  # it is started again: a restart that ran once at boot is not
+    resumes: bool  # whether a rollback starts it. A one-shot restart at boot is not run again.
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Saved:
     model: str
     units: tuple[Unit, ...]
     crons: tuple[str, ...]
-    given_back: bool = False  # by a rollback
+    given_back: bool = False  # a rollback has restored it
 
 
 def load() -> Saved | None:
@@ -65,7 +67,7 @@ def load() -> Saved | None:
 
 
 def save(container: str, models_dir: str, model: str, purpose: str) -> None:
-    """It changes nothing of the stack."""
+    """Save the running hand-built stack as release 0, without changing it."""
     with lock.hold("change", purpose):
         stack = discover.find(container)
         store.STATE.mkdir(mode=0o700, exist_ok=True)
@@ -74,7 +76,9 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
         for path in (*_files_of(stack, Path(models_dir)), *restarters):
             folders.copy(path, _copy_of(path))
         for config in Path(stack.folder).glob("configs/*.env"):
-            store.remember_written(config, read_text(config) or "")  # saved, and so replaceable
+            store.remember_written(
+                config, read_text(config) or ""
+            )  # it is saved, so it may be replaced
         _keep_image(stack)
         units = tuple(_unit(path) for path in restarters if path.parent == UNITS)
         crons = tuple(str(path) for path in restarters if path.parent != UNITS)
@@ -85,7 +89,7 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
 
 
 def stop_restarters(saved: Saved) -> None:
-    """Timers first, and then whatever they may have started."""
+    """Disable the units and cron lines that start the stack. Timers go first, as they start units."""
     write_text(BRIDGE, BRIDGE_TEXT)
     run("systemctl", "enable", BRIDGE.name)
     for unit in sorted(saved.units, key=lambda unit: not unit.name.endswith(".timer")):
@@ -93,7 +97,9 @@ def stop_restarters(saved: Saved) -> None:
     for cron in map(Path, saved.crons):
         lines = (read_text(cron) or "").splitlines(keepends=True)
         quiet = (
-            CRON_COMMENT * other_restarters.starts_or_restarts(line, saved.stack.names) + line
+            CRON_COMMENT + line
+            if other_restarters.starts_or_restarts(line, saved.stack.names)
+            else line
             for line in lines
         )
         _write_like(cron, "".join(quiet))
@@ -104,7 +110,7 @@ def stop_restarters(saved: Saved) -> None:
 
 
 def remove_stack(saved: Saved, node: NodeSettings) -> None:
-    """Its container, and the files that would confuse Compose. `.env` may be a link into configs/."""
+    """Remove the hand-built container, its Compose files and its `.env`, which may be a link."""
     run("docker", "rm", "--force", saved.stack.container, timeout=120, accept=ANY_STATUS)
     for path in (*map(Path, saved.stack.compose_files), node.env_file):
         path.unlink(missing_ok=True)
@@ -118,7 +124,7 @@ def restore_stack(saved: Saved, node: NodeSettings) -> None:
         path.unlink(missing_ok=True)
         if os.path.lexists(_copy_of(path)):
             folders.copy(_copy_of(path), path)
-    if node.env_file.is_symlink():  # so that the link leads to what it did
+    if node.env_file.is_symlink():  # restore the file that the link points to
         _restore_configs(stack)
     if "@" not in stack.image_name and not stack.image_name.startswith("sha256:"):
         run("docker", "tag", ORIGINAL_IMAGE, stack.image_name)
@@ -132,12 +138,12 @@ def start(saved: Saved) -> None:
 
 
 def restore_units(saved: Saved, node: NodeSettings) -> None:
-    """All else of it: its profiles, its units and its cron lines. The toolkit's go."""
+    """Restore the hand-built profiles, units and cron lines, and remove the units of llamaops."""
     _restore_configs(saved.stack)
     node.secrets_file.unlink(missing_ok=True)
     access.delete()
     run("systemctl", "disable", "--no-reload", "--now", OUR_UNITS[0], accept=ANY_STATUS)
-    for name in OUR_UNITS:  # stopping the stack's unit would stop the server too
+    for name in OUR_UNITS:  # without --now, which would stop the server too
         run("systemctl", "disable", "--no-reload", name, accept=ANY_STATUS)
         (UNITS / name).unlink(missing_ok=True)
     for unit in saved.units:
@@ -155,12 +161,12 @@ def restore_units(saved: Saved, node: NodeSettings) -> None:
     container = server.inspect()
     if not container or not container.running:  # a unit can take the stack down as it starts
         start(saved)
-    elif failures.in_container(container.id):  # the reload took the card
+    elif failures.in_container(container.id):  # the reload has taken the GPU from it
         run("docker", "restart", saved.stack.container, timeout=120)
 
 
 def _await_units(saved: Saved) -> None:
-    """Until none is starting or stopping. A unit that is bound to a missing device does both."""
+    """Wait until no unit is starting or stopping. A unit bound to a missing device does both."""
     names, calm = [unit.name for unit in saved.units if unit.resumes], 0
     for _ in polling(UNIT_TIMEOUT, 0.3):
         states = unit_states(names).values()
@@ -175,7 +181,7 @@ def remove_bridge() -> None:
 
 
 def retire_releases(saved: Saved) -> None:
-    """The commit of a rollback to release 0. The node is then as before its takeover."""
+    """Commit a rollback to release 0. The node is then as it was before the takeover."""
     store.save(MANIFEST, replace(saved, given_back=True), mirrored=True)
     _set_aside(releases.RELEASES)
 
@@ -232,7 +238,7 @@ def _copy_of(path: Path) -> Path:
 
 
 def _write_like(path: Path, text: str) -> None:
-    """cron ignores a file that has another owner or mode."""
+    """Rewrite a cron file with its owner and mode. cron ignores the file if those change."""
     if path.exists():
         files.rewrite(path, text)
 

@@ -1,4 +1,4 @@
-"""Reading a hand-built stack as inventory settings and profiles. Writes nothing."""
+"""Converting a hand-built stack to inventory settings and profiles. Writes nothing."""
 
 import json
 import re
@@ -40,7 +40,7 @@ class Conversion:
     active: str
     profiles: dict[str, Profile]
     keepers: list[str]  # what a takeover stops
-    other_guards: list[str]  # and what it does not
+    other_guards: list[str]  # other restarters, which a takeover leaves running
     notes: list[str]
     api_key: str = field(repr=False)
 
@@ -80,7 +80,10 @@ def read(container: str | None) -> Conversion:
 
 
 def shown(key: str, value: str) -> str:
-    """Only a profile key's value, or a small number, is surely no secret."""
+    """Return a value for display.
+
+    Unless it is a profile key's or a small number, it may be a secret.
+    """
     return value if key in KEYS or re.fullmatch(r"[\d.]{0,4}", value) else "***"
 
 
@@ -97,9 +100,11 @@ def _name_of(
 
 
 def _resolved(stack: Stack, env_file: Path) -> Recognised:
-    """The arguments that Compose would give it from another file."""
+    """Work out the arguments that Compose would give the server from another `.env` file."""
     if stack.is_wrapped:
-        raise refusal("", "a script makes the arguments, so only the running ones can be read", "")
+        raise refusal(
+            "", "a script builds the arguments, so only the running profile can be read", ""
+        )
     config = json.loads(run(*stack.compose(str(env_file)), "config", "--format=json").out)
     service = config["services"][stack.service]
     image = (images.describe(stack.image_id) or {}).get("Config", {})
@@ -107,7 +112,7 @@ def _resolved(stack: Stack, env_file: Path) -> Recognised:
     words = [word.replace("$$", "$") for word in [*entrypoint, *(service.get("command") or [])]]
     env = assignments(image.get("Env") or [])
     env |= {name: value for name, value in service.get("environment", {}).items() if value}
-    if _passes_its_env_file(stack):  # Compose has read the active one for that
+    if _passes_its_env_file(stack):  # Compose has already put the active file's values in `env`
         active = _written(Path(stack.env_file))
         env = {name: value for name, value in env.items() if active.get(name) != value}
         env |= _written(env_file)
@@ -141,7 +146,7 @@ def _ignored(stack: Stack, file: Path) -> dict[str, str]:
 def _notes(stack: Stack, running: Profile) -> list[str]:
     words = shlex.split(running.values.get("EXTRA_ARGS", ""))
     notes = [
-        f"{word} is outside the models folder, which is all that the new container sees"
+        f"{word} is outside the models folder, so the new container will not see it"
         for word in words
         if word.startswith("/")
         and not word.startswith(f"{MODELS_MOUNT}/")
@@ -149,7 +154,7 @@ def _notes(stack: Stack, running: Profile) -> list[str]:
     ]
     if not is_path(running.values["MODEL"]) and not {"--no-mmproj", "--mmproj"} & set(stack.args):
         notes.append(
-            "the toolkit passes --no-mmproj: for a vision model, name the projector in MMPROJ"
+            "llamaops passes --no-mmproj. For a vision model, name the projector in MMPROJ"
         )
     if others := other_services(stack):
         notes.append(
@@ -164,7 +169,7 @@ def _passes_its_env_file(stack: Stack) -> bool:
 
 
 def _compose_text(stack: Stack) -> str:
-    """Of all its Compose files, without their comments."""
+    """Return the text of all its Compose files, without comments."""
     text = "".join(read_text(Path(path)) or "" for path in stack.compose_files)
     return re.sub(r"(?m)^\s*#.*$", "", text)
 

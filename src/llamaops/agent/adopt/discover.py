@@ -13,7 +13,7 @@ from ..system.commands import assignments, run
 from ..system.files import read_text
 from ..system.systemd import UNITS
 
-# The hand-built units of these names make way for the toolkit's.
+# Hand-built units with these names are replaced by ours.
 OUR_UNITS = (
     "llama-gpu-watchdog.timer",
     "llama-gpu-watchdog.service",
@@ -34,7 +34,7 @@ class Stack:
     image_name: str
     image_id: str
     program: str  # llama-server's path in the image
-    args: list[str] = field(repr=False)  # of the process itself
+    args: list[str] = field(repr=False)  # those of the llama-server process
     is_wrapped: bool  # a script starts it, so Compose's command is not its arguments
     env: dict[str, str] = field(repr=False)
     mounts: dict[str, str]  # the node's path for each one in the container
@@ -48,7 +48,7 @@ class Stack:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """By which a script would start or restart it."""
+        """Return the names by which a script could start or restart the stack."""
         return (self.container, self.folder, "llama-compose")
 
     def mount_of(self, inside: str) -> str | None:
@@ -60,7 +60,7 @@ class Stack:
         return Path(self.mounts[mount], PurePath(inside).relative_to(mount)) if mount else None
 
     def compose(self, env_file: str = "") -> list[str]:
-        """The start of a Compose command for it."""
+        """Return the first words of a Compose command for this stack."""
         options = ["--project-name", self.project, "--project-directory", self.folder]
         options += [word for file in self.compose_files for word in ("--file", file)]
         env_file = env_file or self.env_file
@@ -72,7 +72,7 @@ class Stack:
         ]
 
     def restarters(self) -> list[Path]:
-        """The units and cron files that start or restart it."""
+        """List the units and cron files that start or restart the stack."""
         named = (UNITS / name for name in OUR_UNITS)
         units = {*other_restarters.restarters_of(self.names), *filter(Path.is_file, named)}
         timers = (unit.with_suffix(".timer") for unit in list(units) if unit.suffix == ".service")
@@ -80,7 +80,7 @@ class Stack:
 
 
 def running_servers() -> dict[str, int]:
-    """Each container that runs llama-server, and that process."""
+    """Map the name of each container that runs llama-server to that process's ID."""
     found = {}
     for name in run("docker", "ps", "--format={{.Names}}").out.split():
         state = (dockerd.container(name) or {}).get("State", {})
@@ -100,7 +100,7 @@ def find(name: str | None) -> Stack:
     if name not in servers or not (found := dockerd.container(name)):
         cause = f"no container {name + ' ' if name else ''}runs llama-server here"
         raise refusal(
-            "", cause, "Start the hand-built stack first: what it really runs is what counts."
+            "", cause, "Start the hand-built stack first: adopt reads the running server."
         )
     labels = {
         key.removeprefix(_COMPOSE): value
@@ -140,7 +140,7 @@ def _published(name: str, found: dict[str, Any], values: dict[str, str]) -> tupl
     if found["HostConfig"]["NetworkMode"] == "host":
         return host, port
     if not (bindings := (found["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp")):
-        hint = "Publish it first: a deployed server listens on the node, and on no Docker network."
+        hint = "Publish the port first. A deployed server listens on the node, not on a Docker network."
         raise refusal(name, f"does not publish its port {port}", hint)
     return bindings[0]["HostIp"] or "0.0.0.0", bindings[0]["HostPort"]
 
@@ -152,7 +152,11 @@ def _api_key(aside: dict[str, str], pid: int) -> str:
             f"/proc/{pid}/root{file}" if file.startswith("/") else f"/proc/{pid}/cwd/{file}"
         )
         if not (listed := re.findall(r"^[^#\s]\S*", read_text(seen) or "", re.MULTILINE)):
-            raise refusal(file, "holds its API keys, and cannot be read now", "Put it back.")
+            raise refusal(
+                file,
+                "holds the server's API keys, but cannot be read",
+                "Restore the file, and run this again.",
+            )
     return ",".join(filter(None, (aside.get("API_KEY"), *listed)))
 
 

@@ -1,4 +1,4 @@
-"""Where a hand-built stack keeps its models, and what the toolkit calls them. Writes nothing."""
+"""Finding a hand-built stack's models, and naming them for a profile. Writes nothing."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from .discover import Stack
 
 
 def find_folder(stack: Stack) -> Path:
-    """The node's folder that holds the running model, by llama-server's own order of caches."""
+    """Find the node's folder that holds the running model. Caches are tried in llama-server's order."""
     model, env = stack.recognised.values.get("MODEL", ""), stack.env
     if is_path(model) and (mount := stack.mount_of(model)):
         source = Path(stack.mounts[mount])
@@ -24,12 +24,14 @@ def find_folder(stack: Stack) -> Path:
     for root in filter(None, map(stack.on_the_node, filter(None, (*named, *usual)))):
         if model and (cache.repository_folder(root, model).is_dir() or _flat_files(root, model)):
             return root
-    cause = f"its model {model or '(none is named)'} is in no folder or volume of the node"
-    raise refusal(stack.container, cause, "Mount its cache first: a new container would lose it.")
+    cause = f"its model {model or '(unnamed)'} is not in a folder or volume of the node"
+    raise refusal(
+        stack.container, cause, "Mount its model cache first, or a new container would lose it."
+    )
 
 
 def model_name(stack: Stack, models: Path, model: str, file: str) -> str:
-    """By its hub name where the toolkit will find it so, and otherwise by its path."""
+    """Return the MODEL value: the hub name if the cache has it under that name, and otherwise a path."""
     if is_path(model):
         if not (path := new_path(stack, models, model)):
             raise refusal("", f"its model {model} is not in {models}", "")
@@ -44,7 +46,7 @@ def model_name(stack: Stack, models: Path, model: str, file: str) -> str:
 
 
 def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
-    """Older builds kept OWNER_REPOSITORY_FILE."""
+    """Find a model in the flat cache of older builds, which named files OWNER_REPOSITORY_FILE."""
     repository, quant = cache.split_name(model)
     start = f"{repository.replace('/', '_')}_"
     names = [path.name for path in root.glob("*.gguf") if path.name.startswith(start)]
@@ -57,7 +59,7 @@ def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
 
 
 def new_path(stack: Stack, models: Path, inside: str) -> str | None:
-    """Where the new container will see a path that the hand-built one has in that folder."""
+    """Translate a path in the hand-built container to the same file's path in the new one."""
     path = stack.on_the_node(inside) if inside.startswith("/") else None
     return (
         f"{MODELS_MOUNT}/{path.relative_to(models)}"

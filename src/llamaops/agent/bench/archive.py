@@ -12,7 +12,7 @@ MAX_RUNS = 20  # for each profile and build
 
 
 def save(benchmark: Benchmark) -> Benchmark:
-    """It gets its number. A full disk loses the copy, and never the result."""
+    """Give a run its number and save it. On a full disk, return it unsaved."""
     numbers = (int(path.stem) for path in _paths())
     numbered = replace(benchmark, number=1 + max(numbers, default=0))
     with suppress(OSError):
@@ -29,7 +29,7 @@ def save(benchmark: Benchmark) -> Benchmark:
 
 
 def list_runs() -> list[Benchmark]:
-    """Oldest first."""
+    """List the saved runs, oldest first."""
     return [benchmark for path in _paths() if (benchmark := store.load(path, Benchmark))]
 
 

@@ -1,4 +1,4 @@
-"""Taking a server through the levels. It stops at the first probe that finds it unwell."""
+"""Running a benchmark's levels in turn. It stops at the first probe that finds a fault."""
 
 import itertools
 import random
@@ -17,7 +17,7 @@ from .results import LevelResult, Round, describe_fault
 from .spec import BenchSpec, Capacity, Level, plan
 from .stream import Stream
 
-CHARACTERS_PER_TOKEN = 4.3  # characters, for a server that does not tokenize on request
+CHARACTERS_PER_TOKEN = 4.3  # assumed for a server that has no /tokenize
 MAX_RETRIES = 2  # for each level
 POLL_SECONDS = 5  # seconds
 
@@ -73,7 +73,10 @@ class Requests:
         )
 
     def body(self, level: Level, seed: int) -> dict[str, Any]:
-        """But for its opening, it is the same in every benchmark, so that two can be compared."""
+        """Build a request.
+
+        Only its first words vary between benchmarks, so that two can be compared.
+        """
         content = text.prompt(random.randrange(10**6), seed, int(level.depth * self._token))
         return {
             "messages": [{"role": "user", "content": content}],
@@ -88,7 +91,7 @@ class Requests:
 
 
 def _rounds(target: BenchTarget, level: Level, requests: Requests) -> tuple[list[Round], str, int]:
-    """Those that count, what cut them short, and how many were made again."""
+    """Run one level. Return its rounds, the fault that ended it early, and how many were repeated."""
     rounds, trouble, redone, seeds = list[Round](), "", 0, itertools.count()
     while len(rounds) < level.runs and not trouble and not progress.abandoned.is_set():
         bodies = [requests.body(level, next(seeds)) for _ in range(level.concurrency)]
@@ -97,7 +100,7 @@ def _rounds(target: BenchTarget, level: Level, requests: Requests) -> tuple[list
             trouble = trouble or describe_fault(target.probe())
             if not trouble and redone < MAX_RETRIES and all(sample.is_odd for sample in suspect):
                 why = suspect[0].failure or "the answer was too short to time"
-                report("note", f"{why}, and the server is well, so that round is made again")
+                report("note", f"{why}, but the server is healthy, so that round is repeated")
                 redone += 1
                 continue
         rounds.append(one)
@@ -108,7 +111,10 @@ def _round(target: BenchTarget, level: Level, bodies: list[dict[str, Any]]) -> t
     streams = [Stream(target.api, body) for body in bodies]
     started, remind, observations = clock.monotonic(), Reminder("timing", every=30), []
     with ThreadPoolExecutor(len(streams)) as pool:
-        running, why = [pool.submit(stream.run) for stream in streams], "the benchmark was ended"
+        running, why = (
+            [pool.submit(stream.run) for stream in streams],
+            "the benchmark was cancelled",
+        )
         try:
             while wait(running, min(POLL_SECONDS, target.patience)).not_done:
                 observations.append(target.observe())

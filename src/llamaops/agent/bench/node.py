@@ -18,11 +18,11 @@ from .spec import BenchSpec, Capacity
 
 
 class NodeTarget(BenchTarget):
-    """The caller holds the lock's `server` scope, and has verified the server."""
+    """The node's own server. The caller holds the `server` lock, and has verified the server."""
 
     def __init__(self, node: NodeSettings, baselines: Mapping[str, float]) -> None:
         self.node, self.baselines = node, baselines
-        self.health: Health | None = None  # by the last probe
+        self.health: Health | None = None  # from the last probe
         probe = ServerProbe(node, baselines)
         probe.check_passive()
         props = probe.check_ready()
@@ -48,7 +48,7 @@ class NodeTarget(BenchTarget):
         card = smi.read_card(self.node.devices)
         on_card = self.container.processes().has_open(smi.UVM)
         return Observation(
-            card.used if card else None, "" if on_card else "the server has left the card"
+            card.used if card else None, "" if on_card else "the server is no longer on the GPU"
         )
 
     def benchmark(self, spec: BenchSpec, build: str) -> Benchmark:
@@ -72,8 +72,10 @@ def require_idle_and_healthy(node: NodeSettings, baselines: Mapping[str, float])
 
 def require_ok(health: Health) -> None:
     if (verdict := health.verdict).name == "busy":
-        hint = "Its clients would spoil the figures, and be slowed. Try again when it is idle."
+        hint = (
+            "Its clients would distort the results, and be slowed down. Try again when it is idle."
+        )
         raise refusal("", "the server is busy", hint)
     if verdict.name != "ok":
         cause = f"nothing was measured: the server is {verdict}"
-        raise Failure(Exit.CHECK_FAILED, Problem("", cause, health.fix or "Look at the server."))
+        raise Failure(Exit.CHECK_FAILED, Problem("", cause, health.fix or "Read the server's log."))

@@ -1,4 +1,4 @@
-"""What a benchmark found. Failed requests are counted, and are in no figure. Pure."""
+"""The results of a benchmark. Failed requests are counted, but are left out of every speed. Pure."""
 
 import math
 import statistics
@@ -43,7 +43,7 @@ class LevelResult:
     level: Level
     requests: int
     failures: list[str]  # one for each request that failed
-    spoiled: str = ""  # why there are no figures, though requests may have ended well
+    spoiled: str = ""  # why the level has no results, even if its requests succeeded
     prompt_tokens: int = 0  # medians, of one request
     tokens: int = 0
     prompt: Stats | None = None  # tokens a second, of one request
@@ -92,23 +92,23 @@ class LevelResult:
 
 @dataclass(frozen=True)
 class Benchmark:
-    profile: str  # or, of a bare URL, the model
+    profile: str  # with --url, the model's name
     build: str
     levels: list[LevelResult]
     verdict: Verdict  # of the last probe, before any healing
     vram_total_mib: int | None = None
-    healing: Verdict | None = None  # after the restart, if the run did harm
-    number: int = 0  # once it is kept on a node
+    healing: Verdict | None = None  # the verdict after the restart, if the run broke the server
+    number: int = 0  # set when it is saved on a node
     time: str = field(default_factory=history.now)
 
     @property
     def trouble(self) -> str:
-        """Why it does not count as a clean run."""
+        """Say why this is not a clean run. Return an empty string if it is."""
         troubles = (f"{found.level}: {found.trouble}" for found in self.levels if found.trouble)
         return next(troubles, describe_fault(self.verdict))
 
     def like(self, level: Level) -> LevelResult | None:
-        """Its figures for the same requests, however many rounds there were."""
+        """Find the result for the same requests as `level`, whatever the number of rounds."""
         alike = (it for it in reversed(self.levels) if replace(it.level, runs=level.runs) == level)
         return next(alike, None)
 

@@ -1,4 +1,4 @@
-"""What is to be measured, cut to fit the server's context. Pure."""
+"""What a benchmark measures, adjusted to fit the server's context. Pure."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,10 +7,10 @@ from ..errors import refusal
 
 Case = Literal["short", "long", "sustained"]
 CASES: tuple[Case, ...] = ("short", "long", "sustained")
-ANSWER = 128  # tokens, but for the sustained case
+ANSWER = 128  # tokens in an answer, except in the sustained case
 DEFAULT_DEPTH = 4096
 TEMPLATE_TOKENS = 96  # tokens kept for the chat template and the question
-SLACK = 0.02  # a prompt's length in tokens is known only so well
+SLACK = 0.02  # the length of a prompt in tokens is only an estimate
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Capacity:
     context: int  # of all the slots together
 
     def room(self, concurrency: int) -> int:
-        """Tokens for each request. Slots can share a pool, and all fail when that is full."""
+        """Return the context of each request. Slots can share a pool, and all fail when it is full."""
         return min(self.slot_context, self.context // min(concurrency, self.slots or concurrency))
 
 
@@ -47,7 +47,7 @@ class Level:
         return f"{self.case} {self.depth}" if self.depth else self.case
 
     def __str__(self) -> str:
-        return self.name + f", {self.concurrency} at once" * (self.concurrency > 1)
+        return self.name + (f", {self.concurrency} at once" if self.concurrency > 1 else "")
 
 
 def plan(spec: BenchSpec, capacity: Capacity) -> list[Level]:
@@ -64,7 +64,10 @@ def plan(spec: BenchSpec, capacity: Capacity) -> list[Level]:
 
 
 def _levels(spec: BenchSpec, case: Case, concurrency: int, room: int) -> list[Level]:
-    deepest, at = _deepest(room), f" with {concurrency} requests at once" * (concurrency > 1)
+    deepest, at = (
+        _deepest(room),
+        (f" with {concurrency} requests at once" if concurrency > 1 else ""),
+    )
     if deepest < 1:
         cause = f"a request has only {room} tokens of context{at}"
         raise refusal("", cause, "Use a larger CTX, or a lower --concurrency.")

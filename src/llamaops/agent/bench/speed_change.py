@@ -34,7 +34,7 @@ class SpeedChange:
 
 
 def compare(earlier: Benchmark, later: Benchmark) -> list[SpeedChange]:
-    """Only like with like. A short prompt is over too soon for its speed to mean anything."""
+    """Compare the levels that both runs have. Short prompts end too soon to compare prompt speed."""
     shifts = []
     for new in later.levels:
         if old := earlier.like(new.level):

@@ -11,13 +11,13 @@ from ..probe.api import QUICK_TIMEOUT, Api
 from ..system import http
 from ..system.reply import Reply, number, part_of
 
-MIN_TOKENS = 8  # a shorter answer has no speed worth the name
+MIN_TOKENS = 8  # a shorter answer cannot be timed
 
 
 @dataclass(frozen=True)
 class Sample:
-    failure: str = ""  # then the rest means nothing
-    is_odd: bool = False  # it looped or ended at once, as a sound model's answer can by chance
+    failure: str = ""  # if it is set, the other fields are meaningless
+    is_odd: bool = False  # it looped or ended at once, which a healthy model can do by chance
     prompt_tokens: int = 0
     tokens: int = 0
     first_token: float = 0  # seconds, by the client's clock
@@ -29,14 +29,16 @@ class Sample:
 
 
 class Stream:
-    """`run` blocks, so the one who waits watches `heard_at`, and calls `cut` when timeout ends."""
+    """One request. `run` blocks, so another thread watches `heard_at` and calls `cut` on a timeout."""
 
     def __init__(self, api: Api, body: dict[str, Any]) -> None:
         self._api, self._body = api, body
         url = f"{api.url}/v1/chat/completions"
         self._post = http.StreamedPost(url, json.dumps(body).encode(), api.headers)
         self._why_cut = ""
-        self.heard_at = clock.monotonic()  # of the last advance; a keep-alive is none
+        self.heard_at = (
+            clock.monotonic()
+        )  # the time of the last progress; a keep-alive does not count
         self.longest_step = 0.0
         self.progress = "waiting"
 
@@ -91,7 +93,9 @@ class Stream:
             ) and line.strip() != b"data: [DONE]":
                 field, _, data = line.partition(b":")
                 chunk = Reply(200, data.decode(errors="replace")).get()
-                if field == b"error" or part_of(chunk, "error"):  # after status 200
+                if field == b"error" or part_of(
+                    chunk, "error"
+                ):  # an error can follow a status of 200
                     raise self._rejected(int(number(part_of(chunk, "error", "code"))) or 500, data)
                 if field == b"data" and isinstance(chunk, dict):
                     yield chunk
@@ -105,7 +109,10 @@ class _Rejected(Exception):
 
 
 def _sample(last: dict[str, Any], arrivals: list[float]) -> Sample:
-    """llama-server's own clock leaves out the queue and the network. Other servers give none."""
+    """Compute the timings.
+
+    Use llama-server's own if it gives them: they leave out queue and network.
+    """
 
     def told(*path: str) -> float:
         return number(part_of(last, *path))

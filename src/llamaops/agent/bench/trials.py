@@ -1,4 +1,4 @@
-"""What a node remembers of `tune`'s candidates, so that a sweep can be resumed."""
+"""The saved results of `tune`'s candidates, so that a sweep can be resumed."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,13 +14,16 @@ MAX_TRIALS = 500
 
 @dataclass(frozen=True)
 class Trial:
-    failure: str  # none if the candidate passed the gate, and survived a full context
+    failure: str  # empty if the candidate passed the gate and survived a full context
     benchmark: Benchmark | None = None
     time: str = field(default_factory=history.now)
 
 
 def save(env: str, trial: Trial) -> None:
-    """A request can fail by chance on a server that stays well, so such a trial is made again."""
+    """Save a trial, unless a request failed on a healthy server.
+
+    That may be chance, so it is retried.
+    """
     if trial.failure and trial.benchmark and not any(it.spoiled for it in trial.benchmark.levels):
         return
     with suppress(OSError):
@@ -41,6 +44,6 @@ def delete(envs: list[str]) -> None:
 
 
 def _path(env: str) -> Path:
-    """A trial holds for the same values on the same build and Compose file."""
+    """Name a trial's file after its values, its build and its Compose file."""
     release = releases.current()
     return FOLDER / f"{store.digest(repr((dotenv.values(env), release and release.compose)))}.json"

@@ -32,7 +32,10 @@ def stop_stack() -> None:
 
 
 def check_speed() -> None:
-    """A server can come up ten times slower after a boot, and a restart cures that."""
+    """Measure the server after a boot, and restart it if it is slow.
+
+    A restart has cured that before.
+    """
     node = settings.installed()
     store.cache_bytecode()
     clock.sleep(node.postboot_delay)

@@ -1,4 +1,4 @@
-"""The node's health, on request."""
+"""Checking the server's health on request."""
 
 from ..probe import engine_probe, gate
 from ..probe.health import Health
@@ -9,7 +9,10 @@ from ..system.commands import ANY_STATUS, run
 
 
 def check() -> Health:
-    """Waits neither for a load nor for a long request, and wakes no sleeping model."""
+    """Probe the server now.
+
+    This does not wait for a load or a long request, or wake a sleeping model.
+    """
     node = settings.installed()
     if node.engine:
         return engine_probe.check_all(node, settings.secrets().api_key)
@@ -20,13 +23,16 @@ def check() -> Health:
 
 
 def verify() -> Health:
-    """After a start: waits for the load, and insists on an answer."""
+    """Wait for the model to load, and then probe it."""
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
         return gate.verify(settings.installed(), releases.baselines())
 
 
 def start_and_verify() -> Health:
-    """After work below the server, which may have left it unable to start until now."""
+    """Start the server if it should run, and verify it.
+
+    This is for after `provision` has fixed things.
+    """
     node = settings.installed()
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
         container = server.inspect()

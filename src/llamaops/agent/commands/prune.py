@@ -1,6 +1,6 @@
-"""Freeing the models, images and build cache that no kept release needs.
+"""Deleting the models, images and build cache that nothing needs.
 
-Of models, it removes only what llamaops downloaded, and no profile or kept release names.
+A model is deleted only if llamaops downloaded it, and no profile or kept release names it.
 """
 
 from dataclasses import dataclass
@@ -31,15 +31,17 @@ class Prunable:
 
 
 def find(profiles: tuple[str, ...] = ()) -> list[Prunable]:
-    """`profiles` are the texts of the operator's own, which the node may not have yet."""
+    """List what can be deleted. `profiles` holds the operator's profiles, which the node may lack."""
     node = settings.installed()
     if server.is_hand_built():
-        raise refusal("", "the server is still the hand-built one", "Take it over first.")
+        raise refusal(
+            "", "the server is still the hand-built one", "Run deploy to take it over first."
+        )
     return [*_models(node, profiles), *_images(), *_build_cache()]
 
 
 def remove(agreed: list[Prunable], who: str) -> list[Prunable]:
-    """Remove what the operator agreed to, as far as it is still item."""
+    """Delete the items that the operator agreed to, if they are still unused."""
     with lock.hold("change", f"prune by {who}"):
         still = {(item.sort, item.name, item.parts) for item in find()}
         removed = [item for item in agreed if (item.sort, item.name, item.parts) in still]

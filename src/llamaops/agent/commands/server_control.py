@@ -1,4 +1,4 @@
-"""The small verbs: stop, logs and config."""
+"""The node's side of `stop`, `logs` and `config`."""
 
 import json
 
@@ -12,10 +12,14 @@ from ..system.files import write_text
 
 
 def stop(who: str, now: bool) -> None:
-    """The server stays stopped, through reboots and the watchdog, until a command starts it."""
+    """Stop the server. It stays stopped, even after a reboot, until a command starts it."""
     node, purpose = settings.installed(), f"stop by {who}"
     if server.is_hand_built():
-        raise refusal("", "the server is still the hand-built one", "Stop it as you used to.")
+        raise refusal(
+            "",
+            "the server is still the hand-built one",
+            "Stop it with `docker compose stop` on the node.",
+        )
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
         if not now:
             drain.drain(node)
@@ -26,10 +30,10 @@ def stop(who: str, now: bool) -> None:
 
 
 def logs(lines: int, follow: bool) -> None:
-    """Reports each line as an event. Following ends when the server does."""
+    """Report each line of the server's log as an event. Following ends when the server stops."""
     container = server.inspect()
     if not container:
-        raise refusal("", "the server has no container, and so no log", "See `history`.")
+        raise refusal("", "the server has no container, so it has no log", "See `history`.")
     options = [f"--tail={lines}", *(["--follow"] if follow else [])]
     for line in stream("docker", "logs", *options, container.id, quiet=5):
         if progress.abandoned.is_set():
@@ -43,7 +47,7 @@ def logs(lines: int, follow: bool) -> None:
 
 
 def config() -> str:
-    """The stack as Compose resolves it, in JSON, with the API key hidden."""
+    """Return the resolved Compose configuration as JSON, with the API key hidden."""
     node = settings.installed()
     resolved = json.loads(server.compose(node.compose_file.parent, "config", "--format=json").out)
     for service in resolved["services"].values():

@@ -1,8 +1,9 @@
-"""The node at a glance. It asks the model nothing."""
+"""The node's side of `status`. It asks the model nothing."""
 
 from dataclasses import dataclass, replace
 
 from .. import clock
+from ..errors import Failure
 from ..probe.advice import next_step
 from ..probe.health import Health
 from ..probe.server_probe import ServerProbe
@@ -23,7 +24,7 @@ from ..watchdog.schedule import MAX_UNVERIFIED
 @dataclass(frozen=True)
 class Status:
     health: Health
-    age: float | None  # of the verdict, if it is an earlier probe's
+    age: float | None  # seconds since the verdict, if it comes from an earlier probe
     release: int | None
     image: str
     memory: int | None
@@ -60,10 +61,13 @@ def gather(offer: DesiredStack) -> Status:
 
 
 def _as_of_now(node: NodeSettings, probe: ServerProbe, last: last_verdict.LastVerdict) -> Verdict:
-    """An earlier good verdict holds while it is recent, or the server has done nothing since."""
+    """Return an earlier good verdict if it is recent or the server has been idle since.
+
+    Otherwise update it.
+    """
     age, asked = last.at.age() or 0, last.asked
     if last.verdict.name == "asleep":
-        return Verdict("unknown", "it has woken, and has not been asked since")
+        return Verdict("unknown", "it has woken up, and has not been probed since")
     if age <= MAX_UNVERIFIED + 2 * node.interval:
         return last.verdict
     notes = store.load(scheduler.STATE_FILE, scheduler.ScheduleState)
@@ -71,7 +75,7 @@ def _as_of_now(node: NodeSettings, probe: ServerProbe, last: last_verdict.LastVe
         if age <= node.probe_interval + MAX_UNVERIFIED + 2 * node.interval:
             return last.verdict
     elif notes and notes.saw_normal_traffic(last.start, 2 * node.interval + node.stall_seconds):
-        return Verdict("busy", "it is in use, with no sign of a fault; it was last asked")
+        return Verdict("busy", "it is in use and shows no sign of a fault; it was last probed")
     return Verdict("unknown", "the watchdog has not verified it lately; its last right answer came")
 
 
@@ -81,19 +85,19 @@ def _differences(
     env, compose = read_text(node.env_file) or "", read_text(node.compose_file) or ""
     profile = dotenv.values(env).get("PROFILE", release.profile)
     offered = offer.profiles.get(profile, "")
-    template = offer.template or release.template  # the folder's may have a mistake
+    template = (
+        offer.template or release.template
+    )  # the operator's template is left out if it has a mistake
     on_disk = replace(release, profile=profile, env=env)
-    unserved = (
-        running and release_files.mismatch(running, on_disk, access.deployed_key(node))
-        if reader.same(env, env)
-        else "it is invalid"
-    )
+    try:
+        reader.read(env, str(node.env_file))
+    except Failure as failure:
+        return {".env has a mistake, so restart would refuse it": list(map(str, failure.problems))}
+    mismatch = running and release_files.mismatch(running, on_disk, access.deployed_key(node))
+    env_changes = [] if reader.same(offered, env) else diff(offered, env)
+    expected = release_files.compose_file(template, release.image)
     return {
-        f".env differs from the inventory's {profile}": []
-        if reader.same(offered, env)
-        else diff(offered, env),
-        "compose.yaml differs from the inventory's": diff(
-            release_files.compose_file(template, release.image), compose
-        ),
-        "the running server differs from .env": [unserved] if unserved else [],
+        f".env differs from the inventory's {profile}": env_changes,
+        "compose.yaml differs from the inventory's": diff(expected, compose),
+        "the running server differs from .env": [mismatch] if mismatch else [],
     }

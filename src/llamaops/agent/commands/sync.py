@@ -1,4 +1,4 @@
-"""The node's side of `sync --pull`: what has been edited here since the toolkit wrote it."""
+"""The node's side of `sync --pull`: the files that were edited here after llamaops wrote them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ MAX_EXTRAS = 500
 class NodeFile:
     path: str  # within the stack's folder
     text: str
-    base: str | None  # what the toolkit last wrote there
+    base: str | None  # what llamaops last wrote there
     executable: bool = False
 
 
@@ -59,7 +59,7 @@ def node_files(offer: DesiredStack) -> NodeFiles:
 
 
 def acknowledge(copies: list[NodeFile]) -> None:
-    """The operator's folder now holds these, so they are no longer edits that only the node has."""
+    """Record that the operator's folder now has these edits, so that they no longer block a deploy."""
     for copy in copies:
         store.remember_written(Path(settings.installed().stack_dir, copy.path), copy.text)
 
@@ -69,7 +69,7 @@ def _extras(stack: Path, models: Path) -> Iterator[Path]:
         return folder != models and is_extra((folder / "x").relative_to(stack))
 
     for path in walk(stack, enters=holds_extras):
-        # A file that is not for all to read may hold a secret.
+        # A file that only its owner can read may hold a secret.
         plain = path.is_file() and not path.is_symlink() and path.stat().st_mode & 0o004
         if plain and is_extra(path.relative_to(stack)) and path.stat().st_size <= MAX_EXTRA_BYTES:
             yield path

@@ -1,4 +1,4 @@
-"""The files of a support archive. No secret is in them, and no user's prompt."""
+"""The files of a support archive. They hold no secrets and no prompts."""
 
 import re
 from pathlib import Path
@@ -54,7 +54,9 @@ def node_files() -> dict[str, str]:
             container.args
         )
         files["server.log"] = (
-            "left out: it is verbose" if verbose else "\n".join(container.last_lines(500))
+            "left out, because a verbose log can hold prompts"
+            if verbose
+            else "\n".join(container.last_lines(500))
         )
         secrets.append(container.env.get("LLAMA_API_KEY", ""))
     return _redacted(files | _gpu_files(), secrets)

@@ -1,4 +1,4 @@
-"""A check, and what it finds."""
+"""The types of a check and of its result."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ Layer = Literal[
     "card", "module", "host nodes", "container config", "guest nodes", "libraries", "docker",
     "container", "answer", "speed",
 ]  # fmt: skip
-Severity = Literal["broken", "reboot", "advice"]  # `reboot`: it works now, and will not after one
+Severity = Literal["broken", "reboot", "advice"]  # `reboot`: it works now, but a boot will break it
 Where = Literal["operator", "host", "node"]
 DEPLOY, PROVISION = "Run deploy.", "Run provision."
 
@@ -32,10 +32,10 @@ class CheckContext:
 @dataclass(frozen=True)
 class CheckResult:
     detail: str
-    fix: str | None = None  # only a finding has one
-    verdict: VerdictName = "unknown"  # what it makes of the server
+    fix: str | None = None  # set only if the check found a problem
+    verdict: VerdictName = "unknown"  # the server's verdict if this check fails
     severity: Severity = "broken"
-    where: Where = "operator"  # the fix is to be run
+    where: Where = "operator"  # where to run the fix
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,12 @@ class Check:
     name: str
     layer: Layer
     run: Callable[[CheckContext], CheckResult]
-    # `boot` is a link of the boot order, for both commands. `formal` is one that doctor only advises
-    # on, and `extra` is doctor's alone.
+    # `boot` checks are run by both `validate-reboot` and `doctor`. So are `advisory` ones, but
+    # `doctor` reports those only as advice. `extra` ones are run by `doctor` alone.
     role: Literal["boot", "advisory", "extra"] = "boot"
-    predicts_reboot: bool = False  # it can find what will break at a reboot, whatever is broken now
+    predicts_reboot: bool = (
+        False  # it can find what a reboot will break, even if a lower layer is broken
+    )
 
 
 def unit(name: str, fix: str = DEPLOY, if_inactive: VerdictName = "unknown") -> CheckResult:

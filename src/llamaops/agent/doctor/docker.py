@@ -1,4 +1,4 @@
-"""On the node: NVIDIA's libraries, and Docker."""
+"""Checks on the node: the GPU libraries, and Docker."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from ..verdict import Verdict
 from .check import PROVISION, Check, CheckContext, CheckResult, unit
 
 _NO_CGROUPS = CheckResult(
-    "the guest is unprivileged, and NVIDIA's hook may not edit its cgroups: no-cgroups is not set",
+    "no-cgroups is not set, which NVIDIA's container toolkit needs in an unprivileged guest",
     PROVISION,
     "down",
 )
@@ -22,13 +22,15 @@ def _libraries(context: CheckContext) -> CheckResult:
     module, libraries = smi.module_version(), smi.library_version()
     if module and module != libraries:
         detail = (
-            f"the node's libraries are {libraries or 'missing'}, and the host's module is {module}"
+            f"the node's libraries are {libraries or 'missing'}, but the host's module is {module}"
         )
         if libraries and libraries == context.next_driver:
             return CheckResult(
                 detail, f"Reboot: it will load {libraries}.", "gpu-lost", where="host"
             )
-        return CheckResult(detail, "Run provision: it is the node that must change.", "gpu-lost")
+        return CheckResult(
+            detail, "Run provision: it installs the matching libraries on the node.", "gpu-lost"
+        )
     card = smi.read_card(context.devices) or Card(fault="nvidia-smi does not respond")
     if card.fault:
         return CheckResult(
@@ -40,10 +42,12 @@ def _libraries(context: CheckContext) -> CheckResult:
 def _next_libraries(context: CheckContext) -> CheckResult:
     libraries, coming = smi.library_version(), context.next_driver
     if coming in (None, libraries, smi.module_version()):
-        return CheckResult("the next boot changes no version")
-    detail = f"the host will load module {coming}, and the node's libraries are {libraries}"
+        return CheckResult("the driver's version stays the same at the next boot")
+    detail = f"the host will load module {coming}, but the node's libraries are {libraries}"
     return CheckResult(
-        detail, "Run provision --reboot, which mends them afterwards.", severity="reboot"
+        detail,
+        "Run provision --reboot, which updates the libraries after the reboot.",
+        severity="reboot",
     )
 
 
@@ -62,14 +66,17 @@ def _toolkit(_: CheckContext) -> CheckResult:
         return _NO_CGROUPS
     if no_cgroups and not unprivileged:
         detail = (
-            "no-cgroups is set in a privileged guest: a container that lists no devices gets none"
+            "no-cgroups is set in a privileged guest, so a container must list the GPU's devices"
         )
         return CheckResult(detail, PROVISION, severity="advice")
-    return CheckResult("no-cgroups is as this guest needs it")
+    return CheckResult("no-cgroups is set correctly for this guest")
 
 
 def _new_container(_: CheckContext) -> CheckResult:
-    """Running containers outlive a broken runc, so only a new one shows it."""
+    """Start a throwaway container.
+
+    Running containers survive a broken runc, so only a new one shows it.
+    """
     release, container = releases.current(), server.inspect()
     if not (image := release.image.id if release else container and container.image):
         return CheckResult("there is no image to try")
@@ -87,7 +94,7 @@ def _judge_start(ran: CommandResult) -> CheckResult:
         fix = "Run `apt full-upgrade` for a newer lxc-pve, keep nesting=1, and restart the guest."
         detail = "no new container starts: the host's AppArmor profile refuses this newer runc"
         return CheckResult(f"{detail} ({said})", fix, "down", where="host")
-    fix = "Read `journalctl -u docker`, and stop no container until this is mended."
+    fix = "Read `journalctl -u docker`. Do not stop any container until this is fixed."
     return CheckResult(f"no new container starts: {said}", fix, "down", where="node")
 
 

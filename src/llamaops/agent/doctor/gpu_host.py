@@ -1,4 +1,4 @@
-"""On the machine that has the card: the card, its module, and its device nodes."""
+"""Checks on the machine that has the card: the card, its kernel module and its device files."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from ..system.commands import ANY_STATUS, run
 from ..verdict import Verdict
 from .check import DEPLOY, PROVISION, Check, CheckContext, CheckResult, unit
 
-_SUITABLE = "Set a driver that suits it in nvidia_driver_version, and run provision."
+_SUITABLE = "Set nvidia_driver_version to a driver that supports the card, and run provision."
 
 
 def _card(context: CheckContext) -> CheckResult:
@@ -20,9 +20,9 @@ def _card(context: CheckContext) -> CheckResult:
         if held := driver.pci_cards():
             fix = f"Take it out of {driver.VFIO_DRIVER}'s options in /etc/modprobe.d, and reboot."
             return CheckResult(
-                f"{held[0]} is kept for a virtual machine", fix, "gpu-lost", where="host"
+                f"{held[0]} is reserved for a virtual machine", fix, "gpu-lost", where="host"
             )
-        fix = "Power the host off, and check the card's seat and supply."
+        fix = "Power the host off, and check the card's slot and power cable."
         return CheckResult("there is no NVIDIA card on the PCI bus", fix, "gpu-lost", where="host")
     suits = found.installed and not cards.incompatibility(found.cards, found.installed)
     card = smi.read_card(context.devices) if found.loaded and suits else Card()
@@ -36,9 +36,9 @@ def _card(context: CheckContext) -> CheckResult:
 
 def _card_warning(context: CheckContext) -> CheckResult:
     if (card := smi.read_card(context.devices)) and card.warning:
-        fix = "The card works. If it begins to fail, show this to its maker."
+        fix = "The card works. If it begins to fail, show this to its vendor."
         return CheckResult(f"nvidia-smi says: {card.warning}", fix, severity="advice", where="host")
-    return CheckResult("nvidia-smi warns of nothing")
+    return CheckResult("nvidia-smi shows no warning")
 
 
 def _modules(context: CheckContext) -> CheckResult:
@@ -67,7 +67,9 @@ def _next_kernel(context: CheckContext) -> CheckResult:
     module = driver.module_for(kernel)
     if not module and found.loaded:
         pin = (
-            f" Or keep this one: `proxmox-boot-tool kernel pin {found.kernel}`." * found.is_proxmox
+            f" Or keep this one: `proxmox-boot-tool kernel pin {found.kernel}`."
+            if found.is_proxmox
+            else ""
         )
         detail = f"kernel {kernel} will boot next, and has no NVIDIA module"
         return CheckResult(detail, _build_for(kernel, found) + pin, severity="reboot", where="host")
@@ -80,8 +82,10 @@ def _host_libraries(_: CheckContext) -> CheckResult:
     loaded, libraries = smi.module_version(), smi.library_version()
     if loaded == libraries:
         return CheckResult(f"version {loaded}")
-    detail = f"module {loaded} is loaded, and the host's own libraries are {libraries or 'missing'}"
-    return CheckResult(detail, "Run provision: it says whether a reboot is due.", severity="advice")
+    detail = f"module {loaded} is loaded, but the host's own libraries are {libraries or 'missing'}"
+    return CheckResult(
+        detail, "Run provision: it says whether a reboot is needed.", severity="advice"
+    )
 
 
 def _build_for(kernel: str, found: driver.DriverFacts) -> str:
@@ -95,7 +99,7 @@ def device_files(states: Mapping[str, str]) -> CheckResult:
     if broken := [
         f"{path} is {state}" for path, state in states.items() if state != devices.USABLE
     ]:
-        fix = "Run deploy: it makes the nodes, and asks to restart the guest."
+        fix = "Run deploy: it creates the device files, and asks to restart the guest."
         return CheckResult("; ".join(broken), fix, "gpu-lost")
     return CheckResult(" ".join(states))
 

@@ -1,4 +1,4 @@
-"""On the Proxmox host: the node's container, seen from outside."""
+"""Checks on the Proxmox host: the node's container, seen from outside."""
 
 import re
 
@@ -18,7 +18,9 @@ def _passthrough(context: CheckContext) -> CheckResult:
         return CheckResult(
             f"{context.vmid}.conf lacks {', '.join(plan.lacking)}", DEPLOY, "gpu-lost"
         )
-    if plan.allows and not facts.config.is_on("unprivileged"):  # rules bind a privileged guest only
+    if plan.allows and not facts.config.is_on(
+        "unprivileged"
+    ):  # device rules apply only to a privileged guest
         return CheckResult(_stale(context, facts, plan), DEPLOY, "gpu-lost")
     return CheckResult(f"{context.vmid}.conf passes the GPU through, with {plan.style} entries")
 
@@ -27,15 +29,19 @@ def _fixed_major(context: CheckContext) -> CheckResult:
     facts = pve.facts(context.vmid, context.devices)
     plan = passthrough.plan(facts.config, facts.devices)
     if plan.style == "dev":
-        return CheckResult("devN entries follow a major that moves")
+        return CheckResult("its devN entries keep working if the GPU's device number changes")
     if not facts.config.is_on("unprivileged"):
-        outlook = "UVM's can move at any boot, and the card is then blocked"
+        outlook = "that number can change at any boot, and the guest then cannot use the GPU"
     else:
-        outlook = "that is fragile, though it blocks nothing while the guest is unprivileged"
+        outlook = (
+            "that number can change at any boot, which is harmless while the guest is unprivileged"
+        )
     detail = (
-        _stale(context, facts, plan) if plan.allows else f"{context.vmid}.conf names a fixed major"
+        _stale(context, facts, plan)
+        if plan.allows
+        else f"{context.vmid}.conf allows the GPU by a fixed device number"
     )
-    fix = f"Remove the NVIDIA `lxc.` lines from {config.path(context.vmid)}; deploy then adds devN entries."
+    fix = f"Remove the GPU's `lxc.` lines from {config.path(context.vmid)}, and deploy to add devN entries."
     return CheckResult(f"{detail}; {outlook}", fix, severity="advice", where="host")
 
 
@@ -45,8 +51,8 @@ def _stale(context: CheckContext, facts: pve.ProxmoxFacts, plan: passthrough.Pas
         for rule in facts.config.raw(_ALLOW)
         if any(re.search(rf"\b{major}:", rule) for major in plan.unused_majors)
     ]
-    lacks = f"does not allow {' or '.join(plan.allows)}, which the GPU has now"
-    return f"{context.vmid}.conf {lacks}" + (f", and has {' and '.join(old)}" if old else "")
+    lacks = f"does not allow device number {' or '.join(plan.allows)}, which the GPU has now"
+    return f"{context.vmid}.conf {lacks}" + (f"; it has {' and '.join(old)} instead" if old else "")
 
 
 def _autostart(context: CheckContext) -> CheckResult:
@@ -62,7 +68,7 @@ def _guest(context: CheckContext) -> CheckResult:
     if guest.init_pid(context.vmid):
         return CheckResult(f"{context.vmid} is running")
     due = config.ContainerConfig.read(context.vmid).is_on("onboot")
-    why = ", though onboot is set: Proxmox does not retry a start that has failed" * due
+    why = ", though onboot is set: Proxmox does not retry a start that has failed" if due else ""
     return CheckResult(f"{context.vmid} is stopped{why}", DEPLOY, "down")
 
 

@@ -1,4 +1,4 @@
-"""On the node: the stack's units and its container."""
+"""Checks on the node: the stack's units and its container."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from ..system.systemd import last_log_lines, unit_state
 from ..watchdog import alerts, pause
 from .check import DEPLOY, Check, CheckContext, CheckResult, unit
 
-POSTBOOT_TIMEOUT = 3600  # the post-boot check ends by itself when a load stops advancing
+POSTBOOT_TIMEOUT = 3600  # seconds; the post-boot check ends sooner if a load makes no progress
 
 
 def _postboot(_: CheckContext) -> CheckResult:
@@ -33,15 +33,17 @@ def _container(_: CheckContext) -> CheckResult:
         return CheckResult(f"{server.CONTAINER}, up since {container.started_at[:19]}Z")
     if server.was_stopped(container):
         return CheckResult("the operator stopped the server", "Run start.", "stopped")
-    return CheckResult(container.ending if container else "there is none", "Run start.", "down")
+    return CheckResult(
+        container.ending if container else "the server has no container", "Run start.", "down"
+    )
 
 
 def _card_inside(_: CheckContext) -> CheckResult:
     container = server.inspect()
     if not (failure := container and failures.in_container(container.id)):
-        return CheckResult("nothing says that it has lost the card")
-    detail = f"the card has been taken from the container, as a daemon-reload can: {failure}"
-    fix = "Run restart. If you override the Compose template, list the device nodes in it."
+        return CheckResult("the container still has the GPU")
+    detail = f"the container has lost the GPU, which `systemctl daemon-reload` can cause: {failure}"
+    fix = "Run restart. If you override the Compose template, list the GPU's device files in it."
     return CheckResult(detail, fix, "cpu-fallback")
 
 
@@ -62,7 +64,7 @@ def _model(_: CheckContext) -> CheckResult:
         return CheckResult(
             f"{cause.text}, so the server will not start again", cause.fix, severity="reboot"
         )
-    return CheckResult("its files are whole")
+    return CheckResult("the model's files are complete")
 
 
 def _open_port(_: CheckContext) -> CheckResult:
@@ -78,7 +80,7 @@ def _open_port(_: CheckContext) -> CheckResult:
 
 def _watchdog_setup(_: CheckContext) -> CheckResult:
     if others := other_restarters.find():
-        fix = "Turn it off if it does: two guards undo each other's work."
+        fix = "If it does, turn it off: two watchdogs undo each other's work."
         return CheckResult(
             f"{', '.join(others)} may restart the server too", fix, severity="advice", where="node"
         )
@@ -87,7 +89,7 @@ def _watchdog_setup(_: CheckContext) -> CheckResult:
     if not alerts.channels(settings.installed()):
         fix = "Set watchdog_webhook_url, and run deploy."
         return CheckResult("the watchdog has nowhere to send alerts", fix, severity="advice")
-    return CheckResult("one guard, with somewhere to send alerts")
+    return CheckResult("it is the only watchdog, and it can send alerts")
 
 
 CHECKS = (

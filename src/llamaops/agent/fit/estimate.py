@@ -1,4 +1,4 @@
-"""Whether a profile fits, and the largest context that would. Pure."""
+"""Estimating whether a profile fits in memory, and the largest context that would. Pure."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
@@ -12,8 +12,8 @@ from .parts import MemoryModel, Part
 
 # CUDA's pool grows after the load, so a server that fills the card runs out on a long prompt.
 SPARE = 0.1
-STEP = 1024  # of the largest context
-MAX_CONTEXT = 2**20  # where the header gives no context length
+STEP = 1024  # the largest context is a multiple of this
+MAX_CONTEXT = 2**20  # assumed if the header gives no context length
 Limit = Literal["", "the VRAM", "the RAM", "the model's training"]
 
 
@@ -33,13 +33,13 @@ class FreeMemory:
 @dataclass(frozen=True)
 class Estimate:
     architecture: str
-    is_known: bool  # if not, the parts are the weights alone
+    is_known: bool  # whether the architecture is known. If not, only the weights are counted.
     context: int
     parts: list[Part]
     room: FreeMemory
-    largest_context: int | None  # 0 if none fits; None if that cannot be told
+    largest_context: int | None  # 0 if none fits, and None if it is unknown
     notes: list[str]
-    limit: Limit = ""  # what keeps that from being larger
+    limit: Limit = ""  # what limits the largest context
 
     @property
     def vram(self) -> int:
@@ -47,7 +47,7 @@ class Estimate:
 
     @property
     def ram(self) -> int:
-        """At the start."""
+        """Return the RAM that the server needs at its start."""
         return _needs(self.parts)[1]
 
     @property
@@ -61,7 +61,7 @@ class Estimate:
         return True if self.is_known and self.room.vram is not None else None
 
     def warnings(self, spare: float = SPARE) -> Iterator[tuple[str, str]]:
-        """Each with its remedy."""
+        """Yield each warning with its remedy."""
         vram, ram = self.room.vram, self.room.ram
         shorter = (
             f"Lower CTX to {self.largest_context}, or offload"
@@ -86,13 +86,16 @@ class Estimate:
 def estimate(
     header: Header, values: Mapping[str, str], room: FreeMemory, projector: int = 0
 ) -> Estimate:
-    """`projector` is the size of MMPROJ's file. Raises ValueError if the header's keys are absurd."""
+    """Estimate the memory of a model under a profile. Raise ValueError if the header is invalid.
+
+    `projector` is the size of MMPROJ's file.
+    """
     server = MemoryModel(header, options.read(values))
     model, fixed = server.model, server.weights()
     fixed += [Part("projector", projector, 0, exact=False)] if projector else []
     trained = model.number("context_length", 0)
     if not (context := server.options.context or trained):
-        raise ValueError("its header gives no context length, and the profile no CTX")
+        raise ValueError("its header has no context length, and the profile has no CTX")
     notes = list(_notes(server, context, trained))
     if values.get("MMPROJ") and not projector:
         notes.append("MMPROJ is a file of the node, and is not counted")
@@ -121,7 +124,7 @@ def _notes(server: MemoryModel, context: int, trained: int) -> Iterator[str]:
     if not model.is_known:
         yield f"llamaops does not know the architecture {model.name}, so only the weights are counted"
     if not server.header.is_whole:
-        yield "the file ends before its tensors do: it is only a header, or a download that was cut"
+        yield "the file is incomplete: it is only a header, or an unfinished download"
     if 0 < trained < context:
         yield f"the model was trained for a context of {trained}"
     if given.mtp_drafts is not None and model.mtp_from == model.blocks:

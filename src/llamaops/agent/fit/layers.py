@@ -1,4 +1,4 @@
-"""What each layer of a model keeps for a conversation. Pure. Absurd keys raise ValueError."""
+"""What each layer of a model stores for a conversation. Pure. An invalid header raises ValueError."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ _PLAIN = (
     "llama mistral3 qwen2 qwen2moe qwen2vl qwen3 qwen3moe qwen3vl qwen3vlmoe gemma phi3 glm4 glm4moe "
     "granite granitemoe smollm3 command-r starcoder2 internlm2 seed_oss minimax-m2"
 )
-# Of so many layers, the last sees the whole context. Gemma 4 lists its layers in the header.
+# In each group of this many layers, the last sees the whole context. Gemma 4's header lists them.
 _WINDOW_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma4": 6, "gpt-oss": 2, "cohere2": 4}
 _HYBRID = ("qwen35", "qwen35moe", "qwen3next")
 KNOWN = (*_PLAIN.split(), *_WINDOW_PERIODS, *_HYBRID)
@@ -38,7 +38,7 @@ class Architecture:
         return self.name in KNOWN and not self.number("attention.kv_lora_rank", 0)
 
     def number(self, name: str, default: int | None = None, layer: int = 0) -> int:
-        """A key's value, which may be one for each layer."""
+        """Return a header key's value. Some keys have one value for each layer."""
         value = self._keys.get(key := f"{self.name}.{name}", default)
         if isinstance(value, list) and layer < len(value):
             value = value[layer]

@@ -71,7 +71,10 @@ def read(values: Mapping[str, str]) -> Options:
 
 
 class _Given:
-    """A flag beats its LLAMA_ARG_ variable, and a later flag an earlier one."""
+    """A profile's settings.
+
+    A flag overrides its LLAMA_ARG_ variable, and a later flag an earlier one.
+    """
 
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values, self._args = values, arguments(values, Dialect())
@@ -85,7 +88,10 @@ class _Given:
         return [default, *self.every(variable, *flags)][-1]
 
     def number(self, default: int, variable: str, *flags: str) -> int:
-        """As in llama-server, it ends at the first letter. `all` and `auto` give the default."""
+        """Read a number up to its first letter, as llama-server does.
+
+        `all` and `auto` give the default.
+        """
         digits = re.match(r"-?[0-9]{1,10}", self.text("", variable, *flags))
         return int(digits[0]) if digits else default
 
@@ -111,5 +117,5 @@ def _rules(given: _Given) -> tuple[tuple[re.Pattern[str], bool], ...]:
             (re.compile(pattern), not re.search("^CPU|_Host$", buffer)) for pattern, buffer in rules
         )
     except re.error as error:
-        cause = f"{error.pattern!r} is no regular expression: {error.msg}"
+        cause = f"{error.pattern!r} is not a regular expression: {error.msg}"
         raise refusal("CPUMOE", cause, "Give rules such as exps=CPU.") from None

@@ -1,4 +1,4 @@
-"""The parts of a server's memory, and where each one lies. Pure."""
+"""The parts of a server's memory, and whether each is in VRAM or in RAM. Pure."""
 
 import math
 import re
@@ -31,13 +31,16 @@ class MemoryModel:
         self.header, self.options, self.model = header, options, Architecture(header.keys)
 
     def weights(self) -> list[Part]:
-        """Build 9222 loads an MTP layer that it does not use, and later builds do not."""
+        """Return the weights.
+
+        An unused MTP layer is an estimate: build 9222 loads it, and later ones do not.
+        """
         mtp = _part("MTP weights", self._tensors(mtp=True))
         mtp = replace(mtp, exact=self.options.mtp_drafts is not None)
         return [_part("weights", self._tensors(mtp=False)), *([mtp] if _total(mtp) else [])]
 
     def parts(self, context: int) -> list[Part]:
-        """All but the weights. Needs a known architecture."""
+        """Return every part except the weights. The architecture must be known."""
         options, slots = self.options, self.options.slots
         cells = _padded(context) if options.unified else slots * _padded(_padded(context) // slots)
         window = self._cache(
@@ -58,7 +61,10 @@ class MemoryModel:
         return [part for part in parts if _total(part)]
 
     def _is_on_card(self, layer: int) -> bool:
-        """The output counts as the last layer, and layers are offloaded from the last."""
+        """Say whether a layer is offloaded.
+
+        Offloading starts at the output, which counts as the last layer.
+        """
         offloaded = self.options.gpu_layers
         return offloaded is None or layer > self.model.blocks - offloaded
 
@@ -76,7 +82,7 @@ class MemoryModel:
             yield True, embedding.size  # it serves as the output too, so the card gets a copy
 
     def _mtp_cache(self, cells: int) -> Part:
-        """Build 9222 gives it the main cache's types, and later builds the draft cache's."""
+        """Size the MTP cache by the larger of the main and draft types: builds differ in which they use."""
         main, draft = self.options.cache, self.options.draft_cache
         larger = self._cache("MTP KV", "mtp", cells, max(main, draft, key=sum))
         return replace(larger, exact=main == draft)
@@ -110,7 +116,10 @@ class MemoryModel:
         return options.slots * _padded(min(cells // options.slots, window + options.ubatch))
 
     def _compute(self, cells: int) -> Part:
-        """One buffer serves every step of a batch, so the largest step decides: logits or attention."""
+        """Estimate the compute buffers.
+
+        They are sized for the largest step of a batch: logits or attention.
+        """
         options, tokens = self.options, min(self.options.ubatch, cells)
         vocabulary = self.header.keys.get("tokenizer.ggml.tokens")
         logits = 4 * tokens * (len(vocabulary) if isinstance(vocabulary, list | range) else 0)
@@ -122,7 +131,7 @@ class MemoryModel:
             return Part("compute buffers", 0, size, exact=False)
         return Part(
             "compute buffers", size, 4 * tokens * cells, exact=False
-        )  # the mask is made there
+        )  # the attention mask is built in RAM
 
 
 def _padded(cells: int) -> int:

@@ -1,4 +1,4 @@
-"""What a forecast is made from: the model's headers, here or on the hub, and the node's free memory."""
+"""The inputs of an estimate: the model's headers, from disk or from the hub, and the free memory."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -23,7 +23,10 @@ from .parts import MIB
 def on_node(
     node: NodeSettings, values: dict[str, str], access: HubConfig, given: FreeMemory
 ) -> Estimate:
-    """What `given` leaves out is what the node would have free with its present server gone."""
+    """Estimate on the node.
+
+    Memory that `given` leaves out is what is free once the old server stops.
+    """
     folder, free = Path(node.models_dir), free_memory(smi.read_card(node.devices))
     download = model_files.locate(folder, values, hub := Hub(access))
     return of_download(
@@ -60,14 +63,19 @@ def of_file(path: Path, values: dict[str, str], room: FreeMemory) -> Estimate:
 
 
 def free_memory(card: Card | None) -> FreeMemory:
-    """LXCFS shows the guest's limit in /proc/meminfo."""
+    """Return the memory that is free once the old server stops.
+
+    LXCFS puts a guest's limit in meminfo.
+    """
     old, seen = server.inspect(), memory()
     running = old.processes() if old and old.running else None
     ram = min(seen["MemTotal"], seen["MemAvailable"] + (running.memory() if running else 0))
     if not card or not card.total:
         return FreeMemory(None, ram)
     own = smi.vram_of(running) if running else 0
-    others = 0 if running and not own else (card.used or 0) - own  # older drivers do not say whose
+    others = (
+        0 if running and not own else (card.used or 0) - own
+    )  # older drivers do not list processes
     return FreeMemory((card.total - max(others, 0)) * MIB, ram)
 
 
@@ -102,7 +110,7 @@ def _from_hub(download: ModelDownload, hub: Hub) -> Iterator[gguf.Header]:
 
 
 def _joined(shards: Iterable[gguf.Header]) -> gguf.Header:
-    """The first shard has the keys, and each has tensors."""
+    """Combine the headers of a split model. The first shard has the keys, and each has tensors."""
     every = list(shards)
     tensors = {name: tensor for shard in every for name, tensor in shard.tensors.items()}
     return gguf.Header(every[0].keys, tensors, all(shard.is_whole for shard in every))

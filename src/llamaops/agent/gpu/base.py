@@ -12,9 +12,9 @@ IDLE_CARD_MIB = 64  # a card with less in use holds no model
 class Card:
     name: str = ""
     driver: str = ""
-    used: int | None = None  # MiB, by anyone; None where nvidia-smi does not say
+    used: int | None = None  # MiB in use by anyone; None if the driver does not say
     total: int | None = None
-    fault: str | None = None  # broken below Docker
+    fault: str | None = None  # set if the card, its driver or its device files are broken
     warning: str = ""  # from the vendor's tool, about a card that works
     fault_kind: FaultKind = "other"
 
@@ -23,6 +23,8 @@ class Card:
 class Presence:
     """The signs that a server is on the card."""
 
-    vram: int | None  # MiB that nvidia-smi lists for its processes; asked only in doubt
+    vram: (
+        int | None
+    )  # MiB that the driver lists for its processes; read only if the other signs are unclear
     holds_nodes: bool
-    admission: str | None = None  # the server's own word that it is not
+    admission: str | None = None  # a line of the server's log that says it is not on the card

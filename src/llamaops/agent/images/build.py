@@ -20,7 +20,7 @@ BUILT = f"{IMAGE_REPOSITORY}:last-built"
 
 
 def build(image: Image, recipe: BuildSpec, *, no_cache: bool) -> Image:
-    """A ref is resolved once: a rebuild of `master` builds the same commit."""
+    """Build an image. A ref is resolved only once, so a rebuild of `master` builds the same commit."""
     image = replace(image, commit=image.commit or resolve(recipe.repository, image.ref))
     architectures, driver = smi.build_target()
     number = re.fullmatch(r"b(\d+)", image.ref)
@@ -57,7 +57,10 @@ def build(image: Image, recipe: BuildSpec, *, no_cache: bool) -> Image:
 
 
 def resolve(repository: str, ref: str) -> str:
-    """A branch's or a tag's commit, from git's own listing over HTTP: the node may have no git."""
+    """Find the commit of a branch or tag.
+
+    This uses git's HTTP listing, since the node may have no git.
+    """
     if re.fullmatch(r"[0-9a-f]{40}", ref):
         return ref
     try:

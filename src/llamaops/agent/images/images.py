@@ -1,4 +1,4 @@
-"""Having a release's image on the node, pinned by its ID."""
+"""Getting a release's image onto the node, and pinning it by its ID."""
 
 import json
 import re
@@ -21,18 +21,18 @@ def describe(name: str) -> dict[str, Any] | None:
 
 
 def is_local(image: Image) -> bool:
-    """Whether it can be used with no pull and no build."""
+    """Say whether an image can be used with no pull and no build."""
     if image.id:
         return bool(describe(image.id))
     local = describe(image.name) if image.name else None
     repository = re.sub(r"(:[\w.-]+)?(@.*)?$", "", image.name, count=1).rpartition("/")[2]
     pulled = local and any(f"{repository}@" in digest for digest in local["RepoDigests"] or ())
-    return bool(local and not pulled)  # made or named here, so no registry has a newer one
+    return bool(local and not pulled)  # it was built or tagged here, so no registry has a newer one
 
 
 def obtain(image: Image, recipe: BuildSpec, *, no_cache: bool = False) -> Image:
     if image.id and not is_local(image):
-        hint = "Make it again with rebuild, or choose another with upgrade."
+        hint = "Run rebuild to get it again, or choose another with upgrade."
         raise refusal(str(image), f"its image {image.tag} has been removed from the node", hint)
     pinned = image
     if not image.id:
@@ -74,7 +74,7 @@ def _layer_counter() -> Callable[[str], float | None]:
 
 
 def _dialect(image: Image) -> Dialect:
-    """Ask the binary how it spells its flags. It gets the GPU, since it may link to libcuda."""
+    """Ask the binary how it spells its flags. It is given the GPU, since it may link to libcuda."""
     throwaway = ("docker", "run", "--rm", "--network=none", "--gpus=all", image.tag)
     ran = run(*throwaway, "--help", timeout=120, accept=ANY_STATUS)
     if "--ctx-size" not in ran.out:

@@ -13,11 +13,11 @@ from ..state.releases import Model
 from ..system.files import read_text, sync_all, write_text
 from . import quants
 
-OWN_SNAPSHOT = ".llamaops"  # marks a snapshot that is no commit of the hub's
+OWN_SNAPSHOT = ".llamaops"  # marks a snapshot that llamaops made, and that is not on the hub
 
 
 def split_name(name: str) -> tuple[str, str]:
-    """A hub model's repository, and its quant if it names one."""
+    """Split a hub model's name into its repository and its quant, which may be empty."""
     repository, _, quant = name.partition(":")
     return repository, quant
 
@@ -27,7 +27,10 @@ def repository_folder(models: Path, name: str) -> Path:
 
 
 def find(models: Path, name: str) -> Model | None:
-    """A whole copy that is already here, whoever downloaded it. The selected snapshot first."""
+    """Find a complete copy in the cache, whoever downloaded it.
+
+    The selected snapshot is tried first.
+    """
     folder = repository_folder(models, name)
     selected = (read_text(folder / "refs/main") or "").strip()
     for snapshot in sorted(folder.glob("snapshots/*"), key=lambda path: path.name != selected):
@@ -57,7 +60,7 @@ def link(path: Path, target: Path) -> None:
 
 
 def _snapshot(models: Path, model: Model) -> Path:
-    """llama-server takes the first file that matches. If others do, this model gets its own."""
+    """Return a snapshot in which only this model matches, since llama-server takes the first match."""
     shared = repository_folder(models, model.name) / "snapshots" / model.commit
     files = [str((models / file).relative_to(shared)) for file in model.files]
     if set(quants.lookalikes(_files(shared), split_name(model.name)[1])) <= set(files):

@@ -19,7 +19,7 @@ from ..state.change import HubConfig
 from ..system.downloads import open_url
 from ..system.files import sync_file, sync_folder
 
-MAX_ATTEMPTS = 4  # in a row that bring no new byte
+MAX_ATTEMPTS = 4  # attempts in a row that bring no new bytes
 MAX_PAGES = 20
 HEADER_CHUNK = 2**21  # bytes of a header in one request
 DOWNLOAD_CHUNK = 2**30  # the hub serves no very large file in one reply
@@ -40,7 +40,7 @@ class Hub:
         self.endpoint, self._token = access.endpoint, access.token
 
     def listing(self, repository: str, commit: str = "") -> tuple[str, dict[str, Blob]]:
-        """This commit, or else the one that `main` is now, and its large files by path."""
+        """Return a commit and its large files by path. With no commit given, use the head of `main`."""
         api = f"{self.endpoint}/api/models/{repository}"
         try:
             if not commit:
@@ -55,7 +55,9 @@ class Hub:
             blobs = [
                 Blob(e["path"], int(e["size"]), e["lfs"]["oid"]) for e in entries if "lfs" in e
             ]
-            if any(set(blob.sha256) == {"*"} for blob in blobs):  # as the hub hides them
+            if any(
+                set(blob.sha256) == {"*"} for blob in blobs
+            ):  # the hub hides the checksums of a gated model
                 raise _gated(repository)
             _require_safe_names(commit, blobs)
         except urllib.error.HTTPError as error:
@@ -68,7 +70,10 @@ class Hub:
         return commit, {blob.path: blob for blob in blobs}
 
     def _denial(self, repository: str, error: urllib.error.HTTPError) -> Failure:
-        """It leaves out the address, which after a redirect holds a signature."""
+        """Explain an HTTP error.
+
+        The address is left out, since after a redirect it holds a signature.
+        """
         if error.code not in DENIED:
             return refusal(
                 repository, f"{self.endpoint} answers HTTP {error.code}", "Try again later."
@@ -77,7 +82,7 @@ class Hub:
         return Unfit(repository, f"{self.endpoint} has no such model (HTTP {error.code})", hint)
 
     def head_of(self, repository: str, commit: str, blob: Blob) -> BinaryIO:
-        """A file that is fetched piece by piece, only as far as it is read. Reading raises OSError."""
+        """Open a remote file, which is fetched only as far as it is read. Reading raises OSError."""
         url = self._address(repository, commit, blob)
 
         def fetch(start: int, length: int) -> bytes:
@@ -118,7 +123,7 @@ class Hub:
         remind = Reminder("fetching", every=5)
         while file.tell() < blob.size:
             if idle_attempts == MAX_ATTEMPTS:
-                hint = "Run this again; the download goes on from where it stopped."
+                hint = "Run this again. The download continues from where it stopped."
                 raise refusal(blob.path, f"cannot be downloaded: {trouble}", hint)
             clock.sleep(idle_attempts)
             try:
@@ -146,7 +151,7 @@ class Hub:
                 remind(f"{size(file.tell())} of {size(blob.size)}", file.tell() / blob.size)
 
     def _json(self, url: str) -> tuple[Any, str | None]:
-        """A page, and the address of the next."""
+        """Fetch one page of a listing. Also return the address of the next."""
         with self._open(url, {}) as response:
             following = re.search(r'<([^>]+)>;\s*rel="next"', response.headers.get("Link", ""))
             ours = following and following[1].startswith(f"{self.endpoint}/")
@@ -189,18 +194,18 @@ def _gated(repository: str) -> Failure:
 
 
 def _rate_limit_wait(error: urllib.error.HTTPError) -> float:
-    """Hugging Face sends `RateLimit: "api";r=0;t=SECONDS`, and a proxy may send Retry-After."""
+    """Return the seconds to wait, from `RateLimit: "api";r=0;t=SECONDS` or from a proxy's Retry-After."""
     said = f"{error.headers.get('RateLimit', '')};t={error.headers.get('Retry-After', '')}"
     seconds = re.search(r";\s*t=(\d+)", said)
     return min(int(seconds[1]) + 1 if seconds else 30, MAX_RATE_LIMIT_WAIT)
 
 
 def _require_safe_names(commit: str, blobs: list[Blob]) -> None:
-    """These become paths on the node."""
+    """Refuse names that are unsafe as paths on the node."""
     if not all(
         re.fullmatch(r"[0-9a-f]{40,64}", name) for name in (commit, *(b.sha256 for b in blobs))
     ):
-        raise ValueError("it names a commit or a checksum that is none")
+        raise ValueError("it gives an invalid commit or checksum")
     if any({"", ".."} & set(blob.path.split("/")) for blob in blobs):
         raise ValueError("it names a file outside the repository")
 

@@ -1,4 +1,4 @@
-"""Whether a model's files are whole, as far as their headers and sizes show."""
+"""Checking that a model's files are complete, as far as their headers and sizes show."""
 
 from pathlib import Path
 
@@ -8,20 +8,20 @@ from ..verdict import Cause
 
 
 def damage(models: Path, model: Model) -> Cause | None:
-    """What is wrong with the first of its files that would not load."""
+    """Say what is wrong with the first of a model's files that would not load."""
     for file in model.files:
         if trouble := file_damage(models / file):
             fix = (
                 "Run restart, which fetches it again."
                 if model.commit
-                else "Put a whole copy there."
+                else "Put a complete copy there."
             )
             return Cause(f"{models / file} {trouble}", fix)
     return None
 
 
 def file_damage(path: Path) -> str:
-    """A header that this reader does not understand may be a newer one, and is left to the server."""
+    """Say what is wrong with a file. A header of an unknown version is left for the server to judge."""
     try:
         with path.open("rb") as file:
             return "" if gguf.read(file, path.stat().st_size).is_whole else "is cut short"

@@ -1,4 +1,4 @@
-"""Having a profile's model on the node before anything stops, so that no start needs the network."""
+"""Getting a profile's model onto the node before anything stops, so that no start needs the network."""
 
 import re
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class ModelDownload:
     """A release's model, and what must still be downloaded for it."""
 
     model: Model
-    downloads: dict[Path, Blob]  # by the snapshot file that will link to it
+    downloads: dict[Path, Blob]  # the key is the snapshot file that will link to the blob
 
     def missing_bytes(self, models: Path) -> dict[Path, int]:
         blobs = {_blob_file(models, self.model, blob): blob for blob in self.downloads.values()}
@@ -50,7 +50,10 @@ class ModelDownload:
 def locate(
     models: Path, values: Mapping[str, str], hub: Hub, pinned: Model | None = None
 ) -> ModelDownload:
-    """The hub is asked only for a model that is not here, so a re-upload is never picked up."""
+    """Find a profile's model.
+
+    The hub is asked only if it is not here, so a re-upload is not picked up.
+    """
     name = values["MODEL"]
     extras = [local_file(models, "MMPROJ", values["MMPROJ"])] if values.get("MMPROJ") else []
     if is_path(name):
@@ -65,7 +68,7 @@ def locate(
                 return on_hub(models, name, hub, model.commit, with_mtp_head=drafts)
             is_best = model in served or quants.is_exact(model.files[0], cache.split_name(name)[1])
             if not is_best or (drafts and not _can_draft(models, model)):
-                with suppress(Failure):  # what is here may well do
+                with suppress(Failure):  # without the hub, the local copy is good enough
                     return on_hub(models, name, hub, model.commit, with_mtp_head=drafts)
             return ModelDownload(model, {})
     return on_hub(models, name, hub, with_mtp_head=drafts)
@@ -74,14 +77,14 @@ def locate(
 def on_hub(
     models: Path, name: str, hub: Hub, commit: str = "", *, with_mtp_head: bool = False
 ) -> ModelDownload:
-    """At this commit, or else at the latest."""
+    """Find a model on the hub, at this commit or else at the latest."""
     repository, quant = cache.split_name(name)
     commit, blobs = hub.listing(repository, commit)
     chosen = quants.choose(blobs, quant)
     if not chosen or not all(path in blobs for path in chosen):
         offered = sorted(path for path in blobs if path.endswith(".gguf"))
         hint = "Put the quant of one of its files after the colon in MODEL."
-        raise Unfit(repository, f"has no whole {quant or 'GGUF'} model", hint, offered[:30])
+        raise Unfit(repository, f"has no complete {quant or 'GGUF'} model", hint, offered[:30])
     chosen += quants.mtp_head(blobs, chosen[0]) if with_mtp_head else []
     snapshot = cache.repository_folder(models, name) / "snapshots" / commit
     downloads = {snapshot / path: blobs[path] for path in chosen}
@@ -104,7 +107,7 @@ def fetch(models: Path, download: ModelDownload, hub: Hub) -> Model:
 
 
 def require_named_files(models: Path, release: Release) -> None:
-    """The files that other flags and variables name. The server opens them only as it loads."""
+    """Check that the files named by other flags exist. The server would open them only as it loads."""
     named = [(flag, value) for flag, value in pairwise(release.args) if flag in FILE_FLAGS]
     named += [(name, value) for name, value in release.values.items() if name in FILE_VARIABLES]
     for flag, value in named:
@@ -116,7 +119,7 @@ def require_named_files(models: Path, release: Release) -> None:
 
 
 def require_chat_model(models: Path, release: Release) -> None:
-    """The gate and the watchdog ask a question, which an embedding model cannot answer."""
+    """Refuse an embedding model, which cannot answer the question that the gate and the watchdog ask."""
     try:
         keys = gguf.model_keys(models / release.model.files[0]) if release.model else {}
     except (OSError, ValueError):
@@ -133,18 +136,18 @@ def require_chat_model(models: Path, release: Release) -> None:
 
 
 def local_file(models: Path, key: str, path: str) -> str:
-    """A file that a profile names by its path in the container, within the models folder."""
+    """Check a file that a profile names by its container path. Return its path in the models folder."""
     inside = path.removeprefix(f"{MODELS_MOUNT}/")
     if inside == path or not (models / inside).is_file():
         hint = f"The server sees the node's {models} as {MODELS_MOUNT}. Put the file there."
         raise Unfit(f"{key}={path}", "there is no such file", hint)
     if path.lower().endswith(".gguf") and (trouble := integrity.file_damage(models / inside)):
-        raise Unfit(f"{key}={path}", f"the file {trouble}", f"Put a whole copy in {models}.")
+        raise Unfit(f"{key}={path}", f"the file {trouble}", f"Put a complete copy in {models}.")
     return inside
 
 
 def _can_draft(models: Path, model: Model) -> bool:
-    """Whether its MTP layers are here: in the model, or in a file of their own."""
+    """Say whether a model's MTP layers are here, in the model or in a file of their own."""
     with suppress(OSError, ValueError):
         keys = gguf.model_keys(models / model.files[0])
         if keys.get(f"{keys.get('general.architecture')}.nextn_predict_layers"):

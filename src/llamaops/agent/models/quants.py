@@ -1,4 +1,4 @@
-"""Which files of a repository a model's name stands for, by llama.cpp's rules. Pure."""
+"""Choosing the files of a repository for a model's name, by llama.cpp's rules. Pure."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,10 @@ _NOT_A_MODEL = re.compile("mmproj|imatrix|mtp-|dflash-|eagle3-|dspark-")
 
 
 def choose(paths: Iterable[str], quant: str) -> list[str]:
-    """The file of a quant, or all its shards. Q4_K_M takes UD-Q4_K_M only if there is no other."""
+    """Choose the file of a quant, or all its shards.
+
+    Q4_K_M takes UD-Q4_K_M only if there is no other.
+    """
     models = sorted(filter(_is_model, paths))
     for wanted in (quant,) if quant else DEFAULT_QUANTS:
         tag = re.compile(rf"(?:^|[-./]){re.escape(wanted)}[.-]", re.IGNORECASE)
@@ -20,20 +23,20 @@ def choose(paths: Iterable[str], quant: str) -> list[str]:
 
 
 def is_exact(path: str, quant: str) -> bool:
-    """Whether no file could suit this quant better."""
+    """Say whether a file is an exact match for this quant."""
     tag = re.escape(quant or DEFAULT_QUANTS[0])
     return bool(re.search(rf"(?:^|(?<!UD)[-./]){tag}[.-]", PurePosixPath(path).name, re.IGNORECASE))
 
 
 def lookalikes(paths: Iterable[str], quant: str) -> list[str]:
-    """The files that some build of llama-server would take for this quant, as BF16 for F16."""
+    """List the files that some build of llama-server would take for this quant, such as BF16 for F16."""
     tag = re.compile(rf"{re.escape(quant)}[.-]", re.IGNORECASE)
     weights = (path for path in paths if not re.search("mmproj|mtp-", PurePosixPath(path).name))
     return list(filter(tag.search, weights))
 
 
 def mtp_head(paths: Iterable[str], model: str) -> list[str]:
-    """The separate file that `draft-mtp` uses, if there is one: beside the model, or above it."""
+    """Find the separate file that `draft-mtp` uses, beside the model or in a folder above it."""
     folders, bits = PurePosixPath(model).parents, _bits(model)
     heads = [
         path

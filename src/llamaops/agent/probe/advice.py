@@ -15,10 +15,10 @@ _BY_VERDICT: dict[VerdictName, str] = {
     "unknown": "Check again, and read `logs`.",
 }
 _BY_CARD_FAULT: dict[FaultKind, str] = {
-    "device files": "Run deploy: it creates the device files, fixes the passthrough, and asks to restart the guest.",
+    "device files": "Run deploy: it fixes the device files and the passthrough, and restarts the guest.",
     "libraries": "Run provision: it installs the libraries that match the host's driver.",
     "module": "Run deploy. If the kernel module does not load, see `dkms status` on the host.",
-    "hardware": "Reboot the host. If the card is still missing, power off and check its slot and power cable.",
+    "hardware": "Reboot the host. If the card is still missing, check its slot and its power cable.",
     "other": "See `dmesg` on the host.",
 }
 # llamaops does not manage the driver of a node that runs another engine.

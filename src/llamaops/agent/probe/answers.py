@@ -1,4 +1,4 @@
-"""Telling a right answer from a wrong or a spoiled one. Pure."""
+"""Judging whether one answer is right, wrong or corrupt. Pure."""
 
 import re
 
@@ -20,7 +20,7 @@ def is_right(answer: Answer) -> bool:
 
 
 def is_unfinished(answer: Answer) -> bool:
-    """It ran out of tokens before it came to the point, as a thinking model does."""
+    """Say whether an answer ran out of tokens before it reached the point, as a thinking model's can."""
     return answer.finish == "length" and not is_right(answer) and not corruption(answer)
 
 
@@ -33,7 +33,7 @@ def is_wrong(answer: Answer) -> bool:
 
 
 def _is_still_thinking(answer: Answer) -> bool:
-    """It ran out of tokens, in reasoning that keeps to the question."""
+    """Say whether an answer ran out of tokens while it was reasoning about the question."""
     unparsed = answer.content.lstrip().startswith("<think>") and "</think>" not in answer.content
     thoughts = answer.content if unparsed else "" if answer.content.strip() else answer.reasoning
     words = filter(None, (answer.question.expected, answer.question.subject))
@@ -41,7 +41,7 @@ def _is_still_thinking(answer: Answer) -> bool:
 
 
 def corruption(answer: Answer) -> str | None:
-    """Why this one answer proves that the model is broken."""
+    """Say why this one answer proves that the model is broken, if it does."""
     if answer.nan:
         said = excerpt(answer.content or answer.reasoning, 40)
         return f"its log-probabilities are NaN, and it answers {said}"
@@ -52,7 +52,7 @@ def corruption(answer: Answer) -> str | None:
 
 
 def repeating_tail(text: str) -> str | None:
-    """The unit that a text ends by repeating, if it does so for longer than prose would."""
+    """Return the text that is repeated at the end, if it is repeated more often than prose would."""
     backwards = text[-2000:][::-1]
     for length in range(1, min(_MAX_UNIT, len(backwards)) + 1):
         unit, run = backwards[:length], length
@@ -66,6 +66,6 @@ def repeating_tail(text: str) -> str | None:
 
 
 def _is_layout(unit: str, run: int, before_backwards: str) -> bool:
-    """A rule, a table's border or an indent, in a text that has words too."""
+    """Say whether a repeat is only a rule, a table's border or an indent in a text that has words too."""
     is_drawn = _RULE.fullmatch(unit) and (unit.strip() or before_backwards.startswith("\n"))
     return bool(is_drawn and run < _MAX_RULE and before_backwards.strip())

@@ -1,4 +1,4 @@
-"""A server's HTTP API, and what llama-server says there of its work."""
+"""A client for a server's HTTP API, with llama-server's counters and slots."""
 
 import json
 import re
@@ -44,12 +44,18 @@ class Workload:
 
     @property
     def signs(self) -> dict[str, object]:
-        """A change in any of these is progress. A growing queue is not."""
+        """Return the values that change when the server makes progress.
+
+        The queue's length is not one.
+        """
         positions = [(slot.task, slot.prompt_done, slot.decoded) for slot in self.slots]
         return {"decodes": self.decodes, **({"slots": positions} if positions else {})}
 
     def has_served_others(self, before: "Workload", ours: int) -> bool:
-        """Whether more than `ours` tokens have been generated since. Counters have six digits."""
+        """Say whether more than `ours` tokens were generated since `before`.
+
+        Counters have six digits.
+        """
         return self.generated - before.generated > ours + self.generated * 1e-5
 
 
@@ -78,7 +84,10 @@ class Api:
         return replace(reply, text=reply.text.replace(self.key, "***")) if quotable else reply
 
     def workload(self, timeout: float) -> Workload | None:
-        """None if the server does not say. Older builds say only between two batches."""
+        """Read the server's work, or return None if it shows none.
+
+        Older builds reply only between batches.
+        """
         metrics = self.request("/metrics", timeout)
         if metrics.trouble == "timeout":
             raise TimeoutError
@@ -88,7 +97,7 @@ class Api:
             slots = self.slots(timeout)
             return Workload(sum(slot.busy for slot in slots), slots) if slots else None
         requests = counters.get("requests_processing", 0) + counters.get("requests_deferred", 0)
-        # Counters print with six digits, so a long-lived server's can hide a step. Slots do not.
+        # Counters print with six digits, so on a long-lived server they can hide a step. Slots do not.
         return Workload(int(requests), self.slots(1) if requests else (), counters)
 
     def slots(self, timeout: float) -> tuple[Slot, ...]:

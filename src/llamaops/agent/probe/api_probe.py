@@ -1,4 +1,4 @@
-"""Gathering the evidence that a server's API gives. Each step stops once there is a verdict."""
+"""A probe that uses only the server's API. Each step is skipped once there is a verdict."""
 
 import re
 from collections.abc import Callable
@@ -42,7 +42,7 @@ class ApiProbe:
         self.api, self.evidence, self.stall, self.style = api, evidence, stall, style
         self.model = model
         self.workload: Workload | None = None
-        self.slots = 0  # none if the server does not say
+        self.slots = 0  # 0 if the server does not say
         # While this returns True, a question keeps its place behind other requests. Without it,
         # the question is withdrawn after the stall time.
         self.stays_in_queue: Callable[[], bool] | None = None
@@ -57,7 +57,7 @@ class ApiProbe:
 
     @property
     def is_undecided(self) -> bool:
-        """Nothing has been found against asking more."""
+        """Say whether the probe can go on: no fault has been found so far."""
         return self.verdict.name in ("unknown", "ok") and not self.evidence.obstacle
 
     @property
@@ -69,14 +69,14 @@ class ApiProbe:
         self.evidence = replace(self.evidence, **facts)
 
     def check_ready(self, timeout: float = QUICK_TIMEOUT) -> Reply:
-        """/props neither queues nor wakes a sleeping model, and unlike /health it tests the key."""
+        """Check that the server is up. /props does not queue or wake a model, and it tests the API key."""
         reply = self.api.request("/props", timeout)
         self._record_service(reply)
         self.slots = int(number(reply.get("total_slots")))
         return reply
 
     def wait_for_progress(self, timeout: float = 0) -> None:
-        """See whether requests advance. Give them `timeout` seconds to end."""
+        """Check that running requests make progress. Give them `timeout` seconds to end."""
         detector, remind = self._stall_detector(), Reminder("waiting")
         started = clock.monotonic()
         while True:
@@ -92,9 +92,9 @@ class ApiProbe:
             clock.sleep(0.1 if detector.is_silent else min(0.1 + detector.quiet_for / 5, 2))
 
     def plan(self, preambles: tuple[str, ...], essays: tuple[int, ...]) -> None:
-        """Say what will be asked. If others use the server, all of it joins the queue at once.
+        """Declare the questions to come. If others use the server, they all join the queue at once.
 
-        The questions then take one round of the queue together, and not one each.
+        They then wait for one round of the queue together, and not for one round each.
         """
         self._planned = [(next(questions(self.style, it)), THINKING_ANSWER) for it in preambles]
         self._planned += [(essay(), tokens) for tokens in essays]
@@ -126,7 +126,10 @@ class ApiProbe:
                 return
 
     def measure(self, tokens: int = SHORT_ANSWER) -> Answer | None:
-        """Time an essay, and again if it is under the floor. The quiz was the warm-up."""
+        """Time an essay, and repeat that if it is under the floor.
+
+        `check_answer` has warmed the model up.
+        """
         for _ in range(2):
             if not self.is_undecided or not any(map(is_right, self.evidence.answers)):
                 break
@@ -158,7 +161,10 @@ class ApiProbe:
         return answer
 
     def _request(self, question: Question, tokens: int) -> Answer:
-        """If a planned question with the same purpose is in the queue, it is the one asked."""
+        """Send a question and wait for its answer.
+
+        A planned one with the same purpose is used if queued.
+        """
         if self._planned and (work := self._read_workload()) and work.requests:
             self._queued = [(*it, self._send(*it)) for it in self._planned]
             self._planned, self._was_crowded = [], True
@@ -174,7 +180,10 @@ class ApiProbe:
         return self.api.send(CHAT, request_body(question, tokens, self.model))
 
     def _await(self, request: PendingRequest, tokens: int) -> Reply:
-        """Wait for as long as the server advances. Waiting in a queue is no evidence of a hang."""
+        """Wait for a reply for as long as the server makes progress.
+
+        Waiting in a queue is not a hang.
+        """
         started, remind = clock.monotonic(), Reminder("waiting")
         limit, detector = self._time_for(tokens), self._stall_detector()
         while not (reply := request.wait(min(POLL_SECONDS, self.stall))):
@@ -198,19 +207,24 @@ class ApiProbe:
         return reply
 
     def _should_withdraw(self, detector: StallDetector, waited: float, limit: float) -> bool:
-        """Whether to withdraw the question, and call the server busy."""
+        """Decide whether to withdraw the question and call the server busy."""
         if self.stays_in_queue:
             return not self.stays_in_queue()
         has_company = detector.workload is not None and detector.workload.requests != 1
         return has_company and detector.has_moved and waited >= limit
 
     def _time_for(self, tokens: int) -> float:
-        """A server that is known to be slow gets the time to finish, or it could not be judged."""
+        """Return the time allowed for an answer.
+
+        A slow server gets enough to finish, so it can be judged.
+        """
         return max(self.stall, 3 * tokens / max(self._speed, 0.1)) if self._speed else self.stall
 
     def _explain_timeout(self, reply: Reply) -> None:
         if self.is_undecided and self.evidence.process is None and not self.workload:
-            self.record(activity="stalled", detail=str(reply))  # a bare URL shows nothing else
+            self.record(
+                activity="stalled", detail=str(reply)
+            )  # with --url, there is no other evidence
 
     def _stall_detector(self) -> StallDetector:
         return StallDetector(self.api, self.stall, self._last_logged, self._may_be_working)
@@ -228,11 +242,11 @@ class ApiProbe:
     def _read_workload(self, timeout: float = QUICK_TIMEOUT) -> Workload | None:
         with suppress(TimeoutError):
             return self.api.workload(timeout)
-        return Workload(requests=1)  # only a server at work is silent
+        return Workload(requests=1)  # only a working server is silent
 
     def _had_other_clients(self, before: Workload | None, answer: Answer) -> bool:
         if self.slots == 1:
-            return False  # the others wait their turn, and the server's clock leaves that out
+            return False  # other requests wait their turn, and the server's timing leaves that out
         if self._was_crowded:
             return True
         for _ in polling(1, 0.2):  # long enough to see a client that sends request after request
@@ -246,7 +260,7 @@ class ApiProbe:
     def _record_service(self, reply: Reply, *, answering: bool = False) -> None:
         if reply.trouble == "closed" or (reply.trouble == "broken" and not answering):
             self.record(service="closed", activity=None, detail=str(reply))
-        elif reply.trouble == "broken":  # a server that died, or only a connection?
+        elif reply.trouble == "broken":  # find out whether the server died, or only the connection
             self.check_ready()
             if self.evidence.service == "loading":
                 self._record_death()
@@ -261,7 +275,7 @@ class ApiProbe:
             self.record(service="silent" if reply.trouble else awake, detail=str(reply))
 
     def _record_unavailable(self, reply: Reply, answering: bool) -> None:
-        """A 503 is a full queue, a load, or the restart of a server that has just died."""
+        """Record a 503, which means a full queue, a load, or the restart of a server that has just died."""
         if _QUEUE_IS_FULL.search(reply.text):
             self.record(service="ready", activity="advancing")
         elif "load" not in reply.text.lower():

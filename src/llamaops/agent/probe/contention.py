@@ -1,4 +1,4 @@
-"""Other users of the CPU or the card, which slow a server in a way that no restart cures."""
+"""Detecting other users of the CPU or the GPU. They slow a server in a way that no restart cures."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ class Contention:
     """What the server and others use of the CPU, and what anyone uses of the card."""
 
     cores: int
-    threads: int  # that the server computes on
+    threads: int  # how many the server computes on
     cores_taken: float
     card_load: int | None  # per cent
     own_cores: float = 0
@@ -33,7 +33,10 @@ class Contention:
         return self.cores_taken - max(self.cores - self.threads, 0) >= LOST_CORES
 
     def explanation(self) -> str:
-        """For a sample that was taken while the server was idle."""
+        """Say what else slows the server, if anything.
+
+        The sample must be from when the server was idle.
+        """
         if self.card_load and self.card_load >= BUSY_CARD:
             return f"something else keeps the card {self.card_load}% busy"
         if self.lacks_cores:
@@ -53,7 +56,7 @@ def sample(server: Processes, threads: int | None, seconds: float = 2) -> Conten
 
 
 def _cpu_time() -> tuple[int, float]:
-    """The node's cores, and the seconds that they have been busy or stolen."""
+    """Return the number of cores, and the seconds that they have been busy or stolen."""
     total, *rest = Path("/proc/stat").read_text().splitlines()
     user, nice, system, _idle, _waiting, *interrupts_and_steal = map(int, total.split()[1:9])
     busy = user + nice + system + sum(interrupts_and_steal)

@@ -1,4 +1,4 @@
-"""When each model of an engine last answered rightly."""
+"""Recording when each model of an engine last gave a right answer."""
 
 from dataclasses import dataclass, field
 

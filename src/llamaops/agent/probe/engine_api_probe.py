@@ -1,4 +1,4 @@
-"""Gathering the evidence that an engine's API gives about one model."""
+"""A probe of one model that uses only the API of another engine."""
 
 from dataclasses import replace
 
@@ -23,7 +23,10 @@ class EngineApiProbe(ApiProbe):
         self.is_empty = False  # the engine holds no model at all
 
     def check_ready(self, timeout: float = QUICK_TIMEOUT) -> Reply:
-        """A question would load the model and keep it loaded, so the list comes first."""
+        """Check that the engine is up and has the model loaded.
+
+        A question would load it, so the list is read.
+        """
         reply = self.api.request(self.engine.listing, timeout)
         page = self.engine.liveness if reply.trouble == "timeout" else ""
         if page and (sign := self.api.request(page, timeout)).status == 200:
@@ -44,9 +47,9 @@ class EngineApiProbe(ApiProbe):
         return reply
 
     def try_loading(self) -> None:
-        """An engine that can load nothing looks like one at rest, until it is asked.
+        """Load the model, ask it, and unload it again, if the engine holds no other model.
 
-        This is done only where it evicts no other model, and the model is unloaded again.
+        An engine that cannot load anything looks the same as an idle one until it is asked.
         """
         if self.verdict.name != "asleep" or not self.is_empty:
             return
@@ -73,7 +76,7 @@ class EngineApiProbe(ApiProbe):
         return health
 
     def wait_for_progress(self, timeout: float = 0) -> None:
-        """An engine shows no counters."""
+        """Do nothing, since an engine shows no counters."""
 
     def _request(self, question: Question, tokens: int) -> Answer:
         return self.engine.ask(self.loaded or LoadedModel(self.model), question, tokens, self.stall)

@@ -1,4 +1,4 @@
-"""Gathering all the evidence about one model of an engine: its API, its processes and the card."""
+"""The full probe of another engine's models on the node: the API, the processes and the GPU."""
 
 from urllib.parse import urlsplit
 
@@ -35,7 +35,7 @@ class EngineProbe(EngineApiProbe):
         self._spent = 0.0  # the engine's CPU time when the last question was sent
 
     def check_passive(self, timeout: float = 0) -> None:
-        """Everything that loads no model. An engine that is away gets `timeout` seconds."""
+        """Run the checks that load no model. An engine that does not answer gets `timeout` seconds."""
         moved, most = clock.monotonic(), 0
         while self.check_ready().trouble:
             if _was_stopped(self.guarded.restart):
@@ -75,7 +75,7 @@ class EngineProbe(EngineApiProbe):
             self.try_loading()
 
     def _processes(self) -> processes.Processes:
-        """None for an engine on another machine, whatever runs here under its name."""
+        """Find the engine's processes. An engine on another machine has none here."""
         here = urlsplit(self.guarded.url).hostname in ("127.0.0.1", "::1", "localhost")
         local = here or self.guarded.check_gpu
         return processes.named(self.engine.program) if local else processes.Processes(())
@@ -87,14 +87,19 @@ class EngineProbe(EngineApiProbe):
         elif found := self._processes():
             self.record(presence=smi.presence(found, self.evidence.card))
         else:
-            self.record(obstacle=f"no {self.engine.program} process runs here, to find on the GPU")
+            self.record(
+                obstacle=f"no {self.engine.program} process runs here, so its GPU use cannot be checked"
+            )
 
     def _request(self, question: Question, tokens: int) -> Answer:
         self._spent = self._processes().cpu_seconds()
         return super()._request(question, tokens)
 
     def _explain_timeout(self, reply: Reply) -> None:
-        """The probe may have stood in a queue, unless the engine computed nothing all that time."""
+        """Call a timeout a hang only if the engine computed nothing.
+
+        Otherwise the probe was in a queue.
+        """
         found = self._processes()
         loaded = found.bytes_loaded()
         clock.sleep(1)
@@ -104,7 +109,10 @@ class EngineProbe(EngineApiProbe):
 
 
 def _was_stopped(restart: tuple[str, ...]) -> bool:
-    """Known only where the restart command names a unit or a container."""
+    """Say whether the operator stopped the engine.
+
+    This needs a restart command of systemctl or docker.
+    """
     try:
         match restart:
             case ("systemctl", "restart", unit):
@@ -134,7 +142,7 @@ def check_all(node: NodeSettings, key: str) -> Health:
 
 
 def worst(probes: list[EngineProbe]) -> EngineProbe:
-    """The first that has a fault, or else the one that says most."""
+    """Return the first probe that found a fault, or else the one that learnt the most."""
 
     def rank(probe: EngineProbe) -> int:
         name = probe.verdict.name

@@ -1,4 +1,4 @@
-"""What differs between engines: what is loaded, ask, unload, restart."""
+"""One adapter for each other engine: how to list, ask and unload its models, and how to restart it."""
 
 import re
 from abc import ABC, abstractmethod
@@ -19,7 +19,7 @@ UNLOAD_TIMEOUT = 40  # seconds; LocalAI waits 30 for a busy model
 class LoadedModel:
     name: str
     used: str | None = None  # changes with each request; None if the engine does not say
-    busy: bool = False  # known to be
+    busy: bool = False  # False also if the engine does not say
     loading: bool = False
     gpu_share: float | None = None  # of its memory; None if the engine does not say
     context: int = 0
@@ -32,25 +32,31 @@ class Engine(ABC):
     port: ClassVar[int]
     program: ClassVar[str]  # the name of its process
     restart: ClassVar[tuple[str, ...]]
-    listing: ClassVar[str]  # the page of loaded models; reading it loads none
-    openai: ClassVar[str] = ""  # where its /v1 is
-    options: ClassVar[dict[str, str]] = {}  # for each question
+    listing: ClassVar[str]  # the page that lists loaded models, without loading any
+    openai: ClassVar[str] = ""  # the prefix of its /v1 API
+    options: ClassVar[dict[str, str]] = {}  # extra fields for each question
     liveness: ClassVar[str] = ""  # a page that answers even when a load blocks the listing
 
     @abstractmethod
     def loaded(self, listing: Reply) -> list[LoadedModel] | None:
-        """Those that may be chat models; None if the reply is not this engine's."""
+        """List the loaded models that may be chat models.
+
+        Return None if the reply is another program's.
+        """
 
     @abstractmethod
     def unload(self, model: str) -> Reply:
-        """Every engine can skip or defer this, so the caller confirms it."""
+        """Ask the engine to unload a model.
+
+        Any engine can skip or defer this, so the caller confirms it.
+        """
 
     def ask(self, model: LoadedModel, question: Question, tokens: int, timeout: float) -> Answer:
         api = Api(self.api.url + self.openai, self.api.key)
         return ask(api, question, tokens, timeout, model.name, **self.options)
 
     def chats(self, model: LoadedModel) -> bool:
-        """For a probe that names no model."""
+        """Say whether a model is a chat model. This is used when the operator names none."""
         return True
 
     def installed(self) -> list[str] | None:
@@ -70,7 +76,9 @@ class Ollama(Engine):
             LoadedModel(
                 str(model.get("name")),
                 used=str(model.get("expires_at")),
-                busy=_is_past(str(model.get("expires_at"))),  # only a request holds it past that
+                busy=_is_past(
+                    str(model.get("expires_at"))
+                ),  # only a request keeps it loaded past that time
                 gpu_share=_gpu_share(model),
                 context=int(number(model.get("context_length"))),
             )
@@ -79,7 +87,10 @@ class Ollama(Engine):
         return found if isinstance(models, list) else None
 
     def ask(self, model: LoadedModel, question: Question, tokens: int, timeout: float) -> Answer:
-        """Another context size would make it load the model anew. NaN log-probabilities break it."""
+        """Ask through Ollama's own API, with the loaded context size, so that it does not reload the model.
+
+        Log-probabilities are not requested, because NaN ones break its reply.
+        """
         context = {"num_ctx": model.context} if model.context else {}
         body = {
             "model": model.name,
@@ -128,7 +139,7 @@ class ModelRunner(Engine):
         return found if isinstance(runners, list) else None
 
     def unload(self, model: str) -> Reply:
-        """Unloading `all` would take the other models too, and erase their settings."""
+        """Unload one model by name. `all` would unload the others too, and erase their settings."""
         return self.api.request("/engines/unload", UNLOAD_TIMEOUT, {"models": [model]})
 
 
@@ -147,7 +158,7 @@ class LocalAI(Engine):
         return self.api.request("/backend/shutdown", UNLOAD_TIMEOUT, {"model": model})
 
     def chats(self, model: LoadedModel) -> bool:
-        """Its list does not say, so the name has to."""
+        """Guess from the name, since LocalAI's list does not give a model's kind."""
         return not re.search("embed|rerank|whisper|tts|diffusion", model.name, re.IGNORECASE)
 
 
@@ -164,7 +175,7 @@ def detect(api: Api, timeout: float) -> Engine | None:
 
 
 def same_model(one: str, other: str) -> bool:
-    """Engines add a default registry, owner and tag to a name, or repeat it as a client spelled it."""
+    """Compare model names without the default registry, owner and tag, which engines add or leave out."""
     return _short_name(one) == _short_name(other)
 
 

@@ -1,4 +1,4 @@
-"""The gate: a release passes when it is the one served, and answers rightly, on the GPU, at speed."""
+"""The gate: a release passes if it is the one running, and gives right answers on the GPU at speed."""
 
 import math
 import statistics
@@ -129,13 +129,16 @@ def _check_release(
         return health
     if reason := _mismatch(node, probe, release, props.text_at("model_path")):
         return replace(
-            health, verdict=Verdict("unknown", f"the server is not the release: {reason}")
+            health, verdict=Verdict("unknown", f"the running server is not this release: {reason}")
         )
     return replace(health, speed=speed)
 
 
 def _long_preamble(probe: ServerProbe) -> list[str]:
-    """Some builds and drivers spoil only a prompt of several physical batches. None if none fits."""
+    """Return a preamble that is longer than one physical batch, or nothing if the context is too small.
+
+    Some builds and drivers give garbage only for such a prompt.
+    """
     container, room = probe.container, probe.context - CHAT_TOKENS
     if not container or not probe.is_undecided or room < CHAT_TOKENS:
         return []
@@ -147,7 +150,10 @@ def _long_preamble(probe: ServerProbe) -> list[str]:
 
 
 def _baseline(probe: ServerProbe) -> float:
-    """The median of three long answers. When two agree, a third could only land it between them."""
+    """Measure the median speed of three long answers.
+
+    If the first two agree, the third is not needed.
+    """
     speeds: list[float] = []
     while len(speeds) < 2 or (len(speeds) < 3 and min(speeds) < 0.8 * max(speeds)):
         if not (answer := probe.measure(BASELINE_TOKENS)):

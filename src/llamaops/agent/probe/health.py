@@ -1,4 +1,4 @@
-"""A verdict as it is reported: with the figures and the answer behind it."""
+"""The result of a probe as it is reported: the verdict, with its measurements and the answer."""
 
 from dataclasses import dataclass, replace
 
@@ -28,7 +28,10 @@ class Health:
 
     @property
     def is_curable(self) -> bool:
-        """Whether a restart can help. The watchdog, the post-boot check and `bench` all ask this."""
+        """Say whether a restart can help.
+
+        The watchdog, the post-boot check and `bench` all use this.
+        """
         return self.verdict.is_curable and not self.rival and not self.lasting_cause
 
     def because(self, cause: Cause) -> "Health":

@@ -12,12 +12,12 @@ from .questions import Answer
 
 @dataclass(frozen=True)
 class Evidence:
-    """What has been seen so far. None, or empty, is what nobody has looked at or could see."""
+    """What a probe has seen so far. None or empty means that it was not checked, or could not be."""
 
     process: Literal["running", "exited", "stopped"] | None = None
     service: Literal["closed", "loading", "silent", "unauthorized", "asleep", "ready"] | None = None
     activity: Literal["idle", "advancing", "stalled"] | None = None
-    detail: str = ""  # the last of the three above, in words
+    detail: str = ""  # explains the latest of `process`, `service` and `activity`
     card: Card | None = None
     presence: Presence | None = None
     answers: tuple[Answer, ...] = ()
@@ -25,13 +25,13 @@ class Evidence:
     floor: float = 0
     rival: str = ""  # another user of the card or the CPU, in words
     obstacle: str = ""  # what keeps the evidence from being gathered, in words
-    checks_gpu: bool = True  # not of a bare URL, nor where the operator has waived it
+    checks_gpu: bool = True  # False with --url, or if the operator has turned the check off
     checks_speed: bool = True  # only a deployed server has a baseline
     wrong_access: str = ""  # how its API key differs from the deployed one, in words
 
 
 def judge(evidence: Evidence) -> Verdict:
-    """The lowest layer that is broken gives the name. Missing evidence is never healthy."""
+    """Name the state after the lowest layer that is broken. Missing evidence is never healthy."""
     return (
         _below_the_api(evidence)
         or _at_the_api(evidence)
@@ -60,7 +60,7 @@ def _at_the_api(evidence: Evidence) -> Verdict | None:
     if evidence.wrong_access:
         return Verdict("unauthorized", evidence.wrong_access)
     if service == "asleep":
-        return Verdict("asleep", "the model sleeps, and was not woken")
+        return Verdict("asleep", "the model is asleep, and was not woken")
     if service == "closed" and activity != "advancing":
         return Verdict("down", evidence.detail)
     if activity == "stalled":
@@ -76,14 +76,14 @@ def _off_the_card(evidence: Evidence) -> Verdict | None:
         return None
     if presence.admission:
         return Verdict(
-            "cpu-fallback", f"the card works, and the server says {excerpt(presence.admission)}"
+            "cpu-fallback", f"the card works, but the server says {excerpt(presence.admission)}"
         )
     if presence.vram:
         return None
     if card.used is not None and card.used < IDLE_CARD_MIB:
-        return Verdict("cpu-fallback", f"the card works, and has only {card.used} MiB in use")
+        return Verdict("cpu-fallback", f"the card works, but has only {card.used} MiB in use")
     if not presence.holds_nodes:  # the VRAM in use is another guest's
-        return Verdict("cpu-fallback", "the card works, and the server does not have it open")
+        return Verdict("cpu-fallback", "the card works, but the server does not have it open")
     return None
 
 
@@ -100,15 +100,24 @@ def _by_answers(evidence: Evidence) -> Verdict | None:
             else checked[-1].reply
         )
         return Verdict(
-            "garbage", f"two wrong answers; where {checked[-1].question.expected} was due: {said}"
+            "garbage",
+            f"two wrong answers; expected {checked[-1].question.expected}, and got {said}",
         )
     if evidence.activity == "advancing":
         return Verdict("busy", "a request is advancing")
     if not checked:
         return Verdict("unknown", "the model was not asked")
     if not is_right(checked[-1]):
-        why = "it did not come to an answer" if checked[-1].finish else checked[-1].reply
-        queue = "; it may be at work on a long request" * (checked[-1].reply.trouble == "timeout")
+        why = (
+            "the model ran out of tokens before it answered"
+            if checked[-1].finish
+            else checked[-1].reply
+        )
+        queue = (
+            "; it may be working on a long request"
+            if checked[-1].reply.trouble == "timeout"
+            else ""
+        )
         return Verdict("unknown", f"no answer to judge: {why}{queue}")
     return None
 
@@ -118,11 +127,11 @@ def _by_speed(evidence: Evidence) -> Verdict:
     if evidence.checks_gpu and not (evidence.card and evidence.presence):
         return Verdict("unknown", "a right answer, but nvidia-smi does not respond")
     if not evidence.checks_speed:
-        return Verdict("ok", "a right answer" + ", on the GPU" * evidence.checks_gpu)
+        return Verdict("ok", "a right answer" + (", on the GPU" if evidence.checks_gpu else ""))
     if len(speeds) >= 2 and max(speeds[-2:]) < floor:
         measured = " and ".join(f"{speed:.1f}" for speed in speeds[-2:])
         rival = evidence.rival and f", while {evidence.rival}"
         return Verdict("slow", f"{measured} tok/s, under the floor of {floor:.1f}{rival}")
     if not speeds or speeds[-1] < floor:
         return Verdict("unknown", "a right answer, but its speed could not be measured")
-    return Verdict("ok", "a right answer, on the GPU, at speed")
+    return Verdict("ok", "a right answer, on the GPU, at its usual speed")

@@ -1,4 +1,4 @@
-"""What llama-server's log says of its requests. Reading it neither queues nor wakes a model. Pure."""
+"""Parsing llama-server's log for its requests. Reading a log does not queue or wake a model. Pure."""
 
 import re
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ class Finished:
     tokens: int
     speed: float
     truncated: bool = False  # it filled its slot
-    prompt: int = 0  # about as many tokens; the same for the same prompt
+    prompt: int = 0  # roughly its prompt's tokens, and equal for equal prompts
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Log:
     cancelled: tuple[int, ...] = ()  # tasks whose client hung up
 
     def after(self, task: int) -> "Log":
-        """Only what it says of later tasks."""
+        """Return only what the log says about tasks after this one."""
         return replace(
             self,
             answers=tuple(answer for answer in self.answers if answer.task > task),

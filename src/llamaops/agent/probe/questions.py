@@ -58,7 +58,7 @@ class Question:
 
     @property
     def text(self) -> str:
-        """The prompt without its preamble."""
+        """Return the prompt without its preamble."""
         return self.prompt.rpartition(PREAMBLE.partition("\n\n")[2])[2]
 
     @property
@@ -79,7 +79,7 @@ class Answer:
 
 
 def questions(style: ProbeStyle, preamble: str = "") -> Iterator[Question]:
-    """Two different questions: one slip is not garbage."""
+    """Yield two different questions, since one wrong answer is not yet garbage."""
     for country in random.sample(list(CAPITALS), 2):
         if style == "exact-ok":
             yield Question(f"{preamble}Reply with the single word OK.", "OK", exact=True)
@@ -93,7 +93,7 @@ def essay() -> Question:
 
 
 def long_preamble(paragraphs: float) -> str:
-    """So many times the usual preamble, in whole sentences."""
+    """Repeat the preamble to this many paragraphs, in whole sentences."""
     text, _, ending = PREAMBLE.partition("\n\n")
     sentences = re.findall(r"[^.]+\.", f" {text}")
     count = max(math.ceil(paragraphs * len(sentences)), 1)
@@ -121,7 +121,10 @@ def ask(
 
 
 def read_answer(question: Question, reply: Reply, limit: float = math.inf) -> Answer:
-    """LocalAI before 4.5.6 says `stop` of an answer that it cut off at the limit."""
+    """Parse a chat reply.
+
+    `limit` is needed because LocalAI before 4.5.6 says `stop` for a cut-off answer.
+    """
 
     def text(*path: str) -> str:
         return reply.text_at("choices", 0, *path)

@@ -1,4 +1,4 @@
-"""Gathering all the evidence about the node's own server: its container, the card and its API."""
+"""The full probe of the node's own server: its container, the GPU and its API."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,15 +25,17 @@ from .questions import SHORT_ANSWER, Answer
 SHORT_REQUEST_TIMEOUT = 10  # seconds for a short request, such as a probe, to end
 DEFAULT_BATCH = 2048  # llama-server's
 LOG_LINES = 400
-COMPUTING_STALLS = (
-    5  # stall times that a server gets at least, if it computes and shows no progress
-)
+# How many stall times a computing server gets at least, even with no sign of progress.
+COMPUTING_STALLS = 5
 HALF_SPEED_DEPTH = 4096  # tokens; a prompt can be read half as fast at this depth as at its start
 MARGIN = 4  # on the time that a batch should take; and again if others take its cores
 
 
 class ServerProbe(ApiProbe):
-    """`baselines` holds the usual speed of each profile. `stall_factor` scales the stall time."""
+    """One probe.
+
+    `baselines` has each profile's usual speed, and `stall_factor` scales the stall time.
+    """
 
     def __init__(
         self, node: NodeSettings, baselines: Mapping[str, float], stall_factor: float = 1
@@ -48,17 +50,17 @@ class ServerProbe(ApiProbe):
 
     @property
     def asked(self) -> last_verdict.LastProbe | None:
-        """The last probe of this start of the server."""
+        """Return the last probe since the server started, if there was one."""
         last, container = self.last, self.container
         return last.asked if last and container and last.start == container.started_at else None
 
     def find(self, timeout: float) -> None:
-        """See whether the server runs and has loaded. Gives a load `timeout` seconds."""
+        """Check that the server runs and has loaded. A load gets `timeout` seconds."""
         if (container := self.locate()) and not self._wait_for_load(container, timeout):
             self._record_exit("the server ended while it loaded")
 
     def check_passive(self, timeout: float = 0) -> None:
-        """Everything that does not touch the server's queue."""
+        """Run the checks that do not use the server's queue."""
         self.find(timeout)
         if self.evidence.process != "stopped":
             self.record(card=smi.read_card(self.node.devices))
@@ -68,7 +70,7 @@ class ServerProbe(ApiProbe):
             self.record(presence=replace(presence, admission=failure))
 
     def complete(self, timeout: float) -> Health:
-        """The whole probe. A load or a running request gets `timeout` seconds to end."""
+        """Run every check. A load or a running request gets `timeout` seconds to end."""
         self.check_passive(timeout)
         self.check_access()
         if self.is_undecided:
@@ -86,7 +88,7 @@ class ServerProbe(ApiProbe):
             )
             if before != self._read_workload() or (
                 before and before.requests
-            ):  # the card's load is its own
+            ):  # the server itself is loading the card
                 sample = replace(sample, card_load=None)
             self.record(rival=sample.explanation())
         return answer
@@ -95,7 +97,7 @@ class ServerProbe(ApiProbe):
         profile = self.container.profile if self.container else ""
         health = Health.of(self.evidence, profile, self.baselines.get(profile))
         if health.is_curable and self.container:
-            from . import causes  # a healthy server does without it
+            from . import causes  # only a faulty server needs its imports
 
             if cause := causes.lasting(self.node, self.container, health.verdict.name):
                 return health.because(cause)
@@ -107,13 +109,15 @@ class ServerProbe(ApiProbe):
         return reply
 
     def check_access(self) -> None:
-        """See that the server was started with the API key that was deployed."""
+        """Check that the server was started with the API key that was deployed."""
         if not self.container or not self.is_undecided or server.is_hand_built():
             return
         key, deployed = self.container.env.get("LLAMA_API_KEY", ""), access.deployed_key(self.node)
         if deployed and key != deployed:
             how = (
-                "another API key than the deployed one" if key else "no API key, and is open to all"
+                "another API key than the deployed one"
+                if key
+                else "no API key, so anyone can use it"
             )
             self.record(wrong_access=f"the server runs with {how}")
 
@@ -121,7 +125,7 @@ class ServerProbe(ApiProbe):
         return log.read(self.container.last_lines(LOG_LINES) if self.container else ())
 
     def save_verdict(self) -> None:
-        """Leave the verdict for the next to look, with the marks that tell probes from traffic."""
+        """Save the verdict, and the counters that let the watchdog tell real traffic from this probe."""
         asked, prompt_speed = self.asked, self.last.prompt_speed if self.last else 0
         if any(answer.reply.status for answer in self.evidence.answers):
             work = self._read_workload(2)
@@ -136,7 +140,7 @@ class ServerProbe(ApiProbe):
         )
 
     def locate(self) -> server.Container | None:
-        """The server's container, if it runs."""
+        """Return the server's container if it runs. Otherwise record why it does not."""
         try:
             container = self.container = server.inspect()
         except Failure as failure:
@@ -155,7 +159,11 @@ class ServerProbe(ApiProbe):
         return None
 
     def _may_be_working(self, quiet_for: float) -> bool:
-        """A prompt shows no progress within a batch. But a hang can keep the card busy too."""
+        """Say whether a silent server gets more time. It does while it computes, up to a limit.
+
+        A prompt shows no progress within a batch. The limit is needed because a hang can keep the
+        GPU busy too.
+        """
         if not self.container:
             return False
         usage = contention.sample(self.container.processes(), self._threads)
@@ -165,7 +173,7 @@ class ServerProbe(ApiProbe):
         return usage.may_be_computing and quiet_for < self.stall_factor * limit
 
     def _batch_time(self) -> float:
-        """For one batch at the end of a full context, by the prompt speed when it was healthy."""
+        """Estimate the seconds for one batch at the end of a full context, from the last healthy speed."""
         if not self.container or not self.last or not self.last.prompt_speed:
             return 0
         batch = self.container.number("-b", "--batch-size") or DEFAULT_BATCH
@@ -180,7 +188,10 @@ class ServerProbe(ApiProbe):
         return self.read_log().last_step
 
     def _record_no_docker(self, words: str) -> None:
-        """A server can outlive its Docker, and a restart of Docker would then be the harm."""
+        """Record that Docker is silent.
+
+        If the server still answers, restarting Docker would do harm.
+        """
         self.docker_answers = False
         url = server.url(dotenv.values(read_text(self.node.env_file) or ""))
         if Api(url).request("/health", QUICK_TIMEOUT).status:
@@ -194,9 +205,9 @@ class ServerProbe(ApiProbe):
         self.record(process="exited", detail=detail)
 
     def _wait_for_load(self, container: server.Container, timeout: float) -> bool:
-        """Wait on progress, never on a fixed time: a big load is silent for minutes.
+        """Wait for as long as a load makes progress. Return False if the process ends.
 
-        False if the process ends meanwhile.
+        There is no fixed limit, because a big model can load in silence for minutes.
         """
         started = moved = clock.monotonic()
         remind, most = Reminder("loading"), container.processes().bytes_loaded()
@@ -210,7 +221,7 @@ class ServerProbe(ApiProbe):
                 step = self._last_logged()
             if (loaded := running.bytes_loaded()) > most + 2**20 or step != (earlier or step):
                 most, moved = max(loaded, most), clock.monotonic()
-                if step and self.evidence.service == "silent":  # it has loaded, and is overrun
+                if step and self.evidence.service == "silent":  # it has loaded, and is overloaded
                     self.record(service="ready")
                     return True
                 if moved - started >= timeout:

@@ -31,7 +31,7 @@ class StallDetector:
 
     @property
     def shows_nothing(self) -> bool:
-        """It replies, and has neither counters nor slots."""
+        """Say whether the server replies, but shows neither counters nor slots."""
         return not self.is_silent and self.workload is None
 
     @property
@@ -39,7 +39,7 @@ class StallDetector:
         return clock.monotonic() - self._moved
 
     def poll(self) -> None:
-        # Asked first: a batch that ends meanwhile then shows as progress, and not as idleness.
+        # Checked first, so that a batch that ends meanwhile counts as progress and not as idleness.
         is_overdue = self.quiet_for >= self._stall and not self._may_be_working(self.quiet_for)
         was_silent, signs = self.is_silent, dict[str, object]()
         try:

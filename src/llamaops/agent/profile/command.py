@@ -21,12 +21,15 @@ _LOAD_MODES = {  # by (mapped, locked)
 class Dialect:
     """How a build spells the flags that have been renamed. The default is build 9222's way."""
 
-    spec_draft: bool = True  # --spec-draft-n-max and its kin, in place of --draft-max
+    spec_draft: bool = True  # --spec-draft-n-max and the like, in place of --draft-max
     load_mode: bool = False  # --load-mode, in place of --mlock and --no-mmap
 
     @staticmethod
     def from_help(text: str) -> "Dialect":
-        """Removed flags stay listed in --help, so only the new spellings tell."""
+        """Detect the dialect from --help.
+
+        Removed flags stay listed there, so only new ones are a sign.
+        """
         return Dialect("--spec-draft-n-max" in text, "--load-mode" in text)
 
 
@@ -42,7 +45,7 @@ def derive(name: str, values: Mapping[str, str]) -> dict[str, str]:
 
 
 def local_address(host: str) -> str:
-    """Where the node itself reaches a server that listens on `host`, as a URL writes it."""
+    """Return the address, as written in a URL, at which the node reaches a server that listens on `host`."""
     host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"[{host}]" if ":" in host else host
 
@@ -57,7 +60,7 @@ def arguments(values: Mapping[str, str], dialect: Dialect) -> list[str]:
 
 
 def compose_command(dialect: Dialect) -> list[str]:
-    """Lines that Compose fills from `.env` and splits into the same words as `arguments`."""
+    """Return lines that Compose fills from `.env` and splits into the same words as `arguments` gives."""
     return ["${MODEL_FLAG} '${MODEL}' --metrics"] + [
         f"${{{name}:-}}" if flag == ITSELF else f"${{{name}:+{flag} '${{{name}:-}}'}}"
         for name, flag in _flags(dialect).items()

@@ -1,8 +1,8 @@
 """Reading `.env` files by Docker Compose's grammar, and writing ones that it reads back exactly.
 
-It departs from that only towards what the writer meant. `KEY= # note` is empty, where Compose keeps
-the note; a `$` before an escaped one stays a dollar sign; and `$NAME` is refused, since the node has
-no such variable to put there.
+There are three differences from Compose. `KEY= # note` is empty, where Compose keeps the note. A
+`$` before an escaped one stays a dollar sign. `$NAME` is refused, since the node has no such
+variable.
 """
 
 import re
@@ -27,7 +27,7 @@ class Entry:
 
 
 class _Malformed(Exception):
-    """Its arguments are a cause and a hint."""
+    """A line that cannot be parsed. The arguments are a cause and a hint."""
 
 
 def parse(text: str, place: str) -> tuple[list[Entry], list[Problem]]:
@@ -45,7 +45,7 @@ def parse(text: str, place: str) -> tuple[list[Entry], list[Problem]]:
 
 
 def values(text: str) -> dict[str, str]:
-    """The well-formed assignments of a file; the last of a repeated key wins."""
+    """Return the valid assignments of a file. If a key is repeated, the last one wins."""
     return {entry.key: entry.value for entry in parse(text, "")[0]}
 
 
@@ -79,7 +79,7 @@ def _value(written: str) -> str:
 
 
 def _expand(match: re.Match[str]) -> str:
-    """An escape or a dollar sign, outside single quotes."""
+    """Resolve an escape or a dollar sign outside single quotes."""
     first, second = match[0][0], match[0][1]
     if first == "\\" and second in "abfnrtv0":
         hint = "To keep the backslash, put the value in single quotes."

@@ -47,8 +47,8 @@ KEYS = {key.name: key for key in (
     Key("MMPROJ", "--mmproj", types.MODEL_FILE, "A vision projector. Without one, `--no-mmproj` is passed."),
     Key("FIT", "--fit", choice("on", "off"), "Let llama-server shrink unset values to fit.", "off"),
     Key("JINJA_FLAG", ITSELF, choice("--jinja", "--no-jinja"), "The chat template engine.", "--jinja"),
-    Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model out of swap; empty does not. It works only with `llama_memlock`.", "--mlock"),
-    Key("MMAP_FLAG", ITSELF, choice("--no-mmap", "--mmap"), "Read the model, or map it.", "--no-mmap"),
+    Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model out of swap. It works only with `llama_memlock`. An empty value turns it off.", "--mlock"),
+    Key("MMAP_FLAG", ITSELF, choice("--no-mmap", "--mmap"), "Whether to read the model into memory, or to map its file.", "--no-mmap"),
     Key("EXTRA_ARGS", ITSELF, types.ARGUMENTS, "Any other flags."),
     Key("MIN_TPS", None, number(100_000), "The lowest speed, in tok/s, that counts as healthy."),
 )}

@@ -24,7 +24,10 @@ _SUPERSEDED = {
 
 
 def read(text: str, place: str) -> dict[str, str]:
-    """The values in the table's order, with defaults. Refuses with every mistake at once."""
+    """Return a profile's values in the table's order, with defaults.
+
+    Refuse with every mistake at once.
+    """
     entries, problems = dotenv.parse(text, place)
     given = {}
     for entry in entries:
@@ -43,7 +46,7 @@ def read(text: str, place: str) -> dict[str, str]:
 
 
 def same(one: str, other: str) -> bool:
-    """Whether two texts are valid, and the same profile by parsed value."""
+    """Say whether two texts are valid profiles with the same values."""
     try:
         return read(one, "") == read(other, "")
     except Failure:

@@ -1,4 +1,4 @@
-"""From a llama-server's real arguments to the profile that gives the same server. Pure."""
+"""Converting a llama-server's real arguments to the profile that gives the same server. Pure."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,7 @@ _SPELLINGS = {
     "SPEC_DRAFT_P_MIN": "--draft-p-min",
     "MMPROJ": "-mm",
     "FIT": "-fit",
-    # No profile keys, but they may not stay among the arguments.
+    # These are not profile keys, but they must not stay in EXTRA_ARGS.
     "API_KEY": "--api-key",
     "API_KEY_FILE": "--api-key-file",
     "HF_TOKEN": "-hft --hf-token",
@@ -43,7 +43,7 @@ _SWITCHES = {
     "--mlock": "MLOCK_FLAG",
 }
 _ALWAYS_PASSED = ("--metrics", "--no-mmproj")
-# Variables that a flag of the toolkit's own would override, or that hold a secret.
+# Variables that one of our own flags would override, or that hold a secret.
 _KEY_OF_VARIABLE = {
     **{
         f"LLAMA_ARG_{name}": name
@@ -58,7 +58,7 @@ _AS_WRITTEN = (
     "MMPROJ",
     "HOST",
     "PORT",
-)  # these depend on the container, and are moved later
+)  # these depend on the container, and are translated later
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Recognised:
 
 
 def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
-    """What was not passed stays unpassed, so the toolkit's defaults for it are blanked."""
+    """Convert arguments to profile values. Our defaults are turned off where no flag was passed."""
     found = dict.fromkeys(("FIT", *_SWITCHES.values()), "")
     for name in env:
         if name in _KEY_OF_VARIABLE or name.startswith(PASSED_THROUGH):
@@ -89,7 +89,7 @@ def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
 
 
 def _paired(args: list[str]) -> Iterator[tuple[str, str | None]]:
-    """An old build's `-fa` takes no value."""
+    """Pair each flag with its value. An old build's `-fa` takes none."""
     words = list(reversed(args))
     while words:
         word = words.pop()
@@ -99,7 +99,7 @@ def _paired(args: list[str]) -> Iterator[tuple[str, str | None]]:
 
 
 def _fits(name: str, value: str, found: Mapping[str, str]) -> bool:
-    """Not a value that a profile would read otherwise, such as 160K. Repeated -ot rules add up."""
+    """Say whether a value can go in its profile key unchanged. 160K and a second -ot cannot."""
     if name in _AS_WRITTEN or name not in KEYS:
         return True
     try:
@@ -111,5 +111,8 @@ def _fits(name: str, value: str, found: Mapping[str, str]) -> bool:
 
 
 def _is_overridden(name: str, extra: list[str]) -> bool:
-    """EXTRA_ARGS comes last, so a later value must follow an earlier one there."""
+    """Say whether EXTRA_ARGS has this flag already.
+
+    It comes last, so a later value must go there too.
+    """
     return any(_KEY_OF_FLAG.get(word) == name for word in extra)

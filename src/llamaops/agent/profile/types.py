@@ -55,7 +55,7 @@ def whole(low: int, high: int = 2**31 - 1, *words: str) -> Type:
 
 
 def tokens(low: int) -> Type:
-    """llama-server stops reading a number at the first letter, so it would take 160K for 160."""
+    """A number of tokens, with K written out: llama-server would read 160K as 160."""
 
     def normalise(value: str) -> str:
         thousands = re.fullmatch(r"([0-9]{1,7}) ?k", value, re.IGNORECASE)

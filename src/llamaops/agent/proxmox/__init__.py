@@ -1,1 +1,1 @@
-"""The Proxmox host: its NVIDIA device nodes, its containers and their configs."""
+"""The Proxmox host: its containers and their configs."""

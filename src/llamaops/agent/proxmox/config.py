@@ -31,7 +31,7 @@ class ContainerConfig:
     @staticmethod
     def read(vmid: int) -> "ContainerConfig":
         if (text := read_text(path(vmid))) is None:
-            hint = "Run provision to make it, or check lxc_host and lxc_vmid against `pct list`."
+            hint = "Run provision to create it, or check lxc_host and lxc_vmid against `pct list`."
             raise refusal(str(path(vmid)), f"this host has no container {vmid}", hint)
         return ContainerConfig(text)
 
@@ -40,7 +40,7 @@ class ContainerConfig:
         return hashlib.sha1(self.text.encode(errors="surrogateescape")).hexdigest()
 
     def entries(self, section: str = "") -> list[tuple[str, str]]:
-        """Options and raw lines in order, of the live section or of a named one."""
+        """List the options and raw lines in order, from the live section or from a named one."""
         live, *rest = _SECTION.split(self.text)
         sections = {"": live, **dict(zip(map(str.lower, rest[::2]), rest[1::2], strict=True))}
         return [entry for line in sections.get(section, "").split("\n") if (entry := _parse(line))]
@@ -49,7 +49,7 @@ class ContainerConfig:
         return dict(self.entries()).get(key)
 
     def raw(self, key: str) -> list[str]:
-        """The values of an `lxc.` key. As in LXC, an empty value clears those before it."""
+        """List the values of an `lxc.` key. As in LXC, an empty value clears those before it."""
         values: list[str] = []
         for value in (value for name, value in self.entries() if name == key):
             values = [*values, value] if value else []
@@ -87,7 +87,11 @@ def add_lines(vmid: int, lines: list[str], digest: str) -> None:
     Path("/run/lock/lxc").mkdir(exist_ok=True)
     with Path(f"/run/lock/lxc/pve-config-{vmid}.lock").open("a") as lock:
         if not any(try_flock(lock, shared=False) for _ in polling(10, 0.1)):
-            raise refusal(str(path(vmid)), "a Proxmox task holds its lock", "Try again after it.")
+            raise refusal(
+                str(path(vmid)),
+                "a Proxmox task holds its lock",
+                "Try again when that task has ended.",
+            )
         current = ContainerConfig.read(vmid)
         require_editable(vmid, current)
         if current.digest != digest:

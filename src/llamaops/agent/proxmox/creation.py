@@ -1,4 +1,4 @@
-"""Making a container, and knowing whether one that exists is the node's."""
+"""Creating a container, and checking that an existing one is the node's."""
 
 import re
 from pathlib import Path
@@ -17,7 +17,10 @@ MIN_PVE_CONTAINER = {5: "5.3.1", 6: "6.0.10"}
 
 
 def existing(vmid: int, hostname: str) -> ContainerConfig | None:
-    """None if the ID is free. Refuses one that belongs to something else."""
+    """Return the container's config, or None if the ID is free.
+
+    Refuse an ID that something else has.
+    """
     pve.require_proxmox()
     hint = "Choose a free lxc_vmid; nothing was changed."
     if not config.path(vmid).exists():
@@ -27,14 +30,12 @@ def existing(vmid: int, hostname: str) -> ContainerConfig | None:
         return None
     found = ContainerConfig.read(vmid)
     if found.option("lock") == "create":
-        hint = (
-            f"If no task is making it, run `pct unlock {vmid}; pct destroy {vmid}`, and this again."
-        )
-        raise refusal("", f"container {vmid} is half made", hint)
+        hint = f"If no task is creating it, run `pct unlock {vmid}; pct destroy {vmid}`, and run this again."
+        raise refusal("", f"container {vmid} was only partly created", hint)
     name, pid = found.option("hostname") or "", guest.init_pid(vmid)
     if name.lower() != hostname.lower() and not Path(f"/proc/{pid}/root{SETTINGS}").exists():
         hint = f"If it is this node, set `lxc_hostname: {name}`. If not: {hint.lower()}"
-        raise refusal("", f"container {vmid} is named {name}, and not {hostname}", hint)
+        raise refusal("", f"container {vmid} is named {name}, not {hostname}", hint)
     return found
 
 
@@ -43,7 +44,7 @@ def require_recent_proxmox() -> None:
     order = version_order(version)
     least = MIN_PVE_CONTAINER.get(max(order[0], min(MIN_PVE_CONTAINER)), "0")
     if order < version_order(least):
-        cause = f"pve-container {version} cannot make a Debian 13 container; {least} can"
+        cause = f"pve-container {version} cannot create a Debian 13 container; that needs {least}"
         raise refusal("", cause, "Upgrade the host with `apt full-upgrade`.")
 
 
@@ -58,7 +59,10 @@ def create(vmid: int, template: str, storage: str, options: dict[str, str], keys
 
 
 def newest(template: str, listing: str) -> str | None:
-    """Names change with each point release, so one is matched by its start and its architecture."""
+    """Find the newest matching template.
+
+    Names change with each point release, so only the start counts.
+    """
     names = re.findall(rf"(?:\S+/|(?<!\S)){re.escape(template)}_\S+_amd64\.tar\.\w+", listing)
     return max(names, key=version_order, default=None)
 
@@ -68,7 +72,7 @@ def _stored(template: str, storage: str) -> str | None:
 
 
 def _download(template: str, storage: str) -> str:
-    """pveam exits 0 when it fails, so only its list tells."""
+    """Download a template. pveam exits 0 even when it fails, so its list is checked afterwards."""
     run("pveam", "update", timeout=300, accept=ANY_STATUS)
     if not (name := newest(template, run("pveam", "available", "--section", "system").out)):
         hint = "Check lxc_template against `pveam available`, and the host's network."

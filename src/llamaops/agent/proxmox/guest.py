@@ -1,4 +1,4 @@
-"""A container, seen from its host. Looking uses LXC's tools, which start far faster than `pct`."""
+"""A container, seen from its host. Reads use LXC's tools, which start far faster than `pct`."""
 
 import re
 
@@ -8,13 +8,13 @@ from ..system.commands import ANY_STATUS, run
 
 
 def init_pid(vmid: int) -> int | None:
-    """None unless the container runs."""
+    """Return the ID of the container's first process, or None if it is not running."""
     pid = run("lxc-info", f"--name={vmid}", "--pid", "--no-humanize", accept=(0, 1)).out.strip()
     return int(pid) if pid.isdigit() else None
 
 
 def device_states(vmid: int, paths: tuple[str, ...]) -> dict[str, str]:
-    """For each node, `usable` or what is wrong with it inside the running container."""
+    """For each device file, return `usable` or what is wrong with it inside the running container."""
     root = f"/proc/{init_pid(vmid)}/root"
     states = {device.path: device.state(root) for device in devices.on_this_host(paths)}
     # access(2) consults the device cgroup without opening the card.
@@ -27,7 +27,7 @@ def device_states(vmid: int, paths: tuple[str, ...]) -> dict[str, str]:
 
 
 def runs(vmid: int, program: str) -> bool:
-    """Whether a process of that name is in the container, at any depth."""
+    """Say whether a process of that name runs in the container, even inside Docker."""
     first = init_pid(vmid)
     return first is not None and bool(
         set(processes.descendants_of(first).pids) & set(processes.named(program).pids)
@@ -35,7 +35,7 @@ def runs(vmid: int, program: str) -> bool:
 
 
 def host_keys(vmid: int) -> list[str]:
-    """Its SSH server's public keys. They are read inside it, where its links lead nowhere else."""
+    """Read the container's SSH host keys from inside it, so that its links cannot lead to host files."""
     ran = run(
         "lxc-attach",
         f"--name={vmid}",

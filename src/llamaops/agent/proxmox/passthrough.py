@@ -24,7 +24,10 @@ class Passthrough:
 
 
 def plan(config: ContainerConfig, devices: tuple[Device, ...]) -> Passthrough:
-    """Keep the style that the config has. Where it has none, `devN` follows a major that moves."""
+    """Work out the missing lines, in the config's own style. A new config gets `devN` entries.
+
+    Those keep working when the UVM major changes.
+    """
     entries = config.entries()
     passed = {
         _dev_path(value) for key, value in dict(entries).items() if re.fullmatch(r"dev\d+", key)
@@ -56,7 +59,7 @@ def _dev_path(value: str) -> str:
 
 
 def _rules(config: ContainerConfig) -> list[tuple[str, str]]:
-    """The (major, minor) patterns of character devices that may be read and written."""
+    """List the (major, minor) patterns of the character devices that may be read and written."""
     rules = []
     for value in config.raw("lxc.cgroup2.devices.allow"):
         rule = re.fullmatch(
@@ -75,5 +78,8 @@ def _allowed(device: Device, rules: list[tuple[str, str]]) -> bool:
 
 
 def _rule(device: Device) -> str:
-    """Major 195 also holds the host's other cards, so it is never opened up whole."""
+    """Return a device's rule.
+
+    Major 195 also has the host's other cards, so it never gets a wildcard.
+    """
     return f"{device.major}:{device.minor if device.major == FRONTEND_MAJOR else '*'}"

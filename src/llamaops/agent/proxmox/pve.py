@@ -1,4 +1,4 @@
-"""The facts of a Proxmox host."""
+"""Reading the state of a Proxmox host."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class ProxmoxFacts:
 def require_proxmox() -> None:
     if not Path("/etc/pve/local").is_symlink():
         hint = "Check lxc_host in the inventory, and `systemctl status pve-cluster` on this host."
-        raise refusal("/etc/pve", "is not mounted, so this is no working Proxmox host", hint)
+        raise refusal("/etc/pve", "is not mounted, so this is not a working Proxmox host", hint)
 
 
 def facts(vmid: int, paths: tuple[str, ...]) -> ProxmoxFacts:
@@ -47,7 +47,10 @@ def containers() -> dict[str, ContainerConfig]:
 
 
 def other_guests(vmid: int) -> list[str]:
-    """Those that run, in words. Refuses while Proxmox has one locked, as it does for a backup."""
+    """Describe the other running guests.
+
+    Refuse while Proxmox has one locked, as it does for a backup.
+    """
     machines = {
         file.stem: ContainerConfig(read_text(file) or "")
         for file in Path("/etc/pve/qemu-server").glob("*.conf")
@@ -68,6 +71,6 @@ def other_guests(vmid: int) -> list[str]:
             name = config.option("hostname") or config.option("name")
             running.append(
                 f"{kind} {number} ({name})"
-                + ", which does not start at boot" * (not config.is_on("onboot"))
+                + (", which does not start at boot" if not config.is_on("onboot") else "")
             )
     return running

@@ -1,4 +1,4 @@
-"""Which options an existing container lacks. Nothing is ever taken from it. Pure."""
+"""Working out the options that an existing container lacks. Nothing is ever reduced. Pure."""
 
 import re
 
@@ -8,7 +8,7 @@ _GIB = {"M": 1 / 1024, "G": 1, "T": 1024}
 
 
 def missing_options(config: ContainerConfig, least: dict[str, int], startup: str) -> dict[str, str]:
-    """`least` may hold cores, memory (MiB) and disk (GiB)."""
+    """Return the options to set. `least` may hold cores, memory (MiB) and disk (GiB)."""
     wanted = {key: str(size) for key, size in least.items() if size > size_of(config, key)}
     features = dict(re.findall(r"(\w+)=([^,]*)", config.option("features") or ""))
     needed = dict.fromkeys(
@@ -24,7 +24,7 @@ def missing_options(config: ContainerConfig, least: dict[str, int], startup: str
 
 
 def size_of(config: ContainerConfig, key: str) -> float:
-    """With no `cores` a container has them all, and a disk with no size has no limit."""
+    """Return a size. With no `cores` a container has them all, and a disk with no size is unlimited."""
     if key == "disk":
         size = re.search(r"size=(\d+(?:\.\d+)?)([MGT])", config.option("rootfs") or "")
         return float(size[1]) * _GIB[size[2]] if size else float("inf")

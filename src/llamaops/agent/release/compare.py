@@ -16,7 +16,7 @@ SPEC = BenchSpec(cases=("short", "long"), runs=5)
 
 
 class BuildComparison:
-    """The caller holds the lock."""
+    """Benchmarks the old build when it is created, and the new one later. The caller holds the lock."""
 
     def __init__(self, node: NodeSettings, old: Release, most_loss: float) -> None:
         self.node, self.most_loss = node, most_loss

@@ -1,4 +1,4 @@
-"""Taking the old server off the card."""
+"""Letting requests finish, and taking the old server off the GPU."""
 
 from ..clock import polling
 from ..errors import refusal
@@ -34,7 +34,7 @@ def stop_and_free_gpu(node: NodeSettings) -> None:
     server.remove()
     if not old or not old.running:
         return
-    # Where the driver does not say whose the memory is, any clear fall has to do.
+    # If the driver does not list processes, any clear drop in VRAM has to be enough.
     target = max(IDLE_CARD_MIB, before - own + IDLE_CARD_MIB if own else before - IDLE_CARD_MIB)
     for _ in polling(VRAM_TIMEOUT, 0.2):
         if (used := _used(node)) <= target:

@@ -1,4 +1,4 @@
-"""What a deploy would do to the server, or why it is refused. Writes nothing."""
+"""Working out which release a change asks for, and what it would do to the server. Writes nothing."""
 
 from dataclasses import dataclass, replace
 
@@ -25,7 +25,7 @@ class ReleasePlan:
 
 
 def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
-    before = store.load(settings.SETTINGS, NodeSettings)  # refuses a newer toolkit's node
+    before = store.load(settings.SETTINGS, NodeSettings)  # this refuses a node of a newer llamaops
     release_files.refuse_if_foreign(node)
     release, current = candidate_for(node, change), releases.current()
     if current and before:
@@ -34,7 +34,7 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     verified = current and current.is_same_as(release) and not releases.PENDING.exists()
     if not verified and not any(outcome.differences for outcome in outcomes):
         outcomes.append(
-            Outcome("release", (f"{release.profile} runs, and has not passed the gate",))
+            Outcome("release", (f"{release.profile} is running, but has not been verified",))
         )
     is_new_key = change.secrets_env not in (None, access.deployed(node))
     if is_new_key and not any(outcome.differences for outcome in outcomes):
@@ -42,7 +42,9 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     offered = (change.offer.template, change.offer.profiles.get(release.profile, release.env))
     notes = []
     if offered != (release.template, release.env):
-        notes.append("a rollback went away from what your folder holds; --force applies it again")
+        notes.append(
+            "your profile or template was rolled back here, so it is not applied unless you --force"
+        )
     last, locked_by = last_verdict.summary(), lock.holder("change")
     steps = (describe_start(release),) if any(it.differences for it in outcomes) else ()
     return ReleasePlan(outcomes, release.profile, notes, last, locked_by, _is_unverified(), steps)
@@ -55,7 +57,10 @@ def describe_start(release: Release) -> str:
 
 
 def _is_unverified() -> bool:
-    """A server in a crash loop looks, at any one moment, like one that runs."""
+    """Say whether this start of the server lacks a healthy verdict.
+
+    A crash loop can look like running.
+    """
     container, last = server.inspect(), last_verdict.load()
     if not container or (not container.running and server.was_stopped(container)):
         return False
@@ -63,7 +68,11 @@ def _is_unverified() -> bool:
 
 
 def candidate_for(node: NodeSettings, change: Change) -> Release:
-    """The inventory's profile and image start a node off. After that the node's stand."""
+    """Return the release that a change asks for.
+
+    The inventory's profile and image are used by the first deploy only. Later deploys keep those
+    that the node is running.
+    """
     request, offer, current = change.request, change.offer, releases.current()
     if current is None:
         if request.action != "deploy":
@@ -90,7 +99,7 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
 
 
 def still_passed_over(release: Release, offer: DesiredStack) -> tuple[str, ...]:
-    """An inventory text that has since been edited, or applied, is no longer held back."""
+    """Return the rolled-back texts that stay unapplied. One that was edited or applied is dropped."""
     offered = {offer.template, offer.profiles.get(release.profile, "")}
     unapplied = set(map(digest, offered - {release.template, release.env}))
     return tuple(text for text in release.passed_over if text in unapplied)
@@ -117,7 +126,7 @@ def _earlier(current: Release, number: int | None) -> Release:
         if number in (None, release.number):
             return release
     if number == current.number:
-        raise refusal("", f"release {number} is the current one", "To start it anew, run restart.")
+        raise refusal("", f"release {number} is the current one", "To start it again, run restart.")
     kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
     cause = f"release {number} is not kept" if number is not None else "there is no earlier release"
     raise refusal(

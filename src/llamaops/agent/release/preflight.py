@@ -1,4 +1,4 @@
-"""All that is done for a release while the old server still serves."""
+"""The preflight: all that is downloaded, built and checked while the old server still runs."""
 
 import errno
 from collections import Counter
@@ -31,12 +31,12 @@ TRIAL_CONTAINER = "llama-trial"
 
 
 def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
-    """The release with its model and image, once nothing is known that would keep it from starting."""
+    """Get a release's model and image, and refuse if anything is known that would keep it from starting."""
     folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
     card = smi.read_card(node.devices) or Card()
     if card.fault:
-        raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the layer.")
+        raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the cause.")
     download = model_files.locate(folder, release.values, hub, release.model)
     _check_disk(node, change, release, download)
     model_files.require_named_files(folder, release)
@@ -60,7 +60,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
 
 
 def _repair_current_model(folder: Path, hub: Hub) -> None:
-    """The running server has its model in memory. A rollback would need it from the disk."""
+    """Download the current model again if its file is damaged, since a rollback would need that file."""
     current = releases.current()
     if not current or not current.model or not integrity.damage(folder, current.model):
         return
@@ -69,7 +69,7 @@ def _repair_current_model(folder: Path, hub: Hub) -> None:
             folder, model_files.locate(folder, current.values, hub, current.model), hub
         )
     except Failure as failure:
-        report("warning", f"{current.profile} could not be restored if this fails: {failure}")
+        report("warning", f"if this change fails, {current.profile} cannot be restored: {failure}")
 
 
 def _check_disk(
@@ -82,7 +82,7 @@ def _check_disk(
             PULL_SPACE if release.image.name else int(change.recipe.space_gib * 2**30)
         )
     if change.request.action in ("rollback", "restart", "start") and not needs:
-        return  # these must work on a full disk, and the reserve sees to it
+        return  # these must work on a full disk, which the reserve makes possible
     places = [*needs, docker_root, Path(node.stack_dir), disk.RESERVE]
     volume = {place: disk.existing_parent(place).stat().st_dev for place in places}
     for place in places:
@@ -109,7 +109,10 @@ def _check_port(release: Release, old: server.Container | None) -> None:
 def _check_memory(
     folder: Path, hub: Hub, release: Release, download: ModelDownload, card: Card
 ) -> None:
-    """Only what is certain is refused: weights that card and RAM together cannot hold."""
+    """Refuse weights that VRAM and RAM together cannot hold.
+
+    Anything less certain is only a warning.
+    """
     values, room = release.values, fit.free_memory(card)
     off_the_card = download.weight(folder) - (card.total or 0) * 2**20
     pageable = values.get("MMAP_FLAG") != "--no-mmap" and not values.get("MLOCK_FLAG")
@@ -136,7 +139,7 @@ def _try_arguments(node: NodeSettings, release: Release, secrets_env: str) -> No
         for entry in Path(node.stack_dir).iterdir():  # for the Compose file's relative paths
             if not (folder / entry.name).exists():
                 (folder / entry.name).symlink_to(entry)
-        # Twice: a last flag that lacks its value would swallow one, and load the model.
+        # --version is given twice: a last flag that lacks its value would take one, and the model would load.
         words = (
             "run",
             "--rm",

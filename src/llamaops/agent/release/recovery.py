@@ -13,7 +13,7 @@ BEGAN_FROM = store.RUNTIME / "began-from"
 
 
 def fingerprint(node: NodeSettings) -> str:
-    """It changes when a change commits."""
+    """Return a value that changes when a change commits."""
     release = releases.current()
     return f"{release.number if release else 0} {store.digest(access.deployed(node))}"
 
@@ -30,7 +30,10 @@ def end() -> None:
 
 
 def restore(node: NodeSettings) -> Release | None:
-    """Start the last verified release; with none, a hand-built stack or no server. Needs the lock."""
+    """Start the last verified release, or else the hand-built stack if any.
+
+    The caller holds the lock.
+    """
     disk.make_room()
     access.drop_unused_keys(node)
     release, hand_built = releases.current(), backup.load()
@@ -50,28 +53,31 @@ def restore(node: NodeSettings) -> Release | None:
         node.compose_file.unlink(missing_ok=True)
         node.env_file.unlink(missing_ok=True)
         access.delete()
-    end()  # from here on, a start that fails is a fault like any other: the watchdog's to heal
+    end()  # from here on, a failed start is an ordinary fault, which the watchdog heals
     if release:
         server.start(node)
     return release
 
 
 def restore_over_edits(node: NodeSettings) -> None:
-    """For files on disk that do not work. The caller holds the lock."""
+    """Back up the files on disk, and restore the release in their place. The caller holds the lock."""
     disk.make_room()
     edits.back_up(node, releases.current())
     restore(node)
 
 
 def recover(node: NodeSettings) -> None:
-    """Undo a change that nobody finishes. Run at boot, when a runner dies, and by the watchdog."""
+    """Undo an interrupted change. This runs at boot, when a runner dies, and in the watchdog."""
     with lock.hold("server", "the recovery from an interrupted change", wait=lock.LONG_WAIT):
         if PENDING.exists():
             undo_interrupted(node)
 
 
 def undo_interrupted(node: NodeSettings) -> None:
-    """The caller holds the lock. The history is told once, however many attempts it takes."""
+    """Restore the last release, and add one history entry for all attempts.
+
+    The caller holds the lock.
+    """
     entry = store.load(PENDING, history.Entry)
     try:
         restore(node)

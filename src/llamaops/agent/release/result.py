@@ -1,4 +1,4 @@
-"""What the release transaction answers."""
+"""The result of a change to the server."""
 
 from dataclasses import dataclass
 

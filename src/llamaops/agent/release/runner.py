@@ -1,6 +1,6 @@
-"""Running a change in a unit of its own, so that it ends well whatever becomes of the SSH link.
+"""Running a change in a systemd unit of its own, so that it finishes even if SSH disconnects.
 
-The runner appends its events to a journal in /run, and any number of operators can follow that.
+The runner appends its events to a log in /run, and any number of operators can follow that log.
 """
 
 import json
@@ -34,7 +34,7 @@ LATEST = FOLDER / "latest"  # names the last change that got the lock
 
 @dataclass(frozen=True)
 class Line:
-    """A line of the journal: an event, or the end."""
+    """A line of the event log: an event, or the result."""
 
     event: Event | None = None
     done: ChangeResult | None = None
@@ -75,7 +75,7 @@ def attach() -> ChangeResult | None:
 
 
 def cancel() -> bool:
-    """False if no change is running."""
+    """Cancel the running change. Return False if there is none."""
     name = read_text(LATEST)
     if not name or not _is_running(name) or _has_ended(name):
         return False
@@ -84,7 +84,7 @@ def cancel() -> bool:
 
 
 def main(name: str) -> None:
-    """The unit's process."""
+    """Run the change. This is the unit's main process."""
     progress.listen(lambda event: _append(name, Line(event)))
     processes.allow_interrupts()
     try:
@@ -105,7 +105,7 @@ def main(name: str) -> None:
 
 
 def after(name: str) -> None:
-    """systemd runs this however the process ended. If it died, recover, and tell its followers."""
+    """Recover if the runner died, and tell its followers. systemd runs this however the runner ended."""
     if _has_ended(name) or is_stopping():  # at shutdown, the next boot recovers
         return
     progress.listen(lambda event: _append(name, Line(event)))
@@ -142,7 +142,7 @@ def _recover_and_report(node: settings.NodeSettings, began_from: str) -> Line:
 
 
 def _runner_died(code: Exit, hint: str) -> Line:
-    return Line(code=code, problems=(Problem("", "the change's runner died", hint),))
+    return Line(code=code, problems=(Problem("", "the process that ran the change died", hint),))
 
 
 def _follow(name: str) -> ChangeResult:
@@ -160,7 +160,7 @@ def _follow(name: str) -> ChangeResult:
 
 
 def _lines(name: str) -> Iterator[Line]:
-    """The journal from its start, for as long as the unit runs and somebody listens."""
+    """Yield the event log from its start, for as long as the unit runs and the operator is connected."""
     seen, running, next_look = 0, True, clock.monotonic() + 2
     while not progress.abandoned.is_set():
         *whole, _unfinished = (read_text(_event_log(name)) or "").split("\n")

@@ -17,8 +17,8 @@ from .plan import ReleasePlan, candidate_for, describe_start
 
 
 def plan_takeover(node: NodeSettings, change: Change, container: str) -> ReleasePlan | None:
-    """None once it has been taken over."""
-    store.load(settings.SETTINGS, NodeSettings)  # refuses a newer toolkit's node
+    """Plan the takeover of a hand-built stack. Return None if it has been taken over already."""
+    store.load(settings.SETTINGS, NodeSettings)  # this refuses a node of a newer llamaops
     if releases.current():
         return None
     saved = backup.load()
@@ -28,10 +28,10 @@ def plan_takeover(node: NodeSettings, change: Change, container: str) -> Release
         and not releases.PENDING.exists()
         and not discover.running_servers()
     ):
-        raise refusal("", "the hand-built stack does not run", "Run start, and then deploy.")
+        raise refusal("", "the hand-built stack is not running", "Run start, and then deploy.")
     stack = saved.stack if saved and releases.PENDING.exists() else discover.find(container)
     if saved and saved.given_back and not change.request.force:
-        cause = "a rollback has given this node back to its hand-built stack"
+        cause = "this node was rolled back to its hand-built stack"
         raise refusal("", cause, "To take it over again, pass --force.")
     _refuse_if_in_the_way(node, stack, first=saved is None)
     release = candidate_for(node, change)
@@ -58,7 +58,7 @@ def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: b
     if Path(stack.folder).resolve() != Path(node.stack_dir).resolve():
         raise refusal(
             "",
-            f"llama_dir is {node.stack_dir}, and the stack is in {stack.folder}",
+            f"llama_dir is {node.stack_dir}, but the stack is in {stack.folder}",
             "Run adopt again.",
         )
     if not releases.PENDING.exists() and (others := convert.other_services(stack)):
@@ -66,12 +66,12 @@ def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: b
         raise refusal("", f"the hand-built Compose project also has {', '.join(others)}", hint)
     if first and node.secrets_file.exists():
         raise refusal(
-            str(node.secrets_file), "has the name of a file of the toolkit's", "Rename it."
+            str(node.secrets_file), "has the same name as a file that llamaops writes", "Rename it."
         )
 
 
 def _one_a_line(args: list[str], key: str) -> str:
-    """Each flag with its values, sorted, so that only real differences show."""
+    """Put each flag and its values on a line, and sort the lines, so that only real differences show."""
     lines: list[list[str]] = [[]]
     for word in args:
         if word.startswith("-") and not word[1:2].isdigit():
@@ -81,6 +81,6 @@ def _one_a_line(args: list[str], key: str) -> str:
 
 
 def _profile_keys(node: NodeSettings) -> str:
-    """Other keys of a hand-built .env can be anybody's secrets."""
+    """Return the hand-built `.env` for a diff, with the values hidden that may be secrets."""
     values = dotenv.values(read_text(node.env_file) or "")
     return "".join(f"{key}={convert.shown(key, value)}\n" for key, value in values.items())

@@ -107,7 +107,7 @@ class Transaction:
         self.downtime = clock.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
     def baselines(self, candidate: Release) -> dict[str, float]:
-        """Each profile's, as they stand for this change."""
+        """Return each profile's baseline. With --accept-slower, the candidate's is left out."""
         baselines = releases.baselines()
         if self.request.accept_slower:
             baselines.pop(candidate.profile, None)
@@ -120,10 +120,13 @@ class Transaction:
         return gate.verify_release(self.node, baselines, candidate, measure_baseline=is_new)
 
     def commit(self, candidate: Release, health: Health) -> tuple[Release, Health]:
-        """Starting the current release again makes no new one."""
+        """Save a verified release as the current one.
+
+        Restarting the current release makes no new one.
+        """
         ignore_cancel()
         baselines, earlier = self.baselines(candidate), self._earlier(candidate)
-        if not earlier:  # an earlier one's could undo a lowering that the operator has agreed to
+        if not earlier:  # a known release's old baseline could undo an --accept-slower
             baselines[candidate.profile] = max(
                 health.speed or 0, baselines.get(candidate.profile, 0)
             )
@@ -151,13 +154,13 @@ class Transaction:
         health = gate.verify(self.node, releases.baselines())
         name = previous.profile if previous else HAND_BUILT
         if not health.verdict.healthy:
-            cause = f"is back, and is {health.verdict}"
+            cause = f"was restored, but is {health.verdict}"
             raise Failure(Exit.UNHEALTHY, Problem(name, cause, "Run doctor."))
         report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
         return health
 
     def _earlier(self, candidate: Release) -> Release | None:
-        """The latest kept release that is the same one, unless its baseline is to be forgotten."""
+        """Find the latest kept release that equals the candidate, unless its baseline is being reset."""
         same = (release for release in releases.list_releases() if release.is_same_as(candidate))
         return next(same, None) if candidate.profile in self.baselines(candidate) else None
 
@@ -190,7 +193,7 @@ class Transaction:
 
 
 def ignore_cancel() -> None:
-    """A commit or a restore is not cancelled."""
+    """Ignore `cancel` from now on. A commit or a restore must finish."""
     processes.ignore_interrupts()
 
 

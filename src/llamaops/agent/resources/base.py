@@ -24,13 +24,13 @@ class Resource(ABC):
 
     @abstractmethod
     def actual(self) -> State:
-        """Look, and write nothing."""
+        """Read the current state, and write nothing."""
 
     @abstractmethod
     def fix(self, actual: State) -> None: ...
 
     def disruption(self, actual: State) -> str | None:
-        """What `fix` would do that needs the operator's consent."""
+        """Say what `fix` would do that needs the operator's consent, if anything."""
         return None
 
 
@@ -49,7 +49,7 @@ class Outcome:
 
 
 def differences(actual: State, expected: State) -> tuple[str, ...]:
-    """Lines for the operator; none if the states agree. `content` is compared line by line."""
+    """Describe how two states differ, one line each. `content` is compared line by line."""
     lines: list[str] = []
     for aspect, wanted in expected.items():
         found = actual.get(aspect)
@@ -65,4 +65,4 @@ def differences(actual: State, expected: State) -> tuple[str, ...]:
 def diff(before: str, after: str) -> list[str]:
     changes = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
     lines = (f"{line[0]} {line[1:]}" for line in changes if not line.startswith("@@"))
-    return [redact(line) for line in lines]  # a hand edit can hold one
+    return [redact(line) for line in lines]  # a hand edit can hold a secret

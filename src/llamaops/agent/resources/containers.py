@@ -91,7 +91,10 @@ class ContainerOptions(Resource):
             guest.start_or_restart(self.vmid)
 
     def _held(self, current: ContainerConfig, key: str) -> str:
-        """Proxmox adds to a volume and to a network card as it makes them, and reorders a list."""
+        """Return an option's current value for comparing.
+
+        Proxmox adds to some values, and reorders lists.
+        """
         if key == "disk":
             return f"{sizing.size_of(current, key):g}"
         if key in ("unprivileged", "onboot"):  # Proxmox leaves out one that is off
@@ -113,7 +116,7 @@ class Container(Resource):
         for path in self.devices:
             if not re.fullmatch(r"/dev/nvidia(\d+|ctl|-uvm|-uvm-tools)", path):
                 raise ValueError(
-                    f"devices takes the GPU's device nodes, and {path} is none of them"
+                    f"devices takes only the GPU's device files, and {path} is not one"
                 )
 
     @property

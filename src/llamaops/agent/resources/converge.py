@@ -43,7 +43,7 @@ class Plan:
         return Plan(self.steps + other.steps, self.handlers | other.handlers)
 
     def for_a_look(self) -> "Plan":
-        """For `check`: it leaves out the agent's own text, which is most of a plan."""
+        """Return a smaller plan for `check`, without the agent's own text, which is most of a plan."""
         steps = (
             replace(step, resource=step.resource.for_a_look())
             if isinstance(step.resource, File)
@@ -54,7 +54,7 @@ class Plan:
 
 
 def check(plan: Plan) -> list[Outcome]:
-    """What `apply` would do. Writes nothing."""
+    """Return what `apply` would do. This writes nothing."""
     outcomes, notified = [], set[str]()
     for step, actual in zip(
         plan.steps, _read_states([it.resource for it in plan.steps]), strict=True
@@ -80,7 +80,7 @@ def apply(plan: Plan, purpose: str, may_disrupt: bool) -> list[Outcome]:
 
 
 def _read_states(resources: list[AnyResource | Fingerprint]) -> Iterator[State]:
-    """systemd is asked once for all units: starting `systemctl` is most of a look's time."""
+    """Read each resource's state. All units are read at once, since starting `systemctl` is slow."""
     units = unit_states({it.name for it in resources if isinstance(it, Unit)})
     for it in resources:
         yield it.state_of(units[it.name]) if isinstance(it, Unit) else it.actual()
@@ -93,14 +93,17 @@ def _converge(step: Step, may_disrupt: bool) -> Outcome:
     if not outcome.differences:
         return outcome
     if outcome.disruption and not may_disrupt:
-        raise refusal(resource.label, f"needs consent to {outcome.disruption}", "Run deploy again.")
+        raise refusal(
+            resource.label, f"needs consent to {outcome.disruption}", "Run the command again."
+        )
     for name in step.notify:  # before the fix, so that no failure can lose the handler
         write_text(_marker(name), name)
     resource.fix(actual)
     if left := differences(resource.actual(), resource.expected()):
         hint = "Find out what undoes it or keeps it from working, and run this again."
         raise Failure(
-            Exit.CHECK_FAILED, Problem(resource.label, "differs after its fix", hint, left)
+            Exit.CHECK_FAILED,
+            Problem(resource.label, "still differs after it was fixed", hint, left),
         )
     outcome.announce()
     return outcome

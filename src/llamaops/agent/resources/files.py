@@ -28,7 +28,10 @@ class _Entry(Resource):
         return self.path
 
     def _mode(self) -> State:
-        """The mode on disk; nothing if absent. Something of another kind is never removed."""
+        """Return the mode on disk, or nothing if the path is absent.
+
+        Refuse something of another kind.
+        """
         path = Path(self.path)
         if not path.exists():
             return {}
@@ -61,14 +64,14 @@ class File(_Entry):
     content: str = ""
     # `checksum` is for long or binary files. A `secret` is neither shown nor backed up.
     show: Literal["diff", "checksum", "secret"] = "diff"
-    # With `refuse` or `replace`, what was written is remembered, so that a hand edit can be told.
+    # With `refuse` or `replace`, the written text is recorded, so that a hand edit can be detected.
     edits: Literal["unwatched", "refuse", "replace"] = "unwatched"
 
     def expected(self) -> State:
         return {"mode": self.mode, **self._describe(self.content)}
 
     def for_a_look(self) -> "File | Fingerprint":
-        """The same to `actual` and `expected`, without a long content that they do not need."""
+        """Return an equivalent resource for comparing only, without a long content that is not needed."""
         if self.show != "checksum" or self.edits == "refuse":
             return self
         return Fingerprint(self.path, self.mode, store.digest(self.content))
@@ -92,7 +95,7 @@ class File(_Entry):
 
     def _describe(self, content: str) -> State:
         if self.show == "secret":
-            return {"secret": "the inventory's" if content == self.content else "another"}
+            return {"secret": "as in the inventory" if content == self.content else "different"}
         return {"content": content} if self.show == "diff" else {"checksum": store.digest(content)}
 
 

@@ -18,7 +18,7 @@ MODULE_TYPE_FLAG_SINCE = 555  # the first branch whose installer has --kernel-mo
 
 @dataclass(frozen=True)
 class Driver(Resource):
-    """With no `module`, the libraries alone: a guest uses its host's kernel."""
+    """The driver, or with no `module` only its libraries. A guest uses its host's kernel module."""
 
     kind = "driver"
     version: str
@@ -47,7 +47,7 @@ class Driver(Resource):
                 self.label, "came from apt, and must not be mixed with NVIDIA's installer", hint
             )
         if state != self.expected() and self.module and (users := driver.users()):
-            hint = "Stop these, or the guests that they run in: the installer gives up otherwise."
+            hint = "Stop these processes, or the guests that they run in. The installer fails otherwise."
             raise refusal(self.label, "cannot be replaced while its module is in use", hint, users)
         return state
 

@@ -33,8 +33,10 @@ class Package(Resource):
     def fix(self, actual: State) -> None:
         run(
             "dpkg", "--configure", "--pending", timeout=TIMEOUT, accept=(0, 1, 2)
-        )  # after an interruption
-        update = run("apt-get", "update", timeout=TIMEOUT / 3, accept=(0, 100))  # one source may do
+        )  # this finishes an interrupted install
+        update = run(
+            "apt-get", "update", timeout=TIMEOUT / 3, accept=(0, 100)
+        )  # one working source may be enough
         options = (
             "--yes",
             "--no-install-recommends",
@@ -47,7 +49,7 @@ class Package(Resource):
         )
         if ran.status:
             said = (*update.err.splitlines()[:4], *ran.tail(8))
-            hint = "Mend what apt reports, and run this again."
+            hint = "Fix what apt reports, and run this again."
             if "enterprise.proxmox" in update.err:
                 hint = "With no subscription, turn on Proxmox's pve-no-subscription repository."
             raise Failure(Exit.CHECK_FAILED, Problem(self.label, "cannot be installed", hint, said))
@@ -85,7 +87,7 @@ class Unit(Resource):
         }
 
     def fix(self, actual: State) -> None:
-        # A reload can take the GPU from a running container, so it is not done for nothing.
+        # A reload can take the GPU from a running container, so it is done only when needed.
         if actual["at boot"] != "enabled":
             run("systemctl", "enable", "--", self.name)  # this reloads too
         elif actual["definition"] != "current":
@@ -101,7 +103,7 @@ class Command(Resource):
     kind = "command"
     argv: tuple[str, ...]
     creates: tuple[str, ...] = ()  # paths that exist once it has run
-    devices: tuple[str, ...] = ()  # NVIDIA nodes that have the driver's numbers once it has run
+    devices: tuple[str, ...] = ()  # GPU device files that have the driver's numbers once it has run
     unless: tuple[str, ...] = ()  # a program that changes nothing, and exits 0 once it has run
     title: str = ""  # to show in place of a long command line
 
@@ -114,11 +116,11 @@ class Command(Resource):
         return self.title or shlex.join(self.argv)
 
     @property
-    def _test(self) -> str:
-        return "its test" if self.title else shlex.join(self.unless)
+    def _aspect(self) -> str:
+        return "state" if self.title else shlex.join(self.unless)
 
     def expected(self) -> State:
-        test = {self._test: "passes"} if self.unless else {}
+        test = {self._aspect: "done"} if self.unless else {}
         return dict.fromkeys(self.creates, "present") | dict.fromkeys(self.devices, USABLE) | test
 
     def actual(self) -> State:
@@ -126,7 +128,7 @@ class Command(Resource):
         state |= {device.path: device.state() for device in on_this_host(self.devices)}
         if self.unless:
             failed = run(*self.unless, accept=range(256)).status
-            state[self._test] = "fails" if failed else "passes"
+            state[self._aspect] = "not done" if failed else "done"
         return state
 
     def fix(self, actual: State) -> None:

@@ -1,4 +1,4 @@
-"""Hand edits to the node's `.env` and Compose file: noticed, and never lost."""
+"""Detecting and backing up hand edits to the node's `.env` and Compose file."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from .release_files import compose_file
 
 
 def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
-    """The current release with the `.env` that is on disk, or a refusal if an edit is in the way."""
+    """Return the current release with the `.env` that is on disk. Refuse if an edit would be lost."""
     request = change.request
     if (compose := edited_compose(node, change.offer, current)) and not request.force:
         raise hand_edit(node.compose_file, current.compose, compose)
@@ -46,7 +46,10 @@ def edited_compose(node: NodeSettings, offer: DesiredStack, current: Release) ->
 def known_profile(
     node: NodeSettings, offer: DesiredStack, current: Release, env: str
 ) -> Release | None:
-    """A known profile that has been copied over `.env` is just a switch."""
+    """Recognise a known profile that was copied over `.env`.
+
+    That counts as a switch, not as an edit.
+    """
     configs = Path(node.stack_dir).glob("configs/*.env")
     known = [] if current.edited_by_hand else [(current.profile, current.env)]
     known += offer.profiles.items()
@@ -77,7 +80,7 @@ def back_up(node: NodeSettings, current: Release | None) -> None:
 
 
 def _applied(current: Release, env: str, place: str) -> Release:
-    """An edited `.env` is checked like any profile, and rewritten only if it needs normalising."""
+    """Make a release of an edited `.env`. It is checked like any profile, and normalised if needed."""
     name = dotenv.values(env).get("PROFILE") or current.profile
     values = reader.read(env, place)
     values |= derive(name, values)

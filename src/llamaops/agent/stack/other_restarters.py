@@ -1,4 +1,4 @@
-"""Whatever else on this node may restart the server. Two guards undo each other's work."""
+"""Finding whatever else on this node may restart the server. Two watchdogs undo each other's work."""
 
 import re
 from contextlib import suppress
@@ -24,7 +24,7 @@ _MAX_SCRIPT_BYTES = 2**17
 
 
 def find() -> list[str]:
-    """Units and cron files that restart containers, and containers whose job that is."""
+    """List the units and cron files that restart containers, and containers such as autoheal."""
     found = [str(path) for path in _schedules() if restarts(path)]
     listed = run("docker", "ps", "--format={{.Names}} {{.Image}}", timeout=10, accept=ANY_STATUS)
     rows = (line.partition(" ") for line in listed.out.splitlines())
@@ -36,7 +36,7 @@ def restarts(schedule: Path) -> bool:
 
 
 def restarters_of(names: tuple[str, ...]) -> list[Path]:
-    """Units and cron files that start or restart something of one of these names."""
+    """List the units and cron files that start or restart something with one of these names."""
 
     def parts(path: Path) -> list[str]:
         return [_small_text(path)] if path.suffix == ".service" else _small_text(path).splitlines()
@@ -49,11 +49,9 @@ def restarters_of(names: tuple[str, ...]) -> list[Path]:
 
 
 def starts_or_restarts(text: str, names: tuple[str, ...]) -> bool:
-    """Whether a unit, or one line of a cron file, does."""
+    """Say whether a unit, or one line of a cron file, starts or restarts something with these names."""
     text = _with_scripts(text)
-    itself = (
-        r"(?<![\w-]){}(\.service|/|/[\w.-]+\.(sh|ya?ml))?(?![\w/.-])"  # and no folder inside it
-    )
+    itself = r"(?<![\w-]){}(\.service|/|/[\w.-]+\.(sh|ya?ml))?(?![\w/.-])"  # not a folder inside it
     named = any(re.search(itself.format(re.escape(name)), text) for name in names)
     return named and bool(_RESTARTS.search(text) or _STARTS.search(text))
 
@@ -69,13 +67,13 @@ def describe_stopping(paths: list[str]) -> list[str]:
 
 
 def _schedules() -> list[Path]:
-    """A link among the units leads to a package's own."""
+    """List the local units and cron files. Links are skipped, since they lead to a package's units."""
     found = (path for pattern in _SCHEDULES for path in Path("/").glob(pattern))
     return sorted(path for path in found if not path.is_symlink())
 
 
 def _with_scripts(text: str) -> str:
-    """Its lines that count, and those of the scripts that they name."""
+    """Return the active lines of a unit or cron file, and those of the scripts that they run."""
     if str(AGENT) in text:
         return ""
     text = re.sub(

@@ -18,7 +18,7 @@ from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
 from . import server
 
-# The Compose template leaves these for the node, which alone learns how an image spells its flags.
+# Placeholders in the Compose template. Only the node knows how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
 MAX_EXTRA_BYTES = 5 * 2**20
 
@@ -32,7 +32,7 @@ def compose_file(template: str, image: Image) -> str:
 
 
 def template_of(compose: str, image: Image) -> str | None:
-    """The reverse of `compose_file`; None if the image or the command line has been edited."""
+    """Reverse `compose_file`. Return None if the image or the command line has been edited."""
     command = r"\n *".join(map(re.escape, compose_command(image.dialect)))
     template = re.sub(command, COMMAND, compose).replace(json.dumps(image.tag), IMAGE)
     whole = IMAGE in template and re.search(rf"^( *){COMMAND}\n(?!\1)", template, re.MULTILINE)
@@ -50,18 +50,18 @@ def write(node: NodeSettings, release: Release, secrets_env: str | None = None) 
 
 
 def write_config(node: NodeSettings, release: Release) -> None:
-    """Bring configs/ up to the profile that is served, so that it can be copied back by hand."""
+    """Update the running profile's copy in configs/, so that it can be copied back by hand."""
     path = f"{node.stack_dir}/configs/{release.profile}.env"
     config = File(path, content=release.env, edits="refuse")
-    with suppress(Failure, OSError):  # a hand edit there is for `sync` to settle
+    with suppress(Failure, OSError):  # a hand edit there is left for `sync`
         if (actual := config.actual()) != config.expected():
             config.fix(actual)
 
 
 def refuse_if_foreign(node: NodeSettings) -> None:
-    """Before the first deploy, nothing of the stack may be there."""
+    """Refuse a first deploy if a stack is already there."""
     if server.is_hand_built() and not releases.current():
-        hint = f"Run adopt. If you have removed it, remove {store.STATE} and {SETTINGS.parent} too."
+        hint = f"Run adopt. If you have removed that stack, remove {store.STATE} and {SETTINGS.parent} too."
         raise refusal("", "this node's server is a hand-built stack", hint)
     before = store.load(SETTINGS, NodeSettings)
     only_guarded = before is not None and before.engine is not None
@@ -86,12 +86,12 @@ def refuse_if_moved(before: NodeSettings, now: NodeSettings) -> None:
         ("llama_models_dir", before.models_dir, now.models_dir),
     ):
         if Path(old).resolve() != Path(new).resolve():
-            hint = f"Set it back, or first move the folder and leave a link: the kept releases use {old}."
-            raise refusal("", f"{key} is {new}, and the node has it at {old}", hint)
+            hint = f"Set it back, or move the folder and leave a link at {old}, which the kept releases use."
+            raise refusal("", f"{key} is {new}, but the node has it at {old}", hint)
 
 
 def is_extra(path: PurePath) -> bool:
-    """Whether a file of the stack's folder is the operator's own, which `sync` carries."""
+    """Say whether a file in the stack's folder is one of the operator's own, which `sync` copies."""
     *folders, name = path.parts
     ours = str(path) == "compose.yaml" or folders[:1] in (["configs"], ["models"])
     private = (
@@ -106,7 +106,7 @@ def is_extra(path: PurePath) -> bool:
 def differences(
     node: NodeSettings, release: Release, secrets_env: str | None = None
 ) -> list[Outcome]:
-    """What starting this release would change."""
+    """Return what starting this release would change."""
     key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
     compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
     env_changes = [] if dotenv.values(env) == release.values else diff(env, release.env)
@@ -125,7 +125,7 @@ def differences(
 
 
 def mismatch(container: server.Container, release: Release, key: str) -> str | None:
-    """How a container differs from a release, if it does."""
+    """Say how a container differs from a release, if it does."""
     if container.image != release.image.id:
         return "it runs another image"
     if container.args != release.args:

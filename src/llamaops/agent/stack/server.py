@@ -1,4 +1,4 @@
-"""The server's Docker container: looking at it, starting it and stopping it."""
+"""The server's Docker container: inspecting, starting and stopping it."""
 
 import re
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ HAND_BUILT_RECORD = STATE / "inherited.json"  # exists while the server is a han
 @dataclass(frozen=True)
 class HandBuiltServer:
     container: str
-    env: dict[str, str] = field(repr=False)  # where it listens, and its key, in a profile's words
+    env: dict[str, str] = field(repr=False)  # its HOST, PORT and API key
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Container:
 
     @property
     def start_time(self) -> int:
-        """In whole seconds of the wall clock."""
+        """Return when it started, in whole seconds of the wall clock."""
         return int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
 
     @property
@@ -66,19 +66,22 @@ class Container:
         return float(written) if re.fullmatch(r"\d*\.?\d+", written) else 0
 
     def option(self, *flags: str) -> str | None:
-        """The value of the last of these flags in its arguments."""
+        """Return the value of the last of these flags in its arguments."""
         values = [value for flag, value in pairwise(self.args) if flag in flags]
         return values[-1] if values else None
 
     def number(self, *flags: str) -> int | None:
-        """Likewise, if it is a whole number above 0."""
+        """Like `option`, for a whole number above 0. Any other value gives None."""
         return int(value) or None if (value := self.option(*flags) or "").isdecimal() else None
 
     def processes(self) -> Processes:
         return of_container(self.pid)
 
     def start_log(self) -> str:
-        """The first two minutes of this start's log. CUDA starts then or never."""
+        """Return the first two minutes of this start's log.
+
+        If CUDA fails to start, it says so there.
+        """
         since = self.start_time
         fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
         return self._log(since=f"{since}{fraction}", until=since + 120)
@@ -90,7 +93,7 @@ class Container:
         return tuple(self._log(tail=count).splitlines()[-count:])
 
     def last_error(self) -> str:
-        """The likeliest cause of its end, in its own words."""
+        """Return the line of its log that most likely says why it ended."""
         lines = self.last_lines(60)
         for sign in ("out of memory", "error loading model:", r"^[\d.]+ E (?!.*exiting)", "error"):
             if found := [line for line in lines if re.search(sign, line)]:
@@ -146,7 +149,7 @@ def named(name: str) -> Container | None:
 
 
 def _was_stopped_manually(found: dict[str, Any]) -> bool:
-    """Docker records a `docker stop` for its restart policies, and leaves it out of `inspect`."""
+    """Say whether `docker stop` stopped it. Docker records that in a file, but not in `inspect`."""
     record = (
         read_text(Path(found["HostnamePath"]).with_name("config.v2.json"))
         if found["HostnamePath"]
@@ -156,7 +159,7 @@ def _was_stopped_manually(found: dict[str, Any]) -> bool:
 
 
 def was_stopped(container: Container | None) -> bool:
-    """Whether a server that does not run was stopped on purpose, with `stop` or by hand."""
+    """Say whether a server that is not running was stopped on purpose, with `stop` or by hand."""
     return STOPPED.exists() or (STARTED.exists() and (not container or container.stopped_by_hand))
 
 
@@ -175,7 +178,7 @@ def compose(
 
 
 def start(node: NodeSettings) -> None:
-    """Run what the files on disk say."""
+    """Start the server from the files on disk."""
     compose(Path(node.stack_dir), "up", "--detach")
     _mark_started()
 
@@ -197,10 +200,10 @@ def stop() -> None:
 
 
 def remove() -> None:
-    """Kill the server, and remove its container with any that an interrupted Compose left.
+    """Kill the server, and remove its container and any that an interrupted Compose left.
 
-    SIGTERM would gain nothing: llama-server saves no state and finishes no request on it, and with
-    a request open it can sit out the whole grace period.
+    SIGTERM would gain nothing: llama-server saves no state and finishes no request on it. With a
+    request open, it can also use up the whole grace period.
     """
     STARTED.unlink(missing_ok=True)
     ours = (f"--filter=name={CONTAINER}$", f"--filter=label=com.docker.compose.project={PROJECT}")

@@ -1,4 +1,7 @@
-"""The server's API key. It changes with a release or not at all, and no rollback takes it back."""
+"""The server's API key.
+
+It changes only when a release commits, and a rollback never restores an old one.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +18,7 @@ RECORD = Path("/etc/llamaops/access.json")
 
 @dataclass(frozen=True)
 class Access:
-    """Texts of secrets.env. The new one counts from the commit of its release on."""
+    """Two texts of secrets.env. The new one applies once `release` is committed."""
 
     old: str = field(repr=False)
     new: str = field(repr=False)
@@ -23,7 +26,7 @@ class Access:
 
 
 def deployed(node: NodeSettings) -> str:
-    """The secrets.env that was last deployed with success. With no record, the one on disk."""
+    """Return the secrets.env that was last deployed with success. With no record, read the file."""
     if not (access := store.load(RECORD, Access)):
         return read_text(node.secrets_file) or ""
     is_committed = access.old == access.new or (
@@ -41,7 +44,7 @@ def deployed_key(node: NodeSettings) -> str:
 
 
 def stage(node: NodeSettings, text: str, release: int) -> None:
-    """Call it just before the commit of that release, so that a kill leaves both or neither."""
+    """Record a new secrets.env just before its release commits, so that a kill keeps both or neither."""
     if (access := Access(deployed(node), text, release)).old != text or not RECORD.exists():
         store.save(RECORD, access, mirrored=True)
 

@@ -22,7 +22,7 @@ class BuildSpec:
 
     dockerfile: str  # empty where the request cannot lead to a build
     repository: str
-    cuda_version: str | None  # None: by the card and the driver
+    cuda_version: str | None  # None chooses it by the card and the driver
     space_gib: float
 
 
@@ -43,7 +43,7 @@ class Request:
     image: Image | None = None  # for upgrade
     release: int | None = None  # for rollback; None is the one before
     no_cache: bool = False  # for rebuild
-    most_loss: float | None = None  # for upgrade: time both builds, and allow this share
+    most_loss: float | None = None  # for upgrade --compare: the share of speed that may be lost
     preflight_only: bool = False
     force: bool = False  # overwrite hand edits
     now: bool = False  # do not wait for running requests

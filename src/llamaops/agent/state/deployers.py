@@ -1,4 +1,4 @@
-"""Which operator's folder deployed each value, so that a stale copy does not undo it unnoticed."""
+"""Recording which folder deployed each value, so that an outdated copy does not undo it unnoticed."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -33,9 +33,9 @@ class Record:
 
 
 def undone_by(deployment: Deployment) -> list[Replacement]:
-    """The changes of other folders that this deployment would take back.
+    """List the changes from other folders that this deployment would undo.
 
-    A new value undoes nothing, so a folder that has moved, or is kept up to date, is not asked.
+    A value that is new undoes nothing, so a folder that has moved or is up to date is never asked.
     """
     record, own = store.load(RECORD, Record) or Record(), (deployment.who, deployment.folder)
     latest = {
@@ -59,5 +59,5 @@ def save(deployment: Deployment) -> None:
         record.digests | deployment.digests, (*record.replacements, *replaced)[-MAX_REPLACEMENTS:]
     )
     if after != record:
-        with suppress(OSError):  # a full disk loses the record, and never the deploy
+        with suppress(OSError):  # a full disk loses the record, but does not fail the deploy
             store.save(RECORD, after)

@@ -11,7 +11,7 @@ RESERVE_SIZE = 32 * 2**20  # enough for the stack's files, a state file and a ne
 
 
 def existing_parent(path: Path) -> Path:
-    """The folder on whose file system a new `path` would be made."""
+    """Return the nearest folder that exists. A new `path` would be on its file system."""
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 

@@ -1,4 +1,7 @@
-"""The watchdog's lasting state. It survives a reboot, and works on a full disk until one."""
+"""State that survives a reboot, and can still be written on a full disk.
+
+Each document is saved in /run as well as in /var/lib. The copy in /run lasts until the next boot.
+"""
 
 from contextlib import suppress
 from typing import TypeVar

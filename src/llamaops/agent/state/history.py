@@ -1,4 +1,4 @@
-"""Who changed what and when, with the outcome: one JSON line an entry."""
+"""The history: who changed what and when, and the outcome. Each entry is one line of JSON."""
 
 import json
 from contextlib import suppress
@@ -31,18 +31,20 @@ class Entry:
 
 
 def add(entry: Entry) -> None:
-    """A full disk loses the entry, and never the change."""
+    """Append an entry. A full disk loses the entry, but does not fail the change."""
     with suppress(OSError):
         lines = _lines()
         if len(lines) >= 2 * MAX_ENTRIES:
             write_text(FILE, "\n".join(lines[-MAX_ENTRIES:]), 0o600)
-        with FILE.open("a") as file:  # the newline leads, so that a torn line spoils no other
+        with FILE.open(
+            "a"
+        ) as file:  # the newline comes first, so that a torn line damages no other
             file.write("\n" + json.dumps({"format": store.FORMAT, **wire.encode(entry)}))
             sync_file(file)
 
 
 def entries() -> list[Entry]:
-    """Oldest first."""
+    """List the entries, oldest first."""
     return [entry for line in _lines() if (entry := store.loads(line, Entry, FILE))]
 
 

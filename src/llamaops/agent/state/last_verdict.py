@@ -1,4 +1,4 @@
-"""The latest verdict, by whoever examined the server last."""
+"""The latest verdict, from whichever command probed the server last."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ FILE = store.RUNTIME / "standing.json"
 
 @dataclass(frozen=True)
 class LastProbe:
-    """The server's marks of work just after a probe. Whatever moves them is real traffic."""
+    """The server's counters just after a probe. If they change, there was real traffic."""
 
     at: Moment
     decodes: float | None
@@ -24,7 +24,7 @@ class LastVerdict:
     at: Moment
     speed: float | None
     start: str = ""  # the container's start time
-    asked: LastProbe | None = None  # in that start
+    asked: LastProbe | None = None  # the last probe since that start
     prompt_speed: float = 0  # when it was last healthy
 
 

@@ -1,8 +1,8 @@
-"""The node's lock. It names its holder, and the kernel frees it when the holder dies.
+"""The node's locks. Each names its holder, and the kernel frees it when the holder dies.
 
-A change holds `change` from start to end, and `server` only while it touches
-the server. A guard takes `server` alone, so it can heal the old server during a long download.
-`watchdog` only keeps two passes apart.
+A change holds `change` from start to end, and `server` only while it touches the server. The
+watchdog takes only `server`, so it can heal the old server during a long download. `watchdog` keeps
+two passes from running at once.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,10 @@ LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big m
 
 @contextmanager
 def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
-    """Hold the lock, or refuse after `wait` seconds. The default outlasts a look by `holder`."""
+    """Hold a lock, or refuse after `wait` seconds.
+
+    The default is enough to outlast a call of `holder`.
+    """
     RUNTIME.mkdir(mode=0o700, exist_ok=True)
     remind = Reminder("waiting", every=5)
     with (RUNTIME / f"{scope}.lock").open("a+") as file:
@@ -39,7 +42,10 @@ def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
 
 
 def wait_until_free(scope: Scope) -> None:
-    """An agent whose operator has gone still finishes its step."""
+    """Wait for a lock to be released.
+
+    An agent finishes its step even if its operator has disconnected.
+    """
     remind = Reminder("waiting", every=5)
     for _ in polling(LONG_WAIT, 0.2):
         if not (name := holder(scope)):

@@ -11,7 +11,7 @@ from ..profile.command import Dialect, arguments
 from . import store
 
 RELEASES = store.STATE / "releases"
-# While this exists, the stack may be an unverified release. Its content only serves the history.
+# While this exists, the stack may be an unverified release. Its content is only for the history.
 PENDING = store.STATE / "pending.json"
 MAX_RELEASES = 5
 IMAGE_REPOSITORY = "llamaops-server"
@@ -19,15 +19,15 @@ IMAGE_REPOSITORY = "llamaops-server"
 
 @dataclass(frozen=True)
 class Image:
-    name: str = ""  # a published image, as the operator named it; or else
-    ref: str = ""  # the llama.cpp ref that it is built from
+    name: str = ""  # a published image, as the operator named it
+    ref: str = ""  # or the llama.cpp ref that it is built from
     commit: str = ""
     id: str = ""  # empty until it has been pulled or built
     dialect: Dialect = field(default_factory=Dialect)
 
     @property
     def tag(self) -> str:
-        """A tag of its own, which neither a pull nor `docker image prune` takes from it."""
+        """Return a tag of our own, which neither a pull nor `docker image prune` removes."""
         if not self.id:
             return self.name or f"{IMAGE_REPOSITORY}:{self.ref}"
         return f"{IMAGE_REPOSITORY}:{self.id.removeprefix('sha256:')[:12]}"
@@ -56,7 +56,7 @@ class Release:
     baseline: float = 0
     # The best baseline of each profile so far, so that a slow start never lowers a floor.
     baselines: dict[str, float] = field(default_factory=dict)
-    # Digests of inventory texts that a rollback went away from; `deploy` leaves them unapplied.
+    # Digests of the operator's texts that were rolled back. `deploy` does not apply them again.
     passed_over: tuple[str, ...] = ()
     edited_by_hand: bool = False
 
@@ -74,7 +74,7 @@ class Release:
 
 
 def list_releases() -> list[Release]:
-    """Newest first."""
+    """List the kept releases, newest first."""
     return list(_load_all())
 
 
@@ -91,7 +91,7 @@ def next_number() -> int:
 
 
 def commit(release: Release) -> None:
-    """It raises only if the release has not become the current one."""
+    """Save a release as the current one. This raises only if it has not become the current one."""
     try:
         store.save(RELEASES / f"{release.number}.json", release, mirrored=True)
     except OSError:
@@ -104,7 +104,7 @@ def commit(release: Release) -> None:
 
 
 def _load_all() -> Iterator[Release]:
-    """A record that was copied to another number is no release."""
+    """Yield the readable releases. A file that was copied to another number is ignored."""
     for path in _paths():
         if (release := store.load(path, Release)) and str(release.number) == path.stem:
             yield release

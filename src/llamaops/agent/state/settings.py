@@ -18,7 +18,7 @@ WebhookFormat = Literal["json", "ntfy", "discord", "slack", "gotify"]
 
 @dataclass(frozen=True)
 class EngineSettings:
-    """A server of another engine, which the watchdog guards and nothing deploys."""
+    """A server of another engine, which the watchdog watches but llamaops does not deploy."""
 
     engine: EngineName
     url: str
@@ -30,7 +30,7 @@ class EngineSettings:
 
 @dataclass(frozen=True)
 class Secrets:
-    api_key: str = field(default="", repr=False)  # a guarded engine's
+    api_key: str = field(default="", repr=False)  # only for another engine
     webhook: str = field(default="", repr=False)
     heartbeat: str = field(default="", repr=False)
 

@@ -1,8 +1,8 @@
-"""The agent's own files on a host. Each document carries a format version.
+"""Reading and writing the agent's own files on a host. Each document has a format version.
 
-A reader passes over fields that it does not know, and refuses a newer format. So a new field needs
-a new format only if an older agent would do harm without it. The agent of version 0.1.0 takes any
-unknown field for damage, so what it reads in /var/lib gains no field within format 1.
+A reader ignores fields that it does not know, and refuses a newer format. So a new field needs a
+new format only if an older agent would do harm without it. The agent of version 0.1.0 treats an
+unknown field as damage, so the files that it reads in /var/lib get no new fields in format 1.
 """
 
 import hashlib
@@ -27,7 +27,7 @@ def dumps(value: object) -> str:
 
 
 def save(path: Path, value: object, *, mirrored: bool = False) -> None:
-    """Write a document. A mirrored one outlives damage to either of its copies."""
+    """Write a document. A mirrored one gets a second copy, and survives damage to either."""
     write_text(path, dumps(value), 0o600)
     if mirrored:
         try:
@@ -75,7 +75,7 @@ def back_up(path: Path) -> Path | None:
 
 
 def last_written(path: Path) -> str | None:
-    """What the toolkit last put in a file that operators may also edit on the node."""
+    """Return what llamaops last wrote to a file that operators may also edit on the node."""
     return read_text(STATE / "written" / path.relative_to("/"))
 
 
@@ -84,11 +84,14 @@ def remember_written(path: Path, text: str) -> None:
 
 
 def versions(path: Path) -> list[str]:
-    """What the toolkit last wrote to a file, and what that and its earlier writes replaced."""
+    """Return what llamaops last wrote to a file, and every text that its writes replaced."""
     backups = (STATE / "backups" / path.parent.relative_to("/")).glob(f"{path.name}.*")
     return [text for text in (last_written(path), *map(read_text, backups)) if text]
 
 
 def cache_bytecode() -> None:
-    """So that later commands start sooner. A look writes nothing, so a change or a boot does this."""
+    """Save the agent's bytecode, so that later commands start sooner.
+
+    Read-only commands do not call this.
+    """
     getattr(__spec__.loader, "cache_bytecode", lambda: None)()

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..errors import Exit, Failure, Problem
 from ..progress import Reminder
 
-# Nothing is inherited: a variable of the calling shell would beat the stack's .env in Compose.
+# Nothing is inherited: in Compose, a variable of the calling shell would override the stack's .env.
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "HOME": "/root",
@@ -44,7 +44,7 @@ def run(
     """Run a program with no shell. Any status but those accepted is a Failure."""
     ran = execute(argv, {**ENVIRONMENT, **(env or {})}, feed, timeout)
     if ran.status not in accept:
-        cause, hint = f"exited {ran.status}", "Mend what it reports, and run this again."
+        cause, hint = f"exited {ran.status}", "Fix what it reports, and run this again."
         raise Failure(
             Exit.CHECK_FAILED, Problem(shlex.join(map(str, argv)), cause, hint, ran.tail())
         )
@@ -68,7 +68,7 @@ def execute(
         try:
             output = process.communicate(feed, timeout)
         finally:
-            process.kill()  # and no waiting: a process stuck in the GPU driver never ends
+            process.kill()  # do not wait: a process that is stuck in the GPU driver never ends
     except FileNotFoundError:
         return CommandResult(NOT_FOUND, "", f"{argv[0]} is not installed")
     except OSError as error:
@@ -126,7 +126,9 @@ def run_with_progress(
             fraction = fraction_of(line) or fraction
         remind(last[-1][:120] if last else "no output yet", fraction)
     output.close()
-    return CommandResult(TIMED_OUT, "\n".join(last), f"\nit said nothing for {SILENCE_TIMEOUT} s")
+    return CommandResult(
+        TIMED_OUT, "\n".join(last), f"\nit printed nothing for {SILENCE_TIMEOUT} s"
+    )
 
 
 def is_installed(program: str) -> bool:
@@ -134,5 +136,5 @@ def is_installed(program: str) -> bool:
 
 
 def assignments(entries: Iterable[str]) -> dict[str, str]:
-    """From entries of the form NAME=VALUE, as in an environment."""
+    """Parse entries of the form NAME=VALUE, as in an environment."""
     return dict(entry.partition("=")[::2] for entry in entries)

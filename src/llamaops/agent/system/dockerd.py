@@ -13,7 +13,7 @@ MAX_REPLY_BYTES = 2**24
 
 
 def container(name: str) -> dict[str, Any] | None:
-    """As `docker inspect` gives it."""
+    """Return what `docker inspect` gives for a container, or None if there is none."""
     status, body = _get(f"/containers/{quote(name, safe='')}/json")
     if status not in (200, 404):
         raise _no_answer(body.decode(errors="replace").strip())
@@ -21,7 +21,7 @@ def container(name: str) -> dict[str, Any] | None:
 
 
 def log(name: str, **window: str | int) -> str:
-    """Both streams, in order. Nothing if Docker does not have it."""
+    """Return a container's output and errors, in order. Return an empty string if Docker has none."""
     query = urlencode({"stdout": 1, "stderr": 1, **window})
     try:
         status, body = _get(f"/containers/{quote(name, safe='')}/logs?{query}")
@@ -31,7 +31,7 @@ def log(name: str, **window: str | int) -> str:
 
 
 def _unframed(body: bytes) -> bytes:
-    """Without a terminal, each piece has a head: its stream, three zeros, and its length."""
+    """Remove the header that Docker puts before each piece of a log: a stream, three zeros and a length."""
     pieces, place = [], 0
     while body[place + 1 : place + 4] == b"\0\0\0":
         end = place + 8 + int.from_bytes(body[place + 4 : place + 8], "big")
@@ -51,7 +51,10 @@ def send(request: bytes) -> bytes:
 
 
 def _get(path: str) -> tuple[int, bytes]:
-    """In HTTP/1.0 a reply is all that comes until the close. `http.client` takes 20 ms to import."""
+    """Send a GET as HTTP/1.0, whose reply ends at the close.
+
+    `http.client` would take 20 ms to import.
+    """
     try:
         reply = send(f"GET {path} HTTP/1.0\r\nHost: docker\r\n\r\n".encode())
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Reading, writing and locking files, so that a power cut leaves each one whole."""
+"""Reading, writing and locking files, so that a power cut never leaves one half written."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import IO, Any
 
 
 def read_text(path: Path) -> str | None:
-    """A file's text, byte for byte, or None if there is no such file."""
+    """Return a file's text, byte for byte, or None if there is no such file."""
     try:
         return path.read_bytes().decode(errors="surrogateescape")
     except (FileNotFoundError, NotADirectoryError):
@@ -62,7 +62,7 @@ def try_flock(file: IO[str], *, shared: bool) -> bool:
 
 
 def is_blocked(device: str) -> bool:
-    """Whether opening a device node is forbidden. `stat` does not show a guest's device rules."""
+    """Say whether opening a device file is forbidden. `stat` does not show a guest's device rules."""
     try:
         os.close(os.open(Path(device), os.O_RDWR))
     except OSError as error:
@@ -78,7 +78,7 @@ def rewrite(path: Path, text: str) -> None:
 
 
 def write_random(path: Path, size: int) -> None:
-    """Fill a file with bytes that no file system can compress, as ZFS would do with zeros."""
+    """Fill a file with random bytes. ZFS would compress zeros, which would then reserve no space."""
     path.write_bytes(os.urandom(size))
 
 

@@ -17,7 +17,7 @@ def copy(source: Path, target: Path) -> None:
 
 
 def walk(top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
-    """Every entry below a folder that is not a folder, sorted. Links are not followed."""
+    """Yield everything below a folder except folders, sorted. Links are not followed."""
     entries = sorted(top.iterdir()) if top.is_dir() else []
     yield from (entry for entry in entries if not entry.is_dir())
     for entry in entries:
@@ -27,6 +27,6 @@ def walk(top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
 
 @contextmanager
 def temporary_folder(parent: Path) -> Iterator[Path]:
-    """A new folder that only root can read. It is removed afterwards."""
+    """Create a folder that only root can read, and remove it afterwards."""
     with tempfile.TemporaryDirectory(dir=parent) as folder:
         yield Path(folder)

@@ -10,11 +10,11 @@ def kernel_release() -> str:
 
 
 def cores() -> int:
-    """How many cores this process may run on."""
+    """Return how many cores this process may run on."""
     return len(os.sched_getaffinity(0))
 
 
 def memory() -> dict[str, int]:
-    """The fields of /proc/meminfo, in bytes."""
+    """Return the fields of /proc/meminfo, in bytes."""
     fields = re.findall(r"^(\w+):\s+(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)
     return {name: int(kib) * 1024 for name, kib in fields}

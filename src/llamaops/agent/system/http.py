@@ -16,7 +16,7 @@ ERRORS = (OSError, UnicodeError, http.client.HTTPException)
 
 
 def send_request(url: str, timeout: float, data: bytes | None, headers: Mapping[str, str]) -> Reply:
-    """GET, or POST if there is data. It uses no proxy, and follows no redirect."""
+    """Send a GET, or a POST if there is data. This uses no proxy, and follows no redirect."""
     with closing(PendingRequest(url, timeout, data, headers)) as request:
         return request.wait(timeout) or timed_out(timeout)
 
@@ -55,7 +55,7 @@ class PendingRequest:
         threading.Thread(target=self._send, args=(connection, request), daemon=True).start()
 
     def wait(self, seconds: float) -> Reply | None:
-        """None if the reply has not come by then."""
+        """Wait for the reply. Return None if it has not come in time."""
         self._ended.wait(seconds)
         return self._reply
 

@@ -22,7 +22,7 @@ class Processes:
         return self._sum("status", "VmRSS") * 1024
 
     def bytes_loaded(self) -> int:
-        """Grows while a model loads, whether it is read or mapped."""
+        """Return a number that grows while a model loads, whether the file is read or mapped."""
         return self.memory() + self._sum("io", "rchar|read_bytes")
 
     def bytes_read(self) -> int:
@@ -64,18 +64,18 @@ def ignore_interrupts() -> None:
 
 
 def of_container(first: int) -> Processes:
-    """Those of the container whose first process this is."""
+    """Find the processes of a container, given the ID of its first one."""
     namespace = _namespace(first)
     return Processes(tuple(pid for pid in _all() if namespace and _namespace(pid) == namespace))
 
 
 def named(program: str) -> Processes:
-    """Those of a program, and all that they have started."""
+    """Find the processes of a program, and all that they have started."""
     return _with_descendants(lambda _, name: name == program)
 
 
 def using_device(device: str) -> list[str]:
-    """Each process that has it open, in words."""
+    """Describe each process that has a device open."""
     pids = (pid for pid in _all() if Processes((pid,)).has_open(device))
     return [f"{name} (pid {pid})" for pid in pids for name in _stat(pid)[:1]]
 
@@ -103,7 +103,7 @@ def _namespace(pid: int) -> str | None:
 
 
 def _stat(pid: int) -> list[str]:
-    """The fields of proc_pid_stat(5), from the name on."""
+    """Return the fields of proc_pid_stat(5), from the name on."""
     with suppress(OSError):
         text = Path(f"/proc/{pid}/stat").read_text(errors="replace")
         name, _, rest = text.partition("(")[2].rpartition(")")

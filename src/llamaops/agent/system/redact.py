@@ -2,7 +2,7 @@
 
 import re
 
-# What follows a telling name or flag, to the end of its line.
+# Matches a name or flag that suggests a secret, and the rest of its line.
 _NAMED = re.compile(
     r"""((?:keys?|token|secret|pass(?:word|wd)?|webhook(?:_url)?)["']?[ \t]*[=:][ \t]*"""
     r"""|(?:--api-key|--hf-token|-hft)["']?,?\s+)\S.*""",

@@ -10,11 +10,11 @@ Trouble = Literal["", "closed", "untrusted", "timeout", "broken"]
 @dataclass(frozen=True)
 class Reply:
     status: int = 0
-    text: str = ""  # the body, or the trouble in words
+    text: str = ""  # the body, or a description of the trouble
     trouble: Trouble = ""
 
     def get(self, *path: str | int) -> Any:
-        """A part of a JSON body; None if there is no such part."""
+        """Return a part of a JSON body, or None if there is no such part."""
         try:
             return part_of(json.loads(self.text), *path)
         except (ValueError, RecursionError):
@@ -40,15 +40,15 @@ def part_of(document: Any, *path: str | int) -> Any:
 
 
 def number(value: object) -> float:
-    """A count or a rate from JSON; 0 if it is anything else."""
+    """Return a count or a rate from JSON, or 0 if the value is anything else."""
     return value if isinstance(value, int | float) and 0 <= value < 1e15 else 0
 
 
 def items(value: object) -> list[dict[str, Any]]:
-    """The objects of a JSON array; none if it is anything else."""
+    """Return the objects of a JSON array, or nothing if the value is anything else."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def excerpt(text: str, length: int = 80) -> str:
-    """A server's words on one line, with nothing that a terminal would act on."""
+    """Shorten a server's text to one quoted line, with no control characters."""
     return repr(text if len(text) <= length else text[:length] + "...")

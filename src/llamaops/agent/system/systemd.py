@@ -1,4 +1,4 @@
-"""What systemd says of a unit."""
+"""Reading the state of systemd and its units, and rebooting."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ def unit_state(name: str) -> UnitState:
 
 
 def unit_states(names: Collection[str]) -> dict[str, UnitState]:
-    """`systemctl show` gives a paragraph for each unit, in order."""
+    """Read several units with one `systemctl show`, which gives a paragraph for each, in order."""
     properties = "--property=UnitFileState,ActiveState,SubState,NeedDaemonReload"
     paragraphs = (
         run("systemctl", "show", properties, "--", *names).out.split("\n\n") if names else []
@@ -46,7 +46,7 @@ def _parsed(name: str, paragraph: str) -> UnitState:
 
 
 def last_log_lines(name: str, lines: int = 1) -> list[str]:
-    """The last lines that a unit's own processes logged in its latest run."""
+    """Return the last lines that a unit's own processes logged in its latest run."""
     run_id = run("systemctl", "show", "--value", "--property=InvocationID", name).out.strip()
     match = f"_SYSTEMD_INVOCATION_ID={run_id}"
     return run("journalctl", "--quiet", "--output=cat", f"--lines={lines}", match).out.splitlines()
@@ -68,7 +68,7 @@ def reboot() -> None:
 
 
 def in_container() -> bool:
-    """By the file that `systemd-detect-virt` reads, which systemd writes as it starts in one."""
+    """Say whether this is a container. systemd creates this file when it starts in one."""
     return Path("/run/systemd/container").exists()
 
 
@@ -77,7 +77,7 @@ def is_stopping() -> bool:
 
 
 def is_stopped(name: str) -> bool:
-    """Whether a unit was told to stop, as against one that failed or does not exist."""
+    """Say whether a unit was told to stop. One that failed or does not exist was not."""
     properties = "--property=LoadState,ActiveState"
     shown = run("systemctl", "show", properties, "--", name).out.split()
     inactive = "ActiveState=inactive" in shown or "ActiveState=deactivating" in shown
@@ -85,6 +85,9 @@ def is_stopped(name: str) -> bool:
 
 
 def since_boot() -> float:
-    """A guest's monotonic clock is its host's, so its boot is when its init started."""
+    """Return the seconds since systemd started.
+
+    A guest's monotonic clock counts from its host's boot.
+    """
     started = run("systemctl", "show", "--value", "--property=UserspaceTimestampMonotonic").out
     return clock.monotonic() - int(started) / 1e6

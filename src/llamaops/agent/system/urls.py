@@ -1,11 +1,11 @@
-"""Telling a usable web address."""
+"""Checking a web address."""
 
 import re
 from urllib.parse import urlsplit
 
 
 def is_url(text: str) -> bool:
-    """Whether `system.http` can use it."""
+    """Say whether `system.http` can use this address."""
     try:
         parts = urlsplit(text)
         whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -1,1 +1,1 @@
-"""The guard on the node: it names a fault, heals what a restart can, and tells the operator."""
+"""The watchdog on the node: it names a fault, heals what a restart can, and alerts the operator."""

@@ -1,4 +1,4 @@
-"""An alert, and sending it once down one channel."""
+"""An alert, and sending it to one channel."""
 
 import base64
 import json
@@ -56,7 +56,7 @@ def channels(node: NodeSettings) -> list[Channel]:
 
 
 def deliver(node: NodeSettings, channel: Channel, alert: Alert) -> str:
-    """Returns what went wrong, if anything."""
+    """Send an alert to one channel. Return the error, or an empty string."""
     if channel == "webhook":
         return call(settings.secrets().webhook, *webhook_request(node.webhook_format, alert))
     document = alert.document()
@@ -71,7 +71,10 @@ def deliver(node: NodeSettings, channel: Channel, alert: Alert) -> str:
 
 
 def webhook_request(form: WebhookFormat, alert: Alert) -> tuple[bytes, dict[str, str]]:
-    """A model's words can be in an alert, and must not mention or link anything."""
+    """Build a webhook's body and headers.
+
+    An alert can quote a model, so mentions and links are disabled.
+    """
     if form == "ntfy":
         priority, tag = ("high", "warning") if alert.is_urgent else ("default", "white_check_mark")
         encoded = base64.b64encode(alert.title.encode(errors="replace")).decode()
@@ -96,7 +99,10 @@ def webhook_request(form: WebhookFormat, alert: Alert) -> tuple[bytes, dict[str,
 
 
 def call(url: str, data: bytes | None = None, headers: dict[str, str] | None = None) -> str:
-    """The address is a secret, and a reply can repeat it, so only the status is told."""
+    """Call a webhook, and return the error.
+
+    The reply is left out, since it can repeat the secret address.
+    """
     parts, headers = urlsplit(url), {"User-Agent": "llamaops", **(headers or {})}
     if "@" in parts.netloc:
         login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"

@@ -1,4 +1,4 @@
-"""What real traffic gives away. A suspicion brings an alert and a probe, and never a restart. Pure."""
+"""Finding signs of a fault in real traffic. They lead to a probe, and never to a restart. Pure."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from ..probe.api import Slot
 from ..probe.log import Finished
 
 MAX_CAPS = 16
-SAMPLES = 2  # of a running answer's speed
+SAMPLES = 2  # how many slow samples in a row are an anomaly
 MIN_TIMED_TOKENS = 8
 MAX_LINE_TOKENS = 1500  # tokens with no line break, as in an endless `????`
 
@@ -38,9 +38,11 @@ class Traffic:
     last: TrafficSample | None = None
     caps: tuple[int, ...] = ()  # token limits that clients have asked for
     speeds: tuple[float, ...] = ()  # of running answers, together, between passes
-    suspicion: Anomaly | None = None  # stands until a probe settles it
-    no_queueing_until: float = 0  # a right answer has half settled it
-    dismissed: dict[str, float] = field(default_factory=dict)  # and until when
+    suspicion: Anomaly | None = None  # it stays until a probe has checked the server
+    no_queueing_until: float = 0  # after a right answer, the speed check waits for an idle server
+    dismissed: dict[str, float] = field(
+        default_factory=dict
+    )  # anomalies that a probe has cleared, and until when
 
 
 def observe(traffic: Traffic, sample: TrafficSample, floor: float, runaway: int) -> Traffic:
@@ -63,7 +65,7 @@ def observe(traffic: Traffic, sample: TrafficSample, floor: float, runaway: int)
 
 
 def dismiss(traffic: Traffic, until: float) -> Traffic:
-    """A probe has settled it. The same sign brings no other probe for a while."""
+    """Clear the anomaly after a probe. The same one causes no other probe until `until`."""
     settled = {traffic.suspicion.key: until} if traffic.suspicion else {}
     return replace(
         traffic,
@@ -75,13 +77,16 @@ def dismiss(traffic: Traffic, until: float) -> Traffic:
 
 
 def growth(last: TrafficSample | None, slot: Slot) -> int:
-    """During a prompt a slot can keep its last answer's count, so only growth is believed."""
+    """Return how many tokens a slot's answer has grown.
+
+    Its count alone can be that of an earlier answer.
+    """
     earlier = [old for old in last.slots if old.busy and old.task == slot.task] if last else []
     return max(slot.decoded - earlier[0].decoded, 0) if earlier and slot.busy else 0
 
 
 def _running_speed(last: TrafficSample, sample: TrafficSample) -> float | None:
-    """None unless the same answers ran all the time, with no prompt between their tokens."""
+    """Return the speed between two samples, if the same answers ran throughout and no prompt was read."""
     growths = [growth(last, slot) for slot in sample.slots if slot.busy]
     same = len(growths) == sum(slot.busy for slot in last.slots)
     if not growths or not all(growths) or not same or last.prompt_tokens != sample.prompt_tokens:
@@ -93,7 +98,9 @@ def _runaways(last: TrafficSample | None, sample: TrafficSample, runaway: int) -
     for slot in sample.slots:
         endless_line = slot.decoded >= MAX_LINE_TOKENS and not slot.has_line_break
         if growth(last, slot) and (slot.decoded >= runaway or endless_line):
-            words = f"an answer has run to {slot.decoded} tokens" + " on one line" * endless_line
+            words = f"an answer has run to {slot.decoded} tokens" + (
+                " on one line" if endless_line else ""
+            )
             yield Anomaly("runaway", words, slot.task)
 
 

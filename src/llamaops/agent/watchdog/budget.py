@@ -1,4 +1,7 @@
-"""How many more times the watchdog may restart. One good answer does not refill it."""
+"""The restart budget: how many more times the watchdog may restart.
+
+A good answer does not refill it.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -13,12 +16,12 @@ FILE = "restart-budget.json"
 @dataclass(frozen=True)
 class Budget:
     spent: int
-    last: Moment  # of a fault
+    last: Moment  # the time of the last fault
     exhausted: bool = False  # the watchdog has given up on the open incident
 
 
 def current(node: NodeSettings) -> Budget:
-    """It is full again after a whole window, within one boot, with no fault."""
+    """Return the budget. It is full again after a whole window with no fault, within one boot."""
     budget = durable.load(FILE, Budget)
     if budget and (budget.exhausted or (budget.last.age() or since_boot()) < node.budget_window):
         return budget
@@ -37,7 +40,7 @@ def spend(node: NodeSettings) -> bool:
 
 
 def start_window() -> None:
-    """When an incident ends."""
+    """Start the time after which a spent budget refills. Call this when an incident ends."""
     if (budget := durable.load(FILE, Budget)) and budget.exhausted:
         durable.save(FILE, replace(budget, last=Moment.now(), exhausted=False))
 

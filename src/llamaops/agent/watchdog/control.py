@@ -25,7 +25,7 @@ class WatchdogStatus:
     incident: Incident | None
     restarts_left: int
     restart_budget: int
-    probes_rarely: str  # why, if it does
+    probes_rarely: str  # why it avoids probes after traffic, if it does
     channels: list[str]
     undelivered: int
     other_guards: list[str]
@@ -69,7 +69,7 @@ def pause_for(who: str, seconds: float) -> None:
 
 
 def resume(who: str) -> None:
-    """Ends a pause, and refills the budget."""
+    """End a pause, and refill the budget."""
     settings.installed()
     pause.end()
     budget.refill()
@@ -78,7 +78,7 @@ def resume(who: str) -> None:
 
 
 def test_alert(who: str) -> dict[str, str]:
-    """Tries each channel once, and returns what went wrong with each."""
+    """Try each channel once, and return the error of each."""
     node, heartbeat = settings.installed(), settings.secrets().heartbeat
     alert = Alert(node.name, "test", "test", f"{who} is testing this channel", "Nothing is wrong.")
     tried = {str(name): alerts.deliver(node, name, alert) for name in alerts.channels(node)}

@@ -19,7 +19,7 @@ MAX_FILE_CHARACTERS = 2**19  # characters of a file, from its end
 
 
 def collect(probe: ApiProbe) -> Diagnostics:
-    """What every examination can show."""
+    """Collect the files that every kind of probe can give."""
     answers = [
         {
             "question": answer.question.prompt,
@@ -37,7 +37,10 @@ def collect(probe: ApiProbe) -> Diagnostics:
 
 
 def save(verdict: Verdict, collect: Callable[[], Diagnostics]) -> str:
-    """Returns the folder; nothing if the evidence could not be saved, which never stops a cure."""
+    """Save the evidence, and return its folder.
+
+    A failure returns an empty string, so healing goes on.
+    """
     try:
         earlier = sorted(FOLDER.glob("[0-9]" * 6 + "-*"))
         for old in earlier[: 1 - MAX_INCIDENTS]:

@@ -1,4 +1,4 @@
-"""Guarding a server of another engine."""
+"""The watchdog's target when it watches another engine."""
 
 import math
 import shlex
@@ -36,7 +36,9 @@ class ModelUse:
 @dataclass(frozen=True)
 class EngineState:
     models: dict[str, ModelUse] = field(default_factory=dict)  # the loaded ones
-    loading: dict[str, float] = field(default_factory=dict)  # and since when
+    loading: dict[str, float] = field(
+        default_factory=dict
+    )  # when each loading model was first seen
 
 
 class EngineTarget(Target):
@@ -92,7 +94,7 @@ class EngineTarget(Target):
         yield Remedy("restart", f"with `{shlex.join(self.engine.restart)}`", self._restart)
 
     def is_verified(self) -> bool:
-        """A model that is no longer loaded has taken its fault with it."""
+        """Accept a right answer or an unloaded model. Unloading the model clears its fault."""
         last = last_verdict.load()
         return last is not None and last.verdict.name in ("ok", "asleep")
 
@@ -126,7 +128,10 @@ class EngineTarget(Target):
         return probe
 
     def _ask_and_wait(self, probe: EngineProbe) -> None:
-        """Engines show no progress, so a probe that is kept waiting waits out any real request."""
+        """Ask, and wait for up to the longest request.
+
+        Engines show no progress, so a queue looks like a hang.
+        """
         probe.check_answer()
         if probe.timed_out and probe.is_undecided:
             probe.stall = self.engine.longest_request
@@ -140,11 +145,15 @@ class EngineTarget(Target):
         if self._wait_until_unloaded(UNLOAD_TIMEOUT):
             return self._verify()
         health = self.probe.health()
-        return replace(health, verdict=replace(health.verdict, reason="it stays loaded"))
+        return replace(
+            health, verdict=replace(health.verdict, reason="the engine did not unload it")
+        )
 
     def _restart(self) -> Health:
         run(*self.engine.restart, timeout=600)
-        self._wait_until_unloaded(self.node.stall_seconds)  # the command may only have set it going
+        self._wait_until_unloaded(
+            self.node.stall_seconds
+        )  # the command may return before the restart
         return self._verify()
 
     def _wait_until_unloaded(self, timeout: float) -> bool:

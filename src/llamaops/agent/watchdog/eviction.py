@@ -1,4 +1,4 @@
-"""Whether a probe can cost a user a long cached prompt."""
+"""Detecting whether a probe can evict a user's long cached prompt."""
 
 import re
 from collections.abc import Mapping
@@ -10,13 +10,13 @@ from ..profile.types import MODELS_MOUNT
 from ..stack.server import Container
 from ..state.settings import NodeSettings
 
-# Such layers cannot be wound back, so a saved prompt is of use only with the right checkpoint.
+# Such layers cannot be rewound, so a saved prompt is useful only with the right checkpoint.
 _PARTIAL_MEMORY = re.compile(r"\.(ssm|wkv|shortconv)\.|\.attention\.sliding_window$")
 _WINDOWED_WITH_NO_KEY = ("llama4",)
 
 
 def risk(node: NodeSettings, container: Container, api: Api) -> str:
-    """Why it can, in words; nothing if it cannot."""
+    """Say why a probe can evict a cached prompt, or return an empty string if it cannot."""
     cache = container.option("--cache-ram", "-cram") or container.env.get("LLAMA_ARG_CACHE_RAM")
     if cache == "0":
         return "it has no prompt cache"

@@ -1,4 +1,4 @@
-"""A fault from its beginning to its end, in the log, in the history and in alerts."""
+"""An incident: a fault from its beginning to its end, in the log, in the history and in alerts."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from .target import Diagnostics, Remedy
 
 FILE = "incident.json"
 SUSPECT = "suspect"
-# A fault that is back within so many passes is the same incident, and is not announced again.
+# A fault that is back within this many passes is the same incident, and is not announced again.
 SETTLING_PASSES = 3
 FOUND_BY_PROBES = ("garbage", "slow", "unknown")
 
@@ -38,7 +38,7 @@ def current() -> Incident | None:
 
 
 def reopen() -> None:
-    """After the watchdog has given up, and the operator has refilled its budget."""
+    """Take up an incident that the watchdog gave up on, after the operator has refilled the budget."""
     if (incident := current()) and "gave-up" in incident.announced:
         announced = tuple(topic for topic in incident.announced if topic != "gave-up")
         durable.save(FILE, replace(incident, announced=announced, acting=True))
@@ -53,7 +53,7 @@ class Incidents:
         return bool(incident and incident.fault == fault and not incident.well_since)
 
     def is_unsettled(self) -> bool:
-        """Whether only an answer can say how things stand, so that a probe must not wait."""
+        """Say whether the model must be probed at once, because only an answer can settle its state."""
         incident, last = self.open, last_verdict.load()
         if last and last.verdict.is_fault and not self.has_announced(last.verdict.name):
             return True  # `health` has seen it first
@@ -85,7 +85,7 @@ class Incidents:
         self._update(verdict.name, verdict.reason, diagnostics.save(verdict, collect))
         words = f"the budget of {counted(count, 'restart')} is spent"
         report("giving up", words)
-        action = f"The watchdog gives up: {words}. watchdog.resume refills it."
+        action = f"The watchdog has given up: {words}. Run watchdog.resume to refill it."
         self._announce("gave-up", "gave-up", action, health.fix)
 
     def attempt(self, remedy: Remedy, before: Health) -> Health:
@@ -110,7 +110,7 @@ class Incidents:
         )
 
     def observe(self, health: Health | None, *, verified: bool) -> None:
-        """Close the incident once the server has been well for a while, or has been stopped."""
+        """Close the incident once the server has been healthy for a while, or has been stopped."""
         incident = self.open
         if not incident or (health and health.verdict.is_fault):
             return
@@ -125,7 +125,7 @@ class Incidents:
                 if last and last.verdict.name == "asleep":
                     self._end(incident, "asleep", "it is up again, with no model loaded")
                 else:
-                    self._end(incident, "ok", "it answers rightly again")
+                    self._end(incident, "ok", "it gives right answers again")
         elif verified and (incident.fault != SUSPECT or health):
             self._save(replace(incident, well_since=Moment.now(), acting=False))
 

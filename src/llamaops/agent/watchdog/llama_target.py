@@ -1,4 +1,4 @@
-"""Guarding the llama-server that llamaops deployed."""
+"""The watchdog's target when it watches the llama-server that llamaops deployed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -43,7 +43,10 @@ class LlamaTarget(Target):
             clock.sleep(DOCKER_RESTART_SECONDS)
         second = self._new_probe(stall_factor(first))
         _check_passive(second, SHORT_REQUEST_TIMEOUT)
-        if first.verdict.name not in ("wedged", "garbage"):  # those stand if it is kept waiting
+        if first.verdict.name not in (
+            "wedged",
+            "garbage",
+        ):  # for those two, a timeout confirms the fault
             second.stays_in_queue = _nobody_waits
         second.check_answer_and_speed()
         self.probe = first if is_confirmed(first, second) else second
@@ -73,7 +76,7 @@ class LlamaTarget(Target):
         return last is not None and last.verdict.name == "ok"
 
     def _is_dockers_fault(self) -> bool:
-        """Docker is hung, or does not hand over a card that works in the node."""
+        """Say whether Docker is hung, or fails to give the server a GPU that works in the node."""
         probe, card = self.probe, self.probe.evidence.card
         if not probe.docker_answers:
             return True
@@ -96,7 +99,7 @@ class LlamaTarget(Target):
 
 
 def _nobody_waits() -> bool:
-    """The watchdog holds the lock while it verifies, and gives it up to an operator's change."""
+    """Say whether no change is waiting. The watchdog gives up the lock to an operator's change."""
     return not lock.holder("change")
 
 

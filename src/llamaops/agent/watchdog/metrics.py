@@ -32,7 +32,7 @@ def count(name: str, times: int = 1) -> None:
 
 def write(node: NodeSettings, *, in_incident: bool) -> None:
     if node.metrics_file:
-        with suppress(OSError):  # its time stamp then grows old, and a rule says so
+        with suppress(OSError):  # its time stamp then grows old, which an alert rule reports
             write_text(Path(node.metrics_file), _text(node, in_incident))
 
 
@@ -43,10 +43,10 @@ def _text(node: NodeSettings, in_incident: bool) -> str:
             "When the last pass ended.",
             round(clock.now().timestamp()),
         ),
-        "incident_open": ("Whether a fault or a suspicion stands.", in_incident),
+        "incident_open": ("Whether an incident is open.", in_incident),
         "restarts_left": ("What is left of the restart budget.", budget.left(node)),
         "gave_up": (
-            "Whether the budget is spent, and a fault stands.",
+            "Whether the budget is spent and the fault remains.",
             budget.current(node).exhausted,
         ),
         "paused": ("Whether the operator has paused the watchdog.", bool(pause.current())),

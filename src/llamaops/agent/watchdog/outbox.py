@@ -1,4 +1,4 @@
-"""Delivering alerts and the heartbeat beside a pass, so that neither can hold up a cure."""
+"""Sending alerts and the heartbeat from a thread, so that a slow receiver cannot delay healing."""
 
 import threading
 from collections.abc import Callable
@@ -14,7 +14,7 @@ FILE = "outbox.json"
 HEARTBEAT_FAILS = store.RUNTIME / "heartbeat-fails"
 PASS_FAILS = store.RUNTIME / "pass-fails"  # exists from a pass that fails to one that works
 MAX_QUEUED = 50
-RETRY_FOR = 86400  # seconds' worth of passes
+RETRY_FOR = 86400  # seconds, counted in passes
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def waiting() -> tuple[QueuedAlert, ...]:
 
 
 class AlertSender:
-    """A thread that works once a pass, at each alert, and at each interval of a long pass."""
+    """A thread that sends once in each pass, at each new alert, and at each interval of a long pass."""
 
     def __init__(self, node: NodeSettings, at_each_interval: Callable[[], None]) -> None:
         self.node, self._queue, self._at_each_interval = node, list(waiting()), at_each_interval
@@ -49,9 +49,7 @@ class AlertSender:
     def __exit__(self, *_: object) -> None:
         self._closing = True
         self._wake.set()
-        self._thread.join(
-            3 * alerts.DELIVERY_TIMEOUT
-        )  # looking up a name has no deadline of its own
+        self._thread.join(3 * alerts.DELIVERY_TIMEOUT)  # a DNS lookup has no timeout of its own
 
     def send(self, alert: Alert) -> None:
         with self._changing:
@@ -76,7 +74,7 @@ class AlertSender:
                 self._at_each_interval()
 
     def _deliver(self, failing: set[Channel]) -> None:
-        """In order: a channel's later letters wait for one that has failed."""
+        """Send the queued alerts in order. After a failure, that channel's later alerts wait."""
         for queued in list(self._queue):
             if queued.channel in failing:
                 continue

@@ -19,7 +19,10 @@ class Pause:
     began_by_the_clock: float
 
     def left(self) -> float:
-        """Only the wall clock spans a reboot. It may shorten a pause, and cannot stretch one far."""
+        """Return the seconds left.
+
+        After a reboot this relies on the wall clock, bounded by the uptime.
+        """
         if (age := self.began.age()) is None:
             age = max(since_boot(), clock.now().timestamp() - self.began_by_the_clock)
         return self.seconds - age

@@ -1,4 +1,4 @@
-"""Whether a node's engine can be guarded as the inventory describes it. Writes nothing."""
+"""Checking that the watchdog can watch another engine as the inventory describes it. Writes nothing."""
 
 from ..errors import refusal
 from ..probe import engine_probe
@@ -7,18 +7,18 @@ from ..state.settings import NodeSettings
 from ..system.systemd import UNITS
 
 _HINTS = {
-    "down": "Start it, or mend watchdog_engine_url.",
+    "down": "Start it, or fix watchdog_engine_url.",
     "unauthorized": "Give its key with llama_api_key_env or llama_api_key_command.",
-    "gpu-lost": "Mend the GPU, or set watchdog_check_gpu to false.",
-    "cpu-fallback": "If that is meant, set watchdog_check_gpu to false.",
+    "gpu-lost": "Fix the GPU, or set watchdog_check_gpu to false.",
+    "cpu-fallback": "If that is intended, set watchdog_check_gpu to false.",
 }
-_OTHERWISE = "Mend watchdog_engine or watchdog_models, or set watchdog_check_gpu to false."
+_OTHERWISE = "Fix watchdog_engine or watchdog_models, or set watchdog_check_gpu to false."
 
 
 def refuse_if_taken() -> None:
-    store.load(settings.SETTINGS, NodeSettings)  # refuses a newer toolkit's node
+    store.load(settings.SETTINGS, NodeSettings)  # this refuses a node of a newer llamaops
     if release := releases.current():
-        cause = f"llamaops serves {release.profile} here, and a node has one watchdog"
+        cause = f"llamaops serves {release.profile} here, and a node can have only one watchdog"
         raise refusal("", cause, "Remove watchdog_engine, or guard that engine from another node.")
     if not settings.SETTINGS.exists() and (units := sorted(UNITS.glob("llama-gpu-watchdog.*"))):
         cause = "there is a watchdog here that llamaops did not put there; it is untouched"
@@ -26,7 +26,7 @@ def refuse_if_taken() -> None:
 
 
 def refuse_if_misconfigured(node: NodeSettings, key: str) -> None:
-    """With a wrong address or a needless GPU check, the watchdog would restart a working engine."""
+    """Refuse a wrong address or a needless GPU check. The watchdog would restart a working engine."""
     for probe in engine_probe.for_each_model(node, key):
         probe.check_passive()
         verdict = probe.verdict

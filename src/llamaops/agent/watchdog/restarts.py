@@ -1,4 +1,4 @@
-"""Noticing restarts that llamaops did not make: Docker's after a crash, and other guards'."""
+"""Recording restarts that llamaops did not make: Docker's after a crash, and anyone else's."""
 
 from dataclasses import dataclass
 
@@ -30,7 +30,9 @@ def notice(container: Container) -> None:
     if container.restarts:
         times = _since(before, container)
         metrics.count("docker_restarts", times)
-        _record("docker", container, _last_death(container) + f", {times} times" * (times > 1))
+        _record(
+            "docker", container, _last_death(container) + (f", {times} times" if times > 1 else "")
+        )
     elif read_text(server.STARTED) not in (None, container.started_at):
         from ..stack.other_restarters import find
 
@@ -39,7 +41,10 @@ def notice(container: Container) -> None:
 
 
 def crash_loop(container: Container) -> str | None:
-    """A server that dies in each load looks, at any one moment, like one that is loading."""
+    """Describe a crash loop, if there is one.
+
+    At any one moment, such a server looks as if it is loading.
+    """
     before = durable.load(FILE, Start)
     times = 0 if before and before.time == container.started_at else _since(before, container)
     if times < CRASH_LOOP:
@@ -54,7 +59,7 @@ def _since(before: Start | None, container: Container) -> int:
 
 
 def _last_death(container: Container) -> str:
-    """`inspect` forgets how the last run ended. Docker's recent events do not."""
+    """Say how the server last died. `inspect` forgets that, but Docker's recent events have it."""
     window = (
         "--since=0",
         f"--until={clock.now().timestamp():.3f}",

@@ -59,7 +59,7 @@ def _guard(node: NodeSettings, target: Target, incidents: Incidents) -> None:
             try:
                 held.enter_context(lock.hold("server", "the watchdog"))
             except Failure:
-                return  # what was seen is a change's doing
+                return  # a change holds the lock, and has caused what was seen
             health = target.confirm()
             if health.verdict.is_fault and not pause.current():
                 health = _respond(node, target, incidents, health)
@@ -72,11 +72,13 @@ def _is_already_reported(node: NodeSettings, incidents: Incidents, health: Healt
 
 
 def _respond(node: NodeSettings, target: Target, incidents: Incidents, health: Health) -> Health:
-    """Keep the evidence, tell the operator, and try each remedy until one has helped."""
+    """Save the evidence, alert the operator, and try each remedy until one has helped."""
     if not health.is_curable:
         incidents.begin(health, "It is left running: a restart would not help.", target.diagnostics)
     elif node.observe_only:
-        incidents.begin(health, "It is only observed.", target.diagnostics)
+        incidents.begin(
+            health, "The watchdog is in observe-only mode, and does nothing.", target.diagnostics
+        )
         remedy = next(target.remedies())
         progress.report("observed", f"it would {remedy.action} {remedy.words}")
         incidents.record(f"would-{remedy.action}", "observed", health, remedy.words)

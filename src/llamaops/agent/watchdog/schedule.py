@@ -1,8 +1,10 @@
-"""When the watchdog asks the model a question. Pure.
+"""The rule for when the watchdog probes the model. Pure.
 
-The rule is how long the server has worked since it last answered a probe. Answers that do not end
-normally shorten that time. Where a probe may cost a user's cached prompt, a normal ending stands
-in for a right answer: a poisoned model never ends an answer by itself.
+It limits how long the server may work after its last right answer. Answers that do not end normally
+shorten that time.
+
+Where a probe may evict a user's cached prompt, a normal ending counts as a right answer. That is
+safe because a corrupted model never ends an answer by itself.
 """
 
 from dataclasses import dataclass, replace
@@ -19,7 +21,7 @@ MAX_DOUBTS = 2
 class Unverified:
     """What the server has done since its last probe. Times are monotonic."""
 
-    probe: float = 0  # when that was
+    probe: float = 0  # the time of that probe
     seconds: float = 0
     doubts: int = 0  # answers in a row that were cancelled, cut off or asked for again
     doubted_at: float = 0
@@ -68,7 +70,10 @@ def after_work(
 def _ended_normally(
     answer: Finished, earlier: Finished | None, cap: int | None, caps: tuple[int, ...]
 ) -> bool | None:
-    """None if that cannot be told: the log does not give a request's limit, and only a slot does."""
+    """Say whether an answer ended before its limit. Return None if its limit is unknown.
+
+    The log does not give a request's limit. Only a slot does.
+    """
     is_retry = earlier is not None and 0 < answer.prompt == earlier.prompt
     if answer.truncated or is_retry or answer.tokens in (caps if cap is None else (cap,)):
         return False
@@ -93,6 +98,6 @@ def is_due(
         return True
     if not spares_prompts:
         return work.seconds >= MAX_UNVERIFIED if busy else work.seconds > 0
-    # One cancelled answer is ordinary in a conversation, so the next is given its chance.
+    # One cancelled answer is normal in a conversation, so wait for the next.
     is_overdue = work.doubts > 0 and now - work.doubted_at >= DOUBT_TIMEOUT
     return is_overdue and (on_one_line or not busy)

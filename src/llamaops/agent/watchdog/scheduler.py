@@ -1,4 +1,4 @@
-"""Watching a running server's traffic, and asking it a question only when one is due."""
+"""Following llama-server's traffic from pass to pass, and probing it when `schedule.py` says so."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ class ScheduleState:
     start: str
     eviction: str  # why a probe may cost a user's cached prompt; empty if it cannot
     moved: float  # when the server was last seen to have worked
-    touched: float = 0  # when its queue was last used to look at it
+    touched: float = 0  # when the watchdog last read its counters
     decodes: float | None = None
     last_step: str = ""
     busy: bool = False
@@ -30,7 +30,7 @@ class ScheduleState:
     unverified: Unverified = field(default_factory=Unverified)
 
     def saw_normal_traffic(self, start: str, seconds: float) -> bool:
-        """Whether the watchdog has seen this start's traffic so lately, and found no fault in it."""
+        """Say whether the watchdog saw this start's traffic in the last `seconds`, with no fault in it."""
         is_recent = self.start == start and clock.monotonic() - self.touched <= seconds
         has_doubts = self.unverified.doubts >= schedule.MAX_DOUBTS or self.traffic.suspicion
         return is_recent and not has_doubts
@@ -48,7 +48,7 @@ class ProbeScheduler:
         self._on_one_line = self._holds_up_others = False
 
     def run(self, *, urgent: bool, warn: Callable[[str], None]) -> bool:
-        """False if it leaves the examination with nothing to say."""
+        """Read the traffic, and probe if that is due. Return False if nothing new was learnt."""
         probe, log = self.probe, self.probe.read_log()
         if not urgent and self._is_falling_asleep(log):
             return False
@@ -62,7 +62,10 @@ class ProbeScheduler:
         return bool(probe.evidence.answers)
 
     def _is_falling_asleep(self, log: Log) -> bool:
-        """Even reading its counters would start its idle time anew. A hung server never sleeps."""
+        """Say whether to leave the server alone so that it can sleep. Reading counters resets its idle time.
+
+        A hung server never sleeps, so this has a limit.
+        """
         state, sleep = self.state, self._sleep
         if not sleep or state.busy or not state.touched or log.last_step != state.last_step:
             return False
@@ -150,5 +153,5 @@ class ProbeScheduler:
         if traffic.suspicion and probe.verdict.name != "busy":
             traffic = anomalies.dismiss(traffic, until=rest)
         elif traffic.suspicion and any(map(is_right, probe.evidence.answers)):
-            traffic = replace(traffic, no_queueing_until=rest)  # the speed can wait for idleness
+            traffic = replace(traffic, no_queueing_until=rest)  # check the speed when it is idle
         self.state = replace(self.state, traffic=traffic, moved=clock.monotonic())

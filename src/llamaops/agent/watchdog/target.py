@@ -1,4 +1,4 @@
-"""What the watchdog needs of the thing that it guards."""
+"""The interface of what the watchdog watches: the deployed llama-server, or another engine."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ Diagnostics = dict[str, str]  # file names, and their text
 class Remedy:
     action: str  # restart, unload or restart-docker
     words: str
-    apply: Callable[[], Health]  # does it, and then insists on a real answer
+    apply: Callable[[], Health]  # applies the remedy, and then probes the server
 
     @property
     def verb(self) -> str:
@@ -24,32 +24,41 @@ class Remedy:
 class Target(ABC):
     @abstractmethod
     def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
-        """Look, and ask if that is due. None if nothing was learnt. `warn` takes a suspicion."""
+        """Check the target, and probe it if that is due. Return None if nothing was learnt.
+
+        `warn` is called with each anomaly in its traffic.
+        """
 
     @abstractmethod
     def confirm(self) -> Health:
-        """Look at a fault a second time. The caller holds the lock."""
+        """Check a fault a second time. The caller holds the lock."""
 
     @abstractmethod
     def diagnostics(self) -> Diagnostics:
-        """The evidence that a restart would destroy."""
+        """Collect the evidence that a restart would destroy."""
 
     @abstractmethod
     def remedies(self) -> Iterator[Remedy]:
-        """The mildest first. Each later one is offered only if it can help what is left."""
+        """Yield the remedies, mildest first.
+
+        A later one is offered only if it can help with what remains.
+        """
 
     @abstractmethod
     def is_verified(self) -> bool:
-        """Whether the last verdict proves that an earlier fault is gone."""
+        """Say whether the last verdict proves that an earlier fault is gone."""
 
 
 def stall_factor(first: ApiProbe) -> float:
-    """The share of the stall time that a second look gets."""
+    """Return the share of the stall time that a second check gets."""
     return 1 / 8 if first.verdict.name in ("wedged", "garbage") else 1
 
 
 def is_confirmed(first: ApiProbe, second: ApiProbe) -> bool:
-    """Only progress overturns a hang, and only an answer overturns garbage: a queue does not."""
+    """Say whether the first verdict stands.
+
+    Only progress clears a hang, and only an answer clears garbage.
+    """
     if first.verdict.name == "wedged":
         return second.verdict.name == "wedged" or (second.timed_out and second.is_undecided)
     no_answer = second.timed_out and second.verdict.name != "garbage"

@@ -1,4 +1,4 @@
-"""How `init` and `adopt` read."""
+"""Printing the results of `init` and `adopt`."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ def print_adopted(terminal: Terminal, node: Host, adoption: adopt.Adoption) -> R
         ),
         *(Event("takeover", f"will {step}") for step in describe_stopping(found.keepers)),
         *(
-            Event("note", f"{guard} may restart the server too, and is left to you")
+            Event("note", f"{guard} may restart the server too; a takeover does not stop it")
             for guard in found.other_guards
         ),
         *(Event("note", note) for note in found.notes),

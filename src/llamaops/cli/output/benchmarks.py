@@ -1,4 +1,4 @@
-"""How a benchmark is asked for, and how it reads."""
+"""Printing a benchmark, and its comparison with an earlier one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +44,7 @@ class Printer:
     def _print_figures(self, found: Benchmark) -> None:
         self.terminal.line(f"\n{title(found)}")
         self.terminal.table_of([_row(level) for level in found.levels])
-        notes = [f"{it.level} has no figures: {it.spoiled}" for it in found.levels if it.spoiled]
+        notes = [f"{it.level} has no results: {it.spoiled}" for it in found.levels if it.spoiled]
         notes += [
             f"other clients used the server during {it.level}" for it in found.levels if it.shared
         ]
@@ -54,13 +54,13 @@ class Printer:
             self.terminal.tell(self.host, Event("note", note))
         if found.healing and found.healing.name == "ok":
             self.terminal.tell(
-                self.host, Event("restored", "it was restarted, and answers rightly again")
+                self.host, Event("restored", "it was restarted, and gives right answers again")
             )
 
     def _print_shifts(self, earlier: Benchmark | None, shifts: list[SpeedChange]) -> None:
         if not earlier or not shifts:
             why = (
-                f"{title(earlier)} has no level like these"
+                f"{title(earlier)} has none of these cases"
                 if earlier
                 else "there is no earlier run"
             )

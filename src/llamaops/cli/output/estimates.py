@@ -1,4 +1,4 @@
-"""How `fit` reads."""
+"""Printing the result of `fit`."""
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
@@ -37,7 +37,7 @@ def _conclusion(found: Estimate) -> Event:
     if found.largest_context is None:
         status = "too big" if found.fits is False else "unknown"
         return Event(status, "give --vram to learn the largest CTX that should fit")
-    limit = found.limit + f", with {SPARE:.0%} to spare" * (found.limit == "the VRAM")
+    limit = found.limit + (f", with {SPARE:.0%} to spare" if found.limit == "the VRAM" else "")
     largest = f"the largest CTX that should fit is {found.largest_context}, limited by {limit}"
     is_tight = found.fits and not found.room.holds(found.parts, SPARE)
     status = "tight" if is_tight else "fits" if found.fits else "too big"

@@ -1,4 +1,4 @@
-"""How results read, as lines and as JSON fields."""
+"""Printing the results of `health`, `doctor` and `validate-reboot`."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def print_diagnosis(
     fields: dict[str, Any] = {"findings": wire.encode(findings)}
     if before_reboot:
         fields["go"] = not faulty
-        terminal.line("No-go: mend that before you reboot." if faulty else "Go.")
+        terminal.line("No-go: fix that before you reboot." if faulty else "Go.")
     elif not faulty:
         terminal.line("Nothing is broken.")
     verdict = {"verdict": found.health.verdict.name} if found.health else {}

@@ -1,4 +1,4 @@
-"""Pictures of a benchmark and of a sweep. They need matplotlib, which is an extra."""
+"""Plots of a benchmark and of a sweep. They need matplotlib, which is an optional dependency."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ BLUE, PALE, GREEN, GREY, RED = "#3b6ea5", "#a9c3e0", "#2e8b57", "#b8b8b8", "#b03
 
 
 def target(name: str | None) -> Path | None:
-    """Checked before anything is measured."""
+    """Check the value of --plot, before anything is measured."""
     if name is None:
         return None
     path = typed(name)
@@ -59,7 +59,7 @@ def of_benchmark(path: Path, title: str, found: Benchmark, earlier: Benchmark | 
 
 
 def of_sweep(path: Path, tried: list[Tried], best: Tried | None, spare: float) -> None:
-    labels = [str(one.candidate) + "\n(recommended)" * (one is best) for one in tried]
+    labels = [str(one.candidate) + ("\n(recommended)" if one is best else "") for one in tried]
     figure, (speed, vram) = _figure(f"tune {tried[0].candidate.profile.name}", labels, 2)
     good = [None if one.trial.failure else one for one in tried]
     _bars(speed, [one.speed if one else None for one in good], -1, color=BLUE, label="short prompt")
@@ -116,7 +116,7 @@ def _wrapped(label: str) -> str:
 
 
 def _bars(panel: Axes, spreads: list[Stats | None], side: int, **style: Any) -> None:
-    """`side` is 0 for one bar in each row, or else which of two this is."""
+    """Draw one bar in each row. `side` is -1 or 1 for one of two bars, and 0 for a single bar."""
     found = {place + 0.2 * side: spread for place, spread in enumerate(spreads) if spread}
     medians = [spread.median for spread in found.values()]
     ranges = [

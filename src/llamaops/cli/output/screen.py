@@ -16,7 +16,7 @@ _held = ContextVar[list[tuple[TextIO, str]] | None]("held", default=None)
 
 @contextmanager
 def held(*, discard: bool = False) -> Iterator[None]:
-    """Keep back what this thread prints, and print it in one piece."""
+    """Hold back what this thread prints, and print it in one piece."""
     outer = _held.set(pieces := list[tuple[TextIO, str]]())
     try:
         yield
@@ -28,7 +28,7 @@ def held(*, discard: bool = False) -> Iterator[None]:
 
 
 def write(stream: TextIO, *pieces: tuple[str, str]) -> None:
-    """One line of (text, style) pieces; plain when piped or under NO_COLOR."""
+    """Print one line of (text, style) pieces. It is plain when piped or under NO_COLOR."""
     if not is_styled(stream):
         emit(stream, "".join(printable(text) for text, _ in pieces).rstrip() + "\n")
         return
@@ -77,5 +77,5 @@ def emit(stream: TextIO, text: str) -> None:
 
 
 def printable(text: str) -> str:
-    """A host's or a model's text must not drive the terminal."""
+    """Replace control characters, so that a host's or a model's text cannot control the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)

@@ -1,4 +1,4 @@
-"""How `status`, `watchdog.status` and `history` read."""
+"""Printing the results of `status`, `watchdog.status` and `history`."""
 
 from collections.abc import Mapping
 
@@ -58,7 +58,9 @@ def print_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resu
     mode = "; it only observes" if found.observe_only else ""
     waiting = f"; {found.undelivered} not yet delivered" if found.undelivered else ""
     healing = (
-        "; well again, and watched a little longer" if incident and incident.well_since else ""
+        "; it is healthy again, and the incident will close soon"
+        if incident and incident.well_since
+        else ""
     )
     rows = {
         "timer": f"every {found.interval:.0f} s{mode}" if found.running else "off; run deploy",
@@ -69,7 +71,8 @@ def print_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resu
         and f"{incident.fault} since {local_time(incident.time)}: {incident.reason}{healing}",
         "evidence": incident and incident.evidence,
         "budget": f"{found.restarts_left} of {found.restart_budget} restarts left",
-        "probes": found.probes_rarely and f"only when long idle or suspect: {found.probes_rarely}",
+        "probes": found.probes_rarely
+        and f"only after a long idle time or a sign of a fault, because {found.probes_rarely}",
         "alerts": (", ".join(found.channels) or "none: set watchdog_webhook_url") + waiting,
     }
     _print_rows(terminal, host, rows)

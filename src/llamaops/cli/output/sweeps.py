@@ -1,4 +1,4 @@
-"""How `tune` reads."""
+"""Printing the result of `tune`."""
 
 from pathlib import Path
 from typing import Any

@@ -63,7 +63,7 @@ class Terminal:
         screen.write(self._out, (text, ""))
 
     def heading(self, host: str) -> None:
-        """For what is printed without a host's name on each line."""
+        """Print a host's name above output that does not have it on each line, if there are several hosts."""
         if self.has_several:
             screen.write(self._out, (f"{host}:", "bold"))
 
@@ -95,7 +95,7 @@ class Terminal:
         return not self.verbose and (event.status == "created" or is_summarised)
 
     def table_of(self, rows: list[dict[str, str]]) -> None:
-        """A column that is empty in every row is left out."""
+        """Print rows as a table. A column that is empty in every row is left out."""
         names = dict.fromkeys(name for row in sorted(rows, key=len, reverse=True) for name in row)
         if headers := [name for name in names if any(row.get(name) for row in rows)]:
             self.table(headers, [[row.get(name, "") for name in headers] for row in rows])
@@ -141,7 +141,7 @@ class Terminal:
         if self._yes or (host, action) in self._agreed:
             return
         if not _is_interactive():
-            cause = f"this would {action}, and nobody is here to agree"
+            cause = f"this would {action}, and there is no terminal to ask at"
             raise refusal(host, cause, "Pass --yes, or run it at a terminal.")
         prefix = f"{host}: " if self.has_several else ""
         if not self.trust(f"{prefix}This will {action}. Go on?"):
@@ -162,7 +162,7 @@ class Terminal:
         return str(answer).strip()
 
     def password(self, prompt: str) -> str | None:
-        """Asked once, however many connections need it."""
+        """Ask for a password once, however many connections need it."""
 
         def ask(click: Any) -> str:
             if prompt not in self._passwords:
@@ -172,7 +172,10 @@ class Terminal:
         return self._prompt(ask)
 
     def _prompt(self, ask: Callable[[Any], T]) -> T | None:
-        """None if nobody answers. Among several nodes, Ctrl-C ends the command and not just one's turn."""
+        """Run a prompt, and return None if nobody answers.
+
+        With several nodes, Ctrl-C ends the whole command.
+        """
         import click
 
         def attempt() -> T | None:

@@ -1,4 +1,4 @@
-"""Which driver suits a card. Pure."""
+"""Which driver supports a card. Pure."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -55,14 +55,14 @@ def flavour_for(cards: tuple[PciCard, ...]) -> Flavour:
 
 
 def incompatibility(cards: tuple[PciCard, ...], module: Module) -> str | None:
-    """Why this module cannot drive one of the cards. An old card beside a usable one is let be."""
+    """Say why this module cannot drive one of the cards. An old card beside a usable one is ignored."""
     usable = [card for card in cards if card.generation.flavours]
     if cards and not usable:
         return f"the card {cards[0]} is too old for CUDA 12"
     for card in usable:
         branches, flavours = card.generation.branches, card.generation.flavours
         if module.branch >= branches.stop:
-            return f"driver {module.version} has dropped the card {card}: {branches[-1]} is its last branch"
+            return f"driver {module.version} is too new for the card {card}: it needs {branches[-1]} or older"
         if module.branch < branches.start:
             return (
                 f"driver {module.version} is too old for the card {card}: it needs {branches.start}"

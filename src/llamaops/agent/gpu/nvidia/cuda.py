@@ -41,7 +41,10 @@ def cuda_version(architectures: list[int], driver: str) -> str:
 
 
 def jobs(spare_memory: int, cores: int) -> int:
-    """The old server still holds its model, and the kernel would kill it before a compiler."""
+    """Choose the number of compiler jobs.
+
+    If memory ran out, the kernel would kill the old server first.
+    """
     if spare_memory < JOB_MEMORY:
         cause = (
             f"a build needs {size(JOB_MEMORY)} of spare memory, and there is {size(spare_memory)}"

@@ -1,4 +1,4 @@
-"""NVIDIA's device nodes, and the numbers they must have."""
+"""NVIDIA's device files, and the numbers that they must have."""
 
 import os
 import re
@@ -13,16 +13,18 @@ USABLE = "usable"
 @dataclass(frozen=True)
 class Device:
     path: str
-    major: int | None  # UVM's is given out when its module loads, and can differ at each boot
+    major: int | None  # UVM's major is assigned when its module loads, and can differ at each boot
     minor: int
 
     def state(self, root: str = "") -> str:
-        """`usable`, or what is wrong with the node under `root`."""
+        """Return `usable`, or what is wrong with the device file under `root`."""
         try:
             found = Path(root + self.path).stat()
         except FileNotFoundError:
             return "missing"
-        if not stat.S_ISCHR(found.st_mode):  # what an optional bind mount of nothing leaves
+        if not stat.S_ISCHR(
+            found.st_mode
+        ):  # an optional bind mount of a missing device leaves an empty file
             return "an empty file, not a device"
         major, minor = os.major(found.st_rdev), os.minor(found.st_rdev)
         if (major, minor) != (self.major or major, self.minor):
@@ -31,7 +33,7 @@ class Device:
 
 
 def paths(cards: tuple[int, ...]) -> tuple[str, ...]:
-    """The nodes that CUDA needs for these cards."""
+    """List the device files that CUDA needs for these cards."""
     shared = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
     return (*(f"/dev/nvidia{card}" for card in cards), *shared)
 

@@ -1,4 +1,4 @@
-"""The driver on the machine that has the card. Looking loads no module and makes no node."""
+"""The driver on the machine that has the card. Reading it loads no module and creates no file."""
 
 import re
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ VFIO_DRIVER = "vfio-pci"
 
 @dataclass(frozen=True)
 class DriverFacts:
-    cards: tuple[PciCard, ...]  # but for those that are kept for a virtual machine
+    cards: tuple[PciCard, ...]  # without those that are reserved for a virtual machine
     kernel: str
     installed: Module | None  # for that kernel
     loaded: str | None
     libraries: str | None
     nouveau: bool
     is_proxmox: bool
-    has_persistence: bool  # by other means than our unit
+    has_persistence: bool  # it has a persistence daemon that is not our unit
     can_persist: bool
 
     def headers_for(self, kernel: str) -> str:
@@ -39,13 +39,15 @@ class DriverPlan:
     """What `provision` does about the driver."""
 
     install: Module | None = None
-    reboot: str = ""  # why one is needed first
+    reboot: str = ""  # why a reboot is needed first
 
 
 def facts() -> DriverFacts:
     kernel = kernel_release()
     unit = run("systemctl", "cat", "nvidia-persistenced.service", accept=ANY_STATUS)
-    daemon_runs = bool(processes.named("nvidia-persistenced"[:15]))  # the kernel cuts a name short
+    daemon_runs = bool(
+        processes.named("nvidia-persistenced"[:15])
+    )  # the kernel keeps 15 characters of a name
     return DriverFacts(
         cards=tuple(card for card in pci_cards() if card.bound_to != VFIO_DRIVER),
         kernel=kernel,
@@ -60,21 +62,21 @@ def facts() -> DriverFacts:
 
 
 def decide(found: DriverFacts, version: str, flavour: Flavour | None) -> DriverPlan:
-    """A driver that is whole and suits the card is left alone, whatever its version. Pure."""
+    """Decide what to install. A working driver that supports the card is kept, whatever its version."""
     if not found.cards:
-        hint = f"See `lspci -k -d 10de:`. One that {VFIO_DRIVER} holds cannot serve a container."
-        raise refusal("", "this machine has no NVIDIA card to drive", hint)
-    reboot = "nouveau holds the card until then" if found.nouveau else ""
+        hint = f"See `lspci -k -d 10de:`. A card that {VFIO_DRIVER} holds cannot serve a container."
+        raise refusal("", "this machine has no usable NVIDIA card", hint)
+    reboot = "the nouveau driver holds the card until the next boot" if found.nouveau else ""
     suits = found.installed and not cards.incompatibility(found.cards, found.installed)
     if found.installed and suits and found.libraries == found.installed.version:
         if found.loaded not in (None, found.libraries):
-            reboot = f"module {found.loaded} is loaded, and {found.libraries} is installed"
+            reboot = f"module {found.loaded} is loaded, but {found.libraries} is installed"
         return DriverPlan(reboot=reboot)
     if not found.installed and found.loaded and found.loaded == found.libraries:
-        return DriverPlan()  # it works, though its file has gone
+        return DriverPlan()  # it works, although its module file is gone
     wanted = Module(version, flavour or cards.flavour_for(found.cards))
     if why := cards.incompatibility(found.cards, wanted):
-        raise refusal("", why, "Mend nvidia_driver_version or nvidia_module_type.")
+        raise refusal("", why, "Fix nvidia_driver_version or nvidia_module_type.")
     return DriverPlan(wanted, reboot)
 
 
@@ -99,7 +101,7 @@ def module_for(kernel: str) -> Module | None:
 
 
 def next_kernel() -> str:
-    """The pinned one, or else the newest."""
+    """Return the kernel that will boot next: the pinned one, or else the newest."""
     pinned = ((read_text(Path(pin)) or "").strip() for pin in PINS)
     kernels = [path.name.removeprefix("vmlinuz-") for path in Path("/boot").glob("vmlinuz-*")]
     return next(filter(None, pinned), max(kernels, key=version_order, default=kernel_release()))

@@ -1,4 +1,4 @@
-"""Whether the GPU works in this node, and whether the server is on it."""
+"""Reading an NVIDIA card with nvidia-smi: whether it works, and whether the server is on it."""
 
 import re
 from dataclasses import replace
@@ -26,7 +26,10 @@ FAULT_SIGNS: dict[FaultKind, str] = {
 
 
 def read_card(devices: tuple[str, ...]) -> Card | None:
-    """None if nvidia-smi hangs. It can work without the UVM nodes, which CUDA cannot."""
+    """Read the card, or return None if nvidia-smi hangs.
+
+    The device files are checked too: nvidia-smi works without the UVM ones, but CUDA does not.
+    """
     for path in devices:
         if (state := device(path, None).state()) != USABLE:
             return Card(fault=f"{path} is {state}", fault_kind="device files")
@@ -47,13 +50,16 @@ def module_version() -> str | None:
 
 
 def library_version() -> str | None:
-    """In full: nvidia-smi cuts it to two parts, and the third must match too."""
+    """Return the libraries' full version. nvidia-smi shows only two parts, and the third must match too."""
     links = Path("/usr/lib/x86_64-linux-gnu").glob("libnvidia-ml.so.1")
     return next((link.resolve().name.partition(".so.")[2] for link in links if link.exists()), None)
 
 
 def parse_card(ran: CommandResult) -> Card:
-    """nvidia-smi prints its errors in place of the CSV, and bracketed text in place of a number."""
+    """Parse nvidia-smi's CSV.
+
+    It prints errors in place of the CSV, and text in brackets for a number.
+    """
     lines = ran.out.strip().splitlines()
     rows = [line.rsplit(", ", 3) for line in lines if not line.startswith("WARNING")]
     broken = re.search(r"\[(GPU [^]]*|Unknown Error)\]|ERR!", ran.out)
@@ -73,18 +79,18 @@ def presence(server: Processes, card: Card | None) -> Presence:
 
 
 def vram_of(server: Processes) -> int:
-    """In MiB; 0 too where the driver does not say whose the memory is."""
+    """Return the MiB that these processes use, or 0 if the driver does not list processes."""
     return sum(mib for pid, mib in vram_by_process().items() if pid in server.pids)
 
 
 def utilization() -> int | None:
-    """How busy the busiest card is, in per cent; None where nvidia-smi does not say."""
+    """Return how busy the busiest card is, in per cent, or None if nvidia-smi does not say."""
     ran = run("nvidia-smi", "--query-gpu=utilization.gpu", CSV, timeout=20, accept=ANY_STATUS)
     return max(map(int, re.findall(r"^(\d+)$", ran.out, re.MULTILINE)), default=None)
 
 
 def slowdown() -> str | None:
-    """Why the card holds its clocks down, if it does."""
+    """Say why the card has lowered its clocks, if it has."""
     query = "--query-gpu=clocks_throttle_reasons.active"
     said = run("nvidia-smi", query, CSV, timeout=20, accept=ANY_STATUS).out
     masks = [int(mask, 16) for mask in re.findall(r"^0x[0-9a-fA-F]+$", said, re.MULTILINE)]
@@ -92,7 +98,7 @@ def slowdown() -> str | None:
 
 
 def vram_by_process() -> dict[int, int]:
-    """Empty proves nothing: older drivers list no process inside a container, or the host's IDs."""
+    """Map process IDs to MiB. Inside a container, older drivers list nothing, or the host's IDs."""
     query = "--query-compute-apps=pid,used_memory"
     rows = re.findall(
         r"^(\d+), (\d+)$",
@@ -103,7 +109,7 @@ def vram_by_process() -> dict[int, int]:
 
 
 def build_target() -> tuple[list[int], str]:
-    """The cards' compute capabilities, times ten, and the driver's version."""
+    """Return the cards' compute capabilities, times ten, and the driver's version."""
     ran = run(
         "nvidia-smi", "--query-gpu=compute_cap,driver_version", CSV, timeout=20, accept=WORKING
     )

@@ -1,4 +1,4 @@
-"""What a node has of the things between the driver and the server."""
+"""The state of NVIDIA's container toolkit and of Docker on a node."""
 
 import re
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 
 @dataclass(frozen=True)
 class GuestFacts:
-    module: str | None  # the loaded one's version, which a guest sees too
+    module: str | None  # the version of the loaded kernel module, which a guest can see too
     has_toolkit: bool
     has_compose: bool
     has_upstream_docker: bool  # Docker's own packages, and not the distribution's
