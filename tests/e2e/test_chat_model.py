@@ -37,7 +37,7 @@ def transcript(lab):
 
 def test_the_page_does_what_it_says(transcript, lab):
     said, files = transcript
-    assert "+ CTX=2048" in said["deploy --diff"]
+    assert "/opt/llama/docker-compose.yml" in said["deploy --diff"]
     assert files["deploy --diff"] == files["lab.reset"]
     assert "lab-small answers on the GPU" in said["deploy"]
     assert "lab-large answers on the GPU" in said["switch-profile lab-large"]

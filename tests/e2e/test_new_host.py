@@ -24,7 +24,7 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
     stranger.type(init)
     stranger.type(cd)
     stranger.use_the_lab(lab.inv)
-    assert "blacklist nouveau" in stranger.type(preview)
+    assert "install the NVIDIA driver" in stranger.type(preview)
     assert lab.pve.snapshot() == untouched
 
     with stranger.start(*provision.split(), "--yes") as cut_short:

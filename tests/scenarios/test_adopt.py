@@ -105,7 +105,7 @@ def test_a_stack_that_a_script_starts_is_read_from_its_process(hand_built, inv):
 
     found = inv.json("adopt")
     assert found["profile"] == "adopted"
-    assert any("only the running ones can be read" in note for note in found["notes"])
+    assert any("only the running profile can be read" in note for note in found["notes"])
     assert inv.json("deploy", "--yes")["verdict"] == "ok"
     assert (world.context, world.server.container.entrypoint) == (3072, ["/app/llama-server"])
     inv("rollback")

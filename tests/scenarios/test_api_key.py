@@ -58,7 +58,7 @@ def test_a_server_that_was_opened_by_hand_is_noticed(keyed, inv):
     keyed.in_the_stack("docker", "compose", "up", "-d")
     keyed.wait(100)
     assert keyed.alerts == [("began", "unauthorized")]
-    assert "open to all" in inv.json("status", code=1)["reason"]
+    assert "anyone can use it" in inv.json("status", code=1)["reason"]
     inv("restart")
     assert keyed.server.api.keys == {"old"}
 

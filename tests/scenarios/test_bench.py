@@ -54,7 +54,7 @@ def test_a_fault_in_mid_run_spoils_the_level_and_is_healed(deployed, inv, fault,
     bench.await_line("timing   long")
     assert "locked by bench" in inv("restart", code=2).err
     deployed.fault(fault)
-    assert f"long 600 has no figures: the server is {verdict}" in bench.result(1).out
+    assert f"long 600 has no results: the server is {verdict}" in bench.result(1).out
 
     short, long = inv.json("bench", "--show", "small", code=1)["levels"]
     assert short["generation"]

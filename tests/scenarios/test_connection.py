@@ -10,7 +10,7 @@ def test_a_change_goes_on_when_its_connection_goes_silent(deployed, inv):
     switch.await_line("starting")
     deployed.node.ssh_connections[-1].go_silent()
     silent_since = deployed.now
-    assert "the node sees the change through" in switch.result(5).err
+    assert "the change continues on the node" in switch.result(5).err
     assert deployed.now - silent_since < 40
     assert inv.json("attach")["profile"] == "large"
     assert deployed.context == 8192
@@ -33,7 +33,7 @@ def test_a_frozen_agent_is_a_lost_connection(deployed, inv):
 def test_a_call_that_never_ends_is_given_up_though_its_agent_lives(deployed, inv):
     deployed.node("systemctl", "stop", "llama-gpu-watchdog.timer")
     deployed.node.freeze_at(lambda *_: Signal().wait())  # one thread hangs, as on a dead mount
-    assert "examine is stuck" in inv("health", code=5).err
+    assert "check is stuck" in inv("health", code=5).err
 
 
 def test_a_node_with_no_python_is_told_what_it_needs(world, inv):

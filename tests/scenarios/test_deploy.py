@@ -9,7 +9,7 @@ from tests.support import write
 def test_a_preview_changes_nothing(world, inv):
     before = world.files()
     assert inv.json("deploy", "--check")["changed"] > 20
-    assert "+ CTX=2048" in inv("deploy", "--diff").out
+    assert "+ CTX=2048" in inv("deploy", "--diff", "--verbose").out
     assert "pending" in inv("deploy", "--dry").out
     assert "nothing is deployed" in inv("switch-profile", "large", code=2).err
     assert world.files() == before

@@ -36,7 +36,7 @@ def test_a_healthy_node_has_advice_only(deployed, inv):
     findings = inv.json("doctor")["findings"]
     assert {found["severity"] for found in findings} == {"advice"}
     assert [found["layer"] for found in findings] == ["container config", "container"]
-    assert "fixed major" in findings[0]["message"]
+    assert "fixed device number" in findings[0]["message"]
     assert "no API key" in findings[1]["message"]
     assert inv.json("doctor", "--before-reboot")["go"]
 
@@ -66,7 +66,7 @@ def test_a_kernel_with_no_module_is_a_no_go(deployed, inv, finding):
 def test_a_library_mismatch_is_repaired_by_provision(paused, inv, finding):
     nvidia.install_libraries(paused.node, "580.82.09")
     paused.fault("crash")  # and no container starts now
-    found = finding("libraries", "libraries are 580.82.09, and the host's module is 580.95.05")
+    found = finding("libraries", "libraries are 580.82.09, but the host's module is 580.95.05")
     assert "provision" in found["fix"]
     assert "install the NVIDIA libraries" in inv("provision", code=2).err
     assert inv.json("provision", "--yes")["verdict"] == "ok"
@@ -75,7 +75,7 @@ def test_a_library_mismatch_is_repaired_by_provision(paused, inv, finding):
 @pytest.mark.parametrize(
     ("module", "words"),
     [
-        ("version: 590.48.01\nlicense: NVIDIA\n", "580 is its last branch"),
+        ("version: 590.48.01\nlicense: NVIDIA\n", "it needs 580 or older"),
         ("version: 580.95.05\nlicense: Dual MIT/GPL\n", "the open module cannot drive"),
     ],
 )

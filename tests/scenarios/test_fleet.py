@@ -58,7 +58,7 @@ def test_a_preflight_that_fails_on_the_second_stops_the_first(fleet, inv):
         "lxc1005: MODEL=/models/only-here.gguf" in inv("switch-profile", "local", *ALL, code=2).err
     )
     assert fleet.server is server
-    assert "only a fleet's preflight ran" in inv("attach", "--host", "lxc1004", code=2).err
+    assert "only the preflight ran" in inv("attach", "--host", "lxc1004", code=2).err
 
 
 def test_an_unreachable_node_hides_no_other(fleet, inv):

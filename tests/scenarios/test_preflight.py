@@ -19,7 +19,7 @@ def undisturbed(deployed):
     ("line", "said"),
     [
         ("MODEL=absent.gguf", "there is no such file"),
-        ("MODEL=acme/chat-GGUF:Q2_K", "has no whole Q2_K model"),
+        ("MODEL=acme/chat-GGUF:Q2_K", "has no complete Q2_K model"),
         ("MODEL=acme/absent:Q4_K_M", "has no such model"),
         ("EXTRA_ARGS=--no-such-flag", "invalid argument: --no-such-flag"),
         ("DEVICE=CUDA7", "invalid device: CUDA7"),

@@ -102,7 +102,7 @@ def test_truncated_state(deployed, inv, damaged):
 def test_ctrl_c_detaches_a_second_change_is_refused_and_attach_rejoins(deployed, inv):
     switch = at_the_gate(deployed)
     switch.signal(SIGINT)
-    assert "detached; the change goes on" in switch.result(1).err
+    assert "detached; the change continues" in switch.result(1).err
     for words in (["switch-profile", "small"], ["deploy"], ["stop"]):
         assert "locked by switch-profile large" in inv(*words, code=2).err
 

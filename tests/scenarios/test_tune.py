@@ -18,7 +18,7 @@ def put_back(deployed, inv):
 
 
 def test_a_sweep_outlives_bad_candidates_and_recommends_the_good_one(put_back, inv, tmp_path):
-    assert "nobody is here to agree" in inv(*SWEEP, code=2).err
+    assert "no terminal to ask at" in inv(*SWEEP, code=2).err
     result = inv.json(*SWEEP, "--yes", "--plot", tmp_path / "sweep.svg")
     unloadable, unparsed, good = result["candidates"]
     assert "failed to create MTP context" in unloadable["failure"]
@@ -48,7 +48,7 @@ def test_ctrl_c_ends_the_trial_that_runs(put_back, inv):
     sweep = inv.start(*SWEEP, "--yes")
     sweep.await_line("timing")
     sweep.signal(SIGINT)
-    assert "the sweep was ended; the first release answers" in sweep.result(1).err
+    assert "the original release is serving again" in sweep.result(1).err
     assert put_back.context == 2048
 
 

@@ -61,7 +61,7 @@ def test_a_deploy_never_undoes_a_rollback(deployed, inv):
     inv.profile("small", "CTX=1024")
     assert "+ CTX=1024" in inv("deploy").out
     inv("rollback")
-    assert "a rollback went away from" in inv("deploy").out
+    assert "was rolled back here" in inv("deploy").out
     assert deployed.context == 2048
     inv("deploy", "--force")
     assert deployed.context == 1024

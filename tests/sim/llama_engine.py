@@ -40,7 +40,7 @@ class Request:
 
 class Slot:
     def __init__(self, number):
-        self.number, self.request, self.last, self.cache = number, None, None, []
+        self.number, self.request, self.last, self.cache = number, None, None, ()
         self.to_say = deque()
 
 
@@ -249,4 +249,6 @@ def _choose(slots, request):
 
 
 def _shared(one, other):
+    if one == other:  # the usual case, and much faster
+        return len(one)
     return len(commonprefix([one, other]))  # noqa: RUF071 (these are lists of tokens)

@@ -62,8 +62,9 @@ class Model:
         yield from ((token, False) for token in tokens)
 
 
+@functools.lru_cache(64)
 def tokenize(text):
-    return re.findall(r"(?s).{1,4}", text)
+    return tuple(re.findall(r"(?s).{1,4}", text))
 
 
 @functools.cache

@@ -32,7 +32,7 @@ def hosts(tmp_path, port):
 
 def test_help_for_a_task_with_a_positional_does_not_run_it():
     shown = inv("switch-profile", "--help").out
-    assert "Serve another profile" in shown
+    assert "serve another profile" in shown
     assert "Do not wait for running requests" in shown
 
 

@@ -57,9 +57,9 @@ def test_what_provision_does_about_the_driver(found, installs, reboots):
 @pytest.mark.parametrize(
     ("cards", "version", "flavour", "cause"),
     [
-        ((), PINNED, None, "no NVIDIA card"),
+        ((), PINNED, None, "no usable NVIDIA card"),
         ((KEPLER,), PINNED, None, "too old for CUDA 12"),
-        ((PASCAL,), "590.48.01", None, "580 is its last branch"),
+        ((PASCAL,), "590.48.01", None, "it needs 580 or older"),
         ((PASCAL,), PINNED, "open", "needs the proprietary one"),
         ((BLACKWELL,), "550.163.01", None, "it needs 570"),
         ((BLACKWELL, PASCAL), PINNED, None, "needs the open one"),

@@ -215,9 +215,13 @@ def test_a_reply_of_any_shape_is_not_ok(document):
         (
             0,
             "A, 1.0, [GPU requires reset], 6144\n",
-            Card(fault="nvidia-smi says: [GPU requires reset]"),
+            Card(fault="nvidia-smi says: [GPU requires reset]", fault_kind="hardware"),
         ),
-        (6, "No devices were found\n", Card(fault="nvidia-smi says: No devices were found")),
+        (
+            6,
+            "No devices were found\n",
+            Card(fault="nvidia-smi says: No devices were found", fault_kind="hardware"),
+        ),
     ],
 )
 def test_nvidia_smi_output(status, out, card):

@@ -49,10 +49,10 @@ def each(work: Callable[[T], object], items: Sequence[T], at_once: int) -> None:
         _inbox.reset(outer)
 
 
-def on_main(prompt: Callable[[], R]) -> R:
+def on_main(errand: Callable[[], R]) -> R:
     """Run a prompt on the main thread, since only that thread gets Ctrl-C."""
     if (inbox := _inbox.get()) is None or threading.current_thread() is threading.main_thread():
-        return prompt()
+        return errand()
     future: Future[R] = Future()
-    inbox.put(lambda: future.set_result(prompt()))
+    inbox.put(lambda: future.set_result(errand()))
     return future.result()

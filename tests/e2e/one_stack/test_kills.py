@@ -59,7 +59,7 @@ def test_ctrl_c_detaches_the_lock_holds_and_cancel_restores_the_old_release(serv
     switch, old = frozen
     assert any("starting" in line for line in switch.stdout)
     switch.send_signal(signal.SIGINT)
-    assert "detached; the change goes on" in switch.stdout.read()
+    assert "detached; the change continues" in switch.stdout.read()
     assert "locked by switch-profile" in serving.inv("stop", code=2).err
     with serving.inv.start("cancel") as cancel:
         cancel.stdout.readline()  # it has signalled, and replays the change so far

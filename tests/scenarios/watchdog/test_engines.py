@@ -74,7 +74,7 @@ def test_an_engine_that_is_not_as_described_is_refused(world, inv, engine):
     assert world.files() == before
     inv.node["watchdog_check_gpu"] = False
     inv("deploy")
-    assert "only guards" in inv("restart", code=2).err
+    assert "only watches" in inv("restart", code=2).err
 
 
 @every_engine

@@ -175,7 +175,7 @@ def test_an_nvidia_smi_that_hangs(deployed):
         (
             lambda world: nvidia.install_libraries(world.node, "580.82.09"),
             "580.95.05, and the libraries are 580.82.09",
-            "module's version",
+            "match the host's driver",
         ),
         (lambda world: world.card.fall_off_the_bus(), "GPU is lost", "Reboot the host"),
         (lambda world: world.lose_uvm_nodes(), "/dev/nvidia-uvm is an empty file", "Run deploy"),

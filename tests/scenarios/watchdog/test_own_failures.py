@@ -132,7 +132,7 @@ def low_clocks(world):
 @pytest.mark.parametrize(
     ("fault", "cause", "fix"),
     [
-        (stale_cdi_spec, "major 234, and it has 510", "nvidia-ctk cdi generate"),
+        (stale_cdi_spec, "major 234, but it has 510", "nvidia-ctk cdi generate"),
         (missing_library, "the image lacks libcublas.so.12", "rollback"),
         (low_clocks, "its power brake is on", "power supply"),
     ],

@@ -161,16 +161,16 @@ def _follow(name: str) -> ChangeResult:
 
 def _lines(name: str) -> Iterator[Line]:
     """Yield the event log from its start, for as long as the unit runs and the operator is connected."""
-    seen, running, next_look = 0, True, clock.monotonic() + 2
-    while not progress.abandoned.is_set():
-        *whole, _unfinished = (read_text(_event_log(name)) or "").split("\n")
-        yield from (wire.decode(Line, json.loads(text)) for text in whole[seen:])
-        if not running:
-            return
-        seen = len(whole)
-        if clock.monotonic() > next_look:
-            running, next_look = _is_running(name), clock.monotonic() + 2
-        clock.sleep(0.1)
+    unfinished, running, next_check = "", True, clock.monotonic() + 2
+    with _event_log(name).open() as log:
+        while not progress.abandoned.is_set():
+            *whole, unfinished = (unfinished + log.read()).split("\n")
+            yield from (wire.decode(Line, json.loads(text)) for text in whole)
+            if not running:
+                return
+            if clock.monotonic() > next_check:
+                running, next_check = _is_running(name), clock.monotonic() + 2
+            clock.sleep(0.1)
 
 
 def _append(name: str, line: Line) -> None:
