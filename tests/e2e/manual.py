@@ -28,9 +28,10 @@ def run(*argv, **options):
     return done.stdout
 
 
-def commands(page):
-    """The lines of the page's first block."""
-    block = re.search(r"```sh\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
+def commands(page, heading):
+    """The lines of the first block under a heading."""
+    section = (CHECKOUT / "docs" / page).read_text().partition(f"## {heading}\n")[2]
+    block = re.search(r"```sh\n(.*?)```", section, re.DOTALL)
     return [line.partition(" #")[0].strip() for line in block[1].splitlines()]
 
 

@@ -24,14 +24,14 @@ def test_the_page_takes_over_and_gives_back_every_file(lab, tmp_path):
     states.build_by_hand(layout.LOOKUP_MODEL)
     url = f"git+{repository(tmp_path / 'git').as_uri()}"
     stranger = Stranger(tmp_path / "my h\u00f6me", url, borrows_dependencies=True)
-    adopt, cd, preview, deploy, rollback = commands("adopting.md")
+    adopt, cd, preview, deploy, rollback = commands("adopting.md", "Take it over")
     before, files, settings = everything(), lab.node(THEIR_FILES), served()
     kept = lab.node(MODELS), lab.pve(f"cat {CONFIG}")
 
     stranger.type(adopt)
     stranger.type(cd)
     stranger.set(**STEADY)
-    assert "stop /etc/cron.d/chores" in stranger.type(preview)
+    assert "restart the server in /etc/cron.d/chores" in stranger.type(preview)
     assert everything() == before
 
     stranger.type(deploy)

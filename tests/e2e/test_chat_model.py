@@ -21,7 +21,7 @@ def transcript(lab):
     lab.inv.profile("lab-large", "CTX=8192")  # the lookup model, to save half a minute
     env = os.environ | {"LLAMAOPS_INVENTORY": str(lab.inv.save())}
     said, files = {}, {}
-    for line in commands("try-it.md"):
+    for line in commands("lab.md", "Try it"):
         if waiting := re.match(r"sleep \d+ && ", line):  # for as long as this machine takes
             lab.node.wait_until("grep -qs ended /srv/inbox.jsonl")
             line = line[waiting.end() :]
@@ -37,7 +37,7 @@ def transcript(lab):
 
 def test_the_page_does_what_it_says(transcript, lab):
     said, files = transcript
-    assert "/opt/llama/docker-compose.yml" in said["deploy --diff"]
+    assert "/opt/llama/compose.yaml" in said["deploy --diff"]
     assert files["deploy --diff"] == files["lab.reset"]
     assert "lab-small answers on the GPU" in said["deploy"]
     assert "lab-large answers on the GPU" in said["switch-profile lab-large"]

@@ -18,7 +18,7 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
     source = repository(tmp_path / "source")
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home, cwd=source)
     stranger = Stranger(home, next(home.glob("*.whl")))
-    init, cd, preview, provision, deploy, validate = commands("new-host.md")
+    init, cd, preview, provision, deploy, validate = commands("new-host.md", "Serve a model")
 
     untouched, first_boot = lab.pve.snapshot(), lab.pve(BOOT_ID)
     stranger.type(init)
@@ -41,7 +41,7 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
     assert lab.pve("systemctl is-active nvidia-persistenced") == "active\n"
 
     assert "answers on the GPU" in stranger.type(deploy)
-    assert "links hold: ok" in stranger.type(validate)
+    assert "checks passed, and the server is ok" in stranger.type(validate)
     for task in ("provision", "deploy"):
         assert "0 changed" in stranger.type(f"llamaops {task}")
     assert run("bash", "-c", COMPLETING, env=stranger.env) == "switch-profile\n"

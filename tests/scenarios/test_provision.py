@@ -26,7 +26,7 @@ def test_a_preview_and_a_refusal_change_nothing(bare, inv):
         inv.all |= {"nvidia_driver_version": "580.95.05"} | setting
         assert cause in inv("provision", "--yes", code=2).err
     bare.proxmox.container_version = "6.0.9"
-    assert "cannot make a Debian 13 container" in inv("provision", "--yes", code=2).err
+    assert "cannot create a Debian 13 container" in inv("provision", "--yes", code=2).err
     assert bare.files() == before
 
 

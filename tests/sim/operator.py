@@ -44,6 +44,7 @@ class Command(Process):
         argv = ["inv", *map(str, words)]
         super().__init__(None, argv, main, env=env, stdin=keyboard, stderr=Pipe())
         self.streams[0] = TextStream(keyboard, is_terminal=typed is not None)
+        self.streams[1] = TextStream(self.stdout, is_terminal="TERM" in env)
 
     def await_line(self, text):
         self.on_exit.append(self.stdout.changed.notify)
@@ -77,7 +78,10 @@ class Operator:
         return write(self.path.parent / f"profiles/{name}.env", f"{PROFILE}{lines}\n")
 
     def start(self, *words, env=(), typed=None):
-        """`typed` is what the operator answers. Without it, there is no terminal."""
+        """`typed` is what the operator answers. Without it, there is no terminal to ask at.
+
+        The output goes to a terminal if `env` has TERM.
+        """
         groups = {"proxmox": {"hosts": self.proxmox}, "llama_nodes": {"hosts": self.nodes}}
         write(self.path, yaml.dump({"all": {"vars": self.all}, **groups}, Dumper=yaml.CSafeDumper))
         own = {"USER": "me", "HOME": str(self.folder), "LLAMAOPS_INVENTORY": str(self.path)}

@@ -151,3 +151,15 @@ def test_a_profile_that_could_never_pass_the_gate_is_refused(line):
 def test_cache_types_with_no_cuda_kernel_bring_a_warning(tmp_path):
     (tmp_path / "p.env").write_text("MODEL=a/b\nCACHE_TYPE_K=q8_0\nCACHE_TYPE_V=q4_0\n")
     assert "no flash attention" in inv("show-profile", tmp_path / "p.env").out
+
+
+@pytest.mark.parametrize(
+    ("key", "flag"),
+    [("DRAFT_MODEL", "--model-draft"), ("NO_HOST", "--no-host"), ("CACHE_REUSE", "--cache-reuse")],
+)
+def test_a_key_that_is_no_typo_gets_its_flag_and_no_lookalike(key, flag):
+    with pytest.raises(Failure) as refused:
+        args(f"{key}=1")
+    (problem,) = refused.value.problems
+    assert flag in problem.hint
+    assert "Did you mean" not in problem.hint

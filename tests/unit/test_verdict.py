@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from llamaops.agent.gpu.base import Card, Presence
 from llamaops.agent.gpu.nvidia.smi import parse_card
 from llamaops.agent.probe.answers import repeating_tail
+from llamaops.agent.probe.health import Health
 from llamaops.agent.probe.judge import Evidence, judge
 from llamaops.agent.probe.questions import Question, read_answer
 from llamaops.agent.system.commands import CommandResult
 from llamaops.agent.system.reply import Reply
+from llamaops.agent.verdict import Verdict
 from tests.support import SAMPLES
 
 QUESTION = Question("What is the capital of France?", "Paris", subject="France")
@@ -226,3 +228,9 @@ def test_a_reply_of_any_shape_is_not_ok(document):
 )
 def test_nvidia_smi_output(status, out, card):
     assert parse_card(CommandResult(status, out, "")) == card
+
+
+def test_the_answer_that_is_shown_includes_the_right_word():
+    answer = "Austria is a country in Central Europe with nine states, and its capital is Vienna."
+    health = Health(Verdict("ok", ""), question="Capital?", answer=answer, expected="vienna")
+    assert "its capital is Vienna" in health.exchange

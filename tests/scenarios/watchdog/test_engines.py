@@ -164,3 +164,14 @@ def test_model_runner_is_guarded_however_a_name_is_spelled(world, inv, engine, c
     clients.chat(engine.url, "Hello", 1, model=client)
     inv.node["watchdog_models"] = [inventory]
     assert inv.json("deploy")["verdict"] == "ok"
+
+
+@pytest.mark.parametrize("engine", ["model-runner"], indirect=True)
+def test_garbage_is_found_though_the_model_is_always_in_use(world, inv, engine):
+    inv("deploy")
+    for _ in range(2):
+        clients.Client(engine.url, tokens=200, model=engine.chat_model, times=1000)
+    world.wait(100)
+    engine.runners["chat"].engine.answers_garbage = True
+    assert world.await_alert("began") < 180
+    assert world.alerts == [("began", "garbage")]

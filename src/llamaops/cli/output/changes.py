@@ -25,12 +25,13 @@ CAN_UNDO = "Run bench to measure it, or rollback to undo this."
 
 def print_plan(terminal: Terminal, node: Host, plan: Deployed) -> None:
     """Print a summary for each host that will change."""
+    if sum(not change.new for change in plan.changes) > MAX_NAMED:
+        terminal.summarised |= plan.outcomes.keys()
     for host, outcomes in plan.outcomes.items():
         changes = [outcome for outcome in outcomes if outcome.differences]
         new, names = sum(it.new for it in changes), [it.label for it in changes if not it.new]
-        parts = [f"create {counted(new, 'file')}"] if new else []
+        parts = [f"write {counted(new, 'file')}"] if new else []
         if len(names) > MAX_NAMED:
-            terminal.summarised.add(host)
             parts.append(f"change {counted(len(names), 'resource')}")
         elif names:
             parts.append(f"change {', '.join(names)}")
