@@ -26,7 +26,7 @@ RESULTS = """\
 ## JSON
 
 With `--json`, standard output is one object, and progress goes to standard error. It always has
-`ok`. With several nodes, each one's object is under `nodes`: see [Fleets](fleets.md).
+`ok`. With several nodes, each one's object is under `nodes`: see [Several nodes](fleets.md).
 
 | From | Fields |
 |---|---|
@@ -36,6 +36,7 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes` |
 | `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline` |
 | A release | `release`, `image`, `downtime` |
+| `status`, and whatever started the server | `url`, `model` |
 | `bench` | `number`, `verdict`, `healing`, `failures` (a count), `shifts`, and `levels`: each with `prompt`, `generation`, `throughput` and `first_token` (`median`, `low`, `high`), `draft_acceptance`, `peak_vram_mib`, `failures` and `spoiled` |
 | `upgrade --compare` | `shifts`, each with `level`, `measure`, `before`, `after`, `change` and `within_noise` |
 | `fit` | `fits`, `largest_context`, `vram`, `ram`, `room`, `notes`, and `parts`: each with `name`, `vram`, `ram` and `exact`. Sizes are bytes |
@@ -49,8 +50,8 @@ With `--json`, standard output is one object, and progress goes to standard erro
 
 def page() -> str:
     parts = [
-        "# Reference\n\nWritten by `docs/reference.py`.\n",
-        "## Tasks\n\n`inv TASK --help` explains each flag. `--dry` is `--check`, or is refused.\n",
+        "# Tasks and keys\n\n`docs/reference.py` writes this page from the code.\n",
+        "## Tasks\n\n`inv TASK --help` explains each flag. `--dry` means `--check`. A task that has no preview refuses it.\n",
         _table(["Task", "Flags", "Does"], _tasks()),
         _table(["Shared flag", "Meaning"], ([_flag(flag.name), flag.full_help] for flag in SHARED)),
         RESULTS,
