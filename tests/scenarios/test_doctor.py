@@ -9,6 +9,7 @@ from tests.sim import nvidia
 from tests.sim.paths import KERNEL
 from tests.sim.services import INBOX
 from tests.sim.world import CONFIG, LAB_CONFIG
+from tests.support import SAMPLES
 
 # As operators have reported it.
 RUNC_SAYS = "open sysctl net.ipv4.ip_unprivileged_port_start file: reopen fd 8: permission denied"
@@ -152,3 +153,9 @@ def test_a_node_whose_ssh_fails_is_examined_through_its_host(deployed, inv):
     result = inv.json("doctor")
     assert result["verdict"] == "ok"
     assert any("SSH fails" in found["message"] for found in result["findings"])
+
+
+def test_nvidias_mount_hook_in_a_privileged_guest(deployed, inv):
+    deployed.pve.disk.write(CONFIG, (SAMPLES / "lxc/mount-hook-privileged.conf").read_text())
+    (finding,) = inv.json("doctor", code=1)["findings"]
+    assert (finding["layer"], "mount hook" in finding["message"]) == ("container config", True)

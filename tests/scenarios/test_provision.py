@@ -4,6 +4,7 @@ import pytest
 
 from tests.sim import nvidia
 from tests.sim.world import CONFIG
+from tests.support import SAMPLES
 
 
 @pytest.fixture
@@ -118,3 +119,21 @@ def test_init_makes_a_folder_that_works_and_overwrites_nothing(world, inv, tmp_p
     preview = inv("deploy", "--diff", "--inventory", folder / "inventory/hosts.yml")
     assert "/opt/llama/secrets.env" in preview.out
     assert key not in ran.text + preview.text
+
+
+def test_with_nvidias_mount_hook_the_guest_gets_no_libraries(world, inv):
+    def resources():
+        found = inv.json("provision", "--check")["changes"]
+        return [it["resource"] for it in found if it["host"] == "lxc1004"]
+
+    nvidia.install_libraries(world.node, "535.183.01")
+    without_the_hook = resources()
+    world.pve.disk.append(CONFIG, (SAMPLES / "lxc/mount-hook.conf").read_text().partition("1\n")[2])
+    assert any("NVIDIA" in name for name in without_the_hook)
+    assert not any("NVIDIA" in name for name in resources())
+
+
+def test_a_value_that_only_provision_reads_stops_only_provision(world, inv):
+    inv.all["nvidia_driver_version"] = "latest"
+    inv("deploy")
+    assert "nvidia_driver_version must be" in inv("provision", "--yes", code=2).err

@@ -153,16 +153,19 @@ def test_variables_are_those_that_ansible_reads(tmp_path):
         document |= random_groups(chance, tag, tmp_path)
     write(tmp_path / "group_vars/all.yml", "b: yes\nc: 0x10\nd: 1_000\ne: '1:30'\n")
     path = write(tmp_path / "hosts.yml", yaml.safe_dump(document, sort_keys=False))
+    assert_read_as_ansible_does(path, Groups(path, lambda _: False), at_least=190)
+
+
+def assert_read_as_ansible_does(path, groups, at_least):
     listed = subprocess.run(
         [Path(sys.executable).with_name("ansible-inventory"), "--inventory", path, "--list"],
-        env={"HOME": str(tmp_path), "LANG": "C.UTF-8"},
+        env={"HOME": str(path.parent), "LANG": "C.UTF-8"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         check=True,
     )
-    groups = Groups(path, lambda _: False)
     ours = {host: dict(groups.variables(host)) for host in groups.members("all")}
     for variables in ours.values():
         variables.pop("ansible_group_priority", None)
-    assert len(ours) > 190
+    assert len(ours) > at_least
     assert ours == json.loads(listed.stdout)["_meta"]["hostvars"]

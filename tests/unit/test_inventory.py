@@ -121,7 +121,8 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, line, said):
 
 def test_every_mistake_is_named_at_once(tmp_path):
     assert (
-        len(problems(lambda: load(tmp_path, BASE + "      nvidia_x: 1\n      llama_dir: x\n"))) == 2
+        len(problems(lambda: load(tmp_path, BASE + "      nvidia_card: 1\n      llama_dir: x\n")))
+        == 2
     )
 
 

@@ -62,6 +62,14 @@ def test_a_dynamic_major_that_the_gpu_does_not_use_is_reported(name, unused):
     assert passthrough.plan(config, DEVICES).unused_majors == unused
 
 
+@pytest.mark.parametrize(
+    ("name", "added"),
+    [("targets-outside-dev", ADDED["commented-out"]), ("private-nodes", []), ("mount-hook", [])],
+)
+def test_what_counts_is_where_a_mount_lands(name, added):
+    assert edit((SAMPLES / f"lxc/{name}.conf").read_text())[0] == added
+
+
 def test_an_index_that_is_pending_is_not_free():
     lines, _ = edit("arch: amd64\n\n[pve:pending]\ndev0: /dev/ttyUSB0\n")
     assert lines[0].startswith("dev1: ")

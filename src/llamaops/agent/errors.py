@@ -72,3 +72,16 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Return a suggestion to put before a hint, or an empty string."""
     close = difflib.get_close_matches(word, list(choices), n=1, cutoff=0.75)
     return f"Did you mean {close[0]}? " if close else ""
+
+
+def typo_of(word: str, known: Iterable[str]) -> str:
+    """Return the known word that is one slip of the fingers away, or an empty string.
+
+    A slip is a letter that is added, missing, wrong, or swapped with the next.
+    """
+
+    def shortened(text: str) -> set[str]:
+        return {text, *(text[:place] + text[place + 1 :] for place in range(len(text)))}
+
+    near = shortened(word[:100])
+    return next((other for other in known if near & shortened(other)), "")

@@ -27,11 +27,11 @@ OUTCOMES = {
 }
 
 
-def open_inventory(terminal: Terminal, option: str | None) -> Inventory:
+def open_inventory(terminal: Terminal, option: str | None, host: str | None = None) -> Inventory:
     location = locate(option)
     if location.is_fallback:
         terminal.line(f"Using {shown(location.path)}, since there is no {DEFAULT}.")
-    inventory = inventories.load(location.path)
+    inventory = inventories.load(location.path, host)
     terminal.name_width = max(map(len, [*inventory.proxmox, *inventory.nodes]))
     return inventory
 
@@ -61,7 +61,7 @@ class Fleet:
 
     @cached_property
     def run(self) -> Run:
-        return Run(open_inventory(self.terminal, self.inventory), self.terminal)
+        return Run(open_inventory(self.terminal, self.inventory, self.host), self.terminal)
 
     @cached_property
     def nodes(self) -> list[Host]:

@@ -35,6 +35,11 @@ class Folder:
         return dict(sorted({file.stem: file for file in files}.items()))
 
 
+def folder_of(inventory: Path) -> Path:
+    """Return the folder of an inventory, which is a file or a folder of files."""
+    return inventory if inventory.is_dir() else inventory.parent
+
+
 def typed(text: str) -> Path:
     """Make a path that the operator typed absolute, without resolving its links."""
     return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111 (~nobody stays)

@@ -1,4 +1,4 @@
-"""An Ansible YAML inventory's groups and hosts, and each host's variables by Ansible's precedence."""
+"""An Ansible inventory's groups and hosts, and each host's variables by Ansible's precedence."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,8 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 from llamaops.agent.errors import did_you_mean, refusal
-from llamaops.config import yamlfile
+from llamaops.config import ranges, sources, yamlfile
+from llamaops.config.files import folder_of
 from llamaops.config.yamlfile import Located
 
 _SECTIONS = ("hosts", "vars", "children")
@@ -25,16 +26,16 @@ class Group:
 class Groups:
     def __init__(self, path: Path, is_ours: Callable[[str], bool]) -> None:
         """Read an inventory. `is_ours` says which variables may be written in any letter case."""
-        self._folder, self._is_ours = path.parent, is_ours
+        self._folder, self._is_ours = folder_of(path), is_ours
         self._groups = {"all": Group()}
         self._hosts: dict[str, Located] = {}
         self._direct: dict[str, set[str]] = {}  # each host's own groups
         self._files: dict[Path, Located] = {}
-        document = yamlfile.load(path)
-        if [name.lower() for name in document].count("all") == 1:
-            document = document.lowered("all".__eq__)
-        for name in document:
-            self._add(name, document.section(name), parent="all" if name != "all" else None)
+        for document in sources.read(path, NODES):
+            if [name.lower() for name in document].count("all") == 1:
+                document = document.lowered("all".__eq__)
+            for name in document:
+                self._add(name, document.section(name), parent="all" if name != "all" else None)
         self._depths = self._measure()
         self._ranked = {host: self._rank(groups) for host, groups in self._direct.items()}
 
@@ -73,15 +74,21 @@ class Groups:
         group.parents.update([parent] if parent else [])
         group.variables.overlay(body.section("vars"))
         hosts, children = body.section("hosts"), body.section("children")
-        for host in hosts:
-            self._direct.setdefault(host, set()).add(name)
-            if len(self._direct) > MAX_HOSTS:
-                raise refusal(
-                    hosts.where(host), f"there are over {MAX_HOSTS} hosts", "Split the inventory."
-                )
-            self._hosts.setdefault(host, Located(hosts.where(host))).overlay(hosts.section(host))
+        for pattern in hosts:
+            self._add_hosts(pattern, name, hosts.section(pattern), hosts.where(pattern))
         for child in children:
             self._add(child, children.section(child), name)
+
+    def _add_hosts(self, pattern: str, group: str, variables: Located, place: str) -> None:
+        pattern, port = ranges.split_port(pattern)
+        for count, host in enumerate(ranges.expand(pattern, place)):
+            self._direct.setdefault(host, set()).add(group)
+            if max(count, len(self._direct)) > MAX_HOSTS:
+                raise refusal(place, f"there are over {MAX_HOSTS} hosts", "Split the inventory.")
+            if host not in self._hosts:
+                self._hosts[host] = Located(place)
+                self._hosts[host].update({"ansible_port": port} if port else {})
+            self._hosts[host].overlay(variables)
 
     def _lineage(self, groups: set[str]) -> set[str]:
         """Return these groups, and all the groups that contain them."""
@@ -106,7 +113,8 @@ class Groups:
             is_number = re.fullmatch(r"-?[0-9]{1,9}", priority)
             return self._depths[name], int(priority) if is_number else 1, name
 
-        return sorted(self._lineage(direct), key=rank)
+        grouped = direct - {"all", "ungrouped"}  # Ansible takes such a host out of `ungrouped`
+        return sorted(self._lineage(grouped or direct), key=rank)
 
     def _from_files(self, kind: str, name: str) -> Located:
         """Read the first of NAME, NAME.yml, NAME.yaml and NAME.json.
@@ -122,7 +130,7 @@ class Groups:
             ]
             candidates = (Path(f"{stem}{suffix}") for stem in stems for suffix in _SUFFIXES)
             found = next(filter(Path.exists, candidates), stem)
-            inside = sorted(found.rglob("[!.]*[!~]")) if found.is_dir() else []
+            inside = sorted(it for it in found.rglob("[!.]*") if not it.name.endswith("~"))
             for file in [file for file in inside if file.suffix in _SUFFIXES] or [found]:
                 if file.is_file() and not file.read_bytes().startswith(b"$ANSIBLE_VAULT"):
                     self._files[stem].overlay(yamlfile.load(file))

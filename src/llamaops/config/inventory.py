@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
-from llamaops.config import defaults, schema
-from llamaops.config.files import Folder, shown, spelled
+from llamaops.config import defaults, host_variables, schema
+from llamaops.config.files import Folder, folder_of, shown, spelled
 from llamaops.config.groups import NODES, PROXMOX, Groups
 from llamaops.config.schema import Settings
 from llamaops.config.values import NAME_FORM
@@ -21,6 +21,7 @@ class Host:
     settings: Settings
     written: Located  # role defaults and inventory variables, as written
     folder: Folder
+    provision_problems: tuple[Problem, ...] = ()  # in values that only `provision` reads
 
     @property
     def variables(self) -> dict[str, Any]:
@@ -93,41 +94,74 @@ class Inventory:
         return list(chosen.values())
 
 
-def load(path: Path) -> Inventory:
+def load(path: Path, pattern: str | None = None) -> Inventory:
+    """Read an inventory. With the `pattern` of --host, a mistake in a host that is not used is ignored."""
     if not path.exists():
         hint = "Create one with `llamaops init`, or name another with --inventory."
         raise refusal(shown(path), "there is no such inventory", hint)
-    groups, folder = Groups(path, schema.KEYS.__contains__), Folder(path.parent)
+    groups, folder = Groups(path, schema.KEYS.__contains__), Folder(folder_of(path))
     nodes = groups.members(spelled(NODES, groups.names))
     # An inventory that is shared with Ansible may have an unrelated `Proxmox` group.
     has_guests = any(groups.variables(name).get("lxc_host") for name in nodes)
     proxmox = groups.members(spelled(PROXMOX, groups.names) if has_guests else PROXMOX)
     if not nodes:
-        hint = f"List them under `{NODES}: hosts:`. Its groups are: {', '.join(groups.names[:20])}."
+        hint = f"List them in the group {NODES}. Its groups are: {', '.join(groups.names[:20])}."
         raise refusal(shown(path), "has no nodes", hint)
 
-    hosts, problems = {}, list[Problem]()
+    hosts, problems, homes = {}, dict[str, tuple[Problem, ...]](), dict[str, str]()
     shipped = defaults.of_roles(folder)
     for name in (*proxmox, *nodes):
         try:
-            given = groups.variables(name)
-            if isinstance(given.get("lxc_host"), str):
-                given["lxc_host"] = spelled(given["lxc_host"], proxmox)
-            hosts[name] = _host(name, shipped, given, folder)
+            given, unreadable = host_variables.read(groups, name, folder)
+            if isinstance(given.get("lxc_host"), str) and name in nodes:
+                given["lxc_host"] = homes[name] = spelled(given["lxc_host"], proxmox)
+            hosts[name] = _host(name, shipped, given, unreadable, folder, is_node=name in nodes)
         except Failure as failure:
-            problems += failure.problems
+            problems[name] = failure.problems
+    used = _in_use(groups, nodes, proxmox, homes, pattern)
     checked = [hosts[name] for name in nodes if name in hosts]
-    refuse_if_any([*problems, *_misplaced(checked, proxmox)])
+    refuse_if_any(
+        [
+            *(problem for name in problems if name in used for problem in problems[name]),
+            *_misplaced([node for node in checked if node.name in used], proxmox),
+        ]
+    )
     return Inventory(
-        path, {name: hosts[name] for name in proxmox}, {node.name: node for node in checked}, groups
+        path,
+        {name: hosts[name] for name in proxmox if name in hosts},
+        {node.name: node for node in checked},
+        groups,
     )
 
 
-def _host(name: str, shipped_defaults: Located, given: Located, folder: Folder) -> Host:
+def _in_use(
+    groups: Groups, nodes: list[str], proxmox: list[str], homes: dict[str, str], pattern: str | None
+) -> set[str]:
+    """Return the hosts that a pattern names, their Proxmox hosts, and the other guests of those."""
+    known = {*nodes, *proxmox, *groups.names}
+    words = [spelled(word.strip(), known) for word in (pattern or "all").split(",")]
+    named = {*words, *(name for word in words for name in groups.members(word) if name in nodes)}
+    shared = {homes[name] for name in named if name in homes}
+    return named | shared | {name for name, home in homes.items() if home in shared}
+
+
+def _host(
+    name: str,
+    shipped_defaults: Located,
+    given: Located,
+    unreadable: dict[str, Problem],
+    folder: Folder,
+    *,
+    is_node: bool,
+) -> Host:
+    """Check a host. A bad value that most tasks do not read gives way to its default."""
     if not re.fullmatch(NAME_FORM, name):
-        hint = "Write each host out, with its address in ansible_host and its port in ansible_port."
+        hint = "Use letters, digits, dots and dashes, and put its address in ansible_host."
         raise refusal(given.place, f"{name} is not a plain host name", hint)
-    written = Located(given.place)
+    mistakes = schema.mistakes(given) | unreadable
+    unused = {key: it for key, it in mistakes.items() if not schema.is_always_read(key, is_node)}
+    refuse_if_any(it for key, it in mistakes.items() if key not in unused)
+    written, given = Located(given.place), given.without(unused)
     written.overlay(shipped_defaults)
     written.overlay(given)
     settings = schema.validate(written)
@@ -135,7 +169,8 @@ def _host(name: str, shipped_defaults: Located, given: Located, folder: Folder) 
         written.overlay(defaults.of_roles(folder, own_roles, given.where("llama_extra_roles")))
         written.overlay(given)
         settings = schema.validate(written)
-    return Host(name, settings, written, folder)
+    deferred = tuple(it for key, it in unused.items() if is_node or key.startswith("nvidia_"))
+    return Host(name, settings, written, folder, deferred)
 
 
 def _misplaced(nodes: list[Host], proxmox: list[str]) -> list[Problem]:
@@ -143,7 +178,7 @@ def _misplaced(nodes: list[Host], proxmox: list[str]) -> list[Problem]:
     for node in nodes:
         host, vmid, where = node.settings.lxc_host, node.settings.lxc_vmid, node.written.where
         if host is not None and host not in proxmox:
-            hint = f"{did_you_mean(host, proxmox)}List it under `{PROXMOX}: hosts:`."
+            hint = f"{did_you_mean(host, proxmox)}List it in the group {PROXMOX}."
             problems.append(Problem(where("lxc_host"), f"{host} is not a Proxmox host", hint))
         elif host is not None and vmid is None:
             problems.append(

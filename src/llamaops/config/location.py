@@ -4,9 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from llamaops.config.files import Folder, typed
+from llamaops.config.files import Folder, folder_of, typed
 
 DEFAULT, FALLBACK = "inventory/hosts.yml", "inventory/lab.yml"
+ALSO_TRIED = ("inventory/hosts.yaml", "inventory/hosts.ini", "inventory/hosts")
 
 
 @dataclass(frozen=True)
@@ -16,16 +17,15 @@ class Location:
 
     @property
     def folder(self) -> Folder:
-        return Folder(self.path.parent)
+        return Folder(folder_of(self.path))
 
 
 def locate(option: str | None) -> Location:
     """Find the inventory. It need not exist, since the offline commands only use its folder."""
     if named := option or os.environ.get("LLAMAOPS_INVENTORY"):
-        path = typed(named)
-        return Location(path / "hosts.yml" if path.is_dir() else path)
+        return Location(typed(named))
     for folder in (Path.cwd(), *Path.cwd().parents):  # upward, as Invoke looks for tasks.py
-        for name in (DEFAULT, FALLBACK):
+        for name in (DEFAULT, *ALSO_TRIED, FALLBACK):
             if (folder / name).exists():
                 return Location(folder / name, name == FALLBACK)
     return Location(Path.cwd() / DEFAULT)

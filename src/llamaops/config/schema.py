@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 from pydantic_core import SchemaValidator, ValidationError
 from pydantic_core import core_schema as core
 
-from llamaops.agent.errors import Problem, did_you_mean, refuse_if_any
+from llamaops.agent.errors import Problem, did_you_mean, refusal, refuse_if_any, typo_of
 from llamaops.agent.profile.dotenv import SMART_QUOTES
 from llamaops.agent.state.settings import EngineName, ProbeStyle, WebhookFormat
 from llamaops.config.values import (
@@ -35,6 +35,7 @@ from llamaops.config.values import (
 from llamaops.config.yamlfile import Located
 
 OURS = ("llama_", "lxc_", "nvidia_", "watchdog_")
+_READ_ON_EVERY_HOST = ("nvidia_cards", "nvidia_modules", "llama_extra_roles")
 ModuleType = Literal["proprietary", "open"]
 
 
@@ -152,23 +153,48 @@ def validate(variables: Located) -> Settings:
 
     Other people's keys are ignored.
     """
-    refuse_if_any(_smart_quotes(variables))
-    problems = [
-        Problem(variables.where(key), f"{key} is not an inventory key", _alternative(key))
-        for key in variables
-        if key.lower().startswith(OURS) and key not in KEYS
-    ]
-    as_written = {key: text for key, text in variables.spellings.items() if key in _TEXT_KEYS}
+    refuse_if_any(mistakes(variables).values())
     try:
-        settings = Settings(**_VALIDATOR.validate_python({**variables, **as_written}))
-    except ValidationError as error:
-        for mistake in error.errors():
-            key = str(mistake["loc"][0])
-            cause = _reworded(mistake["msg"])
-            problems.append(Problem(variables.where(key), f"{key} {cause}", description(key)))
-    refuse_if_any(problems)
+        settings = Settings(**_VALIDATOR.validate_python(_as_written(variables)))
+    except ValidationError as error:  # a role's defaults lack a key
+        key = str(error.errors()[0]["loc"][0])
+        raise refusal(variables.place, f"{key} is missing", description(key)) from None
     refuse_if_any(_engine_mistakes(settings, variables))
     return settings
+
+
+def mistakes(variables: Located) -> dict[str, Problem]:
+    """Return the mistake in each key that has one."""
+    found = {
+        key: Problem(variables.where(key), f"{key} is not an inventory key", _alternative(key))
+        for key in variables
+        if key not in KEYS and _is_meant_for_us(key.lower())
+    }
+    try:
+        _VALIDATOR.validate_python(_as_written(variables))
+    except ValidationError as error:
+        for mistake in (it for it in error.errors() if it["type"] != "missing"):
+            key, cause = str(mistake["loc"][0]), _reworded(mistake["msg"])
+            found[key] = Problem(variables.where(key), f"{key} {cause}", description(key))
+    return found | dict(_smart_quotes(variables))
+
+
+def is_always_read(key: str, is_node: bool) -> bool:
+    """Say whether a mistake in a key stops every task. Other roles may use a key that does not."""
+    if key not in KEYS or key.startswith("ansible_") or key in _READ_ON_EVERY_HOST:
+        return True
+    return is_node and (key in ("lxc_host", "lxc_vmid") or key.startswith(("llama_", "watchdog_")))
+
+
+def _is_meant_for_us(key: str) -> bool:
+    """Say whether an unknown key is a mistake, and not another role's key."""
+    is_typo = len(key) > len("lxc_id") and typo_of(key, KEYS)  # short keys are all alike
+    return key.startswith("llama_") or (key.startswith(OURS) and bool(is_typo))
+
+
+def _as_written(variables: Located) -> dict[str, Any]:
+    spellings = variables.spellings.items()
+    return {**variables, **{key: text for key, text in spellings if key in _TEXT_KEYS}}
 
 
 def mistake_in(key: str, value: object) -> str:
@@ -186,14 +212,14 @@ def _reworded(message: str) -> str:
     return message.replace("a valid tuple", "a list").replace("Tuple should", "must")
 
 
-def _smart_quotes(variables: Located) -> Iterator[Problem]:
+def _smart_quotes(variables: Located) -> Iterator[tuple[str, Problem]]:
     """Find typographic quotes, which YAML reads as part of the text."""
     for key, value in variables.items():
         if key.strip(SMART_QUOTES) in KEYS:
             for text in (key, *(value if isinstance(value, list) else [value])):
                 if isinstance(text, str) and text.startswith(tuple(SMART_QUOTES)):
                     cause = f"{text[0]} is a typographic quote"
-                    yield Problem(variables.where(key), cause, "Use a plain ' or \".")
+                    yield key, Problem(variables.where(key), cause, "Use a plain ' or \".")
 
 
 def _engine_mistakes(settings: Settings, variables: Located) -> Iterator[Problem]:

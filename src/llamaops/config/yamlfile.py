@@ -20,6 +20,14 @@ _BAD_VALUES = (ValueError, LookupError, AttributeError, TypeError, OverflowError
 _SMALL = 2**17  # characters that the parser in Python reads within a second
 
 
+class Vaulted(str):
+    """A value that Ansible Vault has encrypted."""
+
+
+class Unsafe(str):
+    """A value marked `!unsafe`. Braces in it are text."""
+
+
 class Located(dict[str, Any]):
     """A mapping that knows where each of its keys was written."""
 
@@ -47,6 +55,14 @@ class Located(dict[str, Any]):
             hint = "Write each entry as `name:` on a line of its own, indented, with no dash."
             raise refusal(self.where(key), f"{key} must be a mapping", hint)
         return Located(self.where(key)) if value is None else value
+
+    def without(self, keys: Iterable[str]) -> "Located":
+        rest = Located(self.place)
+        rest.overlay(self)
+        for key in keys:
+            for mapping in (rest, rest.places, rest.spellings):
+                mapping.pop(key, None)
+        return rest
 
     def lowered(self, is_ours: Callable[[str], bool]) -> "Located":
         """Return a copy with our keys in lower case, however they were written."""
@@ -201,8 +217,8 @@ def _located(loader: Any, node: yaml.MappingNode) -> Iterator[Located]:
 
 _PlainLoader.add_constructor("tag:yaml.org,2002:map", _located)
 # Ansible's tags, so that an inventory shared with it still opens. Nothing is decrypted.
-for _tag in ("!vault", "!unsafe"):
-    _PlainLoader.add_constructor(_tag, lambda _loader, node: str(node.value))
+_PlainLoader.add_constructor("!vault", lambda _loader, node: Vaulted(node.value))
+_PlainLoader.add_constructor("!unsafe", lambda _loader, node: Unsafe(node.value))
 
 
 class _QuickLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]

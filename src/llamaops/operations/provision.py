@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.doctor import check_runner
 from llamaops.agent.doctor.check import CheckContext
-from llamaops.agent.errors import Exit, Failure, Problem, refusal
+from llamaops.agent.errors import Exit, Failure, Problem, refusal, refuse_if_any
 from llamaops.agent.gpu.nvidia import driver, toolkit
-from llamaops.agent.proxmox import creation, guest, sizing
+from llamaops.agent.proxmox import creation, guest, passthrough, sizing
 from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
@@ -36,6 +36,7 @@ class Provision:
 
     def __init__(self, run: Run, node: Host, *, may_reboot: bool) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
+        refuse_if_any(it for host in (self.host, node) if host for it in host.provision_problems)
         self.may_reboot = may_reboot
         self.vmid, self.done = node.settings.lxc_vmid or 0, Provisioned()
         # Through the host, since a new guest's address may not be known to the network yet.
@@ -168,7 +169,10 @@ class Provision:
         return found
 
     def _plan_guest(self, found: toolkit.GuestFacts) -> Plan:
-        return provisioning.for_guest(self.node, found, in_container=self._is_a_container())
+        # NVIDIA's mount hook gives the guest the host's own libraries.
+        has_hook = self.host is not None and passthrough.has_hook(self._facts(self.host).config)
+        needs_libraries = self._is_a_container() and not has_hook
+        return provisioning.for_guest(self.node, found, in_container=needs_libraries)
 
     def _apply_guest(self) -> None:
         agent = self.run.on(self.inside)

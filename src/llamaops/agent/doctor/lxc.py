@@ -13,6 +13,8 @@ def _passthrough(context: CheckContext) -> CheckResult:
     if not config.path(context.vmid).exists():
         return CheckResult(f"there is no container {context.vmid}", PROVISION, "down")
     facts = pve.facts(context.vmid, context.devices)
+    if passthrough.has_hook(facts.config):
+        return _hook(context, facts.config)
     plan = passthrough.plan(facts.config, facts.devices)
     if plan.entries or plan.mounts:
         return CheckResult(
@@ -25,11 +27,21 @@ def _passthrough(context: CheckContext) -> CheckResult:
     return CheckResult(f"{context.vmid}.conf passes the GPU through, with {plan.style} entries")
 
 
+def _hook(context: CheckContext, guest_config: config.ContainerConfig) -> CheckResult:
+    if guest_config.is_on("unprivileged"):
+        return CheckResult(f"{context.vmid}.conf passes the GPU through, with NVIDIA's mount hook")
+    detail = (
+        f"{context.vmid}.conf has NVIDIA's mount hook, which keeps a privileged guest from starting"
+    )
+    fix = f"Remove the `lxc.hook.mount` line from {config.path(context.vmid)}, and run provision."
+    return CheckResult(detail, fix, "down", where="host")
+
+
 def _fixed_major(context: CheckContext) -> CheckResult:
     facts = pve.facts(context.vmid, context.devices)
     plan = passthrough.plan(facts.config, facts.devices)
     if plan.style == "dev":
-        return CheckResult("its devN entries keep working if the GPU's device number changes")
+        return CheckResult("its passthrough keeps working if the GPU's device number changes")
     if not facts.config.is_on("unprivileged"):
         outlook = "that number can change at any boot, and the guest then cannot use the GPU"
     else:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Literal
 
 from ..gpu.nvidia.devices import FRONTEND_MAJOR, Device
@@ -28,17 +29,23 @@ def plan(config: ContainerConfig, devices: tuple[Device, ...]) -> Passthrough:
 
     Those keep working when the UVM major changes.
     """
+    if has_hook(config):
+        return Passthrough("dev", {}, (), (), ())
     entries = config.entries()
     passed = {
         _dev_path(value) for key, value in dict(entries).items() if re.fullmatch(r"dev\d+", key)
     }
-    mounted = {source for value in config.raw("lxc.mount.entry") for source in value.split()[:1]}
+    mounted = _mounts(config)
     rules = _rules(config)
     wanted = {device.path for device in devices}
-    raw_style = bool(wanted & mounted) and not wanted & passed
+    raw_style = bool(wanted & mounted.keys()) and not wanted & passed
 
-    absent = [device.path for device in devices if device.path not in passed | mounted]
+    absent = [device.path for device in devices if device.path not in {*passed, *mounted}]
     bound = [d for d in devices if d.path not in passed and (raw_style or d.path in mounted)]
+    if config.is_on("unprivileged"):  # its rules have no effect, so private device files need none
+        bound = [
+            device for device in bound if mounted.get(device.path, "/dev/").startswith("/dev/")
+        ]
     allows = dict.fromkeys(_rule(d) for d in bound if d.major and not _allowed(d, rules))
     taken = dict(entries + config.entries("pve:pending"))
     free = (key for index in range(256) if (key := f"dev{index}") not in taken)
@@ -51,6 +58,23 @@ def plan(config: ContainerConfig, devices: tuple[Device, ...]) -> Passthrough:
         mounts=tuple(absent) if raw_style else (),
         unused_majors=tuple(sorted(unused)) if bound and None not in majors else (),
     )
+
+
+def has_hook(config: ContainerConfig) -> bool:
+    """Say whether LXC's NVIDIA hook brings in the device files and the libraries at each start."""
+    variables = dict(value.partition("=")[::2] for value in config.raw("lxc.environment"))
+    shows_a_card = variables.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "void", "none")
+    return shows_a_card and any(it.endswith("/hooks/nvidia") for it in config.raw("lxc.hook.mount"))
+
+
+def _mounts(config: ContainerConfig) -> dict[str, str]:
+    """Map the place where each mount lands in the guest to its source on the host.
+
+    A target is relative to the guest's root. LXC ignores an absolute one outside that root.
+    """
+    entries = (value.split() for value in config.raw("lxc.mount.entry"))
+    targets = ((re.sub(r"^/.*/rootfs/", "", it[1]), it[0]) for it in entries if len(it) > 1)
+    return {f"/{PurePosixPath(to)}": source for to, source in targets if not to.startswith("/")}
 
 
 def _dev_path(value: str) -> str:
