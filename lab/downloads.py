@@ -111,13 +111,21 @@ def ollama() -> Path:
 
 
 def ntfy() -> Path:
-    spec = "ntfy ==2.21.0"
+    return _one_program("ntfy", "2.21.0")
+
+
+def caddy() -> Path:
+    return _one_program("caddy", "2.11.2")
+
+
+def _one_program(name: str, version: str) -> Path:
+    spec = f"{name} =={version}"
 
     def make(target: Path) -> None:
         with _from_conda_forge(spec) as prefix:
-            shutil.copy(prefix / "bin/ntfy", target)
+            shutil.copy(prefix / "bin" / name, target)
 
-    return cached("ntfy", [spec], f"installing {spec}", make) / "ntfy"
+    return cached(name, [spec], f"installing {spec}", make) / name
 
 
 def promtool() -> Path:

@@ -13,3 +13,11 @@ resources:
       template: env/secrets.env.j2
       mode: "0600"
       show: secret
+
+  - name: The secrets of the operator's own services
+    loop: secret_files
+    file:
+      path: "{{ llama_dir }}/secrets.d/{{ item.name }}"
+      content: "{{ item.text }}"
+      mode: "0600"
+      show: secret

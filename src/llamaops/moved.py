@@ -17,7 +17,7 @@ MOVED: dict[str, tuple[list[str], dict[str, str]]] = {
     "checks": ([], {}),
     "checks.link": (["doctor.check"], {"Link": "CheckResult"}),
     "handbuilt": ([], {}),
-    "handbuilt.reading": (["adopt.convert"], {"Reading": "Conversion"}),
+    "handbuilt.reading": (["adopt.convert", "adopt.convert_profiles"], {"Reading": "Conversion"}),
     "nvidia": ([], {}),
     "nvidia.cards": (["gpu.nvidia.cards"], {}),
     "nvidia.driver": (["gpu.nvidia.driver"], {"Course": "DriverPlan", "Facts": "DriverFacts"}),

@@ -11,6 +11,7 @@ LONGEST_FIRST = [
     "test_hung_docker.py",
     "test_chat_model.py",
     "one_stack",
+    "test_real_stacks.py",
     "test_new_host.py",
     "test_traffic.py",
     "test_releases.py",

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import textwrap
 
 import yaml
 
@@ -28,11 +29,14 @@ def run(*argv, **options):
     return done.stdout
 
 
-def commands(page, heading):
-    """The lines of the first block under a heading."""
+def block(page, heading, language):
+    """The first block in a language under a heading."""
     section = (CHECKOUT / "docs" / page).read_text().partition(f"## {heading}\n")[2]
-    block = re.search(r"```sh\n(.*?)```", section, re.DOTALL)
-    return [line.partition(" #")[0].strip() for line in block[1].splitlines()]
+    return textwrap.dedent(re.search(rf"```{language}\n(.*?) *```", section, re.DOTALL)[1])
+
+
+def commands(page, heading):
+    return [line.partition(" #")[0].strip() for line in block(page, heading, "sh").splitlines()]
 
 
 def repository(folder):

@@ -15,7 +15,8 @@ THEIR_CONTAINER = "docker inspect --format '{{.Image}} {{.State.StartedAt}}' lla
 def test_the_page_takes_over_and_gives_back_every_file(lab, tmp_path):
     def served():
         props = lab.get("/props")
-        return [props[key] for key in ("default_generation_settings", "total_slots", "build_info")]
+        keys = ("default_generation_settings", "total_slots", "build_info")
+        return [lab.get("/v1/models")["data"][0]["id"], *map(props.get, keys)]
 
     def everything():
         return lab.pve.snapshot(), lab.node.snapshot(), lab.node(THEIR_CONTAINER)

@@ -55,3 +55,10 @@ def test_its_earlier_releases_and_measurements_are_there(older, inv):
     assert inv.json("rollback", "--to", "3")["profile"] == "long"
     assert inv.json("rollback", "--to", "0")["verdict"] == "ok"
     assert older.server.container.name == "llama-cpp"
+
+
+def test_a_newer_key_reaches_the_server_before_any_deploy(older, inv, tmp_path):
+    profile = next(tmp_path.glob("**/adopted/inventory/profiles/long.env"))
+    profile.write_text(f"{profile.read_text()}CACHE_REUSE=64\n")
+    inv("switch-profile", "long")
+    assert older.server.api.options["--cache-reuse"] == "64"

@@ -45,7 +45,7 @@ def test_a_takeover_gives_the_same_server_and_a_rollback_gives_all_back(hand_bui
     inv("adopt")
     assert inv.json("deploy", "--yes")["verdict"] == "ok"
     assert (world.context, world.server.container.image) == (3072, old.container.image)
-    assert old.api.options.items() - world.server.api.options.items() == {("--port", "8080")}
+    assert old.api.options.items() - world.server.api.options.items() == set()
     assert world.server.env["LLAMA_ARG_TIMEOUT"] == "900"
     assert (world.hub.ranges, world.pve.disk.read(CONFIG)) == ([], config)
     chores = world.disk.read("/etc/cron.d/chores").splitlines()
@@ -96,17 +96,21 @@ def test_a_takeover_that_fails_or_loses_power_puts_the_hand_built_stack_back(han
     assert world.server.api.keys == {"s3cret-key"}
 
 
-def test_a_stack_that_a_script_starts_is_read_from_its_process(hand_built, inv):
-    world = hand_built
-    world.server.container.image.scripts["/start.sh"] = world.server.argv
-    world.server.container.image.entrypoint = ("/start.sh",)
-    world.disk.write(COMPOSE, world.disk.read(COMPOSE).partition("    command:")[0])
+def test_every_profile_of_a_stack_that_a_script_starts_is_read(hand_built, inv):
+    world, image = hand_built, hand_built.server.container.image
+    command = "/app/llama-server -hf {MODEL} --host 0.0.0.0 --port 8080 -c {CTX}"
+    image.scripts["/start.sh"] = lambda env: command.format(**env).split()
+    image.entrypoint = ("/start.sh",)
+    text = world.disk.read(COMPOSE).partition("    command:")[0]
+    world.disk.write(COMPOSE, f"{text}    env_file: [.env]\n")
     start_again(world)
 
     found = inv.json("adopt")
-    assert found["profile"] == "adopted"
-    assert any("only the running profile can be read" in note for note in found["notes"])
+    assert (found["profile"], found["notes"]) == ("daily", [])
+    assert any("script no longer runs" in it for it in found["differences"])
     assert inv.json("deploy", "--yes")["verdict"] == "ok"
     assert (world.context, world.server.container.entrypoint) == (3072, ["/app/llama-server"])
-    inv("rollback")
+    inv("switch-profile", "long")
+    assert world.context == 6144
+    inv("rollback", "--to", "0")
     assert world.server.container.entrypoint == ["/start.sh"]

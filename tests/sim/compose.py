@@ -3,24 +3,20 @@
 It reads `.env` with the product's own reader, which a lab test compares with the real Compose.
 """
 
-import functools
 import json
-import re
-import shlex
 import sys
-from posixpath import dirname, join, normpath
+from posixpath import dirname, join
 
 import yaml
 
 from llamaops.agent.profile import dotenv
+from tests.sim import compose_model
 from tests.sim.docker import Container, DockerError
 from tests.sim.options import split_options
 from tests.sim.scheduler import Unmodelled, scheduler
 
 LABEL = "com.docker.compose."
 _WITH_VALUE = ("--file", "--project-name", "--project-directory", "--env-file")
-_VARIABLE = re.compile(r"\$\$|\$\{(\w+)(?::([-+])((?:[^{}]|\{[^{}]*\})*))?\}")
-_parse = functools.cache(yaml.safe_load)
 
 
 class Compose:
@@ -30,18 +26,12 @@ class Compose:
 
     def run(self):
         if self.verb == "version":
-            return print("Docker Compose version 2.26.1")
+            return print(self.docker.compose_version)
         self._load()
         options, words = split_options(self.args, leading=True)
         match self.verb:
-            case "config" if "--services" in options:
-                return print(*self.services, sep="\n")
             case "config":
-                return print(
-                    json.dumps(
-                        {"name": self.project, "services": self.services, "volumes": self.volumes}
-                    )
-                )
+                return print(json.dumps(self.document))
             case "up":
                 return self.docker.call(lambda: self._up(words or self.services))
             case "down":
@@ -55,17 +45,21 @@ class Compose:
         self.file = self._option("--file", next(filter(self.disk.read, usual), "none"))
         self.folder = self._option("--project-directory", dirname(self.file))
         self.env_file = self._option("--env-file", join(self.folder, ".env"))
+        text, variables = self.disk.read(self.file), self._variables(self.env_file)
+        project = self._option("--project-name", None)
         try:
-            document = _parse(self.disk.read(self.file)) or {}
+            self.document = compose_model.resolve(
+                text, variables, self.folder, self._env_file, project
+            )
         except yaml.YAMLError as error:
             raise DockerError(f"yaml: {error}") from None
-        if "services" not in document:
+        if "services" not in self.document:
             raise DockerError("no configuration file provided: not found")
-        document = _interpolated(document, self._variables(self.env_file))
-        name = document.get("name") or self.folder.rpartition("/")[2]
-        self.project = self._option("--project-name", name)
-        self.volumes = document.get("volumes", {})
-        self.services = {key: self._resolved(it) for key, it in document["services"].items()}
+        every = self.document["services"].items()
+        self.document["services"] = self.services = {
+            name: it for name, it in every if "--profile" in self.options or not it.get("profiles")
+        }
+        self.project, self.volumes = self.document["name"], self.document.get("volumes", {})
 
     def _option(self, name, default):
         return self.options.get(name, [default])[0]
@@ -76,51 +70,49 @@ class Compose:
             raise DockerError(f"failed to read {file}: unexpected character in variable name")
         return dotenv.values(text)
 
-    def _resolved(self, service):
-        environment = {}
-        for name in service.pop("env_file", []):
-            if not self.disk(join(self.folder, name)).exists():
-                raise DockerError(f"env file {join(self.folder, name)} not found")
-            environment |= self._variables(join(self.folder, name))
-        command = service.get("command", [])
-        return service | {
-            "command": shlex.split(command) if isinstance(command, str) else command,
-            "environment": environment | service.get("environment", {}),
-        }
+    def _env_file(self, path):
+        if not self.disk(path).exists():
+            raise DockerError(f"env file {path} not found")
+        return self._variables(path)
 
     def _container(self, name):
         service = self.services[name]
-        volumes = [
-            it.split(":")[:2] if isinstance(it, str) else (it["source"], it["target"])
-            for it in service.get("volumes", [])
-        ]
-        ports = (map(int, it.split(":")) for it in service.get("ports", []))
         ours = {
             "project": self.project,
             "service": name,
+            "oneoff": "False",
             "project.working_dir": self.folder,
             "project.config_files": self.file,
-            "config-hash": json.dumps(service),
+            "config-hash": json.dumps(service, sort_keys=True),
         }
-        return Container(
+        ports = {it["target"]: int(it["published"]) for it in service.get("ports", [])}
+        container = Container(
             service.get("container_name", f"{self.project}-{name}-1"),
             self.docker.image(service["image"]),
             service["image"],
-            service["command"],
+            service.get("command", []),
             service.get("entrypoint"),
             service["environment"],
             service.get("labels", {}) | {LABEL + key: value for key, value in ours.items()},
-            {target: self._on_the_node(source) for source, target in volumes},
-            None if "network_mode" in service else {inner: outer for outer, inner in ports},
+            {it["target"]: self._on_the_node(it) for it in service["volumes"]},
+            None if service.get("network_mode") == "host" else ports,
             service.get("restart", "no"),
-            wants_gpu="deploy" in service,
+            wants_gpu="deploy" in service or "gpus" in service,
+            devices=service.get("devices", []),
         )
+        for key, network in service.get("networks", {}).items():
+            aliases = (network or {}).get("aliases", [])
+            container.networks[self.document["networks"][key]["name"]] = [
+                name,
+                container.name,
+                *aliases,
+            ]
+        return container
 
-    def _on_the_node(self, source):
-        if source not in self.volumes:
-            return normpath(join(self.folder, source))
-        name = (self.volumes[source] or {}).get("name", f"{self.project}_{source}")
-        return f"/var/lib/docker/volumes/{name}/_data"
+    def _on_the_node(self, mount):
+        if mount["type"] == "bind":
+            return mount["source"]
+        return f"/var/lib/docker/volumes/{self.volumes[mount['source']]['name']}/_data"
 
     def _own(self):
         return [
@@ -132,7 +124,11 @@ class Compose:
         scheduler.sleep(0.3)
         for wanted in map(self._container, names):
             old = next((it for it in self._own() if it.name == wanted.name), None)
-            if old and (old.labels, old.image.id) != (wanted.labels, wanted.image.id):
+            hash_label = f"{LABEL}config-hash"
+            if old and (old.labels[hash_label], old.image) != (
+                wanted.labels[hash_label],
+                wanted.image,
+            ):
                 old = self.docker.remove(old)
             self.docker.start(old or self.docker.create(wanted))
 
@@ -153,18 +149,3 @@ class Compose:
         status, output = self.docker.call(start)
         print(output, end="", file=sys.stderr)
         return status
-
-
-def _interpolated(value, variables):
-    def expand(match):
-        name, operator, word = match.groups()
-        if not name:
-            return "$"
-        takes_the_word = operator == ("+" if variables.get(name) else "-")
-        return _VARIABLE.sub(expand, word) if takes_the_word else variables.get(name, "")
-
-    if isinstance(value, dict):
-        return {key: _interpolated(item, variables) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_interpolated(item, variables) for item in value]
-    return _VARIABLE.sub(expand, value) if isinstance(value, str) else value

@@ -3,12 +3,14 @@
 import hashlib
 import itertools
 import json
+import shlex
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from signal import SIGKILL, SIGTERM
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from llamaops.agent.adopt.wrapper import MARK
 from tests.sim import nvidia
 from tests.sim.llama_main import llama_server
 from tests.sim.pipes import Pipe
@@ -34,7 +36,9 @@ class Image:
     digests: list = field(default_factory=list)  # only a pulled image has one
     entrypoint: tuple = ("/app/llama-server",)
     lacks: str = ""  # a library that its CUDA backend needs
-    scripts: dict = field(default_factory=dict)  # each one's path, and the command that it runs
+    scripts: dict = field(
+        default_factory=dict
+    )  # each one's path, and its command for an environment
     id: str = field(default_factory=lambda: f"sha256:{new_id()}")
 
 
@@ -66,6 +70,8 @@ class Container:
     ports: dict | None = None  # the node's port for each one inside; None on the host's network
     restart_policy: str = "no"
     wants_gpu: bool = False
+    devices: list = field(default_factory=list)
+    networks: dict = field(default_factory=dict)  # its names on each
 
     def __post_init__(self):
         self.id, self.log, self.process = new_id(), Log(), None
@@ -86,9 +92,13 @@ class Container:
     def describe(self):
         """As `docker inspect` does."""
         status = "running" if self.is_running else "restarting" if self.is_restarting else "exited"
-        published = (self.ports or {}).items()
+        bindings = {
+            f"{inner}/tcp": [{"HostIp": "0.0.0.0", "HostPort": str(outer)}]
+            for inner, outer in (self.ports or {}).items()
+        }
         return {
             "Id": self.id,
+            "Name": f"/{self.name}",
             "Image": self.image.id,
             "RestartCount": self.restarts,
             "HostnamePath": f"/var/lib/docker/containers/{self.id}/hostname",
@@ -107,13 +117,20 @@ class Container:
                 "Env": [f"{name}={value}" for name, value in self.env.items()],
                 "Labels": self.labels,
             },
-            "Mounts": [{"Destination": to, "Source": it} for to, it in self.mounts.items()],
-            "HostConfig": {"NetworkMode": "host" if self.ports is None else "bridge"},
+            "Mounts": [
+                {"Type": "bind", "Destination": to, "Source": it, "RW": True}
+                for to, it in self.mounts.items()
+            ],
+            "HostConfig": {
+                "NetworkMode": "host" if self.ports is None else "bridge",
+                "RestartPolicy": {"Name": self.restart_policy},
+                "Devices": [{"PathOnHost": it, "PathInContainer": it} for it in self.devices],
+                "PortBindings": bindings,
+            },
+            # Every container shares the node's ports here, so loopback stands for its own address.
             "NetworkSettings": {
-                "Ports": {
-                    f"{inner}/tcp": [{"HostIp": "0.0.0.0", "HostPort": str(outer)}]
-                    for inner, outer in published
-                }
+                "Ports": bindings,
+                "Networks": {"bridge": {"IPAddress": "127.0.0.1"}},
             },
         }
 
@@ -123,6 +140,7 @@ class Docker:
         self.machine, self.daemon = machine, None
         self.images, self.containers, self.registry = [], [], {}
         self.build_cache, self.runc_error = "0B", ""
+        self.compose_version, self.external = "2.26.1", set()  # networks and volumes
         self.loses_the_card = False  # for each new container, until the daemon restarts
         self.on_start = []  # each is called with a server's process as it starts
 
@@ -256,7 +274,14 @@ class Docker:
     def run_inside(self, container, argv):
         def main():
             if argv[0] in container.image.scripts:
-                return self.run_inside(container, container.image.scripts[argv[0]]).wait()
+                return self.run_inside(
+                    container, container.image.scripts[argv[0]](container.env)
+                ).wait()
+            if argv[0] in ("python3", "false"):  # another service, and one that fails
+                return 1 if argv[0] == "false" else Signal().wait()
+            if argv[0] in container.mounts:  # a stub that prints its arguments
+                exported = shlex.join(f"{name}={it}" for name, it in container.env.items())
+                return print(MARK, *argv[1:], MARK, exported, "", sep="\0")
             if PurePosixPath(argv[0]).name == "llama-server":
                 for callback in self.on_start:
                     callback(process)

@@ -60,6 +60,11 @@ def _run(docker, options, words):
     name, *command = words
     image, entrypoint = docker.call(lambda: docker.image(name)), options.get("--entrypoint")
     container = Container(new_id(), image, name, command, entrypoint, wants_gpu="--gpus" in options)
+    container.mounts = {it.split(":")[1]: it.split(":")[0] for it in options.get("--volume", [])}
+    for file in options.get("--env-file", []):
+        container.env = dict(
+            line.split("=", 1) for line in docker.machine.disk.read(file).splitlines()
+        )
     try:
         docker.call(lambda: docker.start(docker.create(container)))
         status = container.process.wait()
@@ -78,13 +83,21 @@ def _ps(docker, options):
         form.replace("{{.ID}}", it.id[:12])
         .replace("{{.Names}}", it.name)
         .replace("{{.Image}}", it.image_name)
+        .replace(
+            '{{.Label "com.docker.compose.service"}}',
+            it.labels.get("com.docker.compose.service", ""),
+        )
+        .replace(
+            "{{.Status}}",
+            "Up 1 minute" if it.is_running else f"Exited ({it.exit_code}) 1 minute ago",
+        )
         for it in found
     ]
 
 
 def _passes(container, kind, value):
     if kind == "label":
-        return value in (f"{key}={label}" for key, label in container.labels.items())
+        return value in (*container.labels, *map("=".join, container.labels.items()))
     return re.search(value, container.name) if kind == "name" else container.image.id == value
 
 
@@ -96,6 +109,19 @@ def _rm(docker, _options, *names):
 
 def _stop(docker, options, name):
     docker.stop(docker.container(name), int(options.get("-t", [10])[0]))
+
+
+def _update(docker, options, name):
+    docker.container(name).restart_policy = options["--restart"][0]
+
+
+def _rename(docker, _options, name, new_name):
+    docker.container(name).name = new_name
+
+
+def _inspect_external(docker, _options, _inspect, name):
+    if name not in docker.external:
+        raise DockerError(f"Error response from daemon: {name} not found")
 
 
 def _restart(docker, options, name):
@@ -170,10 +196,22 @@ _HANDLERS = {
     "system": lambda docker, *_: [f"Build Cache={docker.build_cache}"],
     "start": lambda docker, _, name: docker.start(docker.container(name)),
     "inspect": lambda docker, _, name: [json.dumps([docker.container(name).describe()])],
+    **dict.fromkeys(("network", "volume"), _inspect_external),
     "builder": _prune_build_cache,
     **{
         handler.__name__[1:]: handler
-        for handler in (_ps, _rm, _stop, _restart, _exec, _events, _create, _commit)
+        for handler in (
+            _ps,
+            _rm,
+            _stop,
+            _restart,
+            _exec,
+            _events,
+            _create,
+            _commit,
+            _update,
+            _rename,
+        )
     },
     **{handler.__name__[1:]: handler for handler in (_image, _images, _tag, _pull, _build)},
 }

@@ -33,7 +33,9 @@ class Api:
             case "/health":
                 return exchange.respond(200, {"status": "ok"})
             case "/v1/models":
-                return exchange.respond(200, {"data": [{"id": self.options.get("--alias", "")}]})
+                unnamed = self.options.get("-hf") or self.model_path.rpartition("/")[2]
+                name = min(self.options.get("--alias", unnamed).split(","))
+                return exchange.respond(200, {"data": [{"id": name}]})
             case "/props" if self.is_overrun and self.engine.is_busy:
                 return None
             case "/props":

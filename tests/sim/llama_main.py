@@ -14,9 +14,11 @@ WITH_VALUE = """
     -m,--model -hf --host --port --alias --device -c,--ctx-size -n -ngl -ot -fa -b,--batch-size -ub
     -t,--threads -tb -np,--parallel --poll -ctk -ctv --ctx-checkpoints --cache-ram --spec-type
     --reasoning --mmproj --fit --api-key --api-key-file --sleep-idle-seconds --temp --top-k --seed
-    --chat-template-file -md,--model-draft --lora
+    --chat-template-file -md,--model-draft --lora --hf-repo-draft --cache-reuse --slot-save-path -sm -ts
 """
-SWITCHES = "--metrics --jinja --no-jinja --no-mmproj --embeddings --version --help"
+SWITCHES = (
+    "--metrics --jinja --no-jinja --no-mmproj --embeddings --no-host --mmproj-auto --version --help"
+)
 KV_BYTES = 16 * 1024  # for each token of context
 RENAMED_DRAFT_FLAGS, RENAMED_LOAD_FLAGS = 9000, 11000  # the first builds with the new names
 

@@ -33,7 +33,12 @@ def _of_process(process, names):
             return f"pid:[{id(process.container or process.machine)}]"
         case ["stat"]:
             parent, ticks = process.parent.pid if process.parent else 0, process.cpu_seconds * TICKS
-            return f"{process.pid} ({process.name[:15]}) S {parent} {'0 ' * 9}{round(ticks)} 0"
+            times = f"{round(ticks)} {'0 ' * 7}{process.pid}"  # its ID stands for its start time
+            return f"{process.pid} ({process.name[:15]}) S {parent} {'0 ' * 9}{times}"
+        case ["cgroup"] if process.container:
+            return f"0::/system.slice/docker-{process.container.id}.scope\n"
+        case ["cgroup"]:
+            return f"0::/system.slice/{process.unit.name}\n" if process.unit else "0::/user.slice\n"
         case ["status"]:
             return f"VmRSS: {int(process.memory) // 1024} kB\n"
         case ["io"]:

@@ -155,7 +155,7 @@ def test_cache_types_with_no_cuda_kernel_bring_a_warning(tmp_path):
 
 @pytest.mark.parametrize(
     ("key", "flag"),
-    [("DRAFT_MODEL", "--model-draft"), ("NO_HOST", "--no-host"), ("CACHE_REUSE", "--cache-reuse")],
+    [("CACHE_PROMPT", "--cache-prompt"), ("NO_POLL", "--no-poll"), ("MODEL_URL", "--model-url")],
 )
 def test_a_key_that_is_no_typo_gets_its_flag_and_no_lookalike(key, flag):
     with pytest.raises(Failure) as refused:
@@ -163,3 +163,68 @@ def test_a_key_that_is_no_typo_gets_its_flag_and_no_lookalike(key, flag):
     (problem,) = refused.value.problems
     assert flag in problem.hint
     assert "Did you mean" not in problem.hint
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("native-host", "--host 127.0.0.1 --port 8080"),
+        ("native-context", "-c 32768"),
+        ("native-only", "-m /models/a.gguf"),
+        ("later-keys", "-md /models/d.gguf --cache-reuse 256 --no-host"),
+    ],
+)
+def test_samples_in_the_forms_that_people_write(name, words):
+    profile = profiles.read(SAMPLES / f"profiles/{name}.env")
+    assert words in " ".join(profile.args)
+    assert not any(key.startswith("LLAMA_ARG_") for key in profile.values)
+
+
+@pytest.mark.parametrize(
+    ("text", "same_as"),
+    [
+        ("LLAMA_ARG_NO_MMAP=0\nLLAMA_ARG_JINJA=false", "MMAP_FLAG=--mmap\nJINJA_FLAG=--no-jinja"),
+        ("LLAMA_ARG_MLOCK=0", "MLOCK_FLAG="),
+        ("CTX=4K\nLLAMA_ARG_CTX_SIZE=4096", "CTX=4096"),
+        ("LLAMA_ARG_FIT=on\nFIT=", "FIT=on"),
+        ("FIT=\nLLAMA_ARG_FIT=on", "FIT=on"),
+        ("MODEL_FLAG=-hf\nDRAFT_FLAG=--hf-repo-draft\nDRAFT_MODEL=c/d", "DRAFT_MODEL=c/d"),
+        ("MMPROJ_FLAG=--mmproj /models/p.gguf", "MMPROJ=p.gguf"),
+        ("MMPROJ_FLAG=--mmproj\nMMPROJ=p.gguf", "MMPROJ=p.gguf"),
+        ("MMPROJ_FLAG=--no-mmproj", ""),
+        ("LLAMA_ARG_MMPROJ_AUTO=1", "MMPROJ_FLAG="),
+    ],
+)
+def test_other_ways_to_write_a_setting(text, same_as):
+    assert args(text) == args(same_as)
+    profile = profiles.Profile("p", SAMPLES, reader.read(f"MODEL=a/b\n{text}", ""))
+    assert reader.read(profile.env(Templates(FOLDER)), "") == profile.values
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (
+            "CTX=1024\nLLAMA_ARG_CTX_SIZE=2048",
+            "p.env:3: LLAMA_ARG_CTX_SIZE and CTX are the same setting",
+        ),
+        ("LLAMA_ARG_PORT=http", "p.env:2: LLAMA_ARG_PORT cannot be http"),
+        ("LLAMA_ARG_JINJA=maybe", "p.env:2: LLAMA_ARG_JINJA cannot be maybe"),
+        ("MODEL_FLAG=-m", "p.env:2: MODEL_FLAG cannot be -m"),
+        ("MMPROJ=p.gguf\nMMPROJ_FLAG=--no-mmproj", "p.env:3: MMPROJ_FLAG cannot be --no-mmproj"),
+        ("MMPROJ=hf:a/b", "p.env:2: MMPROJ cannot be"),
+        ("SLOT_SAVE_PATH=/a/../etc", "p.env:2: SLOT_SAVE_PATH cannot be"),
+        ("EXTRA_ARGS=--models-dir /models", "router mode"),
+    ],
+)
+def test_a_conflict_or_a_bad_value_is_refused_with_its_line(text, said):
+    with pytest.raises(Failure) as refused:
+        args(text)
+    assert said in str(refused.value)
+
+
+def test_a_shipped_profile_shows_its_own_name_and_answers_to_the_old_one():
+    for name in SHIPPED_PROFILES:
+        aliases = profiles.named(FOLDER, name).values["ALIAS"].split(",")
+        assert name.startswith(min(aliases))  # llama-server shows the first in this order
+        assert "qwen3.6" in aliases

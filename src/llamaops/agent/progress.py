@@ -43,8 +43,14 @@ class Reminder:
     Given a fraction, it adds the time left, and also moves a progress bar at each per cent.
     """
 
-    def __init__(self, status: str, every: float = 10) -> None:
-        self._status, self._every = status, every
+    def __init__(
+        self, status: str, every: float = 10, to: Callable[[Event], None] | None = None
+    ) -> None:
+        self._status, self._every, self._send = (
+            status,
+            every,
+            to or (lambda event: _listener(event)),
+        )
         self._due = clock.monotonic() + every
         self._first: tuple[float, float] | None = None  # a time, and the fraction then
         self._shown = -1.0
@@ -58,10 +64,10 @@ class Reminder:
                 text = f"about {duration(left)} left; {text}"
         if now >= self._due:
             self._due = now + self._every
-            report(self._status, text, fraction=fraction)
+            self._send(Event(self._status, text, fraction=fraction))
         elif fraction is not None and fraction >= self._shown + 0.01:
             self._shown = fraction
-            report(PROGRESS, text, fraction=fraction)
+            self._send(Event(PROGRESS, text, fraction=fraction))
 
 
 def counted(number: int, noun: str) -> str:

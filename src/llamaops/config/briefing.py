@@ -4,17 +4,19 @@ import getpass
 import os
 import re
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 
 from llamaops.agent.errors import Failure, Problem, refusal, refuse_if_any
 from llamaops.agent.gpu.nvidia import devices
+from llamaops.agent.profile.types import MODELS_MOUNT
 from llamaops.agent.stack import release_files
 from llamaops.agent.state import settings
 from llamaops.agent.state.change import BuildSpec, Change, DesiredStack, HubConfig, Request
 from llamaops.agent.state.releases import Image
 from llamaops.agent.system.urls import is_url
-from llamaops.config import profiles, secrets
+from llamaops.config import own_compose, profiles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
 
@@ -59,14 +61,14 @@ def _guarded(node: Host) -> settings.EngineSettings | None:
     given = node.settings
     if not given.watchdog_engine:
         return None
-    from llamaops.agent.probe.engines import ENGINES
+    from llamaops.agent.probe.engines import defaults
 
-    engine = ENGINES[given.watchdog_engine]
+    port, restart = defaults(given.watchdog_engine)
     return settings.EngineSettings(
         given.watchdog_engine,
-        url=given.watchdog_engine_url or f"http://127.0.0.1:{engine.port}",
+        url=given.watchdog_engine_url or f"http://127.0.0.1:{port}",
         models=given.watchdog_models,
-        restart=given.watchdog_restart_command or engine.restart,
+        restart=given.watchdog_restart_command or restart,
         check_gpu=given.watchdog_check_gpu,
         longest_request=given.watchdog_longest_request,
     )
@@ -77,16 +79,24 @@ def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     given, templates = node.settings, Templates(node.folder)
     usable, problems = profiles.readable(node.folder)
     first, template = given.llama_profile, ""
+    own, is_valid = own_compose.OwnCompose(), False
+    with _collected(problems):
+        own, is_valid = own_compose.read(node), True
+    volume = _volume_of(given.llama_models_dir)
     placeholders = {
         "image": release_files.IMAGE,
         "command": release_files.COMMAND,
         "devices": device_paths(node),
-        "models_volume": _volume_of(given.llama_models_dir),
+        "models_volume": "" if volume in own.text else volume,
+        "project": own.project,
+        "on_node_network": not own.has_network,
+        "slot_folders": _slot_folders(node, usable.values(), own),
     }
     with _collected(problems):
         first = profiles.named(node.folder, first, node.written.where("llama_profile")).name
     with _collected(problems):
-        template = templates.file(COMPOSE, node.variables | placeholders)
+        ours = templates.file(COMPOSE, node.variables | placeholders)
+        template = own.after(ours) if is_valid else ""
     envs = {}
     for name, profile in usable.items():
         with _collected(problems):
@@ -106,6 +116,25 @@ def _collected(problems: list[Problem]) -> Iterator[None]:
         yield
     except Failure as failure:
         problems += failure.problems
+
+
+def _slot_folders(
+    node: Host, offered: Iterable[profiles.Profile], own: own_compose.OwnCompose
+) -> dict[str, str]:
+    """Return the node's folder for each SLOT_SAVE_PATH that the operator does not mount."""
+    given = node.settings
+    paths = {
+        PurePosixPath(it.values["SLOT_SAVE_PATH"])
+        for it in offered
+        if "SLOT_SAVE_PATH" in it.values
+    }
+    return {
+        str(path): f"{given.llama_models_dir}/{path.relative_to(MODELS_MOUNT)}"
+        if path.is_relative_to(MODELS_MOUNT)
+        else f"{given.llama_dir}/slots"
+        for path in sorted(paths)
+        if not own.mounts(str(path)) and str(path) != MODELS_MOUNT
+    }
 
 
 def _volume_of(folder: str) -> str:

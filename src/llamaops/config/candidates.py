@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass, replace
 
 from llamaops.agent.errors import Failure, refusal
-from llamaops.agent.profile import dotenv, reader
+from llamaops.agent.profile import dotenv, reader, variables
 from llamaops.agent.profile.command import DERIVED
-from llamaops.config import profiles
+from llamaops.config import profiles, uploads
 from llamaops.config.files import Folder, read_text, shown
 from llamaops.config.profiles import Profile
 from llamaops.config.scaffold import NewFile
@@ -96,7 +96,12 @@ def _changed(profile: Profile, settings: dict[str, str], flag: str) -> Profile:
     if not "".join(settings.values()).isprintable():
         raise refusal(flag, "a value holds a control character", "Remove it.")
     try:
-        return replace(profile, values=reader.read(dotenv.dumps(profile.values | settings), flag))
+        by_key = dict(variables.as_key(*setting) for setting in settings.items())
+        values = reader.read(dotenv.dumps(profile.values | by_key), flag)
+        values, files = uploads.resolve(values, profile.path)
+        return replace(profile, values=values, uploads=profile.uploads + files)
+    except ValueError:
+        raise refusal(flag, "a switch is neither on nor off", "Give 1 or 0.") from None
     except Failure as failure:
         problems = (replace(problem, place=flag) for problem in failure.problems)
         raise Failure(failure.code, *problems) from None

@@ -9,7 +9,7 @@ from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
-from llamaops.config import extras, roles
+from llamaops.config import extras, own_compose, roles
 from llamaops.config.briefing import device_paths, node_settings
 from llamaops.config.inventory import Host
 from llamaops.remote import program
@@ -21,7 +21,7 @@ def for_node(
     decided = (
         _synced(node, offered, force)
         | _agent(node, replace(kept, api_key=""))
-        | {"api_key": kept.api_key}
+        | _secrets(node, kept)
     )
     names = ("agent", "llama", "boot", "sync", "watchdog", *node.settings.llama_extra_roles)
     return roles.plan(node.folder, names, node.variables | decided)
@@ -43,7 +43,7 @@ def secrets_env(node: Host, plan: Plan) -> str | None:
 
 def for_takeover(node: Host, kept: settings.Secrets) -> Plan:
     """Plan only what a first release needs. None of it touches a hand-built stack."""
-    decided = _agent(node, replace(kept, api_key="")) | {"api_key": kept.api_key}
+    decided = _agent(node, replace(kept, api_key="")) | _secrets(node, kept)
     return roles.plan(node.folder, ("agent", "llama"), node.variables | decided)
 
 
@@ -51,6 +51,11 @@ def for_guard(node: Host, kept: settings.Secrets) -> Plan:
     """Plan a node of another engine, which gets only the agent and the watchdog."""
     names = ("agent", "watchdog", *node.settings.llama_extra_roles)
     return roles.plan(node.folder, names, node.variables | _agent(node, kept))
+
+
+def _secrets(node: Host, kept: settings.Secrets) -> dict[str, object]:
+    files = [{"name": name, "text": text} for name, text in own_compose.secret_files(node).items()]
+    return {"api_key": kept.api_key, "secret_files": files}
 
 
 def _agent(node: Host, kept: settings.Secrets) -> dict[str, object]:

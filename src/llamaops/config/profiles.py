@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
-from llamaops.agent.profile import dotenv, reader
+from llamaops.agent.profile import dotenv, reader, variables
 from llamaops.agent.profile.command import Dialect, arguments, derive
 from llamaops.agent.profile.keys import KEYS
+from llamaops.config import uploads
 from llamaops.config.files import Folder, read_text, shown, spelled, typed
 from llamaops.config.templates import Templates
+from llamaops.config.uploads import Upload
 
 LIMIT_KIB = 64
 
@@ -20,6 +22,7 @@ class Profile:
     name: str
     path: Path
     values: dict[str, str]
+    uploads: tuple[Upload, ...] = ()
 
     @property
     def args(self) -> list[str]:
@@ -27,16 +30,15 @@ class Profile:
 
     def env(self, templates: Templates) -> str:
         """Render the node's copy: normalised, and with the keys that Compose cannot work out."""
-        variables = {
-            "name": self.name,
-            "values": self.values,
-            "derived": derive(self.name, self.values),
-        }
-        return templates.file("env/profile.env.j2", variables)
+        derived = derive(self.name, self.values)
+        values = {key: value for key, value in self.values.items() if key not in derived}
+        given = {"name": self.name, "values": values, "derived": derived}
+        return templates.file("env/profile.env.j2", given)
 
 
 def read(path: Path) -> Profile:
-    return Profile(path.stem, path, reader.read(read_text(path, LIMIT_KIB), shown(path)))
+    values = reader.read(read_text(path, LIMIT_KIB), shown(path))
+    return Profile(path.stem, path, *uploads.resolve(values, path))
 
 
 def named(folder: Folder, name: str, place: str = "") -> Profile:
@@ -64,16 +66,21 @@ def with_values(text: str, values: dict[str, str]) -> str:
         else {k: key.default for k, key in KEYS.items() if key.default}
     )
     changed = [key for key in {**before, **values} if before.get(key) != values.get(key)]
+    changed = [key for key in changed if not uploads.stands_for(before.get(key), values.get(key))]
     lines: list[str | None] = list(text.splitlines())
     written = dotenv.parse(text, "")[0]
     for key in changed:
         line = f"{key}={dotenv.quote(values[key])}" if key in values else None
-        places = [entry.line - 1 for entry in written if entry.key.upper() == key]
+        places = [entry.line - 1 for entry in written if _key_of(entry) == key]
         for index in places:
             note = re.search(r"\s+#[^'\"]*$", lines[index] or "")
             lines[index] = line and line + (note[0] if note else "")
         lines += [] if places else [line]
     return "".join(f"{line}\n" for line in lines if line is not None)
+
+
+def _key_of(entry: dotenv.Entry) -> str:
+    return variables.as_key(entry.key.upper(), entry.value)[0]
 
 
 def require_usable_name(name: str, place: str) -> None:

@@ -8,7 +8,8 @@ from typing import Any
 
 import yaml
 
-from llamaops.agent.adopt.convert import Profile
+from llamaops.agent.adopt.convert_profiles import Profile
+from llamaops.agent.adopt.own_file import OVERRIDE
 from llamaops.agent.profile import dotenv
 from llamaops.agent.profile.keys import KEYS
 from llamaops.config import schema
@@ -96,11 +97,33 @@ def editor_schema() -> str:
 
 
 def adopted_profile(profile: Profile, source: str) -> str:
+    """Write a profile in the order of its old file, with that file's comments."""
+
+    def setting(key: str) -> str:
+        return f"{key}={dotenv.quote(profile.values[key])}" if key else ""
+
     order = {name: place for place, name in enumerate(KEYS)}
-    values = sorted(profile.values.items(), key=lambda item: order.get(item[0], len(order)))
-    lines = [f"# Read by adopt from {source}. An empty value turns off a default of llamaops."]
-    lines += [f"{key}={dotenv.quote(value)}" for key, value in values]
+    rest = profile.values.keys() - {line.key for line in profile.lines}
+    lines = [f"{setting(line.key)}  {line.comment}".strip() for line in profile.lines]
+    lines += ["", f"# Read by adopt from {source}. An empty value turns off a default of llamaops."]
+    lines += map(setting, sorted(rest, key=lambda key: (order.get(key, len(order)), key)))
     if profile.ignored:
         lines += ["", "# These were in its file, and never reached the server."]
         lines += [f"# {key}={' '.join(value.split())}" for key, value in profile.ignored.items()]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines).lstrip() + "\n"
+
+
+def adopted_compose(document: dict[str, Any], source: str) -> str:
+    class Dumper(yaml.SafeDumper):
+        pass
+
+    def mapping(dumper: Dumper, data: dict[str, Any]) -> yaml.Node:
+        if OVERRIDE in data:
+            return dumper.represent_sequence(OVERRIDE, data[OVERRIDE])
+        return dumper.represent_dict(data)
+
+    Dumper.add_representer(dict, mapping)
+    head = f"# Read by adopt from {source}. Compose merges this file into llamaops's own.\n"
+    return head + yaml.dump(
+        document, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=1000
+    )

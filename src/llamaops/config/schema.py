@@ -86,6 +86,7 @@ class Settings:
     llama_build_gib: float = _key(number(), "The free disk space that a build needs.")
     llama_docker_packages: tuple[str, ...] = _key(listing(NAME), "The packages that `provision` installs if Docker Compose does not work yet.")
     llama_adopted: str | None = _key(NAME, "The hand-built container that the first deploy takes over. `adopt` writes it.", None)
+    llama_service: str = _key(shaped(r"[A-Za-z][\w.-]*", "the name of a Compose service"), "The server's service in Compose. Other containers on its network reach it by this name.", "llama-server")
     llama_dir: str = _key(FOLDER, "The stack's folder on the node.")
     llama_models_dir: str = _key(FOLDER, "The models' folder on the node. The server sees it as /models.")
     llama_extra_roles: tuple[str, ...] = _key(listing(NAME), "Roles of your own, applied to this host after the shipped ones.", ())
@@ -121,10 +122,10 @@ class Settings:
     watchdog_heartbeat_url_env: str | None = _key(VARIABLE, "The environment variable that holds the heartbeat's address.", None)
     watchdog_heartbeat_url_command: tuple[str, ...] = _key(words(), "A command that prints the heartbeat's address.", ())
     watchdog_metrics_file: str | None = _key(shaped(r"(/[^/\x00-\x1f]+)+\.prom", "an absolute path that ends in .prom"), "The file for Prometheus's textfile collector; `null` for none.")
-    watchdog_engine: EngineName | None = _key(choice(*get_args(EngineName)), "`ollama`, `model-runner` or `localai`: watch that server, and deploy no llama-server.", None)
+    watchdog_engine: EngineName | None = _key(choice(*get_args(EngineName)), "`llama-server`, `ollama`, `model-runner` or `localai`: watch a server that you run, and deploy none.", None)
     watchdog_engine_url: str | None = _key(URL, "The engine's address, as the node sees it. Default: its usual port on the node's loopback.", None)
-    watchdog_models: tuple[str, ...] = _key(words(shaped(r"[!-~]+", "a list of model names")), "The engine's chat models. No other model is probed or unloaded.", ())
-    watchdog_restart_command: tuple[str, ...] = _key(words(), "The command that restarts the engine. Default: `systemctl restart ollama`, or `docker restart` of `docker-model-runner` or `local-ai`.", ())
+    watchdog_models: tuple[str, ...] = _key(words(shaped(r"[!-~]+", "a list of model names")), "The engine's chat models. No other model is probed or unloaded. Not needed for `llama-server`.", ())
+    watchdog_restart_command: tuple[str, ...] = _key(words(), "The command that restarts the engine. Default: `systemctl restart` of `llama-server` or `ollama`, or `docker restart` of `docker-model-runner` or `local-ai`.", ())
     watchdog_check_gpu: bool = _key(BOOLEAN, "Require that the engine is on this node's GPU.")
     watchdog_longest_request: float = _key(seconds(1), "Seconds that a request to the engine may keep a probe waiting. A longer wait counts as a hang.")
 # fmt: on
@@ -223,7 +224,7 @@ def _smart_quotes(variables: Located) -> Iterator[tuple[str, Problem]]:
 
 
 def _engine_mistakes(settings: Settings, variables: Located) -> Iterator[Problem]:
-    if settings.watchdog_engine and not settings.watchdog_models:
+    if settings.watchdog_engine not in (None, "llama-server") and not settings.watchdog_models:
         hint = "List its chat models in watchdog_models."
         yield Problem(
             variables.where("watchdog_engine"), "no model is named for the watchdog to probe", hint

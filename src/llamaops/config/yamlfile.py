@@ -79,11 +79,11 @@ class Located(dict[str, Any]):
 
 def load(path: Path) -> Located:
     """Read a YAML mapping. The result is cached, so the caller must not change it."""
-    return _parse(read_text(path, LIMIT_KIB), shown(path))
+    return parse(read_text(path, LIMIT_KIB), shown(path))
 
 
 @functools.lru_cache(maxsize=64)  # each node of a fleet reads the same roles
-def _parse(text: str, name: str) -> Located:
+def parse(text: str, name: str) -> Located:
     try:
         document = _document(text, name)
     except yaml.MarkedYAMLError as error:

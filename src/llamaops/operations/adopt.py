@@ -1,5 +1,6 @@
 """`adopt`: read a hand-built setup, and write its settings and profiles. The hosts are only read."""
 
+import json
 import re
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from llamaops.agent.errors import Failure, refusal
 from llamaops.agent.profile import reader
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import pve as proxmox
-from llamaops.config import scaffold
+from llamaops.config import own_compose, scaffold
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
@@ -34,7 +35,7 @@ def find_container(run: Run, host: Host) -> int:
     serving = [
         int(vmid)
         for vmid in agent.call(proxmox.containers)
-        if agent.call(guest.runs, int(vmid), "llama-server")
+        if any(agent.call(guest.runs, int(vmid), it) for it in ("llama-server", "llama-swap"))
     ]
     if len(serving) != 1:
         cause = (
@@ -64,9 +65,10 @@ def read(run: Run, node: Host, container: str | None) -> Adoption:
         files.append(file)
         names[name] = file.path.stem
     settings = _settings(run, node, found) | {"llama_profile": names[found.active]}
+    files += _compose_files(node, found)
     if found.api_key:
         key_files, setting = scaffold.api_key(folder, f"{node.name}-adopted", found.api_key)
-        files, settings = files + key_files, settings | setting
+        files, settings = list(dict.fromkeys(files + key_files)), settings | setting
     elif node.settings.llama_api_key_command or node.settings.llama_api_key_env:
         found.notes.append("the inventory gives it an API key, which its clients do not send yet")
     head = f"# Read by adopt. These override what the inventory itself says about {node.name}.\n"
@@ -98,6 +100,16 @@ def read_new(
     return node, replace(found, files=init.files(root, answers) + found.files)
 
 
+def _compose_files(node: Host, found: Conversion) -> list[NewFile]:
+    text = scaffold.adopted_compose(json.loads(found.compose), f"{node.name}:{found.folder}")
+    folder = own_compose.secrets_folder(node)
+    secrets = [
+        NewFile(folder / f"{name}.env", it, secret=True) for name, it in found.secrets.items()
+    ]
+    ignored = [NewFile(folder.with_name(".gitignore"), "*\n")] if secrets else []
+    return [NewFile(own_compose.path(node), text), *ignored, *secrets]
+
+
 def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     if host := run.inventory.host_of(node):
@@ -106,6 +118,7 @@ def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
     return settings | {
         "nvidia_cards": list(found.cards or node.settings.nvidia_cards),
         "llama_adopted": found.container,
+        "llama_service": found.service,
         "llama_dir": found.folder,
         "llama_models_dir": found.models_dir,
         "llama_image": SERVER_IMAGE,

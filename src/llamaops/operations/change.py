@@ -12,6 +12,7 @@ from llamaops.agent.state.change import Change, Request
 from llamaops.agent.state.releases import Image
 from llamaops.config import briefing, profiles, values
 from llamaops.config.inventory import Host
+from llamaops.operations import upload
 from llamaops.operations.run import Run
 from llamaops.remote import program
 
@@ -79,7 +80,10 @@ def wanted_image(ref: str | None, name: str | None) -> Image:
 def _change(run: Run, node: Host, request: Request) -> Change:
     if request.profile:
         request = replace(request, profile=profiles.named(node.folder, request.profile).name)
-    return briefing.change(node, request, run.warner(node))
+    change = briefing.change(node, request, run.warner(node))
+    if request.profile:
+        upload.send(run, node, profiles.named(node.folder, request.profile).uploads)
+    return change
 
 
 @contextmanager

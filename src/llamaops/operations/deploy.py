@@ -20,7 +20,7 @@ from llamaops.agent.state import access, lock
 from llamaops.agent.state.change import Request
 from llamaops.agent.state.last_verdict import Summary
 from llamaops.agent.system import systemd
-from llamaops.config import briefing, digests, plans, secrets
+from llamaops.config import briefing, digests, plans, profiles, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale, threads
 from llamaops.operations.converge import any_differ, ask, check, converge
@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 @dataclass
 class Deployed:
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)  # by host
-    survey: ReleasePlan | None = None
+    survey: ReleasePlan | None = None  # what happens to the server
     health: Health | None = None  # None if the model was not asked
-    standing: Summary | None = None
+    standing: Summary | None = None  # the last verdict, and its age
     skipped: str = ""  # in a preview: why the node cannot be checked
     endpoint: Endpoint | None = field(default=None, kw_only=True)
     is_first: bool = field(default=False, kw_only=True)  # it made the node's first release
@@ -59,7 +59,7 @@ def deploy_for(run: Run, node: Host, request: Request) -> Deploy | DeployGuard:
         return Deploy(run, node, request)
     from llamaops.operations.guard import DeployGuard
 
-    return DeployGuard(run, node, force=request.force)
+    return DeployGuard(run, node, force=request.force, accept_slower=request.accept_slower)
 
 
 class Deploy:
@@ -73,7 +73,7 @@ class Deploy:
         self.change = replace(change, secrets_env=plans.secrets_env(node, self.plan))
         self.deployment = digests.of_deploy(node, self.plan, self.secrets, change.offer)
         self.undoing: str | None = None  # set if this would undo a deploy from another folder
-        self.driver_here = Plan((), {})
+        self.node_driver_plan = Plan((), {})
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
 
@@ -82,7 +82,7 @@ class Deploy:
         found, host = Deployed(), self.host
         if not host:
             if not self.run.on(self.node).call(systemd.in_container):
-                self.driver_here = self.driver_plan
+                self.node_driver_plan = self.driver_plan
             self._preview_node(found)
             return found
         self.run.on(host)  # on this thread, since it may ask for a password
@@ -109,10 +109,10 @@ class Deploy:
 
     def apply(self, show_plan: ShowPlan | None = None) -> Deployed:
         done = self.clear(show_plan)
-        on_the_host = self.host and any(o.disruption for o in done.outcomes[self.host.name])
+        restarts_guest = self.host and any(o.disruption for o in done.outcomes[self.host.name])
         if self.host:
             self._apply_host(self.host, done)
-        guest_started = bool(on_the_host) or not done.survey
+        guest_started = bool(restarts_guest) or not done.survey
         if guest_started:
             self.run.rejoin(self.node)
             self._preview_node(done)
@@ -137,7 +137,7 @@ class Deploy:
 
     def _preview_host(self, host: Host, facts: proxmox.ProxmoxFacts) -> list[Outcome]:
         for major in passthrough.plan(facts.config, facts.devices).unused_majors:
-            text = f"the container is allowed device number {major} (a major), which the GPU does not use"
+            text = f"the container may use device major {major}, which the GPU does not use"
             self.run.say(host, "note", text)
         both = self.driver_plan + plans.for_passthrough(self.node, facts)
         return check(self.run, host, both)
@@ -155,7 +155,7 @@ class Deploy:
         found.standing = found.survey.standing
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
-        resources = check(self.run, self.node, self.driver_here + plan)
+        resources = check(self.run, self.node, self.node_driver_plan + plan)
         if takeover:  # the old profiles go to release 0 whole, so their diffs would only be noise
             configs = f"{self.node.settings.llama_dir}/configs/"
             resources = [
@@ -171,7 +171,7 @@ class Deploy:
             # The UVM major is known only now that the module is loaded.
             entries = plans.for_passthrough(self.node, self._facts(host))
             done.outcomes[host.name] = outcomes + converge(self.run, host, entries, "deploy")
-        self._count(host, done.outcomes[host.name])
+        self._report_unchanged(host, done.outcomes[host.name])
 
     def _apply_node(self, done: Deployed, guest_started: bool) -> None:
         outcomes = done.outcomes[self.node.name]
@@ -179,7 +179,7 @@ class Deploy:
             outcomes = self._change_node(done)
             stale.record(self.run, self.node, self.deployment)
         done.outcomes[self.node.name] = outcomes
-        self._count(self.node, outcomes)
+        self._report_unchanged(self.node, outcomes)
         # A reload of systemd can take the GPU from a running container.
         is_disturbed = guest_started or any(change.reloads for change in done.changes)
         if not done.health and (is_disturbed or (done.survey and done.survey.is_unverified)):
@@ -191,13 +191,18 @@ class Deploy:
             done.endpoint = self.run.on(self.node).call(endpoint.current)
 
     def _change_node(self, done: Deployed) -> list[Outcome]:
+        from llamaops.operations import upload
         from llamaops.operations.change import launch
 
+        if done.survey and done.survey.profile in self.node.folder.profiles():
+            upload.send(
+                self.run, self.node, profiles.named(self.node.folder, done.survey.profile).uploads
+            )
         outcomes = self.takeover.perform(self.secrets) if self.takeover else []
         agent, (plan, key) = self.run.on(self.node), plans.key_apart(self.node, self.plan)
         agent.call(access.drop_unused_keys, briefing.node_settings(self.node))
         key_outcomes = check(self.run, self.node, key)
-        outcomes += converge(self.run, self.node, self.driver_here + plan, "deploy")
+        outcomes += converge(self.run, self.node, self.node_driver_plan + plan, "deploy")
         stale.record(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()
@@ -214,7 +219,7 @@ class Deploy:
         )  # the key is deployed by now, but its file's mode may differ
         return outcomes + key_outcomes
 
-    def _count(self, host: Host, outcomes: list[Outcome]) -> None:
+    def _report_unchanged(self, host: Host, outcomes: list[Outcome]) -> None:
         if unchanged := sum(not outcome.differences for outcome in outcomes):
             self.run.say(host, "ok", counted(unchanged, "resource"))
 

@@ -2,6 +2,7 @@
 
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.probe import foreign_probe
 from llamaops.agent.state import last_verdict
 from llamaops.agent.watchdog import preflight
 from llamaops.config import briefing, digests, plans, secrets
@@ -13,8 +14,8 @@ from llamaops.operations.run import Run
 
 
 class DeployGuard:
-    def __init__(self, run: Run, node: Host, *, force: bool) -> None:
-        self.run, self.node, self.force = run, node, force
+    def __init__(self, run: Run, node: Host, *, force: bool, accept_slower: bool = False) -> None:
+        self.run, self.node, self.force, self.accept_slower = run, node, force, accept_slower
         kept = secrets.for_node(node)
         self.key, self.plan = kept.api_key, plans.for_guard(node, kept)
         self.deployment = digests.of_deploy(node, self.plan, kept, None)
@@ -42,7 +43,9 @@ class DeployGuard:
 
     def apply(self, show_plan: ShowPlan | None = None) -> Deployed:
         done, agent = self.clear(show_plan), self.run.on(self.node)
-        if not done.changes:
+        if self.accept_slower:
+            agent.call(foreign_probe.forget_baselines)
+        elif not done.changes:
             done.standing = agent.call(last_verdict.summary)
             return done
         done.outcomes[self.node.name] = converge(self.run, self.node, self.plan, "deploy")

@@ -11,10 +11,11 @@ from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import reader
 from llamaops.agent.resources.base import Outcome, diff
 from llamaops.agent.stack import release_files
+from llamaops.agent.stack.project import OWN_PART
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.system.files import read_text, write_text
-from llamaops.config import briefing, extras, files, plans, profiles
+from llamaops.config import briefing, extras, files, own_compose, plans, profiles
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.operations import converge
@@ -135,7 +136,7 @@ def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
 
 
 def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
-    """Turn an edited Compose file into the operator's own template."""
+    """Turn an edited compose.yaml into the operator's own Compose file, template, or both."""
     if not held.compose or not held.image:
         return []
     template = release_files.template_of(held.compose.text, held.image)
@@ -146,15 +147,30 @@ def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
         raise refusal(
             f"{node.name}: {held.compose.path}", "its command or its image was edited", hint
         )
+    texts = (template, held.compose.base or "", offer.template)
+    ours, theirs = zip(*(text.partition(OWN_PART)[::2] for text in texts), strict=True)
+    updates = []
+    for (edited, base, offered), file, text in (
+        (ours, _template_file(node), _as_jinja(ours[0])),
+        (theirs, own_compose.path(node), theirs[0]),
+    ):
+        if edited not in (base, offered):
+            updates.append(Update(file, text, held.compose, conflict=offered != base))
+    return updates
+
+
+def _as_jinja(template: str) -> str:
     source = re.sub(r"\{[{%#]", lambda opening: f"{{{{ {opening[0]!r} }}}}", template)
-    source = source.replace(release_files.IMAGE, "{{ image }}").replace(
+    return source.replace(release_files.IMAGE, "{{ image }}").replace(
         release_files.COMMAND, "{{ command }}"
     )
+
+
+def _template_file(node: Host) -> Path:
     own = [
         file
         for root in node.folder.search("templates")[:2]
         if (file := root / briefing.COMPOSE).is_file()
     ]
     default = node.folder.root / "templates" / briefing.COMPOSE
-    file = next((file for file in own if file.is_relative_to(node.folder.root)), default)
-    return [Update(file, source, held.compose, conflict=offer.template != held.compose.base)]
+    return next((file for file in own if file.is_relative_to(node.folder.root)), default)

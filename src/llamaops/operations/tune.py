@@ -17,6 +17,7 @@ from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
 from llamaops.config.templates import Templates
+from llamaops.operations import upload
 from llamaops.operations.change import cancel
 from llamaops.operations.run import Run
 from llamaops.remote import program
@@ -80,6 +81,7 @@ class Sweep:
                 self.run.say(self.node, "recalled", f"{label}, from {trial.time[:10]}")
             else:
                 self.run.say(self.node, "trying", label)
+                upload.send(self.run, self.node, candidate.profile.uploads)
                 trial = self._try(self.envs[place])
             if trial.failure:
                 self.run.say(self.node, "failed", trial.failure)

@@ -9,18 +9,19 @@ from ..clock import polling
 from ..gpu.nvidia import failures
 from ..images import images
 from ..progress import report
-from ..stack import other_restarters, server
+from ..stack import neighbours, other_restarters, server
 from ..state import access, lock, releases, store
 from ..state.settings import AGENT, NodeSettings
 from ..system import files, folders
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS, unit_state, unit_states
-from . import discover
+from . import definition, discover
 from .discover import OUR_UNITS, Stack
 
 FOLDER = store.STATE / "release-0"
 MANIFEST = FOLDER / "manifest.json"
+PLAIN_AS_COMPOSE = FOLDER / "compose.json"  # in case the kept container is pruned
 ORIGINAL_IMAGE = "llamaops-hand-built:original"
 SERVER_IMAGE = (
     "llamaops-hand-built:server"  # the original image, with llama-server as its entry point
@@ -79,11 +80,15 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
             store.remember_written(
                 config, read_text(config) or ""
             )  # it is saved, so it may be replaced
+        if stack.is_plain:
+            write_text(PLAIN_AS_COMPOSE, json.dumps(definition.read(stack).document), 0o600)
         _keep_image(stack)
         units = tuple(_unit(path) for path in restarters if path.parent == UNITS)
         crons = tuple(str(path) for path in restarters if path.parent != UNITS)
         files.sync_all()
-        store.save(MANIFEST, Saved(replace(stack, env={}), model, units, crons), mirrored=True)
+        store.save(
+            MANIFEST, Saved(replace(stack, env={}, exported={}), model, units, crons), mirrored=True
+        )
         _mark_as_serving(stack)
         report("kept", f"the hand-built files, units and image as release 0, in {FOLDER}")
 
@@ -110,8 +115,17 @@ def stop_restarters(saved: Saved) -> None:
 
 
 def remove_stack(saved: Saved, node: NodeSettings) -> None:
-    """Remove the hand-built container, its Compose files and its `.env`, which may be a link."""
-    run("docker", "rm", "--force", saved.stack.container, timeout=120, accept=ANY_STATUS)
+    """Remove the hand-built container, its Compose files and its `.env`, which may be a link.
+
+    A plain container has no file to be made from again, so it is only stopped and renamed.
+    """
+    name = saved.stack.container
+    if not saved.stack.is_plain:
+        run("docker", "rm", "--force", name, timeout=120, accept=ANY_STATUS)
+    elif not server.named(_kept_name(name)) and server.named(name):
+        run("docker", "update", "--restart=no", name)
+        run("docker", "stop", "-t", "0", name, timeout=120)
+        run("docker", "rename", name, _kept_name(name))
     for path in (*map(Path, saved.stack.compose_files), node.env_file):
         path.unlink(missing_ok=True)
     server.HAND_BUILT_RECORD.unlink(missing_ok=True)
@@ -120,6 +134,7 @@ def remove_stack(saved: Saved, node: NodeSettings) -> None:
 def restore_stack(saved: Saved, node: NodeSettings) -> None:
     stack = saved.stack
     _mark_as_serving(stack)
+    neighbours.forget(keep=stack.neighbours)
     for path in (node.compose_file, node.env_file, *map(Path, stack.compose_files)):
         path.unlink(missing_ok=True)
         if os.path.lexists(_copy_of(path)):
@@ -133,8 +148,29 @@ def restore_stack(saved: Saved, node: NodeSettings) -> None:
 
 def start(saved: Saved) -> None:
     """Start the hand-built stack from its files as they are."""
-    up = ("up", "--detach", "--no-build", "--pull=never", saved.stack.service)
-    run(*saved.stack.compose(), *up, timeout=300)
+    stack, up = saved.stack, ("up", "--detach", "--no-build", "--pull=never", "--no-deps")
+    if stack.is_plain:
+        _start_plain(stack, up)
+        return
+    run(*stack.compose(), *up, stack.service, timeout=300)
+    if stack.neighbours:
+        ran = run(*stack.compose(), *up, *stack.neighbours, timeout=300, accept=ANY_STATUS)
+        if ran.status:
+            report("warning", "its other services did not start", ran.tail())
+
+
+def _start_plain(stack: Stack, up: tuple[str, ...]) -> None:
+    if server.named(kept := _kept_name(stack.container)):
+        run("docker", "rename", kept, stack.container)
+    if server.named(stack.container):
+        run("docker", "update", f"--restart={stack.restart_policy}", stack.container)
+        run("docker", "start", stack.container, timeout=300)
+    else:
+        run("docker", "compose", "--file", PLAIN_AS_COMPOSE, *up, timeout=300)
+
+
+def _kept_name(container: str) -> str:
+    return f"{container}-release-0"
 
 
 def restore_units(saved: Saved, node: NodeSettings) -> None:

@@ -1,31 +1,23 @@
-"""Converting a hand-built stack to inventory settings and profiles. Writes nothing."""
+"""Converting a hand-built stack to inventory settings, profiles and a Compose file. Writes nothing."""
 
 import json
-import re
-import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..errors import Failure, refusal
 from ..gpu.nvidia import devices
-from ..images import images
 from ..profile import dotenv
-from ..profile.keys import KEYS, PASSED_THROUGH
-from ..profile.recognise import Recognised, recognise
-from ..profile.types import MODELS_MOUNT, is_path
 from ..stack import other_restarters
+from ..stack.project import Project
 from ..state import releases
-from ..system.commands import assignments, run
 from ..system.files import read_text
-from . import discover
+from ..system.redact import is_secret
+from . import alternatives, definition, discover, own_file
+from .convert_profiles import Profile, ProfileReader
 from .discover import Stack
-from .model_paths import find_folder, model_name, new_path
+from .model_paths import find_folder
 
-
-@dataclass(frozen=True)
-class Profile:
-    values: dict[str, str]
-    ignored: dict[str, str]  # keys of its file that never reached the server
+_SET_BY_A_SHELL = ("PWD", "OLDPWD", "SHLVL", "_", "HOME", "HOSTNAME", "TERM", "PATH", "LC_CTYPE")
 
 
 @dataclass(frozen=True)
@@ -43,6 +35,11 @@ class Conversion:
     other_guards: list[str]  # other restarters, which a takeover leaves running
     notes: list[str]
     api_key: str = field(repr=False)
+    service: str = "llama-server"
+    neighbours: tuple[str, ...] = ()
+    compose: str = field(default="", repr=False)  # the operator's own Compose file, as JSON
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # each service's env file
+    changes: tuple[str, ...] = ()  # what a takeover does not keep as it is
 
 
 def read(container: str | None) -> Conversion:
@@ -50,18 +47,32 @@ def read(container: str | None) -> Conversion:
         raise refusal(
             "", f"llamaops serves {release.profile} here already", "There is nothing to adopt."
         )
-    stack, notes = discover.find(container), list[str]()
-    models = find_folder(stack)
+    with alternatives.offered():
+        return _convert(discover.find(container))
+
+
+def _convert(stack: Stack) -> Conversion:
+    models, project, notes = find_folder(stack), definition.read(stack), list[str]()
+    reader = ProfileReader(stack, models)
     files = {path.stem: path for path in sorted(Path(stack.folder).glob("configs/*.env"))}
-    profiles = {}
-    for name, path in files.items():
+    running, profiles = reader.running(), {}
+    for name, path in {} if stack.is_plain else files.items():
         try:
-            profiles[name] = _profile(stack, models, _resolved(stack, path), path)
+            profiles[name], variables = reader.of_file(path)
+            notes += _notes_on(name, variables, stack)
         except Failure as failure:
             notes.append(f"{path} is left out: {failure.problems[0].cause}")
-    running = _profile(stack, models, stack.recognised, Path(stack.env_file))
     active = _name_of(running, files, profiles, Path(stack.env_file))
-    restarters = list(map(str, stack.restarters()))
+    _add_exported_variables(stack, project)
+    own = own_file.make(
+        project, stack.container, stack.folder, str(models), stack.mounts, set(stack.neighbours)
+    )
+    changes = [f"Docker's setting {name} is not kept" for name in definition.left_out(stack)]
+    if stack.is_wrapped:
+        changes.append(
+            "its start script no longer runs. The arguments and variables that it sets are kept"
+        )
+    restarters, compose = list(map(str, stack.restarters())), json.dumps(own.document)
     return Conversion(
         container=stack.container,
         project=stack.project,
@@ -74,21 +85,14 @@ def read(container: str | None) -> Conversion:
         profiles=profiles | {active: running},
         keepers=restarters,
         other_guards=[guard for guard in other_restarters.find() if guard not in restarters],
-        notes=notes + _notes(stack, running),
+        notes=notes + _secrets_left_in(compose, stack),
         api_key=stack.api_key,
+        service=stack.service,
+        neighbours=tuple(project.neighbours),
+        compose=compose,
+        secrets={name: dotenv.dumps(values) for name, values in own.secrets.items()},
+        changes=(*own.changes, *changes),
     )
-
-
-def shown(key: str, value: str) -> str:
-    """Return a value for display.
-
-    Unless it is a profile key's or a small number, it may be a secret.
-    """
-    return value if key in KEYS or re.fullmatch(r"[\d.]{0,4}", value) else "***"
-
-
-def other_services(stack: Stack) -> list[str]:
-    return sorted(set(run(*stack.compose(), "config", "--services").out.split()) - {stack.service})
 
 
 def _name_of(
@@ -99,80 +103,29 @@ def _name_of(
     return next(iter(copied or alike), "running" if "adopted" in files else "adopted")
 
 
-def _resolved(stack: Stack, env_file: Path) -> Recognised:
-    """Work out the arguments that Compose would give the server from another `.env` file."""
-    if stack.is_wrapped:
-        raise refusal(
-            "", "a script builds the arguments, so only the running profile can be read", ""
-        )
-    config = json.loads(run(*stack.compose(str(env_file)), "config", "--format=json").out)
-    service = config["services"][stack.service]
-    image = (images.describe(stack.image_id) or {}).get("Config", {})
-    entrypoint = service.get("entrypoint") or image.get("Entrypoint") or []
-    words = [word.replace("$$", "$") for word in [*entrypoint, *(service.get("command") or [])]]
-    env = assignments(image.get("Env") or [])
-    env |= {name: value for name, value in service.get("environment", {}).items() if value}
-    if _passes_its_env_file(stack):  # Compose has already put the active file's values in `env`
-        active = _written(Path(stack.env_file))
-        env = {name: value for name, value in env.items() if active.get(name) != value}
-        env |= _written(env_file)
-    return recognise(words[1:], env)
+def _add_exported_variables(stack: Stack, project: Project) -> None:
+    """Give the server's service the variables that its script sets."""
+    server = project.document["services"][project.service]
+    for name, value in stack.exported.items():
+        if name not in _SET_BY_A_SHELL:
+            server.setdefault("environment", {})[name] = value.replace("$", "$$")
 
 
-def _profile(stack: Stack, models: Path, real: Recognised, file: Path) -> Profile:
-    values = real.values | {"HOST": stack.host, "PORT": stack.port}
-    values["MODEL"] = model_name(
-        stack, models, values.get("MODEL", ""), real.aside.get("HF_FILE", "")
-    )
-    if projector := values.pop("MMPROJ", ""):
-        values["MMPROJ"] = new_path(stack, models, projector) or projector
-    if words := shlex.split(values.get("EXTRA_ARGS", "")):
-        values["EXTRA_ARGS"] = shlex.join(new_path(stack, models, word) or word for word in words)
-    return Profile(values, _ignored(stack, file))
-
-
-def _ignored(stack: Stack, file: Path) -> dict[str, str]:
-    compose, passed = _compose_text(stack), _passes_its_env_file(stack)
-
-    def reaches_the_server(key: str) -> bool:
-        named = rf"\$\{{?{re.escape(key)}\b|^[\s-]*{re.escape(key)}:?\s*$"
-        is_read = stack.is_wrapped or key.startswith((*PASSED_THROUGH, "LLAMA_", "HF_"))
-        return bool(re.search(named, compose, re.MULTILINE)) or (passed and is_read)
-
-    written = _written(file).items()
-    return {key: shown(key, value) for key, value in written if not reaches_the_server(key)}
-
-
-def _notes(stack: Stack, running: Profile) -> list[str]:
-    words = shlex.split(running.values.get("EXTRA_ARGS", ""))
-    notes = [
-        f"{word} is outside the models folder, so the new container will not see it"
-        for word in words
-        if word.startswith("/")
-        and not word.startswith(f"{MODELS_MOUNT}/")
-        and stack.on_the_node(word)
+def _notes_on(profile: str, variables: dict[str, str], stack: Stack) -> list[str]:
+    """Name the variables in which a profile differs from the running one. A profile cannot hold them."""
+    return [
+        f"{profile} has its own {name}; every profile gets the running server's"
+        for name, value in variables.items()
+        if not own_file.is_carried_by_the_profile(name)
+        and stack.env.get(name) != value
+        and name.startswith(("CUDA_", "NVIDIA_", "OMP_", "LLAMA_", "LD_"))
     ]
-    if not is_path(running.values["MODEL"]) and not {"--no-mmproj", "--mmproj"} & set(stack.args):
-        notes.append(
-            "llamaops passes --no-mmproj. For a vision model, name the projector in MMPROJ"
-        )
-    if others := other_services(stack):
-        notes.append(
-            f"its Compose project also has {', '.join(others)}, which must move out before a takeover"
-        )
-    return notes
 
 
-def _passes_its_env_file(stack: Stack) -> bool:
-    name = re.escape(Path(stack.env_file).name)
-    return bool(re.search(rf"env_file:[^:]*(path:[^:]*)?{name}", _compose_text(stack)))
-
-
-def _compose_text(stack: Stack) -> str:
-    """Return the text of all its Compose files, without comments."""
-    text = "".join(read_text(Path(path)) or "" for path in stack.compose_files)
-    return re.sub(r"(?m)^\s*#.*$", "", text)
-
-
-def _written(file: Path) -> dict[str, str]:
-    return dotenv.values((read_text(file) or "").removeprefix("\ufeff"))
+def _secrets_left_in(compose: str, stack: Stack) -> list[str]:
+    values = dotenv.values(read_text(Path(stack.env_file)) or "").items()
+    return [
+        f"your Compose file holds the value of {name}, so keep it out of git"
+        for name, value in values
+        if len(value) > 5 and is_secret(name, value) and json.dumps(value)[1:-1] in compose
+    ]

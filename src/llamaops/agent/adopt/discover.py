@@ -1,13 +1,14 @@
 """Finding the hand-built stack, as Docker and systemd have it. Writes nothing."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from ..errors import refusal
+from ..gpu.nvidia import devices
 from ..profile.recognise import Recognised, recognise
-from ..stack import other_restarters
+from ..stack import neighbours, other_restarters, server
 from ..system import dockerd, processes
 from ..system.commands import assignments, run
 from ..system.files import read_text
@@ -20,6 +21,7 @@ OUR_UNITS = (
     "llama-postboot-restart.service",
     "llama-compose.service",
 )
+DEFAULT_FOLDER = "/opt/llama"  # for a plain container, which has none
 _COMPOSE = "com.docker.compose."
 
 
@@ -41,6 +43,18 @@ class Stack:
     host: str  # where the node serves it
     port: str
     api_key: str = field(repr=False)
+    neighbours: tuple[str, ...] = ()  # the project's other services that run
+    binary: str = ""  # the file of llama-server's process
+    workdir: str = "/"
+    exported: dict[str, str] = field(
+        default_factory=dict, repr=False
+    )  # variables set by its script
+    restart_policy: str = ""
+
+    @property
+    def is_plain(self) -> bool:
+        """Say whether `docker run` made it, and not Compose."""
+        return not self.compose_files
 
     @property
     def recognised(self) -> Recognised:
@@ -49,11 +63,19 @@ class Stack:
     @property
     def names(self) -> tuple[str, ...]:
         """Return the names by which a script could start or restart the stack."""
-        return (self.container, self.folder, "llama-compose")
+        return (
+            (self.container,) if self.is_plain else (self.container, self.folder, "llama-compose")
+        )
+
+    def url(self, container: server.Container) -> str:
+        return replace(container, env={"HOST": self.host, "PORT": self.port}).url
 
     def mount_of(self, inside: str) -> str | None:
         holders = (mount for mount in self.mounts if PurePath(inside).is_relative_to(mount))
         return max(holders, key=len, default=None)
+
+    def absolute(self, inside: str) -> str:
+        return str(PurePath(self.workdir, inside))
 
     def on_the_node(self, inside: str) -> Path | None:
         mount = self.mount_of(inside)
@@ -85,7 +107,9 @@ def running_servers() -> dict[str, int]:
     for name in run("docker", "ps", "--format={{.Names}}").out.split():
         state = (dockerd.container(name) or {}).get("State", {})
         pids = processes.of_container(state.get("Pid", 0)).pids
-        if servers := [pid for pid in pids if PurePath(_argv(pid)[0]).name == "llama-server"]:
+        if servers := [
+            pid for pid in pids if PurePath(processes.argv(pid)[0]).name == "llama-server"
+        ]:
             found[name] = min(servers)
     return found
 
@@ -106,21 +130,29 @@ def find(name: str | None) -> Stack:
         key.removeprefix(_COMPOSE): value
         for key, value in (found["Config"]["Labels"] or {}).items()
     }
+    # The other labels can come from an image that Compose has built.
     if "project.working_dir" not in labels:
-        raise refusal(name, "was not started by Docker Compose", "Put it in a Compose file first.")
-    program, *args = _argv(servers[name])
-    env = assignments(_strings(servers[name], "environ"))
-    mounts = {mount["Destination"]: mount["Source"] for mount in found["Mounts"]}
+        labels = {
+            "project": server.PROJECT,
+            "service": server.CONTAINER,
+            "project.working_dir": DEFAULT_FOLDER,
+        }
+    program, *args = processes.argv(pid := servers[name])
+    env = assignments(processes.environment(pid))
     real, folder = recognise(args, env), labels["project.working_dir"]
-    host, port = _published(name, found, real.values)
+    _refuse_if_unsupported(name, found, real, pid)
+    host, port = _published(found, real.values)
     given = (found["Config"]["Entrypoint"] or []) + (found["Config"]["Cmd"] or [])
     is_wrapped = PurePath(given[0]).name != "llama-server"
+    files = tuple(filter(None, labels.get("project.config_files", "").split(",")))
+    states = neighbours.container_states(labels["project"]) if files else {}
+    own_variables = assignments(found["Config"]["Env"] or [])
     return Stack(
         container=name,
         project=labels["project"],
         service=labels["service"],
         folder=folder,
-        compose_files=tuple(labels["project.config_files"].split(",")),
+        compose_files=files,
         env_file=labels.get("project.environment_file", "").split(",")[-1] or f"{folder}/.env",
         image_name=found["Config"]["Image"],
         image_id=found["Image"],
@@ -128,20 +160,51 @@ def find(name: str | None) -> Stack:
         args=args if is_wrapped else given[1:],
         is_wrapped=is_wrapped,
         env=env,
-        mounts=mounts,
+        mounts={mount["Destination"]: mount["Source"] for mount in found["Mounts"]},
         host=host,
         port=port,
-        api_key=_api_key(real.aside, servers[name]),
+        api_key=_api_key(real.aside, pid),
+        neighbours=tuple(
+            service
+            for service, state in sorted(states.items())
+            if state in ("running", "unhealthy") and service != labels["service"]
+        ),
+        binary=program if program.startswith("/") else processes.executable(pid),
+        workdir=found["Config"].get("WorkingDir") or "/",
+        exported={
+            key: it for key, it in env.items() if is_wrapped and own_variables.get(key) != it
+        },
+        restart_policy=found["HostConfig"]["RestartPolicy"]["Name"] or "no",
     )
 
 
-def _published(name: str, found: dict[str, Any], values: dict[str, str]) -> tuple[str, str]:
+def _refuse_if_unsupported(name: str, found: dict[str, Any], real: Recognised, pid: int) -> None:
+    settings = found["HostConfig"]
+    paths = [device["PathOnHost"] for device in settings.get("Devices") or ()]
+    has_nvidia = settings.get("DeviceRequests") or settings.get("Runtime") == "nvidia"
+    has_nvidia = has_nvidia or any("nvidia" in path for path in paths)
+    if processes.parent_name(pid) == "llama-swap":
+        cause = "runs llama-swap"
+    elif not real.values.get("MODEL"):
+        cause = "names no model, as in router mode"
+    elif not has_nvidia and any(path.startswith(("/dev/kfd", "/dev/dri")) for path in paths):
+        cause = "uses an AMD or Intel card"
+    elif not devices.card_numbers():
+        cause = "has no NVIDIA card"
+    elif settings["NetworkMode"].startswith("container:") or settings["NetworkMode"] == "none":
+        cause = "has no network of its own"
+    elif settings.get("AutoRemove"):
+        cause = "was started with --rm, so no rollback could bring it back"
+    else:
+        return
+    raise refusal(name, f"{cause}. llamaops cannot take over such a server", "Nothing was changed.")
+
+
+def _published(found: dict[str, Any], values: dict[str, str]) -> tuple[str, str]:
+    """Return where the node serves it, or its own address and port if they are not published."""
     host, port = values.get("HOST") or "127.0.0.1", values.get("PORT") or "8080"
-    if found["HostConfig"]["NetworkMode"] == "host":
-        return host, port
     if not (bindings := (found["NetworkSettings"]["Ports"] or {}).get(f"{port}/tcp")):
-        hint = "Publish the port first. A deployed server listens on the node, not on a Docker network."
-        raise refusal(name, f"does not publish its port {port}", hint)
+        return host, port
     return bindings[0]["HostIp"] or "0.0.0.0", bindings[0]["HostPort"]
 
 
@@ -158,14 +221,3 @@ def _api_key(aside: dict[str, str], pid: int) -> str:
                 "Restore the file, and run this again.",
             )
     return ",".join(filter(None, (aside.get("API_KEY"), *listed)))
-
-
-def _argv(pid: int) -> list[str]:
-    return _strings(pid, "cmdline") or [""]
-
-
-def _strings(pid: int, file: str) -> list[str]:
-    try:
-        return (read_text(Path(f"/proc/{pid}/{file}")) or "").split("\0")[:-1]
-    except OSError:  # it has just ended
-        return []

@@ -5,13 +5,14 @@ from pathlib import Path
 from ..errors import refusal
 from ..models import cache, quants
 from ..profile.types import MODELS_MOUNT, is_path
+from . import own_file
 from .discover import Stack
 
 
 def find_folder(stack: Stack) -> Path:
     """Find the node's folder that holds the running model. Caches are tried in llama-server's order."""
     model, env = stack.recognised.values.get("MODEL", ""), stack.env
-    if is_path(model) and (mount := stack.mount_of(model)):
+    if is_path(model) and (mount := stack.mount_of(stack.absolute(model))):
         source = Path(stack.mounts[mount])
         return source if source.is_dir() else source.parent
     home = env.get("XDG_CACHE_HOME") or f"{env.get('HOME', '/root')}/.cache"
@@ -34,7 +35,7 @@ def model_name(stack: Stack, models: Path, model: str, file: str) -> str:
     """Return the MODEL value: the hub name if the cache has it under that name, and otherwise a path."""
     if is_path(model):
         if not (path := new_path(stack, models, model)):
-            raise refusal("", f"its model {model} is not in {models}", "")
+            raise refusal("", f"its model {model} is not in a folder or volume of the node", "")
         return path
     snapshots = cache.repository_folder(models, model).glob(f"snapshots/*/{file}") if file else ()
     found = [*snapshots] or (
@@ -60,9 +61,14 @@ def _flat_files(root: Path, model: str, file: str = "") -> list[Path]:
 
 def new_path(stack: Stack, models: Path, inside: str) -> str | None:
     """Translate a path in the hand-built container to the same file's path in the new one."""
-    path = stack.on_the_node(inside) if inside.startswith("/") else None
-    return (
-        f"{MODELS_MOUNT}/{path.relative_to(models)}"
-        if path and path.is_relative_to(models)
-        else None
-    )
+    if not (path := stack.on_the_node(stack.absolute(inside))):
+        return None
+    if path.is_relative_to(models):
+        return f"{MODELS_MOUNT}/{path.relative_to(models)}"
+    return moved(stack, models, stack.absolute(inside))
+
+
+def moved(stack: Stack, models: Path, word: str) -> str:
+    """Return a word of the arguments, with its new path if it is in a mount that has to move."""
+    is_moved = own_file.is_moved(word, stack.mounts, str(models)) and stack.on_the_node(word)
+    return word.replace(MODELS_MOUNT, own_file.MOVED_MODELS, 1) if is_moved else word

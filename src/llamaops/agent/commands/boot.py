@@ -17,14 +17,16 @@ def start_stack() -> None:
     node = settings.installed()
     recovery.recover(node)
     with lock.hold("server", "the start at boot", wait=lock.LONG_WAIT):
-        if not releases.current() or server.STOPPED.exists():
+        if not releases.current():
             return
         disk.make_room()
         access.write_deployed(node)
         try:
-            server.start(node)
+            if not server.STOPPED.exists():
+                server.start(node)
         except Failure:  # the files on disk may be damaged, or half edited
             recovery.restore_over_edits(node)
+        recovery.start_neighbours(node, only_if_changed=False)
 
 
 def stop_stack() -> None:

@@ -1,6 +1,7 @@
 """Checking the server's health on request."""
 
 from ..probe import engine_probe, gate
+from ..probe.foreign_probe import ForeignProbe
 from ..probe.health import Health
 from ..probe.server_probe import SHORT_REQUEST_TIMEOUT, ServerProbe
 from ..stack import server
@@ -14,12 +15,12 @@ def check() -> Health:
     This does not wait for a load or a long request, or wake a sleeping model.
     """
     node = settings.installed()
-    if node.engine:
+    if node.engine and not node.watches_llama_server:
         return engine_probe.check_all(node, settings.secrets().api_key)
-    probe = ServerProbe(node, releases.baselines())
+    probe = ForeignProbe(node) if node.engine else ServerProbe(node, releases.baselines())
     health = probe.complete(SHORT_REQUEST_TIMEOUT)
     probe.save_verdict()
-    return health
+    return probe.health() if node.engine else health  # it may have just got its baseline
 
 
 def verify() -> Health:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from ..adopt import backup
-from ..errors import refusal
+from ..errors import Failure, refusal
 from ..images import images
 from ..models import cache, downloaded, quants
 from ..models.hub import partial_file
-from ..profile import dotenv
+from ..profile import dotenv, reader
 from ..progress import report, size
 from ..stack import server
 from ..state import history, lock, releases, settings
@@ -63,10 +63,12 @@ def _models(node: NodeSettings, profiles: tuple[str, ...]) -> list[Prunable]:
     folder, container, kept = Path(node.models_dir), server.inspect(), releases.list_releases()
     on_disk = (node.env_file, *Path(node.stack_dir).glob("configs/*.env"))
     texts = [*profiles, *(read_text(path) or "" for path in on_disk), *(it.env for it in kept)]
-    in_use = [*map(dotenv.values, texts), container.env if container else {}]
+    in_use = [*map(_values, texts), container.env if container else {}]
     in_use += [{"MODEL": hand_built.model}] if (hand_built := backup.load()) else []
     models = [release.model for release in kept]
-    models += [cache.find(folder, values.get("MODEL", "")) for values in in_use]
+    models += [
+        cache.find(folder, it.get(key, "")) for it in in_use for key in ("MODEL", "DRAFT_MODEL")
+    ]
     needed = {(folder / file).resolve() for model in models if model for file in model.files}
     # A profile can also name files by path, and the operator can link to one.
     named = " ".join(value for values in in_use for value in values.values())
@@ -75,7 +77,10 @@ def _models(node: NodeSettings, profiles: tuple[str, ...]) -> list[Prunable]:
     items = []
     for blob in sorted(downloaded.blobs(folder)):
         links = [
-            it for it in blob.parents[1].glob("snapshots/**/*") if it.resolve() == blob.resolve()
+            link
+            for kind in ("snapshots", "files")
+            for link in blob.parents[1].glob(f"{kind}/**/*")
+            if link.resolve() == blob.resolve()
         ]
         first_shards = (quants.shards(str(it.relative_to(folder)))[0] for it in (*links, blob))
         files = [it for it in (blob, partial_file(blob)) if it.is_file()]
@@ -86,6 +91,14 @@ def _models(node: NodeSettings, profiles: tuple[str, ...]) -> list[Prunable]:
                 Prunable("model", name, size(sum(it.stat().st_size for it in files)), parts)
             )
     return items
+
+
+def _values(profile: str) -> dict[str, str]:
+    """Return a profile's values. One that has mistakes still protects the files that it names."""
+    try:
+        return reader.read(profile, "")
+    except Failure:
+        return dotenv.values(profile)
 
 
 def _images() -> list[Prunable]:

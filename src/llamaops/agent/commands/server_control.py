@@ -1,14 +1,17 @@
 """The node's side of `stop`, `logs` and `config`."""
 
 import json
+from pathlib import Path
 
 from .. import progress
 from ..errors import refusal
+from ..profile import dotenv
 from ..release import drain
-from ..stack import server
+from ..stack import project, server
 from ..state import disk, history, lock, settings
 from ..system.commands import stream
-from ..system.files import write_text
+from ..system.files import read_text, write_text
+from ..system.redact import is_secret
 
 
 def stop(who: str, now: bool) -> None:
@@ -47,10 +50,14 @@ def logs(lines: int, follow: bool) -> None:
 
 
 def config() -> str:
-    """Return the resolved Compose configuration as JSON, with the API key hidden."""
+    """Return the resolved Compose configuration as JSON, with secrets hidden."""
     node = settings.installed()
-    resolved = json.loads(server.compose(node.compose_file.parent, "config", "--format=json").out)
+    resolved = project.on_disk(node).document
+    files = Path(node.stack_dir, project.SECRETS_FOLDER).glob("*")
+    hidden = {name for file in files for name in dotenv.values(read_text(file) or "")}
     for service in resolved["services"].values():
-        if "LLAMA_API_KEY" in service.get("environment", {}):
-            service["environment"]["LLAMA_API_KEY"] = "***"
+        variables = service.get("environment", {})
+        for name, value in variables.items():
+            if name in hidden or is_secret(name, value or ""):
+                variables[name] = "***"
     return json.dumps(resolved)

@@ -9,7 +9,7 @@ from ..probe.health import Health
 from ..probe.server_probe import ServerProbe
 from ..profile import dotenv, reader
 from ..resources.base import diff
-from ..stack import endpoint, release_files, server
+from ..stack import endpoint, neighbours, release_files, server
 from ..stack.endpoint import Endpoint
 from ..state import access, last_verdict, lock, releases, settings, store
 from ..state.change import DesiredStack
@@ -32,6 +32,7 @@ class Status:
     locked_by: str | None
     differences: dict[str, list[str]]  # the key says what differs from what
     endpoint: Endpoint | None
+    neighbours: dict[str, str]  # the state of each other service
 
 
 def gather(offer: DesiredStack) -> Status:
@@ -57,6 +58,7 @@ def gather(offer: DesiredStack) -> Status:
         locked_by=lock.holder("change") or lock.holder("server"),
         differences={what: lines for what, lines in differences.items() if lines},
         endpoint=endpoint.current() if running else None,
+        neighbours=neighbours.states() if probe.docker_answers else {},
     )
 
 

@@ -6,7 +6,7 @@ from ..clock import polling
 from ..gpu.nvidia import failures
 from ..models import integrity
 from ..progress import Reminder
-from ..stack import other_restarters, release_files, server
+from ..stack import neighbours, other_restarters, release_files, server
 from ..state import access, releases, settings
 from ..system.systemd import last_log_lines, unit_state
 from ..watchdog import alerts, pause
@@ -67,14 +67,24 @@ def _model(_: CheckContext) -> CheckResult:
     return CheckResult("the model's files are complete")
 
 
+def _neighbours(_: CheckContext) -> CheckResult:
+    states = neighbours.states()
+    if unwell := [f"{name} is {it}" for name, it in states.items() if it not in neighbours.WELL]:
+        fix = "Run deploy to start it. `docker compose logs` on the node shows why it ended."
+        return CheckResult(f"the service {', '.join(unwell)}", fix, severity="advice")
+    return CheckResult(
+        ", ".join(f"{name} is {it}" for name, it in states.items()) or "there are none"
+    )
+
+
 def _open_port(_: CheckContext) -> CheckResult:
     container = server.inspect()
-    env = container.env if container else {}
-    if not container or container.api_key or env.get("HOST", "").startswith(("127.", "::1")):
-        return CheckResult("it has a key, or listens on loopback")
+    listener = container.listener if container and not container.api_key else None
+    if not listener or listener[0].startswith(("127.", "::1")):
+        return CheckResult("it has a key, or the network cannot reach it")
     fix = "Set llama_api_key_env or llama_api_key_command, and run deploy."
     return CheckResult(
-        f"port {env.get('PORT')} is open to the network, with no API key", fix, severity="advice"
+        f"port {listener[1]} is open to the network, with no API key", fix, severity="advice"
     )
 
 
@@ -105,6 +115,7 @@ CHECKS = (
     Check("container", "container", _container),
     Check("card inside", "container", _card_inside, "extra"),
     Check("release", "container", _release, "advisory"),
+    Check("other services", "container", _neighbours, "extra"),
     Check("open port", "container", _open_port, "extra"),
     Check("guarding", "container", _watchdog_setup, "extra"),
 )

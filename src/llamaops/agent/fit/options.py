@@ -66,7 +66,9 @@ def read(values: Mapping[str, str]) -> Options:
         prompt_cache_mib=given.number(8192, "CACHE_RAM", "-cram", "--cache-ram"),
         checkpoints=given.number(32, "CTX_CHECKPOINTS", "-ctxcp", "--ctx-checkpoints"),
         fits_itself=given.text("on", "FIT", "-fit", "--fit") == "on",
-        has_draft_model=bool(given.text("", "", "-md", "--model-draft", "--spec-draft-model")),
+        has_draft_model=bool(
+            given.text("", "", "-md", "--model-draft", "--spec-draft-model", "--hf-repo-draft")
+        ),
     )
 
 

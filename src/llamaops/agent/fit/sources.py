@@ -1,6 +1,6 @@
 """The inputs of an estimate: the model's headers, from disk or from the hub, and the free memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -8,10 +8,10 @@ from .. import gguf
 from ..errors import refusal
 from ..gpu.base import Card
 from ..gpu.nvidia import smi
-from ..models import cache, model_files, quants
+from ..models import model_files, quants
 from ..models.hub import Hub
 from ..models.model_files import ModelDownload
-from ..profile.types import is_path
+from ..profile.types import HUB_FILE, MODELS_MOUNT, is_path
 from ..stack import server
 from ..state.change import HubConfig
 from ..state.settings import NodeSettings
@@ -28,7 +28,8 @@ def on_node(
     Memory that `given` leaves out is what is free once the old server stops.
     """
     folder, free = Path(node.models_dir), free_memory(smi.read_card(node.devices))
-    download = model_files.locate(folder, values, hub := Hub(access))
+    mounts = running.mounts if (running := server.inspect()) else {}
+    download = model_files.locate(folder, values, hub := Hub(access), mounts=mounts)
     return of_download(
         folder, download, values, hub, FreeMemory(given.vram or free.vram, given.ram or free.ram)
     )
@@ -37,23 +38,27 @@ def on_node(
 def of_download(
     folder: Path, download: ModelDownload, values: dict[str, str], hub: Hub, room: FreeMemory
 ) -> Estimate:
-    projector = values.get("MMPROJ") and model_files.local_file(folder, "MMPROJ", values["MMPROJ"])
+    projector = model_files.on_the_node(values.get("MMPROJ", ""), {MODELS_MOUNT: str(folder)})
     with _refusing(values["MODEL"]):
         if download.downloads:
             headers = _from_hub(download, hub)
         else:
-            headers = _from_disk(
-                folder / file for file in download.model.files if file != projector
-            )
-        extra = (folder / projector).stat().st_size if projector else 0
+            headers = _from_disk(folder / file for file in _own_files(download.model.files))
+        extra = projector.stat().st_size if projector and projector.is_file() else 0
         return estimate(_joined(headers), values, room, extra)
 
 
+def _own_files(files: Sequence[str]) -> list[str]:
+    """Leave out a projector and a draft model, whose tensors are not the model's."""
+    return [it for it in files if it in quants.shards(files[0]) or quants.is_mtp_head(it)]
+
+
 def of_hub(values: dict[str, str], access: HubConfig, room: FreeMemory) -> Estimate:
-    if is_path(name := values["MODEL"]):
+    if is_path(name := values["MODEL"]) and not HUB_FILE.fullmatch(name):
         raise refusal(f"MODEL={name}", "is a file of the node", "Name a copy of it with --file.")
     with _refusing(name):
-        download = model_files.on_hub(Path(), name, hub := Hub(access))
+        find = model_files.hub_file if is_path(name) else model_files.on_hub
+        download = find(Path(), name, hub := Hub(access))
         return estimate(_joined(_from_hub(download, hub)), values, room)
 
 
@@ -103,9 +108,9 @@ def _from_disk(paths: Iterable[Path]) -> Iterator[gguf.Header]:
 
 
 def _from_hub(download: ModelDownload, hub: Hub) -> Iterator[gguf.Header]:
-    repository = cache.split_name(download.model.name)[0]
-    for blob in download.downloads.values():
-        with hub.head_of(repository, download.model.commit, blob) as file:
+    blobs = {blob.path: blob for blob in download.downloads.values()}
+    for blob in map(blobs.__getitem__, _own_files(list(blobs))):
+        with hub.head_of(download.repository, download.commit, blob) as file:
             yield gguf.read(file, blob.size)
 
 

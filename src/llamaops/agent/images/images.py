@@ -41,23 +41,24 @@ def obtain(image: Image, recipe: BuildSpec, *, no_cache: bool = False) -> Image:
     return pinned if image.id else replace(pinned, dialect=_dialect(pinned))
 
 
+def pull(name: str) -> None:
+    """Pull an image. If that fails, a copy that the node has will do."""
+    report("pulling", name)
+    ran = run_with_progress("pulling", "docker", "pull", "--", name, fraction_of=_layer_counter())
+    if ran.status and not describe(name):
+        raise refusal(
+            name,
+            "cannot be pulled",
+            "Check its name, and the node's network.",
+            ran.tail(),
+        )
+    if ran.status:
+        report("note", f"{name} cannot be pulled, so the node's copy is used", ran.tail(1))
+
+
 def _pull(image: Image) -> Image:
     if not is_local(image):
-        report("pulling", image.name)
-        pull = run_with_progress(
-            "pulling", "docker", "pull", "--", image.name, fraction_of=_layer_counter()
-        )
-        if pull.status and not describe(image.name):
-            raise refusal(
-                image.name,
-                "cannot be pulled",
-                "Check its name, and the node's network.",
-                pull.tail(),
-            )
-        if pull.status:
-            report(
-                "note", f"{image.name} cannot be pulled, so the node's copy is used", pull.tail(1)
-            )
+        pull(image.name)
     return replace(image, id=(describe(image.name) or {})["Id"])
 
 

@@ -6,9 +6,10 @@ which names the snapshot that an offline llama-server looks in.
 
 import hashlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
-from ..profile.types import HUB_MODEL
+from ..profile.types import HUB_MODEL, is_path
 from ..state.releases import Model
 from ..system.files import read_text, sync_all, write_text
 from . import quants
@@ -40,6 +41,17 @@ def find(models: Path, name: str) -> Model | None:
                 name, tuple(str(file.relative_to(models)) for file in files), snapshot.name
             )
     return None
+
+
+def separate_draft(values: Mapping[str, str]) -> str:
+    """Return the name of a profile's draft model, if it is in another repository than the model."""
+    draft = values.get("DRAFT_MODEL", "")
+    is_apart = split_name(draft)[0] != split_name(values.get("MODEL", ""))[0]
+    return draft if is_apart and not is_path(draft) else ""
+
+
+def find_draft(models: Path, values: Mapping[str, str]) -> Model | None:
+    return find(models, name) if (name := separate_draft(values)) else None
 
 
 def select(models: Path, model: Model) -> None:

@@ -109,11 +109,7 @@ class Hub:
             report("fetching", f"{blob.path} ({size(blob.size)}{resumed})")
             self._complete(repository, url, blob, file)
             sync_file(file)
-        if _sha256(partial) != blob.sha256:
-            partial.unlink()
-            raise refusal(blob.path, "the download does not match its checksum", "Run this again.")
-        partial.replace(target)
-        sync_folder(target.parent)
+        finish_file(target, blob.sha256, blob.path)
 
     def _address(self, repository: str, commit: str, blob: Blob) -> str:
         return f"{self.endpoint}/{repository}/resolve/{commit}/{quote(blob.path)}"
@@ -186,6 +182,15 @@ class _RangeReader(io.RawIOBase):
 
 def partial_file(target: Path) -> Path:
     return target.with_name(f"{target.name}.downloadInProgress")  # llama-server's name for it
+
+
+def finish_file(target: Path, sha256: str, name: str) -> None:
+    """Give a partial file its final name, if it has the right checksum."""
+    if _sha256(partial := partial_file(target)) != sha256:
+        partial.unlink()
+        raise refusal(name, "the transferred file does not match its checksum", "Run this again.")
+    partial.replace(target)
+    sync_folder(target.parent)
 
 
 def _gated(repository: str) -> Failure:

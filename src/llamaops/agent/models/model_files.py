@@ -1,15 +1,16 @@
 """Getting a profile's model onto the node before anything stops, so that no start needs the network."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PurePosixPath
+from types import MappingProxyType
 
 from .. import gguf
 from ..errors import Failure, Unfit
-from ..profile.types import MODELS_MOUNT, is_path
+from ..profile.keys import AUTO_PROJECTOR
+from ..profile.types import HUB_FILE, MODELS_MOUNT, is_path
 from ..progress import report
 from ..state import releases
 from ..state.releases import Model, Release
@@ -17,15 +18,8 @@ from ..system.files import sync_all
 from . import cache, downloaded, integrity, quants
 from .hub import Blob, Hub, partial_file
 
-FILE_FLAGS = (
-    "-md", "--model-draft", "--spec-draft-model", "--lora", "--lora-scaled", "--control-vector",
-    "--control-vector-scaled", "-mm", "--mmproj", "--chat-template-file", "--grammar-file",
-    "-jf", "--json-schema-file",
-)  # fmt: skip
-FILE_VARIABLES = (
-    "LLAMA_ARG_MODEL_DRAFT", "LLAMA_ARG_SPEC_DRAFT_MODEL", "LLAMA_ARG_MMPROJ",
-    "LLAMA_ARG_CHAT_TEMPLATE_FILE",
-)  # fmt: skip
+Mounts = Mapping[str, str]  # the node's path for each place in the server's container
+NO_MOUNTS: Mounts = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -34,9 +28,13 @@ class ModelDownload:
 
     model: Model
     downloads: dict[Path, Blob]  # the key is the snapshot file that will link to the blob
+    repository: str = ""
+    commit: str = ""
 
     def missing_bytes(self, models: Path) -> dict[Path, int]:
-        blobs = {_blob_file(models, self.model, blob): blob for blob in self.downloads.values()}
+        blobs = {
+            _blob_file(models, self.repository, blob): blob for blob in self.downloads.values()
+        }
         return {
             path: blob.size - _size(path) - _size(partial_file(path))
             for path, blob in blobs.items()
@@ -48,74 +46,104 @@ class ModelDownload:
 
 
 def locate(
-    models: Path, values: Mapping[str, str], hub: Hub, pinned: Model | None = None
+    models: Path,
+    values: Mapping[str, str],
+    hub: Hub,
+    pinned: Model | None = None,
+    mounts: Mounts = NO_MOUNTS,
 ) -> ModelDownload:
     """Find a profile's model.
 
     The hub is asked only if it is not here, so a re-upload is not picked up.
     """
     name = values["MODEL"]
-    extras = [local_file(models, "MMPROJ", values["MMPROJ"])] if values.get("MMPROJ") else []
+    if HUB_FILE.fullmatch(name):
+        return hub_file(models, name, hub)
     if is_path(name):
-        files = [local_file(models, "MODEL", path) for path in quants.shards(name)]
-        return ModelDownload(Model(name, (*files, *extras)), {})
-    drafts = "draft-mtp" in values.get("SPEC_TYPE", "")
+        files = [local_file(models, "MODEL", path, mounts) for path in quants.shards(name)]
+        return ModelDownload(Model(name, tuple(files)), {})
+    marks = [quants.MTP] if "draft-mtp" in values.get("SPEC_TYPE", "") else []
+    marks += [quants.PROJECTOR] if values.get("MMPROJ_FLAG") == AUTO_PROJECTOR else []
+    draft = values.get("DRAFT_MODEL", "")
+    if is_path(draft) or cache.separate_draft(values):  # otherwise the two need one snapshot
+        draft = ""
+    wanted = partial(on_hub, models, name, hub, marks=marks, draft=draft)
     served = (pinned, *(kept.model for kept in releases.list_releases()))
     for model in (*served, cache.find(models, name)):
         if model and model.name == name and all((models / file).is_file() for file in model.files):
             if cause := integrity.damage(models, model):
                 report("note", f"{cause.text}, so it is fetched again")
-                return on_hub(models, name, hub, model.commit, with_mtp_head=drafts)
+                return wanted(model.commit)
+            if draft and not quants.choose(model.files, cache.split_name(draft)[1]):
+                return wanted(model.commit)
             is_best = model in served or quants.is_exact(model.files[0], cache.split_name(name)[1])
-            if not is_best or (drafts and not _can_draft(models, model)):
+            if not is_best or not all(_has_part(models, model, mark) for mark in marks):
                 with suppress(Failure):  # without the hub, the local copy is good enough
-                    return on_hub(models, name, hub, model.commit, with_mtp_head=drafts)
+                    return wanted(model.commit)
             return ModelDownload(model, {})
-    return on_hub(models, name, hub, with_mtp_head=drafts)
+    return wanted("")
+
+
+def hub_file(models: Path, path: str, hub: Hub) -> ModelDownload:
+    """Find one file of a repository, which a profile names as `hf:owner/repository/file`."""
+    found = HUB_FILE.fullmatch(path)
+    assert found, "the caller has matched it"
+    repository, names = f"{found[1]}/{found[2]}", quants.shards(found[3])
+    links = [cache.repository_folder(models, repository) / "files" / name for name in names]
+    model = Model(path, tuple(str(link.relative_to(models)) for link in links))
+    if not integrity.damage(models, model):
+        return ModelDownload(model, {})
+    commit, blobs = hub.listing(repository)
+    if not all(name in blobs for name in names):
+        hint = (
+            "Name one of its large files. Download a small one yourself, and name it with local:."
+        )
+        raise Unfit(repository, f"has no file {found[3]}", hint, sorted(blobs)[:30])
+    downloads = {link: blobs[name] for link, name in zip(links, names, strict=True)}
+    return ModelDownload(model, downloads, repository, commit)
 
 
 def on_hub(
-    models: Path, name: str, hub: Hub, commit: str = "", *, with_mtp_head: bool = False
+    models: Path,
+    name: str,
+    hub: Hub,
+    commit: str = "",
+    *,
+    marks: Iterable[str] = (),
+    draft: str = "",
 ) -> ModelDownload:
     """Find a model on the hub, at this commit or else at the latest."""
-    repository, quant = cache.split_name(name)
+    repository = cache.split_name(name)[0]
     commit, blobs = hub.listing(repository, commit)
-    chosen = quants.choose(blobs, quant)
-    if not chosen or not all(path in blobs for path in chosen):
-        offered = sorted(path for path in blobs if path.endswith(".gguf"))
-        hint = "Put the quant of one of its files after the colon in MODEL."
-        raise Unfit(repository, f"has no complete {quant or 'GGUF'} model", hint, offered[:30])
-    chosen += quants.mtp_head(blobs, chosen[0]) if with_mtp_head else []
+    chosen = [path for it in filter(None, (name, draft)) for path in _choose(blobs, it)]
+    chosen += [path for mark in marks for path in quants.side_file(blobs, chosen[0], mark)]
     snapshot = cache.repository_folder(models, name) / "snapshots" / commit
     downloads = {snapshot / path: blobs[path] for path in chosen}
     model = Model(name, tuple(str(path.relative_to(models)) for path in downloads), commit)
-    return ModelDownload(model, downloads)
+    return ModelDownload(model, downloads, repository, commit)
+
+
+def _choose(blobs: dict[str, Blob], name: str) -> list[str]:
+    repository, quant = cache.split_name(name)
+    chosen = quants.choose(blobs, quant)
+    if not chosen or not all(path in blobs for path in chosen):
+        offered = sorted(path for path in blobs if path.endswith(".gguf"))
+        hint = "Put the quant of one of its files after the colon."
+        raise Unfit(repository, f"has no complete {quant or 'GGUF'} model", hint, offered[:30])
+    return chosen
 
 
 def fetch(models: Path, download: ModelDownload, hub: Hub) -> Model:
-    model = download.model
     for link, blob in download.downloads.items():
-        target = _blob_file(models, model, blob)
+        target = _blob_file(models, download.repository, blob)
         if _size(target) != blob.size or integrity.file_damage(target):
             if not target.exists():
                 downloaded.add(models, target)
-            hub.download(cache.split_name(model.name)[0], model.commit, blob, target)
+            hub.download(download.repository, download.commit, blob, target)
         cache.link(link, target)
     if download.downloads:
         sync_all()
-    return model
-
-
-def require_named_files(models: Path, release: Release) -> None:
-    """Check that the files named by other flags exist. The server would open them only as it loads."""
-    named = [(flag, value) for flag, value in pairwise(release.args) if flag in FILE_FLAGS]
-    named += [(name, value) for name, value in release.values.items() if name in FILE_VARIABLES]
-    for flag, value in named:
-        for path in re.sub(r":[\d.-]+(?=,|$)", "", value).split(","):  # a list, with scales
-            top = "/".join(path.split("/")[:2])
-            is_mounted = path.startswith("/") and re.search(rf"{re.escape(top)}\b", release.compose)
-            if top == MODELS_MOUNT or (path.lower().endswith(".gguf") and not is_mounted):
-                local_file(models, flag, path)
+    return download.model
 
 
 def require_chat_model(models: Path, release: Release) -> None:
@@ -135,28 +163,38 @@ def require_chat_model(models: Path, release: Release) -> None:
         )
 
 
-def local_file(models: Path, key: str, path: str) -> str:
-    """Check a file that a profile names by its container path. Return its path in the models folder."""
-    inside = path.removeprefix(f"{MODELS_MOUNT}/")
-    if inside == path or not (models / inside).is_file():
-        hint = f"The server sees the node's {models} as {MODELS_MOUNT}. Put the file there."
+def local_file(models: Path, key: str, path: str, mounts: Mounts = NO_MOUNTS) -> str:
+    """Check a file that a profile names by its path in the container.
+
+    Return its path within the models folder, or else its absolute path on the node.
+    """
+    file = on_the_node(path, {MODELS_MOUNT: str(models), **mounts})
+    if not file or not file.is_file():
+        hint = f"Put it in the node's {models}, which is {MODELS_MOUNT}, or name it with local: or hf:."
         raise Unfit(f"{key}={path}", "there is no such file", hint)
-    if path.lower().endswith(".gguf") and (trouble := integrity.file_damage(models / inside)):
+    if path.lower().endswith(".gguf") and (trouble := integrity.file_damage(file)):
         raise Unfit(f"{key}={path}", f"the file {trouble}", f"Put a complete copy in {models}.")
-    return inside
+    return str(file.relative_to(models) if file.is_relative_to(models) else file)
 
 
-def _can_draft(models: Path, model: Model) -> bool:
-    """Say whether a model's MTP layers are here, in the model or in a file of their own."""
+def on_the_node(path: str, mounts: Mounts) -> Path | None:
+    """Translate a path in a container to the node's path for it, if it is in one of its mounts."""
+    holders = (mount for mount in mounts if PurePosixPath(path).is_relative_to(mount))
+    mount = max(holders, key=len, default=None)
+    return Path(mounts[mount], PurePosixPath(path).relative_to(mount)) if mount else None
+
+
+def _has_part(models: Path, model: Model, mark: str) -> bool:
+    """Say whether a model's projector or MTP layers are here. The latter can be inside the model."""
     with suppress(OSError, ValueError):
-        keys = gguf.model_keys(models / model.files[0])
+        keys = gguf.model_keys(models / model.files[0]) if mark == quants.MTP else {}
         if keys.get(f"{keys.get('general.architecture')}.nextn_predict_layers"):
             return True
-    return any(map(quants.is_mtp_head, model.files))
+    return any(mark in PurePosixPath(file).name for file in model.files)
 
 
-def _blob_file(models: Path, model: Model, blob: Blob) -> Path:
-    return cache.repository_folder(models, model.name) / "blobs" / blob.sha256
+def _blob_file(models: Path, repository: str, blob: Blob) -> Path:
+    return cache.repository_folder(models, repository) / "blobs" / blob.sha256
 
 
 def _size(path: Path) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 DEFAULT_QUANTS = ("Q4_K_M", "Q8_0")  # for a name with no quant; after these, any model will do
+MTP, PROJECTOR = "mtp-", "mmproj"  # in the names of a model's side files
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
 _NOT_A_MODEL = re.compile("mmproj|imatrix|mtp-|dflash-|eagle3-|dspark-")
 
@@ -35,20 +36,20 @@ def lookalikes(paths: Iterable[str], quant: str) -> list[str]:
     return list(filter(tag.search, weights))
 
 
-def mtp_head(paths: Iterable[str], model: str) -> list[str]:
-    """Find the separate file that `draft-mtp` uses, beside the model or in a folder above it."""
+def side_file(paths: Iterable[str], model: str, mark: str) -> list[str]:
+    """Find a model's MTP file or its projector, beside the model or in a folder above it."""
     folders, bits = PurePosixPath(model).parents, _bits(model)
-    heads = [
+    found = [
         path
         for path in map(PurePosixPath, sorted(paths))
-        if path.suffix == ".gguf" and "mtp-" in path.name and path.parent in folders
+        if path.suffix == ".gguf" and mark in path.name and path.parent in folders
     ]
-    heads.sort(key=lambda path: (-len(path.parts), abs(_bits(path.name) - bits)))
-    return list(map(str, heads[:1]))
+    found.sort(key=lambda path: (-len(path.parts), abs(_bits(path.name) - bits)))
+    return list(map(str, found[:1]))
 
 
 def is_mtp_head(path: str) -> bool:
-    return "mtp-" in PurePosixPath(path).name
+    return MTP in PurePosixPath(path).name
 
 
 def shards(path: str) -> list[str]:

@@ -4,13 +4,12 @@ from urllib.parse import urlsplit
 
 from .. import clock
 from ..clock import Moment
-from ..errors import Failure
 from ..gpu.base import Presence
 from ..gpu.nvidia import smi
-from ..stack import server
+from ..stack import foreign
 from ..state import last_verdict
 from ..state.settings import EngineSettings, NodeSettings
-from ..system import processes, systemd
+from ..system import processes
 from ..system.reply import Reply
 from ..verdict import Cause
 from . import engine_answers
@@ -38,7 +37,7 @@ class EngineProbe(EngineApiProbe):
         """Run the checks that load no model. An engine that does not answer gets `timeout` seconds."""
         moved, most = clock.monotonic(), 0
         while self.check_ready().trouble:
-            if _was_stopped(self.guarded.restart):
+            if foreign.was_stopped(self.guarded.restart):
                 self.record(process="stopped", detail="the operator stopped the engine")
                 return
             if (loaded := self._processes().bytes_loaded()) > most + 2**20:  # it is still loading
@@ -106,22 +105,6 @@ class EngineProbe(EngineApiProbe):
         idle = 0 <= found.cpu_seconds() - self._spent < IDLE_SHARE * self.stall
         if found and idle and found.bytes_loaded() < loaded + 2**20 and not smi.utilization():
             self.record(activity="stalled", detail=f"it computed nothing, and gave {reply}")
-
-
-def _was_stopped(restart: tuple[str, ...]) -> bool:
-    """Say whether the operator stopped the engine.
-
-    This needs a restart command of systemctl or docker.
-    """
-    try:
-        match restart:
-            case ("systemctl", "restart", unit):
-                return systemd.is_stopped(unit)
-            case ("docker", "restart", name):
-                return bool((container := server.named(name)) and container.stopped_by_hand)
-    except Failure:
-        pass
-    return False
 
 
 _BEST_LAST = ("loading", "busy", "ok", "asleep")

@@ -169,6 +169,13 @@ ENGINES: dict[EngineName, type[Engine]] = {
 }
 
 
+def defaults(name: EngineName) -> tuple[int, tuple[str, ...]]:
+    """Return an engine's usual port, and the command that restarts it."""
+    if name in ENGINES:
+        return ENGINES[name].port, ENGINES[name].restart
+    return 8080, ("systemctl", "restart", name)
+
+
 def detect(api: Api, timeout: float) -> Engine | None:
     engines = (kind(api) for kind in ENGINES.values())
     return next((e for e in engines if e.loaded(api.request(e.listing, timeout)) is not None), None)

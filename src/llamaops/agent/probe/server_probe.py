@@ -62,6 +62,8 @@ class ServerProbe(ApiProbe):
     def check_passive(self, timeout: float = 0) -> None:
         """Run the checks that do not use the server's queue."""
         self.find(timeout)
+        if not self.evidence.checks_gpu:
+            return
         if self.evidence.process != "stopped":
             self.record(card=smi.read_card(self.node.devices))
         if self.container and self.is_undecided:
@@ -95,7 +97,9 @@ class ServerProbe(ApiProbe):
 
     def health(self) -> Health:
         profile = self.container.profile if self.container else ""
-        health = Health.of(self.evidence, profile, self.baselines.get(profile))
+        health = Health.of(
+            self.evidence, profile, self.baselines.get(profile), ours=not self.node.engine
+        )
         if health.is_curable and self.container:
             from . import causes  # only a faulty server needs its imports
 
@@ -147,16 +151,19 @@ class ServerProbe(ApiProbe):
             self._record_no_docker(" ".join(failure.problems[0].details))
             return None
         if container and container.running:
-            share = self.node.floor_share * self.baselines.get(container.profile, 0)
-            self.api = Api(server.url(container.env), container.api_key)
-            self.record(process="running", floor=max(share, container.min_speed))
-            self.stall = self.stall_factor * self.node.stall_seconds
+            self.api = Api(container.url, container.api_key)
+            self._record_running(container)
             return container
         if server.was_stopped(container):
             self.record(process="stopped", detail="the operator stopped the server")
         else:
             self._record_exit(container.ending if container else "the server has no container")
         return None
+
+    def _record_running(self, container: server.Container) -> None:
+        share = self.node.floor_share * self.baselines.get(container.profile, 0)
+        self.record(process="running", floor=max(share, container.min_speed))
+        self.stall = self.stall_factor * self.node.stall_seconds
 
     def _may_be_working(self, quiet_for: float) -> bool:
         """Say whether a silent server gets more time. It does while it computes, up to a limit.
@@ -193,7 +200,8 @@ class ServerProbe(ApiProbe):
         If the server still answers, restarting Docker would do harm.
         """
         self.docker_answers = False
-        url = server.url(dotenv.values(read_text(self.node.env_file) or ""))
+        values = dotenv.values(read_text(self.node.env_file) or "")
+        url = read_text(server.LAST_URL) or server.url(values)
         if Api(url).request("/health", QUICK_TIMEOUT).status:
             self.record(obstacle=f"the server listens, but Docker does not answer: {words}")
         elif server.STOPPED.exists() or systemd.is_stopped("docker.service"):

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .keys import ITSELF, KEYS
+from .keys import AUTO_PROJECTOR, ITSELF, KEYS, MODEL_FLAGS
 from .types import is_path
 
 # Keys that the node's copy of a profile gains, because Compose cannot work them out.
-DERIVED = ("PROFILE", "MODEL_FLAG", "MMPROJ_FLAG", "LOAD_MODE", "HEALTH_HOST")
+DERIVED = ("PROFILE", "MODEL_FLAG", "DRAFT_FLAG", "MMPROJ_FLAG", "LOAD_MODE", "HEALTH_HOST")
 _LOAD_MODES = {  # by (mapped, locked)
     (False, False): "none",
     (False, True): "mlock",
@@ -35,10 +35,16 @@ class Dialect:
 
 def derive(name: str, values: Mapping[str, str]) -> dict[str, str]:
     mapped, locked = values.get("MMAP_FLAG") != "--no-mmap", bool(values.get("MLOCK_FLAG"))
+    model_flags = {
+        flag_key: (for_a_path if is_path(values[key]) else for_the_hub)[0]
+        for flag_key, (key, for_a_path, for_the_hub) in MODEL_FLAGS.items()
+        if values.get(key)
+    }
+    projector = AUTO_PROJECTOR if values.get("MMPROJ_FLAG") == AUTO_PROJECTOR else "--no-mmproj"
     return {
         "PROFILE": name,
-        "MODEL_FLAG": "-m" if is_path(values["MODEL"]) else "-hf",
-        "MMPROJ_FLAG": "" if values.get("MMPROJ") else "--no-mmproj",
+        **model_flags,
+        "MMPROJ_FLAG": "" if values.get("MMPROJ") else projector,
         "LOAD_MODE": _LOAD_MODES[mapped, locked],
         "HEALTH_HOST": local_address(values.get("HOST", "")),
     }
@@ -55,20 +61,22 @@ def arguments(values: Mapping[str, str], dialect: Dialect) -> list[str]:
     words = [values["MODEL_FLAG"], values["MODEL"], "--metrics"]
     for name, flag in _flags(dialect).items():
         if value := values.get(name):
-            words += shlex.split(value) if flag == ITSELF else [flag, value]
+            words += shlex.split(value) if flag == ITSELF else [values.get(flag, flag), value]
     return words
 
 
 def compose_command(dialect: Dialect) -> list[str]:
     """Return lines that Compose fills from `.env` and splits into the same words as `arguments` gives."""
-    return ["${MODEL_FLAG} '${MODEL}' --metrics"] + [
-        f"${{{name}:-}}" if flag == ITSELF else f"${{{name}:+{flag} '${{{name}:-}}'}}"
-        for name, flag in _flags(dialect).items()
-    ]
+    lines = ["${MODEL_FLAG} '${MODEL}' --metrics"]
+    for name, flag in _flags(dialect).items():
+        word = f"${{{flag}:-}}" if flag in MODEL_FLAGS else flag
+        lines.append(f"${{{name}:-}}" if flag == ITSELF else f"${{{name}:+{word} '${{{name}:-}}'}}")
+    return lines
 
 
 def _flags(dialect: Dialect) -> dict[str, str]:
     flags = {name: key.flag for name, key in KEYS.items() if key.flag and name != "MODEL"}
+    flags["DRAFT_MODEL"] = "DRAFT_FLAG"  # the key that holds its flag
     if not dialect.spec_draft:
         flags["SPEC_DRAFT_N_MAX"] = "--draft-max"
         flags["SPEC_DRAFT_N_MIN"] = "--draft-min"

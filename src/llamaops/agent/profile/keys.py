@@ -22,7 +22,7 @@ KEYS = {key.name: key for key in (
     Key("MODEL", "-hf", types.MODEL, "The model. A path is passed with `-m`."),
     Key("HOST", "--host", types.ADDRESS, "The node's address to listen on.", "0.0.0.0"),
     Key("PORT", "--port", whole(1, 65535), "The port to listen on.", "8089"),
-    Key("ALIAS", "--alias", types.TEXT, "The model name that clients ask for.", "qwen3.6"),
+    Key("ALIAS", "--alias", types.TEXT, "The model's name, or a comma list of names. The server shows the first in alphabetical order.", "qwen3.6"),
     Key("DEVICE", "--device", types.TEXT, "The card. Naming it makes a start without CUDA fail.", "CUDA0"),
     Key("CTX", "-c", tokens(0), "Context size, shared by the slots; 0 is the model's own."),
     Key("N_PREDICT", "-n", tokens(-1), "The longest answer; -1 is no limit."),
@@ -45,6 +45,18 @@ KEYS = {key.name: key for key in (
     Key("SPEC_DRAFT_P_MIN", "--spec-draft-p-min", number(1), "Lowest probability of a drafted token."),
     Key("REASONING", "--reasoning", types.SWITCH, "Thinking before the answer."),
     Key("MMPROJ", "--mmproj", types.MODEL_FILE, "A vision projector. Without one, `--no-mmproj` is passed."),
+    Key("IMAGE_MIN_TOKENS", "--image-min-tokens", tokens(1), "The fewest tokens that an image takes."),
+    Key("IMAGE_MAX_TOKENS", "--image-max-tokens", tokens(1), "The most tokens that an image takes."),
+    Key("MTMD_BATCH_MAX_TOKENS", "--mtmd-batch-max-tokens", tokens(1), "The most image tokens in one batch. Build 9222 does not have this flag."),
+    Key("DRAFT_MODEL", "-md", types.MODEL, "A draft model, for speculative decoding. One from the hub is passed with `--hf-repo-draft`."),
+    Key("GPU_LAYERS_DRAFT", "--gpu-layers-draft", whole(-1, 9999, "all", "auto"), "The draft model's layers on the GPU."),
+    Key("LORA", "--lora", types.MODEL_FILE, "A LoRA adapter."),
+    Key("CHAT_TEMPLATE_FILE", "--chat-template-file", types.FILE, "A Jinja chat template, in place of the model's own."),
+    Key("CACHE_REUSE", "--cache-reuse", tokens(0), "The smallest part of a cached prompt that is reused after an edit; 0 is off."),
+    Key("THREADS_HTTP", "--threads-http", whole(-1), "Threads for HTTP requests."),
+    Key("SLOT_SAVE_PATH", "--slot-save-path", types.FOLDER, "Where clients may save slots. `deploy` mounts a writable folder of the node there."),
+    Key("SLEEP_IDLE_SECONDS", "--sleep-idle-seconds", whole(-1), "Unload the model after so many idle seconds; -1 is never."),
+    Key("NO_HOST", ITSELF, choice("--no-host"), "Keep weights that are in RAM out of the GPU's pinned buffer."),
     Key("FIT", "--fit", choice("on", "off"), "Let llama-server shrink unset values to fit.", "off"),
     Key("JINJA_FLAG", ITSELF, choice("--jinja", "--no-jinja"), "The chat template engine.", "--jinja"),
     Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model out of swap. It works only with `llama_memlock`. An empty value turns it off.", "--mlock"),
@@ -56,3 +68,16 @@ KEYS = {key.name: key for key in (
 
 REQUIRED = ("MODEL", "HOST", "PORT")
 PASSED_THROUGH = ("LLAMA_ARG_", "GGML_")
+FILE_KEYS = ("MODEL", "DRAFT_MODEL", "MMPROJ", "LORA", "CHAT_TEMPLATE_FILE")
+# The flag that each kind of model needs: for a path, and for a name on the hub.
+MODEL_FLAGS = {
+    "MODEL_FLAG": ("MODEL", ("-m", "--model"), ("-hf", "-hfr", "--hf-repo")),
+    "DRAFT_FLAG": (
+        "DRAFT_MODEL",
+        ("-md", "--model-draft", "--spec-draft-model"),
+        ("--hf-repo-draft", "-hfd", "-hfrd", "--spec-draft-hf"),
+    ),
+}
+AUTO_PROJECTOR = "--mmproj-auto"  # as MMPROJ_FLAG: use the projector in the model's repository
+# The keys that the Compose file of version 0.1.0 does not pass on.
+LATER_KEYS = tuple(KEYS)[tuple(KEYS).index("IMAGE_MIN_TOKENS") : tuple(KEYS).index("FIT")]

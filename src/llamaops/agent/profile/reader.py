@@ -1,12 +1,14 @@
 """From a profile's text to its checked, normalised values."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from ..errors import Failure, Problem, did_you_mean, refuse_if_any
-from . import dotenv
+from ..errors import Failure, Problem, refuse_if_any, typo_of
+from . import dotenv, variables
 from .command import DERIVED
-from .keys import KEYS, PASSED_THROUGH, REQUIRED
-from .types import UNSUPPORTED
+from .keys import AUTO_PROJECTOR, KEYS, MODEL_FLAGS, PASSED_THROUGH, REQUIRED
+from .types import UNSUPPORTED, is_path
 
 _SECRETS = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "LLAMA_ARG_API_KEY_FILE", "API_KEY", "HF_TOKEN")
 _OFF = ("", "0", "false", "off")
@@ -15,12 +17,17 @@ _SUPERSEDED = {
     "DRAFT_MAX": "SPEC_DRAFT_N_MAX",
     "DRAFT_MIN": "SPEC_DRAFT_N_MIN",
     "DRAFT_P_MIN": "SPEC_DRAFT_P_MIN",
-    "DRAFT_MODEL": "--model-draft in EXTRA_ARGS",
-    "MODEL_DRAFT": "--model-draft in EXTRA_ARGS",
-    "SPEC_DRAFT_HF_REPO": "--model-draft in EXTRA_ARGS, with a file in the models folder",
-    "GPU_LAYERS_DRAFT": "--gpu-layers-draft in EXTRA_ARGS",
+    "MODEL_DRAFT": "DRAFT_MODEL",
+    "SPEC_DRAFT_HF_REPO": "DRAFT_MODEL",
     "CTX_SIZE_DRAFT": "CTX",
 }
+
+
+@dataclass(frozen=True)
+class _Setting:
+    name: str  # as it was written: the key, or a variable that means the same
+    value: str
+    place: str
 
 
 def read(text: str, place: str) -> dict[str, str]:
@@ -29,11 +36,17 @@ def read(text: str, place: str) -> dict[str, str]:
     Refuse with every mistake at once.
     """
     entries, problems = dotenv.parse(text, place)
-    given = {}
+    is_nodes_copy = any(entry.key == "PROFILE" for entry in entries)  # its flag keys are derived
+    settings: dict[str, _Setting] = {}
     for entry in entries:
-        name = entry.key.upper()
-        if name not in DERIVED:
-            given[name] = _normalise(name, entry.value, f"{place}:{entry.line}", problems)
+        _add(settings, entry.key.upper(), entry.value, f"{place}:{entry.line}", problems)
+    given = {key: it.value for key, it in settings.items() if key not in DERIVED}
+    if (flag := settings.get("MMPROJ_FLAG")) and (
+        not is_nodes_copy or flag.value == AUTO_PROJECTOR
+    ):
+        given |= _projector(flag, given.get("MMPROJ", ""), problems)
+    if not is_nodes_copy:
+        problems += _wrong_model_flags(settings)
     if "MODEL" not in given:
         problems.append(Problem(place, "MODEL is missing", "Add MODEL=owner/repository:quant."))
     refuse_if_any(problems)
@@ -46,17 +59,66 @@ def read(text: str, place: str) -> dict[str, str]:
 
 
 def same(one: str, other: str) -> bool:
-    """Say whether two texts are valid profiles with the same values."""
+    """Say whether two texts are profiles with the same values."""
+    if dotenv.parse(one, "") == dotenv.parse(other, ""):  # an older llamaops may have allowed it
+        return True
     try:
         return read(one, "") == read(other, "")
     except Failure:
         return False
 
 
-def _normalise(name: str, value: str, place: str, problems: list[Problem]) -> str:
+def _add(
+    settings: dict[str, _Setting], name: str, value: str, place: str, problems: list[Problem]
+) -> None:
+    """Add one line's setting. A key and a variable for the same flag must agree."""
+    try:
+        key, value = variables.as_key(name, value)
+    except ValueError:
+        problems.append(Problem(place, f"{name} cannot be {value}", "Give 1 or 0."))
+        return
+    value = value if key in DERIVED else _normalise(key, name, value, place, problems)
+    other = settings.get(key)
+    if other and other.name != name and other.value and (value or name != key):
+        if other.value != value:
+            cause = f"{name} and {other.name} are the same setting, with different values"
+            problems.append(Problem(place, cause, f"Remove this line, or {other.place}."))
+    elif not other or other.name == name or value:
+        settings[key] = _Setting(name, value, place)
+
+
+def _projector(flag: _Setting, projector: str, problems: list[Problem]) -> dict[str, str]:
+    """Return the values that MMPROJ_FLAG stands for. It may hold a flag with its file."""
+    word, _, file = (part.strip() for part in flag.value.partition(" "))
+    names_a_file = word in ("--mmproj", "-mm")
+    if names_a_file and file and not projector:
+        return {"MMPROJ": _normalise("MMPROJ", flag.name, file, flag.place, problems)}
+    if flag.value in ("", AUTO_PROJECTOR):
+        return {} if projector else {"MMPROJ_FLAG": AUTO_PROJECTOR}
+    if file or not (names_a_file if projector else word == "--no-mmproj"):
+        cause = f"{flag.name} cannot be {flag.value} {'with' if projector else 'without'} MMPROJ"
+        hint = f"Name a projector in MMPROJ and remove this line, or give {AUTO_PROJECTOR} or --no-mmproj."
+        problems.append(Problem(flag.place, cause, hint))
+    return {}
+
+
+def _wrong_model_flags(settings: dict[str, _Setting]) -> Iterator[Problem]:
+    for flag_key, (key, for_a_path, for_the_hub) in MODEL_FLAGS.items():
+        flag, model = settings.get(flag_key), settings.get(key)
+        if flag and flag.value and model and model.value:
+            right = for_a_path if is_path(model.value) else for_the_hub
+            if flag.value not in right:
+                kind = "a file" if right is for_a_path else "a name on the hub"
+                cause = f"{flag_key} cannot be {flag.value}, since {model.name} is {kind}"
+                yield Problem(flag.place, cause, f"Give {right[0]}, or remove this line.")
+
+
+def _normalise(name: str, written: str, value: str, place: str, problems: list[Problem]) -> str:
     if name not in KEYS:
         if name in _SECRETS or not re.fullmatch(rf"({'|'.join(PASSED_THROUGH)})[A-Z0-9_]+", name):
             problems.append(Problem(place, f"{name} is not a profile key", _alternative(name)))
+        elif name == "LLAMA_ARG_ENDPOINT_METRICS" and value and value.lower() in _OFF:
+            problems.append(Problem(place, "the watchdog needs the metrics", f"Remove {name}."))
         elif value.lower() not in _OFF and (why := _why_unsupported(name)):
             problems.append(Problem(place, f"{name} is not supported: {why}", "Remove it."))
         return value
@@ -64,7 +126,7 @@ def _normalise(name: str, value: str, place: str, problems: list[Problem]) -> st
     try:
         return key.type.normalise(value) if value or name in REQUIRED else ""
     except ValueError as error:
-        cause = f"{name}: {error}" if str(error) else f"{name} cannot be {value or 'empty'}"
+        cause = f"{written}: {error}" if str(error) else f"{written} cannot be {value or 'empty'}"
         problems.append(Problem(place, cause, f"Give {key.type.description}."))
         return value
 
@@ -79,7 +141,7 @@ def _alternative(name: str) -> str:
         return "Keep secrets out of profiles: see llama_api_key_env and llama_hf_token_env."
     if name in _SUPERSEDED:
         return f"Remove it, or use {_SUPERSEDED[name]}."
-    if typo := did_you_mean(name, (key for key in KEYS if abs(len(key) - len(name)) <= 2)):
-        return f"{typo}Pass other llama-server flags in EXTRA_ARGS."
+    if typo := typo_of(name, (*KEYS, *MODEL_FLAGS, "MMPROJ_FLAG")):
+        return f"Did you mean {typo}? Pass other llama-server flags in EXTRA_ARGS."
     flag = f"--{name.lower().replace('_', '-')}"
     return f"If llama-server has a flag for it, such as {flag}, pass that in EXTRA_ARGS."

@@ -2,9 +2,11 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
-from .keys import ITSELF, KEYS, PASSED_THROUGH
+from . import variables
+from .keys import FILE_KEYS, ITSELF, KEYS, PASSED_THROUGH
 
 _SPELLINGS = {
     "MODEL": "-m --model -hfr --hf-repo",
@@ -29,6 +31,9 @@ _SPELLINGS = {
     "SPEC_DRAFT_P_MIN": "--draft-p-min",
     "MMPROJ": "-mm",
     "FIT": "-fit",
+    "REASONING": "-rea",
+    "DRAFT_MODEL": "--model-draft --spec-draft-model -hfd -hfrd --hf-repo-draft --spec-draft-hf",
+    "GPU_LAYERS_DRAFT": "-ngld --n-gpu-layers-draft --spec-draft-ngl",
     # These are not profile keys, but they must not stay in EXTRA_ARGS.
     "API_KEY": "--api-key",
     "API_KEY_FILE": "--api-key-file",
@@ -41,21 +46,16 @@ _SWITCHES = {
     **dict.fromkeys(("--jinja", "--no-jinja"), "JINJA_FLAG"),
     **dict.fromkeys(("--mmap", "--no-mmap"), "MMAP_FLAG"),
     "--mlock": "MLOCK_FLAG",
+    "--no-host": "NO_HOST",
 }
 _ALWAYS_PASSED = ("--metrics", "--no-mmproj")
-# Variables that one of our own flags would override, or that hold a secret.
 _KEY_OF_VARIABLE = {
-    **{
-        f"LLAMA_ARG_{name}": name
-        for name in ["MODEL", "HOST", "PORT", "ALIAS", "DEVICE", "FIT", "MMPROJ", "HF_FILE"]
-    },
     **dict.fromkeys(("LLAMA_API_KEY", "LLAMA_ARG_API_KEY"), "API_KEY"),
     "LLAMA_ARG_API_KEY_FILE": "API_KEY_FILE",
-    "LLAMA_ARG_HF_REPO": "MODEL",
+    "LLAMA_ARG_HF_FILE": "HF_FILE",
 }
 _AS_WRITTEN = (
-    "MODEL",
-    "MMPROJ",
+    *FILE_KEYS,
     "HOST",
     "PORT",
 )  # these depend on the container, and are translated later
@@ -69,11 +69,16 @@ class Recognised:
 
 def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
     """Convert arguments to profile values. Our defaults are turned off where no flag was passed."""
-    found = dict.fromkeys(("FIT", *_SWITCHES.values()), "")
-    for name in env:
-        if name in _KEY_OF_VARIABLE or name.startswith(PASSED_THROUGH):
-            found[_KEY_OF_VARIABLE.get(name, name)] = env[name]
+    found = dict.fromkeys(("FIT", "JINJA_FLAG", "MMAP_FLAG", "MLOCK_FLAG"), "")
     extra: list[str] = []
+    for name, text in env.items():
+        if name in _KEY_OF_VARIABLE or name.startswith(PASSED_THROUGH):
+            with suppress(ValueError):
+                name, text = variables.as_key(name, text)
+            if name in KEYS and KEYS[name].flag != ITSELF and not _fits(name, text, found):
+                extra += [KEYS[name].flag or "", text]  # such as 32K, which the server reads as 32
+            elif name != "LLAMA_ARG_ENDPOINT_METRICS":
+                found[_KEY_OF_VARIABLE.get(name, name)] = text
     for flag, value in _paired(args):
         name = _KEY_OF_FLAG.get(flag, "")
         if flag in _SWITCHES:
@@ -100,6 +105,8 @@ def _paired(args: list[str]) -> Iterator[tuple[str, str | None]]:
 
 def _fits(name: str, value: str, found: Mapping[str, str]) -> bool:
     """Say whether a value can go in its profile key unchanged. 160K and a second -ot cannot."""
+    if name == "LORA" and (name in found or "," in value):  # these add up
+        return False
     if name in _AS_WRITTEN or name not in KEYS:
         return True
     try:

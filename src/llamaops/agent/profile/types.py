@@ -9,6 +9,10 @@ from decimal import Decimal
 from itertools import pairwise
 
 MODELS_MOUNT = "/models"
+# A file on the operator's machine is written as `local:PATH`, and a file on the hub as `hf:` and its path.
+LOCAL, ON_THE_HUB = "local:", "hf:"
+# Where such a file of the hub is on the node. The value of its key becomes this path.
+HUB_FILE = re.compile(r"/models/models--(\w[\w.-]*?)--(\w[\w.-]*)/files/(.+)", re.ASCII)
 HUB_MODEL = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?", re.ASCII)
 
 # Flags that EXTRA_ARGS may not hold, and why.
@@ -30,6 +34,7 @@ UNSUPPORTED = {
     **dict.fromkeys(
         ("--embedding", "--embeddings", "--rerank", "--reranking"), "only chat models are supported"
     ),
+    **dict.fromkeys(("--models-dir", "--models-preset"), "router mode cannot be verified yet"),
     "--log-disable": "the watchdog reads the server's log",
 }
 VERBOSITY_FLAGS = ("-lv", "--verbosity", "--log-verbosity")
@@ -95,12 +100,19 @@ def pattern(description: str, regex: str, change: Callable[[str], str] = str) ->
 
 
 def is_path(model: str) -> bool:
-    return model.startswith(("/", "./")) or model.lower().endswith(".gguf")
+    return model.startswith(("/", "./", LOCAL, ON_THE_HUB)) or model.lower().endswith(".gguf")
 
 
 def _model_file(value: str) -> str:
+    if value.startswith(LOCAL):  # `config/uploads.py` gives it its path on the node
+        return value
     if "'" in value or ".." in value.split("/"):
         raise ValueError
+    if value.startswith(ON_THE_HUB):
+        owner, repository, *path = f"{value.removeprefix(ON_THE_HUB)}/".split("/")
+        value = f"{MODELS_MOUNT}/models--{owner}--{repository}/files/{'/'.join(path[:-1])}"
+        if not HUB_FILE.fullmatch(value):
+            raise ValueError
     return value if value.startswith("/") else f"{MODELS_MOUNT}/{value.removeprefix('./')}"
 
 
@@ -138,6 +150,8 @@ def _arguments(value: str) -> str:
 TEXT = pattern("text with no single quote", r"[^']+")
 MODEL = Type("owner/repository:quant, or the path of a .gguf file", _model)
 MODEL_FILE = Type("the path of a .gguf file", _model_file)
+FILE = Type("the path of a file", _model_file)
+FOLDER = pattern("an absolute path such as /slots", r"(/(?!\.\.?(/|$))[\w.+-]+)+/?")
 ADDRESS = Type("an IP address", _address)
 ARGUMENTS = Type("llama-server flags, quoted as in a shell", _arguments)
 SWITCH = choice("on", "off", "auto")

@@ -9,13 +9,13 @@ from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
 from ..resources.base import Outcome
-from ..stack import release_files, server
+from ..stack import neighbours, release_files, server
 from ..state import access, disk, releases
 from ..state.releases import Release
 from ..verdict import Verdict
 from . import recovery
 from .compare import BuildComparison
-from .plan import describe_start
+from .plan import describe_start, keeps_server
 from .result import ChangeResult
 from .transaction import Transaction
 
@@ -29,7 +29,9 @@ def apply(tx: Transaction) -> ChangeResult:
         outcomes = release_files.differences(tx.node, candidate, tx.change.secrets_env)
         if server.is_hand_built():  # a diff of its files could show secrets
             outcomes = [Outcome(it.label, ("replaces the hand-built one",)) for it in outcomes]
-        restart, comparison = _needs_restart(tx, candidate, outcomes), None
+        if tx.request.action == "deploy" and not any(it.differences for it in outcomes):
+            outcomes += neighbours.differences(tx.node)
+        restart, comparison = _needs_restart(tx, candidate), None
         if restart:
             tx.drain()
         if tx.request.most_loss is not None and (current := releases.current()):
@@ -37,7 +39,7 @@ def apply(tx: Transaction) -> ChangeResult:
             tx.drain()
         tx.protect_edits()
         access.write_deployed(tx.node)  # this backs up an edited secrets.env
-        running = None if restart else _verify_running(tx, candidate)
+        running = None if restart else _commit_if_healthy(tx, candidate, outcomes)
         release, health = running or _swap(tx, candidate, outcomes, comparison)
     if tx.request.action == "switch-profile":
         release_files.write_config(tx.node, release)
@@ -47,7 +49,7 @@ def apply(tx: Transaction) -> ChangeResult:
 
 
 def preflight_only(tx: Transaction) -> ChangeResult:
-    """Prepare the release and stop there. Every node of a fleet does this before any changes."""
+    """Prepare the release and stop there. Every node of a fleet does this before any node is changed."""
     ready = tx.prepare(tx.choose())
     report("ready", f"{ready.profile} on {ready.image} passed the preflight")
     health = Health(Verdict("unknown", "only the preflight was run"))
@@ -55,20 +57,18 @@ def preflight_only(tx: Transaction) -> ChangeResult:
     return ChangeResult(serving, str(ready.image), health, None, [], preflight_only=True)
 
 
-def _needs_restart(tx: Transaction, candidate: Release, outcomes: list[Outcome]) -> bool:
-    container, current = server.inspect(), releases.current()
+def _needs_restart(tx: Transaction, candidate: Release) -> bool:
+    current = releases.current()
     if tx.request.action not in ("deploy", "start") or not current:
         return True
-    if not container or not container.running or any(it.differences for it in outcomes):
-        return True
-    if tx.change.secrets_env not in (None, access.deployed(tx.node)):
-        return True
-    dropped = current.values.keys() - candidate.values.keys()
-    return candidate.compose != current.compose or bool(dropped & container.env.keys())
+    is_new_key = tx.change.secrets_env not in (None, access.deployed(tx.node))
+    return is_new_key or not keeps_server(tx.node, current, candidate)
 
 
-def _verify_running(tx: Transaction, candidate: Release) -> tuple[Release, Health] | None:
-    """Commit a release that is running already, if it passes the gate. Otherwise return None."""
+def _commit_if_healthy(
+    tx: Transaction, candidate: Release, outcomes: list[Outcome]
+) -> tuple[Release, Health] | None:
+    """Commit a release whose server is running already. If that is faulty, drain it and return None."""
     health = tx.verify(candidate)
     if health.verdict.name == "busy":
         raise refusal("", "the server is too busy to be verified", "Try again later.")
@@ -77,7 +77,19 @@ def _verify_running(tx: Transaction, candidate: Release) -> tuple[Release, Healt
         tx.drain()
         return None
     server.STOPPED.unlink(missing_ok=True)
-    return tx.commit(candidate, health)
+    with tx.server_kept():
+        release_files.write(tx.node, candidate)
+        for outcome in outcomes:
+            outcome.announce()
+        _converge_neighbours(tx)
+        return tx.commit(candidate, health)
+
+
+def _converge_neighbours(tx: Transaction) -> None:
+    """Only a deploy or a rollback starts a neighbour. Other changes leave them as they are."""
+    if tx.request.action in ("deploy", "rollback"):
+        neighbours.converge(tx.node)
+        neighbours.require_well()
 
 
 def _swap(
@@ -94,6 +106,7 @@ def _swap(
         health = gate.require_ok(candidate.profile, tx.verify(candidate))
         if comparison:
             comparison.require_fast_enough(candidate, tx.baselines(candidate))
+        _converge_neighbours(tx)
         committed = tx.commit(candidate, health)
     with suppress(OSError):  # it is committed, so a recovery would only start it again
         recovery.end()

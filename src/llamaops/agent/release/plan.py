@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 
-from ..errors import refusal
+from ..errors import Failure, refusal
+from ..profile import dotenv
+from ..profile.keys import LATER_KEYS
 from ..resources.base import Outcome
-from ..stack import edits, release_files, server
+from ..stack import edits, neighbours, project, release_files, server
 from ..stack.release_files import compose_file
 from ..state import access, last_verdict, lock, releases, settings, store
 from ..state.change import Change, DesiredStack
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..state.store import digest
+from ..system.files import read_text
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,35 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
         )
     last, locked_by = last_verdict.summary(), lock.holder("change")
     steps = (describe_start(release),) if any(it.differences for it in outcomes) else ()
+    if steps and current and not is_new_key and keeps_server(node, current, release):
+        steps = ("leave the server running, and verify it",)
+    if current and not steps and not server.STOPPED.exists():
+        outcomes += neighbours.differences(node)
     return ReleasePlan(outcomes, release.profile, notes, last, locked_by, _is_unverified(), steps)
+
+
+def keeps_server(node: NodeSettings, current: Release, candidate: Release) -> bool:
+    """Say whether the running container is just what the candidate would start."""
+    container, secrets_env = server.inspect(), access.deployed(node)
+    if not container or not container.running:
+        return False
+    dropped = (current.values.keys() - candidate.values.keys()) & container.env.keys()
+    if dropped or release_files.mismatch(container, candidate, access.key_in(secrets_env)):
+        return False
+    if dotenv.values(read_text(node.env_file) or "") != candidate.values:
+        return False
+    if read_text(node.compose_file) not in (current.compose, candidate.compose):
+        return False  # it may have been started from a hand edit
+    if candidate.compose == current.compose:
+        return True
+    try:
+        before, after = (
+            project.of_release(node, replace(candidate, compose=it.compose), secrets_env)
+            for it in (current, candidate)
+        )
+    except Failure:  # the preflight reports it
+        return False
+    return before.effective(before.service) == after.effective(after.service)
 
 
 def describe_start(release: Release) -> str:
@@ -86,7 +117,8 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
             return _updated(release, offer, force=request.force)
         case "switch-profile" | "tune":
             env = offer.profiles[request.profile]
-            return replace(release, profile=request.profile, env=env, edited_by_hand=False)
+            switched = replace(release, profile=request.profile, env=env, edited_by_hand=False)
+            return _passing_every_key(switched)
         case "upgrade" if request.image:
             return _composed(replace(release, image=request.image))
         case "rebuild":
@@ -95,7 +127,7 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
             earlier = _earlier(current, request.release)
             left_behind = (offer.template, offer.profiles.get(earlier.profile, ""))
             return replace(earlier, passed_over=tuple(map(digest, left_behind)))
-    return release
+    return _passing_every_key(release)
 
 
 def still_passed_over(release: Release, offer: DesiredStack) -> tuple[str, ...]:
@@ -114,6 +146,11 @@ def _updated(release: Release, offer: DesiredStack, *, force: bool) -> Release:
     if digest(offer.template) not in held_back:
         release = _composed(replace(release, template=offer.template))
     return release
+
+
+def _passing_every_key(release: Release) -> Release:
+    """Renew the Compose file if the profile has a key that an older llamaops did not pass on."""
+    return _composed(release) if release.values.keys() & set(LATER_KEYS) else release
 
 
 def _composed(release: Release) -> Release:

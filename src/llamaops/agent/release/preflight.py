@@ -1,6 +1,5 @@
 """The preflight: all that is downloaded, built and checked while the old server still runs."""
 
-import errno
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -10,24 +9,21 @@ from ..fit import sources as fit
 from ..gpu.base import Card
 from ..gpu.nvidia import smi
 from ..images import images
-from ..models import integrity, model_files
+from ..models import integrity, model_files, side_files
 from ..models.hub import Hub
 from ..models.model_files import ModelDownload
 from ..profile import cache_types
 from ..progress import report, size
-from ..stack import release_files, server
+from ..stack import project, release_files, server
 from ..state import access, disk, releases
 from ..state.change import Change
 from ..state.releases import Release
 from ..state.settings import NodeSettings
-from ..state.store import RUNTIME
-from ..system.commands import ANY_STATUS, run
-from ..system.folders import temporary_folder
-from ..system.http import try_to_listen
+from ..system.commands import run
+from . import compose_checks
 
 HEADROOM = 64 * 2**20  # to be left free wherever a change writes
 PULL_SPACE = 6 * 2**30  # a CUDA server image, packed and unpacked
-TRIAL_CONTAINER = "llama-trial"
 
 
 def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
@@ -37,12 +33,24 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     card = smi.read_card(node.devices) or Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the cause.")
-    download = model_files.locate(folder, release.values, hub, release.model)
-    _check_disk(node, change, release, download)
-    model_files.require_named_files(folder, release)
-    _check_port(release, old)
+    secrets_env = access.deployed(node) if change.secrets_env is None else change.secrets_env
+    resolved = project.of_release(node, release, secrets_env)
+    docker_root = Path(run("docker", "info", "--format={{.DockerRootDir}}").out.strip())
+    mounts = resolved.mounts(docker_root)
+    download = model_files.locate(folder, release.values, hub, release.model, mounts)
+    sides = side_files.locate(folder, release.values, hub)
+    _check_disk(node, change, release, [download, *sides], docker_root)
+    side_files.require_present(folder, release, mounts)
+    compose_checks.check_network(resolved, release, old, change.request.action)
+    compose_checks.check_slot_folder(
+        release, resolved.mounts(docker_root, only_writable=True), mounts
+    )
     _check_memory(folder, hub, release, download, card)
 
+    if change.request.action in ("deploy", "rollback"):
+        compose_checks.prepare_neighbours(resolved)
+    for side in sides:
+        model_files.fetch(folder, side, hub)
     release = replace(release, model=model_files.fetch(folder, download, hub))
     model_files.require_chat_model(folder, release)
     if old:
@@ -52,8 +60,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
         release = replace(
             release, image=image, compose=release_files.compose_file(release.template, image)
         )
-    secrets_env = access.deployed(node) if change.secrets_env is None else change.secrets_env
-    _try_arguments(node, release, secrets_env)
+    compose_checks.try_arguments(node, resolved, release, secrets_env)
     if warning := cache_types.warning(release.values):
         report("note", f"{release.profile}: {warning}")
     return release
@@ -73,10 +80,15 @@ def _repair_current_model(folder: Path, hub: Hub) -> None:
 
 
 def _check_disk(
-    node: NodeSettings, change: Change, release: Release, download: ModelDownload
+    node: NodeSettings,
+    change: Change,
+    release: Release,
+    downloads: list[ModelDownload],
+    docker_root: Path,
 ) -> None:
-    docker_root = Path(run("docker", "info", "--format={{.DockerRootDir}}").out.strip())
-    needs = Counter(download.missing_bytes(Path(node.models_dir)))
+    needs = Counter[Path]()
+    for download in downloads:
+        needs.update(download.missing_bytes(Path(node.models_dir)))
     if not release.image.id and not images.is_local(release.image):
         needs[docker_root] += (
             PULL_SPACE if release.image.name else int(change.recipe.space_gib * 2**30)
@@ -90,20 +102,6 @@ def _check_disk(
         if (free := disk.free(place)) < needed:
             cause = f"not enough disk space: {size(needed)} is needed, and {size(free)} is free"
             raise refusal(str(disk.existing_parent(place)), cause, "Run prune, or grow the disk.")
-
-
-def _check_port(release: Release, old: server.Container | None) -> None:
-    host, port = release.values["HOST"], release.values["PORT"]
-    outgoing = old is not None and old.env.get("PORT") == port
-    try:
-        try_to_listen(host, 0 if outgoing else int(port))
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            hint = f"Choose another PORT, or stop what `ss -ltnp sport = {port}` shows."
-            raise refusal("", f"port {port} is in use", hint) from None
-        raise refusal(
-            "", f"cannot listen on {host}", "HOST must be an address of the node."
-        ) from None
 
 
 def _check_memory(
@@ -125,38 +123,3 @@ def _check_memory(
             report("note", f"{release.profile}: {text}", (remedy,))
     except Failure as failure:
         report("note", f"its memory cannot be predicted: {failure}")
-
-
-def _try_arguments(node: NodeSettings, release: Release, secrets_env: str) -> None:
-    """Have the candidate parse its real arguments, in a throwaway copy of the real service.
-
-    That also proves that Docker can still start such a container.
-    """
-    with temporary_folder(RUNTIME) as folder:
-        (folder / node.compose_file.name).write_text(release.compose)
-        (folder / node.env_file.name).write_text(release.env)
-        (folder / node.secrets_file.name).write_text(secrets_env)
-        for entry in Path(node.stack_dir).iterdir():  # for the Compose file's relative paths
-            if not (folder / entry.name).exists():
-                (folder / entry.name).symlink_to(entry)
-        # --version is given twice: a last flag that lacks its value would take one, and the model would load.
-        words = (
-            "run",
-            "--rm",
-            "-T",
-            "--no-deps",
-            f"--name={TRIAL_CONTAINER}",
-            server.CONTAINER,
-            *release.args,
-        )
-        run("docker", "rm", "--force", TRIAL_CONTAINER, accept=ANY_STATUS)
-        ran = server.compose(folder, *words, "--version", "--version", accept=ANY_STATUS)
-    if ran.status:
-        key = access.key_in(secrets_env)
-        said = server.hide_api_keys(ran.err.partition("\nusage:")[0], key).strip().splitlines()[-8:]
-        error = next((line.strip() for line in said if line.startswith("error")), "")
-        cause = f"does not start on {release.image}" + (f": {error}" if error else "")
-        hint = "Fix the profile, or choose another build. The old server was not touched."
-        raise Unfit(
-            release.profile, cause, hint, (it for it in said if not it.startswith("warning"))
-        )

@@ -1,8 +1,9 @@
 """Going back to the last verified release: after a failed gate, a dead runner or a power cut."""
 
 from ..adopt import backup
+from ..errors import Failure, as_failure
 from ..progress import report
-from ..stack import edits, release_files, server
+from ..stack import edits, neighbours, release_files, server
 from ..state import access, disk, history, lock, releases, store
 from ..state.releases import PENDING, Release
 from ..state.settings import NodeSettings
@@ -50,13 +51,24 @@ def restore(node: NodeSettings) -> Release | None:
         report("restoring", f"release {release.number}, {release.profile}")
         release_files.write(node, release)
     else:
+        neighbours.forget(keep=())
         node.compose_file.unlink(missing_ok=True)
         node.env_file.unlink(missing_ok=True)
         access.delete()
     end()  # from here on, a failed start is an ordinary fault, which the watchdog heals
     if release:
         server.start(node)
+        start_neighbours(node, only_if_changed=True)
     return release
+
+
+def start_neighbours(node: NodeSettings, *, only_if_changed: bool) -> None:
+    """Start the other services. A failure is only reported, since the server works without them."""
+    try:
+        neighbours.converge(node, only_if_changed=only_if_changed)
+    except (Failure, OSError) as error:
+        problem = as_failure(error).problems[0]
+        report("warning", f"the other services did not start: {problem}", problem.details)
 
 
 def restore_over_edits(node: NodeSettings) -> None:

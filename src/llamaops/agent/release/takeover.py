@@ -3,14 +3,15 @@
 import shlex
 from pathlib import Path
 
-from ..adopt import backup, convert, discover
+from ..adopt import backup, comparison, convert_profiles, definition, discover
 from ..errors import refusal
 from ..profile import dotenv
 from ..resources.base import Outcome, diff
-from ..stack import server
+from ..stack import project, server
 from ..stack.other_restarters import describe_stopping
 from ..state import lock, releases, settings, store
 from ..state.change import Change
+from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.files import read_text
 from .plan import ReleasePlan, candidate_for, describe_start
@@ -36,10 +37,11 @@ def plan_takeover(node: NodeSettings, change: Change, container: str) -> Release
     _refuse_if_in_the_way(node, stack, first=saved is None)
     release = candidate_for(node, change)
     before, after = (_one_a_line(args, stack.api_key) for args in (stack.args, release.args))
-    steps = (
+    replaced = ", ".join(stack.compose_files) or stack.container
+    steps: tuple[str, ...] = (
         "save its files, units and image as release 0, which a rollback can restore",
         *describe_stopping(list(map(str, stack.restarters()))),
-        f"replace {', '.join(stack.compose_files)} with {node.compose_file.name}",
+        f"replace {replaced} with {node.compose_file.name}",
         describe_start(release),
     )
     outcomes = [
@@ -51,7 +53,28 @@ def plan_takeover(node: NodeSettings, change: Change, container: str) -> Release
         Outcome(str(node.env_file), tuple(diff(_profile_keys(node), release.env))),
         Outcome("the server's arguments", tuple(diff(before, after))),
     ]
+    if not releases.PENDING.exists():
+        changes = _compare(node, change, stack, release)
+        outcomes += [Outcome(f"the service {name}", tuple(it)) for name, it in changes.items()]
+        steps += _losses(changes)
     return ReleasePlan(outcomes, release.profile, [], None, lock.holder("change"), steps=steps)
+
+
+def _compare(
+    node: NodeSettings, change: Change, stack: discover.Stack, release: Release
+) -> dict[str, list[str]]:
+    after = project.of_release(node, release, change.secrets_env or "")
+    return comparison.differences(definition.read(stack), after)
+
+
+def _losses(changes: dict[str, list[str]]) -> tuple[str, ...]:
+    """Name each setting that goes or changes, so that the plan shows it even without --diff."""
+    steps = []
+    for name, lines in changes.items():
+        gone = dict.fromkeys(line[2:].partition(":")[0] for line in lines if line.startswith("- "))
+        steps += [f"change {', '.join(gone)} of {name}; --diff shows how"] if gone else []
+        steps += [f"the service {name} {line}" for line in lines if line[0] not in "+-"]
+    return tuple(steps)
 
 
 def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: bool) -> None:
@@ -61,9 +84,15 @@ def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: b
             f"llama_dir is {node.stack_dir}, but the stack is in {stack.folder}",
             "Run adopt again.",
         )
-    if not releases.PENDING.exists() and (others := convert.other_services(stack)):
-        hint = "Move them to a Compose project in another folder: a takeover replaces this one's files."
-        raise refusal("", f"the hand-built Compose project also has {', '.join(others)}", hint)
+    if first and node.compose_file.exists() and str(node.compose_file) not in stack.compose_files:
+        raise refusal(
+            str(node.compose_file),
+            "belongs to another project, and would be replaced",
+            "Move it away.",
+        )
+    if first and stack.container != server.CONTAINER and server.named(server.CONTAINER):
+        cause = f"another container has the name {server.CONTAINER}, which llamaops needs"
+        raise refusal("", cause, "Rename or remove that container.")
     if first and node.secrets_file.exists():
         raise refusal(
             str(node.secrets_file), "has the same name as a file that llamaops writes", "Rename it."
@@ -83,4 +112,4 @@ def _one_a_line(args: list[str], key: str) -> str:
 def _profile_keys(node: NodeSettings) -> str:
     """Return the hand-built `.env` for a diff, with the values hidden that may be secrets."""
     values = dotenv.values(read_text(node.env_file) or "")
-    return "".join(f"{key}={convert.shown(key, value)}\n" for key, value in values.items())
+    return "".join(f"{key}={convert_profiles.shown(key, value)}\n" for key, value in values.items())

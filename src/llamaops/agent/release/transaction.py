@@ -13,7 +13,7 @@ from ..errors import Exit, Failure, Problem, as_failure
 from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
-from ..stack import edits, endpoint, server
+from ..stack import edits, endpoint, release_files, server
 from ..state import access, disk, history, lock, releases
 from ..state.change import Change
 from ..state.releases import Release
@@ -37,7 +37,7 @@ class Transaction:
         self.candidate: Release | None = None
         self.stopped_at: float | None = None
         self.downtime: float | None = None
-        self._files: dict[Path, str] = {}
+        self._files_before: dict[Path, str] = {}
 
     def run(self, routine: Callable[["Transaction"], ChangeResult]) -> ChangeResult:
         """Run a routine, add its outcome to the history, and give a failure its exit code."""
@@ -63,7 +63,7 @@ class Transaction:
 
     def choose(self) -> Release:
         """Work out which release the request asks for."""
-        self._files = edits.on_disk(self.node)
+        self._files_before = edits.on_disk(self.node)
         self.candidate = candidate_for(self.node, self.change)
         return self.candidate
 
@@ -82,7 +82,7 @@ class Transaction:
     def protect_edits(self) -> None:
         """Back up hand edits. Refuse if one was made during the preflight, which can take an hour."""
         if not self.request.force:
-            edits.refuse_if_changed(self._files)
+            edits.refuse_if_changed(self._files_before)
         edits.back_up(self.node, releases.current())
 
     @contextmanager
@@ -96,6 +96,18 @@ class Transaction:
         except (Exception, KeyboardInterrupt) as error:
             ignore_cancel()
             raise self._fall_back(_as_failure(error)) from None
+
+    @contextmanager
+    def server_kept(self) -> Iterator[None]:
+        """Leave the server running. If the block fails, restore the files and the other services."""
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            ignore_cancel()
+            if current := releases.current():
+                release_files.write(self.node, current)
+                recovery.start_neighbours(self.node, only_if_changed=True)
+            raise Failure(Exit.ROLLED_BACK, *_as_failure(error).problems) from None
 
     def start(self, candidate: Release) -> None:
         report("starting", f"{candidate.profile} on {candidate.image}")
@@ -115,7 +127,7 @@ class Transaction:
 
     def verify(self, candidate: Release) -> Health:
         """Put the running server through the gate. A release's first start sets its baseline."""
-        is_new = not self._earlier(candidate)
+        is_new = not self._matching_release(candidate)
         baselines = self.baselines(candidate)
         return gate.verify_release(self.node, baselines, candidate, measure_baseline=is_new)
 
@@ -125,8 +137,8 @@ class Transaction:
         Restarting the current release makes no new one.
         """
         ignore_cancel()
-        baselines, earlier = self.baselines(candidate), self._earlier(candidate)
-        if not earlier:  # a known release's old baseline could undo an --accept-slower
+        baselines, earlier = self.baselines(candidate), self._matching_release(candidate)
+        if not earlier:  # only a new release may raise it, so a rollback keeps a lowered baseline
             baselines[candidate.profile] = max(
                 health.speed or 0, baselines.get(candidate.profile, 0)
             )
@@ -159,7 +171,7 @@ class Transaction:
         report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
         return health
 
-    def _earlier(self, candidate: Release) -> Release | None:
+    def _matching_release(self, candidate: Release) -> Release | None:
         """Find the latest kept release that equals the candidate, unless its baseline is being reset."""
         same = (release for release in releases.list_releases() if release.is_same_as(candidate))
         return next(same, None) if candidate.profile in self.baselines(candidate) else None

@@ -15,21 +15,24 @@ class Endpoint:
     url: str
     model: str
     needs_key: bool
+    is_published: bool = True
 
     def __str__(self) -> str:
         key = "with an API key" if self.needs_key else "with no API key"
-        return f"{self.url}, model {self.model or 'of any name'}, {key}"
+        where = "" if self.is_published else " on its Docker network"
+        return f"{self.url}{where}, model {self.model or 'of any name'}, {key}"
 
 
 def current() -> Endpoint | None:
     """Return None if the server is not running."""
     if not (container := server.inspect()) or not container.running:
         return None
-    host = container.env.get("HOST", "")
+    service = container.labels.get("com.docker.compose.service", server.CONTAINER)
+    host, port = container.listener or (service, container.env.get("PORT", ""))
     host = _node_address() if host in ("0.0.0.0", "::") else host
-    url = f"http://{local_address(host)}:{container.env.get('PORT')}/v1"
+    url = f"http://{local_address(host)}:{port}/v1"
     model = (container.option("-a", "--alias") or "").partition(",")[0]
-    return Endpoint(url, model, bool(container.api_key))
+    return Endpoint(url, model, bool(container.api_key), is_published=bool(container.listener))
 
 
 def _node_address() -> str:

@@ -18,7 +18,10 @@ _RESTARTS = re.compile(
     r"^[^#\n]*(docker[^\n|;&]*\b(restart|force-recreate)\b|systemctl +restart +(docker|llama))",
     re.MULTILINE,
 )
-_STARTS = re.compile(r"^[^#\n]*docker[ -]compose[^\n|;&]*\bup\b", re.MULTILINE)
+_STARTS = re.compile(
+    r"^[^#\n]*docker([ -]compose[^\n|;&]*\bup| (container )?start| run .*--name)\b",
+    re.MULTILINE,
+)
 _IMAGES = re.compile(r"autoheal|watchtower")
 _MAX_SCRIPT_BYTES = 2**17
 

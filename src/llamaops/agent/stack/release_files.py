@@ -9,6 +9,7 @@ from ..errors import Failure, refusal
 from ..models import cache
 from ..profile import dotenv
 from ..profile.command import compose_command
+from ..profile.keys import LATER_KEYS
 from ..resources.base import Outcome, diff
 from ..resources.files import File
 from ..state import access, releases, store
@@ -33,10 +34,18 @@ def compose_file(template: str, image: Image) -> str:
 
 def template_of(compose: str, image: Image) -> str | None:
     """Reverse `compose_file`. Return None if the image or the command line has been edited."""
-    command = r"\n *".join(map(re.escape, compose_command(image.dialect)))
-    template = re.sub(command, COMMAND, compose).replace(json.dumps(image.tag), IMAGE)
+    first, *others = map(re.escape, compose_command(image.dialect))
+    # A file that an older llamaops wrote lacks the lines of newer keys.
+    lines = "".join(
+        rf"\n *{line}" if _is_in_every_version(line) else rf"(?:\n *{line})?" for line in others
+    )
+    template = re.sub(first + lines, COMMAND, compose).replace(json.dumps(image.tag), IMAGE)
     whole = IMAGE in template and re.search(rf"^( *){COMMAND}\n(?!\1)", template, re.MULTILINE)
-    return template if whole and compose_file(template, image) == compose else None
+    return template if whole else None
+
+
+def _is_in_every_version(line: str) -> bool:
+    return not any(f"{{{key}:" in line for key in LATER_KEYS)
 
 
 def write(node: NodeSettings, release: Release, secrets_env: str | None = None) -> None:
@@ -47,6 +56,8 @@ def write(node: NodeSettings, release: Release, secrets_env: str | None = None) 
             write_text(path, text, follow_link=False)
     if release.model:
         cache.select(Path(node.models_dir), release.model)
+    if draft := cache.find_draft(Path(node.models_dir), release.values):
+        cache.select(Path(node.models_dir), draft)
 
 
 def write_config(node: NodeSettings, release: Release) -> None:
@@ -93,7 +104,12 @@ def refuse_if_moved(before: NodeSettings, now: NodeSettings) -> None:
 def is_extra(path: PurePath) -> bool:
     """Say whether a file in the stack's folder is one of the operator's own, which `sync` copies."""
     *folders, name = path.parts
-    ours = str(path) == "compose.yaml" or folders[:1] in (["configs"], ["models"])
+    ours = str(path) == "compose.yaml" or folders[:1] in (
+        ["configs"],
+        ["models"],
+        ["slots"],
+        ["secrets.d"],
+    )
     private = (
         name.startswith((".env", "secrets.env"))
         or name.endswith((".log", ".bak", ".gguf"))

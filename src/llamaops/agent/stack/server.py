@@ -24,6 +24,7 @@ STOP_TIMEOUT = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores 
 STOPPED = STATE / "stopped"  # the operator ran `stop`
 # Exists if the agent started the server in this boot, and has not stopped it. Holds that start's time.
 STARTED = RUNTIME / "started"
+LAST_URL = RUNTIME / "url"  # on a Docker network, for when Docker does not answer
 
 HAND_BUILT_RECORD = STATE / "inherited.json"  # exists while the server is a hand-built stack's
 
@@ -46,6 +47,26 @@ class Container:
     ending: str
     stopped_by_hand: bool
     env: dict[str, str] = field(repr=False)  # the .env it was made from, and the API key
+    mounts: dict[str, str] = field(default_factory=dict)  # the node's path for each one inside
+    name: str = ""
+    labels: dict[str, str] = field(default_factory=dict, repr=False)
+    address: str | None = None  # on a Docker network; None on the node's own
+    published: dict[str, tuple[str, str]] = field(default_factory=dict)  # by the port inside
+
+    @property
+    def listener(self) -> tuple[str, str] | None:
+        """Return the node's address and port that lead to the server, if there are any."""
+        host, port = self.env.get("HOST", ""), self.env.get("PORT", "")
+        if self.address is None:
+            return host, port
+        # The record of an older takeover holds the node's port.
+        outer = (it for it in self.published.values() if it[1] == port)
+        return self.published.get(port) or next(outer, None)
+
+    @property
+    def url(self) -> str:
+        host, port = self.listener or (self.address or "", self.env.get("PORT", ""))
+        return url({"HOST": host, "PORT": port})
 
     @property
     def profile(self) -> str:
@@ -131,7 +152,8 @@ def inspect() -> Container | None:
 def named(name: str) -> Container | None:
     if not (found := dockerd.container(name)):
         return None
-    state = found["State"]
+    state, network = found["State"], found["NetworkSettings"]
+    addresses = filter(None, (it["IPAddress"] for it in (network["Networks"] or {}).values()))
     return Container(
         id=found["Id"],
         image=found["Image"],
@@ -145,6 +167,15 @@ def named(name: str) -> Container | None:
         and not state["Error"]
         and _was_stopped_manually(found),
         env=assignments(found["Config"]["Env"] or []),
+        mounts={mount["Destination"]: mount["Source"] for mount in found["Mounts"]},
+        name=found["Name"].lstrip("/"),
+        labels=found["Config"]["Labels"] or {},
+        address=None if found["HostConfig"]["NetworkMode"] == "host" else next(addresses, ""),
+        published={
+            port.removesuffix("/tcp"): (outer[0]["HostIp"] or "0.0.0.0", outer[0]["HostPort"])
+            for port, outer in (network["Ports"] or {}).items()
+            if outer
+        },
     )
 
 
@@ -178,9 +209,17 @@ def compose(
 
 
 def start(node: NodeSettings) -> None:
-    """Start the server from the files on disk."""
-    compose(Path(node.stack_dir), "up", "--detach")
+    """Start the server from the files on disk. Other services are left as they are."""
+    folder = Path(node.stack_dir)
+    compose(folder, "up", "--detach", "--no-deps", service_in(folder))
     _mark_started()
+
+
+def service_in(folder: Path) -> str:
+    """Return the name of the server's service in a folder's Compose file."""
+    pattern = rf"^  ([\w.-]+):\n    container_name: {CONTAINER}$"
+    found = re.search(pattern, read_text(folder / "compose.yaml") or "", re.MULTILINE)
+    return found[1] if found else CONTAINER
 
 
 def restart() -> None:
@@ -192,7 +231,12 @@ def restart() -> None:
 
 
 def _mark_started() -> None:
-    write_text(STARTED, container.started_at if (container := inspect()) else "")
+    container = inspect()
+    write_text(STARTED, container.started_at if container else "")
+    if container and container.address is not None:
+        write_text(LAST_URL, container.url)
+    else:
+        LAST_URL.unlink(missing_ok=True)
 
 
 def stop() -> None:
@@ -206,10 +250,16 @@ def remove() -> None:
     request open, it can also use up the whole grace period.
     """
     STARTED.unlink(missing_ok=True)
-    ours = (f"--filter=name={CONTAINER}$", f"--filter=label=com.docker.compose.project={PROJECT}")
+    # While Compose replaces a container, it puts part of an ID before the name.
+    name = f"--filter=name=^/?([0-9a-f]{{12}}_)?{CONTAINER}$"
+    ours = (name, "--filter=label=com.docker.compose.project")
     ids = run("docker", "ps", "--all", "--quiet", *ours).out.split()
     if is_hand_built() and (theirs := inspect()):
-        ids = [theirs.id, *(id for id in ids if not theirs.id.startswith(id))]
+        ids = [id for id in ids if not theirs.id.startswith(id)]
+        if "com.docker.compose.project" in theirs.labels:
+            ids.append(theirs.id)
+        else:  # no file describes it, so it is kept for a rollback
+            run("docker", "stop", "-t", "0", theirs.id, timeout=120)
     if ids:
         # A dead runner's removal of the same container may still be under way, so try again.
         for left in polling(60, 0.5):

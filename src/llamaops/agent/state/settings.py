@@ -12,7 +12,7 @@ SECRETS = Path("/etc/llamaops/secrets.json")
 AGENT = Path("/usr/local/sbin/llamaops-agent")
 
 ProbeStyle = Literal["question", "exact-ok"]
-EngineName = Literal["ollama", "model-runner", "localai"]
+EngineName = Literal["llama-server", "ollama", "model-runner", "localai"]
 WebhookFormat = Literal["json", "ntfy", "discord", "slack", "gotify"]
 
 
@@ -59,6 +59,11 @@ class NodeSettings:
     alert_command: tuple[str, ...] = ()
     metrics_file: str = ""
     engine: EngineSettings | None = None
+
+    @property
+    def watches_llama_server(self) -> bool:
+        """Say whether the node has a llama-server that llamaops watches, but did not deploy."""
+        return self.engine is not None and self.engine.engine == "llama-server"
 
     @property
     def compose_file(self) -> Path:

@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 STATE = Path("/var/lib/llamaops")
+WRITTEN = STATE / "written"
 RUNTIME = Path("/run/llamaops")  # gone at reboot, and writable on a full disk
 
 
@@ -76,11 +77,11 @@ def back_up(path: Path) -> Path | None:
 
 def last_written(path: Path) -> str | None:
     """Return what llamaops last wrote to a file that operators may also edit on the node."""
-    return read_text(STATE / "written" / path.relative_to("/"))
+    return read_text(WRITTEN / path.relative_to("/"))
 
 
 def remember_written(path: Path, text: str) -> None:
-    write_text(STATE / "written" / path.relative_to("/"), text, 0o600)
+    write_text(WRITTEN / path.relative_to("/"), text, 0o600)
 
 
 def versions(path: Path) -> list[str]:

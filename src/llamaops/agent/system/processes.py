@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 TICKS = os.sysconf("SC_CLK_TCK") if hasattr(os, "sysconf") else 100
 
@@ -72,6 +72,41 @@ def of_container(first: int) -> Processes:
 def named(program: str) -> Processes:
     """Find the processes of a program, and all that they have started."""
     return _with_descendants(lambda _, name: name == program)
+
+
+def running(program: str) -> list[int]:
+    """Find the processes whose command line starts with this program, lowest ID first."""
+    return sorted(pid for pid in _all() if PurePath(argv(pid)[0]).name == program)
+
+
+def argv(pid: int) -> list[str]:
+    return _text(pid, "cmdline").split("\0")[:-1] or [""]
+
+
+def environment(pid: int) -> list[str]:
+    return _text(pid, "environ").split("\0")[:-1]
+
+
+def executable(pid: int) -> str:
+    return str(Path(f"/proc/{pid}/exe").readlink())
+
+
+def control_group(pid: int) -> str:
+    return _text(pid, "cgroup")
+
+
+def parent_name(pid: int) -> str:
+    return "".join(name for parent in _stat(pid)[2:3] for name in _stat(int(parent))[:1])
+
+
+def start_ticks(pid: int) -> str:
+    return "".join(_stat(pid)[20:21])
+
+
+def _text(pid: int, file: str) -> str:
+    with suppress(OSError):  # it has just ended
+        return Path(f"/proc/{pid}/{file}").read_bytes().decode(errors="surrogateescape")
+    return ""
 
 
 def using_device(device: str) -> list[str]:

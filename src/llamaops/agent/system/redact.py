@@ -8,8 +8,14 @@ _NAMED = re.compile(
     r"""|(?:--api-key|--hf-token|-hft)["']?,?\s+)\S.*""",
     re.IGNORECASE,
 )
+_SECRET_NAME = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|PWD|CREDENTIAL|WEBHOOK|SALT", re.IGNORECASE)
 _LOGIN = re.compile(r"://[^/\s@]+@")
 
 
 def redact(text: str) -> str:
     return _LOGIN.sub("://***@", _NAMED.sub(r"\1***", text))
+
+
+def is_secret(name: str, value: str) -> bool:
+    """Say whether an environment variable looks like a secret, by its name or by a password in it."""
+    return bool(_SECRET_NAME.search(name) or _LOGIN.search(value))

@@ -6,16 +6,14 @@ from pathlib import Path
 
 from .. import gguf
 from ..probe.api import QUICK_TIMEOUT, Api
-from ..profile.types import MODELS_MOUNT
 from ..stack.server import Container
-from ..state.settings import NodeSettings
 
 # Such layers cannot be rewound, so a saved prompt is useful only with the right checkpoint.
 _PARTIAL_MEMORY = re.compile(r"\.(ssm|wkv|shortconv)\.|\.attention\.sliding_window$")
 _WINDOWED_WITH_NO_KEY = ("llama4",)
 
 
-def risk(node: NodeSettings, container: Container, api: Api) -> str:
+def risk(container: Container, api: Api) -> str:
     """Say why a probe can evict a cached prompt, or return an empty string if it cannot."""
     cache = container.option("--cache-ram", "-cram") or container.env.get("LLAMA_ARG_CACHE_RAM")
     if cache == "0":
@@ -23,7 +21,9 @@ def risk(node: NodeSettings, container: Container, api: Api) -> str:
     props = api.request("/props", QUICK_TIMEOUT)
     if props.get("total_slots") not in (1, None):
         return ""
-    path = Path(node.models_dir, props.text_at("model_path").removeprefix(f"{MODELS_MOUNT}/"))
+    model = props.text_at("model_path")
+    seen_from = "root" if model.startswith("/") else "cwd"  # as the server's own process sees it
+    path = Path(f"/proc/{container.pid}/{seen_from}", model.lstrip("/"))
     try:
         partial = has_partial_memory(gguf.model_keys(path))
     except (OSError, ValueError):

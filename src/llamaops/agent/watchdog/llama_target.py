@@ -1,10 +1,14 @@
-"""The watchdog's target when it watches the llama-server that llamaops deployed."""
+"""The watchdog's targets that are a llama-server: the deployed one, or one that the operator runs."""
 
+import math
+import shlex
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from .. import clock
 from ..errors import Failure
+from ..probe.foreign_probe import ForeignProbe
 from ..probe.health import Health
 from ..probe.server_probe import SHORT_REQUEST_TIMEOUT, ServerProbe
 from ..stack import server
@@ -16,17 +20,21 @@ from . import diagnostics, restarts
 from .scheduler import ProbeScheduler
 from .target import Diagnostics, Remedy, Target, is_confirmed, stall_factor
 
+START_SECONDS = 30  # for a unit or a script to start a server that the operator runs
 DOCKER_RESTART_SECONDS = 3  # seconds in which Docker restarts a server that has crashed
 
 
 class LlamaTarget(Target):
-    def __init__(self, node: NodeSettings, release: Release) -> None:
-        self.node, self.release = node, release
+    """How a llama-server is checked, whoever runs it."""
+
+    def __init__(self, node: NodeSettings) -> None:
+        self.node = node
         self.probe = self._new_probe()
 
+    @abstractmethod
+    def _new_probe(self, factor: float = 1) -> ServerProbe: ...
+
     def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
-        if server.STOPPED.exists():
-            _notice_a_start_by_hand()
         probe = self.probe
         _check_passive(probe)
         if probe.is_undecided and not ProbeScheduler(probe).run(urgent=urgent, warn=warn):
@@ -63,6 +71,48 @@ class LlamaTarget(Target):
             files["metrics.txt"] = probe.api.request("/metrics", 2).text
         return files
 
+    def is_verified(self) -> bool:
+        last = last_verdict.load()
+        return last is not None and last.verdict.name == "ok"
+
+
+class ForeignTarget(LlamaTarget):
+    def __init__(self, node: NodeSettings, restart: tuple[str, ...]) -> None:
+        super().__init__(node)
+        self.restart = restart
+
+    def confirm(self) -> Health:
+        if self.probe.verdict.name == "down":  # its unit may be about to start it
+            self._new_probe().wait_for_process(START_SECONDS)
+        return super().confirm()
+
+    def remedies(self) -> Iterator[Remedy]:
+        yield Remedy("restart", f"with `{shlex.join(self.restart)}`", self._restart)
+
+    def _restart(self) -> Health:
+        run(*self.restart, timeout=600)
+        probe = self._new_probe()
+        probe.wait_for_process(self.node.stall_seconds)
+        probe.stays_in_queue = _nobody_waits
+        probe.check_passive(math.inf)
+        probe.check_answer_and_speed()
+        probe.save_verdict()
+        return probe.health()
+
+    def _new_probe(self, factor: float = 1) -> ForeignProbe:
+        return ForeignProbe(self.node, factor)
+
+
+class DeployedTarget(LlamaTarget):
+    def __init__(self, node: NodeSettings, release: Release) -> None:
+        self.release = release
+        super().__init__(node)
+
+    def check(self, *, urgent: bool, warn: Callable[[str], None]) -> Health | None:
+        if server.STOPPED.exists():
+            _notice_a_start_by_hand()
+        return super().check(urgent=urgent, warn=warn)
+
     def remedies(self) -> Iterator[Remedy]:
         if self.probe.docker_answers or not self.node.restart_docker:
             yield Remedy("restart", f"release {self.release.number}", self._restart)
@@ -70,10 +120,6 @@ class LlamaTarget(Target):
             self.probe.check_passive()
         if self.node.restart_docker and self._is_dockers_fault():
             yield Remedy("restart-docker", "Docker, and the server", self._restart_docker)
-
-    def is_verified(self) -> bool:
-        last = last_verdict.load()
-        return last is not None and last.verdict.name == "ok"
 
     def _is_dockers_fault(self) -> bool:
         """Say whether Docker is hung, or fails to give the server a GPU that works in the node."""

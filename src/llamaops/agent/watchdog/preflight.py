@@ -1,7 +1,11 @@
 """Checking that the watchdog can watch another engine as the inventory describes it. Writes nothing."""
 
+import shlex
+
 from ..errors import refusal
 from ..probe import engine_probe
+from ..probe.engines import defaults
+from ..probe.foreign_probe import ForeignProbe
 from ..state import releases, settings, store
 from ..state.settings import NodeSettings
 from ..system.systemd import UNITS
@@ -12,7 +16,7 @@ _HINTS = {
     "gpu-lost": "Fix the GPU, or set watchdog_check_gpu to false.",
     "cpu-fallback": "If that is intended, set watchdog_check_gpu to false.",
 }
-_OTHERWISE = "Fix watchdog_engine or watchdog_models, or set watchdog_check_gpu to false."
+_OTHERWISE = "Fix watchdog_engine, its address or its models, or set watchdog_check_gpu to false."
 
 
 def refuse_if_taken() -> None:
@@ -27,9 +31,21 @@ def refuse_if_taken() -> None:
 
 def refuse_if_misconfigured(node: NodeSettings, key: str) -> None:
     """Refuse a wrong address or a needless GPU check. The watchdog would restart a working engine."""
-    for probe in engine_probe.for_each_model(node, key):
+    foreign = [ForeignProbe(node, key=key)] if node.watches_llama_server else []
+    for probe in foreign or engine_probe.for_each_model(node, key):
         probe.check_passive()
         verdict = probe.verdict
         if verdict.is_fault and not probe.is_undecided:
             hint = f"{_HINTS.get(verdict.name, _OTHERWISE)} --force installs the watchdog anyway."
             raise refusal("", f"the engine looks {verdict}", hint)
+    for found in (probe.found for probe in foreign if probe.found and node.engine):
+        _refuse_another_restart(node.engine.restart if node.engine else (), found.restart)
+
+
+def _refuse_another_restart(given: tuple[str, ...], right: tuple[str, ...]) -> None:
+    """Refuse a plain systemctl or docker command that names something else than the server."""
+    is_plain = len(given) == 3 and given[:2] == right[:2]
+    is_default = given == defaults("llama-server")[1]
+    if (is_plain or is_default) and (*given[:2], given[2].removesuffix(".service")) != right:
+        hint = f"Set watchdog_restart_command to {shlex.join(right) or 'a command that does'}."
+        raise refusal("", f"`{shlex.join(given)}` would not restart this server", hint)

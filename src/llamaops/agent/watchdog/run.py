@@ -27,17 +27,20 @@ def run_once() -> None:
     ):
         pause.expire()
         if not pause.current() and not lock.holder("server") and (target := _target(node)):
-            _guard(node, target, Incidents(node, sender))
+            _check_and_heal(node, target, Incidents(node, sender))
     write_metrics()
 
 
 def _target(node: NodeSettings) -> Target | None:
-    if node.engine:
+    """Return what is to be watched. An interrupted change is undone first."""
+    if node.engine and not node.watches_llama_server:
         from .engine_target import EngineTarget
 
         return EngineTarget(node, node.engine)
-    from .llama_target import LlamaTarget
+    from .llama_target import DeployedTarget, ForeignTarget
 
+    if node.engine:
+        return ForeignTarget(node, node.engine.restart)
     if releases.PENDING.exists():
         from ..release import recovery
 
@@ -46,10 +49,10 @@ def _target(node: NodeSettings) -> Target | None:
         except Failure:  # such as a hung Docker, which the remedies below can cure
             if not releases.current():
                 raise
-    return LlamaTarget(node, release) if (release := releases.current()) else None
+    return DeployedTarget(node, release) if (release := releases.current()) else None
 
 
-def _guard(node: NodeSettings, target: Target, incidents: Incidents) -> None:
+def _check_and_heal(node: NodeSettings, target: Target, incidents: Incidents) -> None:
     last = last_verdict.load()
     health = target.check(urgent=incidents.is_unsettled(), warn=incidents.suspect)
     if health and not health.verdict.is_fault and (not last or last.verdict != health.verdict):
@@ -72,7 +75,7 @@ def _is_already_reported(node: NodeSettings, incidents: Incidents, health: Healt
 
 
 def _respond(node: NodeSettings, target: Target, incidents: Incidents, health: Health) -> Health:
-    """Save the evidence, alert the operator, and try each remedy until one has helped."""
+    """Save the evidence, alert the operator, and try each remedy until no restart could help further."""
     if not health.is_curable:
         incidents.begin(health, "It is left running: a restart would not help.", target.diagnostics)
     elif node.observe_only:

@@ -12,7 +12,9 @@ from dataclasses import dataclass, replace
 from ..probe.api import Slot
 from ..probe.log import Finished, Log
 
-MAX_UNVERIFIED = 60  # seconds of work, after which a probe joins the queue
+MAX_UNVERIFIED = (
+    60  # seconds of work, after which a probe joins the queue, unless prompts are spared
+)
 DOUBT_TIMEOUT = 55  # seconds in which a normal ending can still clear one doubt
 MAX_DOUBTS = 2
 

@@ -42,7 +42,7 @@ class ProbeScheduler:
         self.probe, self.node, self.container = probe, probe.node, probe.container
         state = store.load(STATE_FILE, ScheduleState)
         if not state or state.start != self.container.started_at:
-            risk = eviction.risk(self.node, self.container, probe.api)
+            risk = eviction.risk(self.container, probe.api)
             state = ScheduleState(self.container.started_at, risk, clock.monotonic())
         self.state, self._sleep = state, self.container.number("--sleep-idle-seconds")
         self._on_one_line = self._holds_up_others = False

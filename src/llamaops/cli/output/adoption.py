@@ -33,6 +33,8 @@ def print_adopted(terminal: Terminal, node: Host, adoption: adopt.Adoption) -> R
         ),
         Event("serves", f"{adoption.profile} on {found.address}, from the image {found.image}"),
         Event("models", found.models_dir),
+        *([Event("services", ", ".join(found.neighbours))] if found.neighbours else []),
+        *(Event("differs", change) for change in found.changes),
         *(
             Event("ignored", f"{name} sets {', '.join(keys)}, which never reached the server")
             for name, keys in ignored.items()
@@ -59,5 +61,7 @@ def print_adopted(terminal: Terminal, node: Host, adoption: adopt.Adoption) -> R
             "ignored": ignored,
             "guards": found.keepers + found.other_guards,
             "notes": found.notes,
+            "services": found.neighbours,
+            "differences": found.changes,
         }
     )

@@ -24,6 +24,7 @@ def print_status(terminal: Terminal, host: str, status: Status) -> Result:
         "VRAM": health.vram,
         "RAM": status.memory and size(status.memory),
         "uptime": status.uptime and duration(status.uptime),
+        "services": ", ".join(f"{name} is {state}" for name, state in status.neighbours.items()),
         "locked": status.locked_by and f"by {status.locked_by}",
     }
     if not terminal.has_several:
@@ -49,6 +50,7 @@ def print_status(terminal: Terminal, host: str, status: Status) -> Result:
         "uptime": status.uptime,
         "locked_by": status.locked_by,
         "differences": status.differences,
+        "services": status.neighbours,
     }
     return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED, columns=columns)
 

@@ -1,0 +1,148 @@
+"""Making the operator's own Compose file from a hand-built project. Pure.
+
+It holds everything that a profile cannot. Whatever is left out of it is named.
+"""
+
+import copy
+import re
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from ..profile.command import DERIVED
+from ..profile.keys import KEYS, PASSED_THROUGH
+from ..profile.types import MODELS_MOUNT
+from ..stack.project import SECRETS_FOLDER, Project, Service
+from ..system.redact import is_secret
+
+OVERRIDE = "!override"  # as the only key of a mapping, it stands for that YAML tag
+MOVED_MODELS = "/mnt/models"  # for a mount that is in the way of ours
+STOPPED_PROFILE = "stopped"
+IN_THE_RELEASE = ("image", "command", "entrypoint", "env_file", "profiles")
+# The server's settings that give way, and what takes their place.
+REPLACED = {
+    "build": "the image stays as it was built, and `upgrade` builds another",
+    "pull_policy": "`upgrade` and `rebuild` pull images",
+    "restart": "Docker restarts it after a crash, and systemd starts it at boot",
+    "container_name": "the container is llama-server; on its networks the old name still works",
+    "init": "it always has an init process",
+    "tty": "the watchdog needs a plain log",
+    "stdin_open": "the server reads no input",
+}
+_OUR_VARIABLES = ("LLAMA_CACHE", "LLAMA_OFFLINE", "LLAMA_API_KEY")
+_GPU_FILE = re.compile(r"/dev/nvidia(\d+|ctl|-uvm|-uvm-tools)(:|$)")
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    document: dict[str, Any] = field(repr=False)
+    secrets: dict[str, dict[str, str]] = field(repr=False)  # the variables of each service
+    changes: list[str]
+
+
+def make(
+    project: Project,
+    container: str,
+    folder: str,
+    models_dir: str,
+    mounts: dict[str, str],
+    running: set[str],
+) -> OwnFile:
+    """Convert a project. `mounts` are the server's, and `running` names the other services that run."""
+    document = {key: it for key, it in copy.deepcopy(project.document).items() if it}
+    made, services = OwnFile(document, {}, []), document["services"]
+    services[project.service] = _server(services[project.service], container, made)
+    _move_mounts(services[project.service], mounts, models_dir, made)
+    for name, service in services.items():
+        _set_secrets_aside(name, service, made)
+        for key in [key for key, value in service.items() if value is None]:
+            del service[key]
+        for mount in service.get("volumes", ()):
+            if mount["type"] == "bind" and PurePosixPath(mount["source"]).is_relative_to(folder):
+                mount["source"] = f"./{PurePosixPath(mount['source']).relative_to(folder)}"
+        if name in running:
+            service.pop("profiles", None)
+        elif name != project.service and not service.get("profiles"):
+            service["profiles"] = [STOPPED_PROFILE]
+            made.changes.append(f"the service {name} is not running, so deploy does not start it")
+    for name, service in services.items():  # Compose refuses to depend on a service that is off
+        needed = service.get("depends_on", {})
+        for other in (
+            it for it in needed if services[it].get("profiles") and not service.get("profiles")
+        ):
+            needed[other]["required"] = False
+            made.changes.append(f"{name} no longer requires {other}")
+    return made
+
+
+def is_carried_by_the_profile(variable: str) -> bool:
+    return variable.startswith(PASSED_THROUGH) or variable in (*KEYS, *DERIVED, *_OUR_VARIABLES)
+
+
+def is_moved(target: str, mounts: dict[str, str], models_dir: str) -> bool:
+    """Say whether a path in the old container is where our own models mount will be."""
+    return (
+        PurePosixPath(target).is_relative_to(MODELS_MOUNT)
+        and mounts.get(MODELS_MOUNT) != models_dir
+    )
+
+
+def _server(old: Service, container: str, made: OwnFile) -> Service:
+    new = {key: it for key, it in old.items() if key not in (*IN_THE_RELEASE, *REPLACED)}
+    ours = {"restart": "on-failure", "init": True, "container_name": "llama-server"}
+    for key, value in ({"container_name": container} | old).items():
+        if key in REPLACED and value and value != ours.get(key):
+            shown = f" ({value})" if isinstance(value, str) else ""
+            made.changes.append(f"{key}{shown} is not kept: {REPLACED[key]}")
+    if needed := old.get("depends_on"):
+        made.changes.append(f"the server no longer waits for {', '.join(needed)} before it starts")
+    variables = new.pop("environment", {}).items()
+    new["environment"] = {name: it for name, it in variables if not is_carried_by_the_profile(name)}
+    new["devices"] = [it for it in new.get("devices", ()) if not _GPU_FILE.match(_device_path(it))]
+    for name, network in new.get("networks", {}).items():
+        aliases = dict.fromkeys([*(network or {}).get("aliases", ()), container])
+        new["networks"][name] = (network or {}) | {"aliases": list(aliases)}
+    _keep_choice_of_cards(new)
+    return {key: it for key, it in new.items() if it not in ({}, [])}
+
+
+def _device_path(device: str | dict[str, str]) -> str:
+    return device if isinstance(device, str) else device["source"]  # as newer versions give it
+
+
+def _keep_choice_of_cards(service: Service) -> None:
+    """Our template asks for every card. A narrower request must replace that, and not add to it."""
+    reservations = service.get("deploy", {}).get("resources", {}).get("reservations", {})
+    gpus = service.pop("gpus", [])
+    requests = reservations.pop("devices", []) + [
+        {"driver": "nvidia", "capabilities": ["gpu"]} | it for it in gpus if isinstance(it, dict)
+    ]
+    is_all = all(it.get("count", -1) in (-1, "all") and not it.get("device_ids") for it in requests)
+    if not is_all or any(it.get("capabilities") != ["gpu"] for it in requests):
+        resources = service.setdefault("deploy", {}).setdefault("resources", {})
+        resources.setdefault("reservations", reservations)["devices"] = {OVERRIDE: requests}
+    service["deploy"] = _without_empty(service.get("deploy", {}))
+
+
+def _without_empty(value: dict[str, Any]) -> dict[str, Any]:
+    inner = {key: _without_empty(it) if isinstance(it, dict) else it for key, it in value.items()}
+    return {key: it for key, it in inner.items() if it != {}}
+
+
+def _move_mounts(service: Service, mounts: dict[str, str], models_dir: str, made: OwnFile) -> None:
+    for mount in service.get("volumes", ()):
+        if is_moved(target := mount["target"], mounts, models_dir):
+            mount["target"] = target.replace(MODELS_MOUNT, MOVED_MODELS, 1)
+            made.changes.append(f"the mount at {target} moves to {mount['target']}")
+
+
+def _set_secrets_aside(name: str, service: Service, made: OwnFile) -> None:
+    """Move secrets to a file that git ignores. Compose has already read each env_file into `environment`."""
+    variables = service.get("environment", {})
+    service.pop("env_file", None)
+    secret = [key for key, value in variables.items() if value and is_secret(key, value)]
+    if secret:
+        made.secrets[name] = {key: variables.pop(key).replace("$$", "$") for key in secret}
+        service["env_file"] = [f"{SECRETS_FOLDER}/{name}.env"]
+    if not variables:
+        service.pop("environment", None)

@@ -1,0 +1,42 @@
+"""Receiving a file from the operator's machine, with resume and a checksum."""
+
+import base64
+from pathlib import Path
+
+from ..errors import refusal
+from ..progress import size
+from ..state import disk
+from ..system.files import sync_file
+from . import downloaded
+from .hub import finish_file, partial_file
+
+
+def begin(models: str, path: str, length: int) -> int | None:
+    """Return how many of a file's bytes are here already, or None if the file is complete."""
+    target = Path(models, path)
+    if target.is_file() and target.stat().st_size == length:
+        return None
+    partial = partial_file(target)
+    received = partial.stat().st_size if partial.exists() else 0
+    if (free := disk.free(target)) < length - received:
+        cause = (
+            f"not enough disk space: {size(length - received)} is needed, and {size(free)} is free"
+        )
+        raise refusal(models, cause, "Run prune, or grow the disk.")
+    downloaded.add(Path(models), target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial.touch()
+    return received
+
+
+def append(models: str, path: str, offset: int, encoded: str) -> None:
+    with partial_file(Path(models, path)).open("ab") as file:
+        if file.tell() != offset:
+            raise refusal(path, "another command is uploading it too", "Run this again after that.")
+        file.write(base64.b64decode(encoded))
+
+
+def finish(models: str, path: str, sha256: str) -> None:
+    with partial_file(target := Path(models, path)).open("ab") as file:
+        sync_file(file)
+    finish_file(target, sha256, target.name)

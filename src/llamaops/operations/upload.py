@@ -1,0 +1,33 @@
+"""Sending a profile's local files to the node, before the change that needs them."""
+
+import base64
+from collections.abc import Iterable
+from functools import partial
+
+from llamaops.agent.models import upload as node_side
+from llamaops.agent.progress import Reminder, size
+from llamaops.config.files import shown
+from llamaops.config.inventory import Host
+from llamaops.config.uploads import Upload
+from llamaops.operations.run import Run
+
+CHUNK = 2**22  # bytes in one call
+
+
+def send(run: Run, node: Host, uploads: Iterable[Upload]) -> None:
+    agent, models = run.on(node), node.settings.llama_models_dir
+    for upload in uploads:
+        length = upload.source.stat().st_size
+        if (offset := agent.call(node_side.begin, models, upload.path, length)) is None:
+            continue
+        resumed = f", from {size(offset)}" if offset else ""
+        run.say(node, "sending", f"{shown(upload.source)} ({size(length)}{resumed})")
+        remind = Reminder("sending", every=5, to=partial(run.operator.tell, node.name))
+        with upload.source.open("rb") as file:
+            file.seek(offset)
+            while chunk := file.read(CHUNK):
+                encoded = base64.b64encode(chunk).decode()
+                agent.call(node_side.append, models, upload.path, offset, encoded)
+                offset += len(chunk)
+                remind(f"{size(offset)} of {size(length)}", offset / length)
+        agent.call(node_side.finish, models, upload.path, upload.sha256)

@@ -1,0 +1,158 @@
+"""Stacks as people really run them: whatever they had is kept, or is named before anything changes."""
+
+import pytest
+
+from tests.scenarios.watchdog.test_foreign_server import run_natively
+from tests.sim.docker import Container, Image
+from tests.sim.models import Model
+from tests.sim.process import Process
+from tests.sim.scheduler import Signal
+from tests.sim.world import URL
+from tests.support import SAMPLES
+
+COMPOSE = "/opt/llama/docker-compose.yml"
+ARGUMENTS = "-m /models/a.gguf --host 0.0.0.0 --port 8080"
+
+
+@pytest.fixture
+def node(world):
+    for name in (
+        "llama-lab:b9222",
+        *(f"ghcr.io/ggml-org/llama.cpp:server-{it}" for it in ("cuda", "rocm")),
+    ):
+        world.node.docker.tag(Image(), name)
+    for name in ("own", "a"):
+        world.disk.write(f"/opt/llama/models/{name}.gguf", Model().file())
+    return world
+
+
+def run_sample(world, name, more=""):
+    text = (SAMPLES / "stacks" / name).read_text().replace("8080:8080", "8089:8080")
+    world.disk.write(COMPOSE, text.replace("command: -m", "command: --host 0.0.0.0 -m") + more)
+    world.in_the_stack("docker", "compose", "up", "-d")
+    world.wait(10)
+    return world.server and world.server.container
+
+
+def running(world):
+    return sorted(it.name for it in world.node.docker.containers if it.is_running)
+
+
+def test_a_ui_in_the_same_project_keeps_running_and_keeps_the_servers_name(node, inv):
+    more = "    env_file: [.env]\n  old: {image: 'llama:b9222', entrypoint: [python3]}\n"
+    node.disk.write("/opt/llama/.env", "UI_KEY=s3cret-value\n")
+    old = run_sample(
+        node,
+        "with-a-ui.yml",
+        more,
+    )
+    node.node("docker", "stop", "llama-old-1")
+    adopted = inv("adopt")
+    assert "the service old is not running" in adopted.out
+    files = [it for it in inv.folder.rglob("*") if it.is_file() and "s3cret" in it.read_text()]
+    assert files == [inv.path.parent / "secrets/lxc1004/open-webui.env"]
+
+    taken = inv("deploy", "--diff").text + inv("deploy", "--yes").text
+    assert "- restart: unless-stopped" in taken
+    assert "s3cret" not in adopted.text + taken
+    assert set(old.networks["llama_default"]) < set(node.server.container.networks["llama_default"])
+    assert node.server.api.options["--alias"] == "own.gguf"
+    assert node.node.docker.find("llama-open-webui-1").env["UI_KEY"] == "s3cret-value"
+    assert running(node) == ["llama-open-webui-1", "llama-server"]
+    assert inv.json("deploy")["changed"] == 0
+
+    inv("rollback", "--to", "0")
+    assert running(node) == ["llama-llama-1", "llama-open-webui-1"]
+
+
+def test_variables_capabilities_and_networks_are_kept(node, inv):
+    node.node.docker.external.add("shared")
+    run_sample(node, "dropped-settings.yml")
+    inv("adopt")
+    inv("deploy", "--yes")
+    service = inv.json("config")["config"]["services"]["llm"]
+    assert (service["cap_add"], service["environment"]["CUDA_VISIBLE_DEVICES"]) == (
+        ["IPC_LOCK"],
+        "1",
+    )
+    assert "llm" in node.server.container.networks["shared"]
+
+
+def test_a_setting_that_the_operator_removes_is_named_in_the_plan(node, inv):
+    node.node.docker.external.add("shared")
+    run_sample(node, "dropped-settings.yml")
+    inv("adopt")
+    file = inv.path.parent / "compose/lxc1004.yaml"
+    file.write_text(file.read_text().replace("    cap_add:\n    - IPC_LOCK\n", ""))
+    assert "cap_add" in inv("deploy", code=2).out
+    assert "- cap_add: IPC_LOCK" in inv("deploy", "--diff").out
+
+
+def test_a_server_on_two_cards_is_not_held_to_one(node, inv):
+    node.disk.make_device("/dev/nvidia1", 195, 1)
+    run_sample(node, "two-cards.yml")
+    inv("adopt")
+    assert "--device" not in inv.json("show-profile", "adopted")["args"]
+
+
+def test_comments_stay_with_their_settings(node, inv):
+    text = "# For long days.\nSIZE=4096  # it just fits\n\n# HF_TOKEN=s3cret\nUNUSED=1 # why\n"
+    for path in (".env", "configs/daily.env"):
+        node.disk.write(f"/opt/llama/{path}", text)
+    sample = (SAMPLES / "stacks/with-a-ui.yml").read_text()
+    node.disk.write(COMPOSE, sample.replace("-c 2048", "-c ${SIZE}"))
+    node.in_the_stack("docker", "compose", "up", "-d")
+    node.wait(10)
+    inv("adopt")
+    profile = (inv.path.parent / "profiles/daily.env").read_text()
+    assert profile.startswith(
+        "# For long days.\nCTX=4096  # it just fits\n\n# HF_TOKEN=***\n# why\n"
+    )
+
+
+def test_a_plain_container_is_taken_over_and_given_back(node, inv):
+    docker, mounts = node.node.docker, {"/models": "/opt/llama/models"}
+    plain = Container("llm", docker.image("llama:b9222"), "llama:b9222", ARGUMENTS.split())
+    plain.mounts, plain.ports, plain.restart_policy = mounts, {8080: 8089}, "always"
+    plain.env = {"CUDA_VISIBLE_DEVICES": "0"}
+    docker.call(lambda: docker.start(docker.create(plain)))
+    node.wait(10)
+    inv("adopt")
+    inv("deploy", "--yes")
+    node.cut_power()
+    node.wait(60)
+    assert (running(node), node.server.env["CUDA_VISIBLE_DEVICES"]) == (["llama-server"], "0")
+    inv("rollback")
+    assert (node.server.container, plain.name, plain.restart_policy) == (plain, "llm", "always")
+
+
+def test_another_card_is_named_and_the_watchdog_is_offered(node, inv):
+    run_sample(node, "rocm.yml")
+    error = inv("adopt", code=2).err
+    assert "uses an AMD or Intel card" in error
+    assert f"watchdog_engine_url: {URL}" in error
+    assert "watchdog_restart_command: docker restart llama-llm-1" in error
+
+
+def test_a_native_server_gets_the_settings_that_watch_it(node, inv):
+    run_natively(node)
+    error = inv("adopt", code=2).err
+    inv.node |= dict(line.strip().split(": ") for line in error.splitlines() if "watchdog_" in line)
+    assert inv.json("deploy")["verdict"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("argv", "said"),
+    [
+        ("llama-swap --config c.yaml", "llama-swap runs here"),
+        ("llama-server --models-dir /m", "router mode"),
+    ],
+)
+def test_what_cannot_be_taken_over_or_watched_is_named(node, inv, argv, said):
+    docker = node.node.docker
+    container = docker.create(Container("llm", Image(), "any", []))
+    container.process = Process(node.node, argv.split(), Signal().wait)
+    container.process.container = container
+    error = inv("adopt", code=2).err
+    assert said in error
+    assert "watchdog_engine" not in error
