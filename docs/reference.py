@@ -33,10 +33,10 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | A failure | `errors`, each with `place`, `cause`, `hint` and `details` |
 | `deploy`, `sync`, `provision` | `changed` (a count), `changes`; from `provision` also `reboot_needed` |
 | `doctor` | `findings`, each with `layer`, `severity`, `message`, `fix` and `where`; with `--before-reboot`, `go` |
-| `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes` |
+| `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes`, `services`, `differences` |
 | `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline` |
 | A release | `release`, `image`, `downtime` |
-| `status`, and whatever started the server | `url`, `model` |
+| `status`, and whatever started the server | `url`, `model`; from `status` also `services` |
 | `bench` | `number`, `verdict`, `healing`, `failures` (a count), `shifts`, and `levels`: each with `prompt`, `generation`, `throughput` and `first_token` (`median`, `low`, `high`), `draft_acceptance`, `peak_vram_mib`, `failures` and `spoiled` |
 | `upgrade --compare` | `shifts`, each with `level`, `measure`, `before`, `after`, `change` and `within_noise` |
 | `fit` | `fits`, `largest_context`, `vram`, `ram`, `room`, `notes`, and `parts`: each with `name`, `vram`, `ram` and `exact`. Sizes are bytes |
@@ -57,7 +57,7 @@ def page() -> str:
         RESULTS,
         "## Inventory keys\n",
         _table(["Key", "Default", "Meaning"], _inventory_keys()),
-        "## Profile keys\n\n`--metrics` is always passed.\n",
+        "## Profile keys\n\n`--metrics` is always passed. [Profiles](profiles.md) has the other ways to write a key.\n",
         _table(["Key", "Flag", "Default", "Meaning", "Value"], _profile_keys()),
     ]
     return "\n".join(parts)
