@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import tarfile
 
 import pytest
 
@@ -118,11 +117,11 @@ def test_a_script_is_read_and_a_plain_container_is_taken_over(node):
 
 def test_the_caddy_recipe_streams_over_tls_with_files_from_the_hub_and_from_here(node):
     lab, heading = node, "Put TLS in front, with Caddy"
-    with tarfile.open(layout.LIVE / layout.GUEST_ROOT / "caddy.tar", "w") as tar:
-        tar.add(downloads.caddy(), "caddy")
+    shutil.copy(downloads.caddy(), layout.LIVE / layout.GUEST_ROOT / "caddy")
     command = json.dumps(["/caddy", "run", "--config", "/etc/caddy/Caddyfile"])
     lab.node(
-        f"docker import -c 'CMD {command}' -c 'ENV XDG_DATA_HOME=/data HOME=/' /caddy.tar caddy:2"
+        "made=$(docker create llama-lab:b9222) && docker cp /caddy $made:/ && docker commit "
+        f"-c 'ENTRYPOINT {command}' -c 'ENV XDG_DATA_HOME=/data' $made caddy:2 && docker rm $made"
     )
     write(lab.inv.path.parent / "compose/lxc1004.yaml", block("recipes.md", heading, "yaml"))
     caddyfile = block("recipes.md", heading, "caddyfile").replace("my-node", "localhost")
@@ -173,12 +172,12 @@ def test_a_native_server_under_systemd_is_watched(node):
     lab.deploy_a_watchdog_to_run()
     main = "systemctl show --value --property=MainPID llm"
     first = lab.node(main)
-    body = json.dumps({"prompt": "x" * 30000, "n_predict": 1})
+    body = json.dumps({"prompt": "x" * 16000, "n_predict": 1})
     passes = "while kill -0 $!; do systemctl start llama-gpu-watchdog.service; done 2> /dev/null"
     assert "tokens_evaluated" in lab.node(
         f"curl -fsS 127.0.0.1:8089/completion -d '{body}' & {passes}"
     )
-    assert lab.node(main) == first
+    assert (lab.node(main), lab.node("cat /srv/inbox.jsonl", check=False)) == (first, "")
 
     for fault, verdict in (("garbage", "garbage"), ("wedge", "wedged")):
         control.fault(fault)

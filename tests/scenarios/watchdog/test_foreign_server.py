@@ -45,8 +45,9 @@ def test_a_fault_is_healed(world, inv, flags, fault, verdict):
     assert world.remedies == [("restart", "ok")]
 
 
-def test_a_long_prompt_and_a_stop_are_left_alone(world, inv):
-    run_natively(world, model=Model(prompt_speed=60))
+@pytest.mark.parametrize("flags", ["--metrics", ""])
+def test_a_long_prompt_and_a_stop_are_left_alone(world, inv, flags):
+    run_natively(world, flags, Model(prompt_speed=60))
     describe(inv)
     inv("deploy")
     started = world.now

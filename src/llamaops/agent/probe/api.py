@@ -94,15 +94,20 @@ class Api:
         found = re.findall(r"^llamacpp:(\w+) (\d+(?:\.\d+)?(?:e[+-]\d+)?)$", metrics.text, re.M)
         counters = {name: number(float(value)) for name, value in found}
         if "n_decode_total" not in counters:
-            slots = self.slots(timeout)
+            if (listing := self.request("/slots", timeout)).trouble == "timeout":
+                raise TimeoutError
+            slots = _slots(listing)
             return Workload(sum(slot.busy for slot in slots), slots) if slots else None
         requests = counters.get("requests_processing", 0) + counters.get("requests_deferred", 0)
         # Counters print with six digits, so on a long-lived server they can hide a step. Slots do not.
         return Workload(int(requests), self.slots(1) if requests else (), counters)
 
     def slots(self, timeout: float) -> tuple[Slot, ...]:
-        listed = items(self.request("/slots", timeout).get())
-        return tuple(_slot(entry) for entry in listed if "is_processing" in entry)
+        return _slots(self.request("/slots", timeout))
+
+
+def _slots(listing: Reply) -> tuple[Slot, ...]:
+    return tuple(_slot(entry) for entry in items(listing.get()) if "is_processing" in entry)
 
 
 def _slot(entry: dict[str, Any]) -> Slot:

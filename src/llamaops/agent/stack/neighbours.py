@@ -10,9 +10,11 @@ from ..progress import report
 from ..resources.base import Outcome
 from ..state import store
 from ..state.settings import NodeSettings
+from ..system import dockerd
 from ..system.commands import run
 from ..system.files import read_text
 from ..system.folders import walk
+from ..system.redact import redact
 from . import project, server
 from .project import Project
 
@@ -98,8 +100,12 @@ def require_well() -> None:
             *WELL,
             "unhealthy",
         ):  # its health may depend on a model that has just loaded
-            hint = "Fix it in your Compose file. `docker compose up` on the node shows its output."
-            raise Failure(Exit.CHECK_FAILED, Problem(f"the service {name}", f"is {state}", hint))
+            logs = (dockerd.log(it, tail=8) for it in _containers(_load().project, name))
+            lines = tuple(map(redact, "".join(logs).splitlines()))
+            problem = Problem(
+                f"the service {name}", f"is {state}", "Fix it, and run deploy.", lines
+            )
+            raise Failure(Exit.CHECK_FAILED, problem)
 
 
 def forget(keep: tuple[str, ...]) -> None:
@@ -112,12 +118,16 @@ def forget(keep: tuple[str, ...]) -> None:
 
 def _remove(project_name: str, service: str, *, for_good: bool) -> None:
     """Stop a service, and with `for_good` remove its containers. Its volumes always stay."""
-    only = f"--filter=label={LABEL}.service={service}"
-    if ids := run("docker", "ps", "--all", "--quiet", *_filters(project_name), only).out.split():
+    if ids := _containers(project_name, service):
         run("docker", "stop", *ids, timeout=300)
         if for_good:
             run("docker", "rm", *ids)
             report("removed", f"the service {service}; its volumes are kept")
+
+
+def _containers(project_name: str, service: str) -> list[str]:
+    only = f"--filter=label={LABEL}.service={service}"
+    return run("docker", "ps", "--all", "--quiet", *_filters(project_name), only).out.split()
 
 
 def _wanted(resolved: Project) -> dict[str, Started]:
