@@ -101,11 +101,13 @@ def test_a_script_is_read_and_a_plain_container_is_taken_over(node):
         "--oom-kill-disable=false --uts host llama-lab:b9222 -m /m/own.gguf --host 0.0.0.0 -t 1 -c 2048"
     )
     lab.await_the_server()
+    lab.node("docker network create proxy && docker network connect proxy llm")
     old = lab.node("docker inspect --format {{.Id}} llm")
     assert "Docker's setting UTSMode is not kept" in lab.inv.json("adopt")["differences"]
     lab.inv("deploy", "--yes")
     new = lab.container()
     assert (new["HostConfig"]["ShmSize"], len(new["HostConfig"]["CapAdd"])) == (2**30, 1)
+    assert "llm" in new["NetworkSettings"]["Networks"]["proxy"]["Aliases"]
     assert "NOTE=a $b" in new["Config"]["Env"]
     lab.inv("rollback")
     assert lab.node("docker inspect --format {{.Id}} llm") == old

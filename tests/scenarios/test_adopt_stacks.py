@@ -96,7 +96,7 @@ def test_a_server_on_two_cards_is_not_held_to_one(node, inv):
 
 
 def test_comments_stay_with_their_settings(node, inv):
-    text = "# For long days.\nSIZE=4096  # it just fits\n\n# HF_TOKEN=s3cret\nUNUSED=1 # why\n"
+    text = "# For long days.\nSIZE=4096  # it just fits\n\n# HF_TOKEN_OLD=s3cret\nUNUSED=1 # why\n"
     for path in (".env", "configs/daily.env"):
         node.disk.write(f"/opt/llama/{path}", text)
     sample = (SAMPLES / "stacks/with-a-ui.yml").read_text()
@@ -106,7 +106,7 @@ def test_comments_stay_with_their_settings(node, inv):
     inv("adopt")
     profile = (inv.path.parent / "profiles/daily.env").read_text()
     assert profile.startswith(
-        "# For long days.\nCTX=4096  # it just fits\n\n# HF_TOKEN=***\n# why\n"
+        "# For long days.\nCTX=4096  # it just fits\n\n# HF_TOKEN_OLD=***\n# why\n"
     )
 
 
@@ -156,3 +156,16 @@ def test_what_cannot_be_taken_over_or_watched_is_named(node, inv, argv, said):
     error = inv("adopt", code=2).err
     assert said in error
     assert "watchdog_engine" not in error
+
+
+def test_a_value_that_came_from_a_shell_is_kept_and_shared_secrets_stay_out_of_git(node, inv):
+    run_sample(node, "with-a-ui.yml", "x-shared: {DB_PASSWORD: s3cret}\n")
+    node.node.docker.find("llama-open-webui-1").env["OPENAI_API_BASE_URL"] = "from-a-shell"
+    inv("adopt")
+    text = (inv.path.parent / "compose/lxc1004.yaml").read_text()
+    assert ("from-a-shell" in text, "s3cret" in text) == (True, False)
+
+
+def test_a_neighbour_that_reads_the_env_file_is_refused(node, inv):
+    run_sample(node, "with-a-ui.yml", "    volumes: ['./.env:/app/.env']\n")
+    assert "open-webui: mounts .env" in inv("adopt", code=2).err

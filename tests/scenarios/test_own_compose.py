@@ -158,3 +158,11 @@ def test_saved_slots_get_a_writable_folder(deployed, inv):
     inv("deploy")
     inv("switch-profile", "saving")
     assert deployed.server.container.mounts["/slots"] == "/opt/llama/slots"
+
+
+def test_a_new_secret_of_the_server_restarts_it(deployed, inv):
+    own(inv, "services: {llama-server: {env_file: [secrets.d/server.env]}}")
+    for token in ("one", "two"):
+        write(inv.path.parent / "secrets/lxc1004/server.env", f"A_TOKEN={token}\n")
+        inv("deploy")
+        assert deployed.server.env["A_TOKEN"] == token

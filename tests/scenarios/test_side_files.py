@@ -81,3 +81,18 @@ def test_an_upload_resumes_and_is_checked(deployed, inv, tmp_path):
     assert "from 2 MiB" in inv("switch-profile", "own").out
     assert seen_by_the_server(deployed, "-m") == model
     assert "sending" not in inv("switch-profile", "own").out
+
+
+def test_prune_frees_side_files_once_no_profile_or_release_names_them(deployed, inv):
+    write(inv.path.parent / "profiles/chat.jinja", "one")
+    deployed.publish("acme/adapter")
+    files = "CHAT_TEMPLATE_FILE=local:chat.jinja\nLORA=hf:acme/adapter/model-Q4_K_M.gguf"
+    inv.profile("side", files)
+    inv("switch-profile", "side")
+    for context in range(1000, 1005):
+        inv.profile("side", f"CTX={context}")
+        assert inv.json("prune", "--check")["spare"] == []
+        inv("deploy")
+    inv("prune", "--yes")
+    left = [path for path in deployed.disk.contents(MODELS) if "acme--chat" not in path]
+    assert left == []

@@ -155,3 +155,9 @@ def test_only_the_hosts_in_use_are_checked(tmp_path):
     assert len(problems(lambda: inventory.load(path, "all"))) == 1
     write(path, f"{text}    neighbour: {{lxc_host: pve, lxc_vmid: 7}}\n")
     assert "lxc_vmid" in problems(lambda: inventory.load(path, "one"))[0]
+
+
+def test_a_comment_that_ansible_would_keep_in_our_value_is_refused(tmp_path):
+    text = "[llama_nodes]\nn1\n[all:vars]\ntheirs=a # b\nlxc_vmid=100 # c\nllama_dir=/opt/ai  # d\n"
+    (problem,) = problems(lambda: inventory.load(write(tmp_path / "hosts.ini", text)))
+    assert "hosts.ini:6: llama_dir has a comment" in problem

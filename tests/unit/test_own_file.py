@@ -91,3 +91,5 @@ def test_each_setting_is_kept_or_named(tmp_path_factory, server, neighbour, on_t
             assert f"- {key}" in listed
     if "deploy" in server:  # a second request would add to the cards
         assert after.server["deploy"] == before.server["deploy"]
+    if server.get("deploy") and "all" not in json.dumps(server["deploy"]):
+        assert after.server.get("devices") == before.server.get("devices")

@@ -14,6 +14,10 @@ SECTION = re.compile(r"\[([^:\]\s]+)(?::(\w+))?\]\s*(?:[#;].*)?")
 _KINDS = ("hosts", "vars", "children")
 
 
+class WithComment(str):
+    """A value in a `:vars` section that ends in a comment. Ansible keeps that as part of the value."""
+
+
 def load(path: Path) -> Located:
     document = Located(shown(path))
     group, kind = "ungrouped", "hosts"
@@ -36,7 +40,10 @@ def load(path: Path) -> Located:
 
 def _read_line(section: Located, kind: str, line: str, place: str) -> None:
     if kind == "vars":
-        _assign(section, line, place)
+        key = _assign(section, line, place)
+        text = line.partition("=")[2].strip()
+        if section[key] == text and re.search(r"\s[#;]", re.sub(r"""(['"]).*?\1""", "", text)):
+            section[key] = WithComment(text)
         return
     try:
         name, *assignments = shlex.split(line, comments=True) or [""]
@@ -52,7 +59,8 @@ def _read_line(section: Located, kind: str, line: str, place: str) -> None:
         _assign(entry, assignment, place)
 
 
-def _assign(variables: Located, assignment: str, place: str) -> None:
+def _assign(variables: Located, assignment: str, place: str) -> str:
+    """Set one variable, and return its name."""
     key, equals, text = map(str.strip, assignment.partition("="))
     if not equals or not key:
         hint = "Write key=value. On a host's line, put no spaces around =, and quote a value that has any."
@@ -62,6 +70,7 @@ def _assign(variables: Located, assignment: str, place: str) -> None:
     if type(one[key]) in (int, float):
         one.spellings[key] = text
     variables.overlay(one)
+    return key
 
 
 def _value(text: str) -> object:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from llamaops.agent.errors import did_you_mean
+from llamaops.config.ini import WithComment
 from llamaops.config.yamlfile import Unsafe, Vaulted
 
 MAX_DEPTH = 20
@@ -31,6 +32,9 @@ class Resolver:
             raise Unreadable("refers to itself, or to too many variables", _WRITE_IT_OUT)
         if isinstance(value, Vaulted):
             raise Unreadable("is encrypted with Ansible Vault", _WRITE_IT_OUT)
+        if isinstance(value, WithComment):
+            cause = "has a comment after its value, which Ansible reads as part of the value"
+            raise Unreadable(cause, "Put the comment on a line of its own, or quote the value.")
         if isinstance(value, list):
             return [self.resolve(item, depth) for item in value]
         if not isinstance(value, str) or isinstance(value, Unsafe):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..profile import dotenv, variables
-from ..system.redact import redact
+from ..system.redact import is_secret, redact
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,17 @@ def read(text: str, values: Mapping[str, str], ignored: Mapping[str, str]) -> tu
             unplaced.pop(key, None)
             note = re.search(r"""\s(#.*)""", re.sub(r"""=\s*(['"]).*?\1""", "=", written, count=1))
             if key or note:
-                lines.append(Line(key, redact(note[1]) if note else ""))
+                lines.append(Line(key, _safe(note[1]) if note else ""))
         elif not written.strip() or written.lstrip().startswith("#"):
-            lines.append(Line("", redact(written.strip())))
+            lines.append(Line("", _safe(written.strip())))
     return tuple(lines)
+
+
+def _safe(comment: str) -> str:
+    for found in re.finditer(r"(\w+)\s*=\s*(?=\S)", comment):
+        if is_secret(found[1], ""):
+            return redact(f"{comment[: found.end()]}***")
+    return redact(comment)
 
 
 def _key_for(entry: dotenv.Entry, values: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 """Converting a hand-built stack to inventory settings, profiles and a Compose file. Writes nothing."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from .convert_profiles import Profile, ProfileReader
 from .discover import Stack
 from .model_paths import find_folder
 
+_SECRET_FLAG = re.compile(r"--[\w.-]*(token|pass|secret|key)|bearer |basicauth", re.IGNORECASE)
 _SET_BY_A_SHELL = ("PWD", "OLDPWD", "SHLVL", "_", "HOME", "HOSTNAME", "TERM", "PATH", "LC_CTYPE")
 
 
@@ -53,6 +55,7 @@ def read(container: str | None) -> Conversion:
 
 def _convert(stack: Stack) -> Conversion:
     models, project, notes = find_folder(stack), definition.read(stack), list[str]()
+    _refuse_if_lost(stack, project, models)
     reader = ProfileReader(stack, models)
     files = {path.stem: path for path in sorted(Path(stack.folder).glob("configs/*.env"))}
     running, profiles = reader.running(), {}
@@ -68,6 +71,10 @@ def _convert(stack: Stack) -> Conversion:
         project, stack.container, stack.folder, str(models), stack.mounts, set(stack.neighbours)
     )
     changes = [f"Docker's setting {name} is not kept" for name in definition.left_out(stack)]
+    if unset := definition.unset_variables(stack):
+        notes.append(
+            f"{', '.join(unset)} is not set in .env. Outside `environment`, it is read as empty"
+        )
     if stack.is_wrapped:
         changes.append(
             "its start script no longer runs. The arguments and variables that it sets are kept"
@@ -85,7 +92,7 @@ def _convert(stack: Stack) -> Conversion:
         profiles=profiles | {active: running},
         keepers=restarters,
         other_guards=[guard for guard in other_restarters.find() if guard not in restarters],
-        notes=notes + _secrets_left_in(compose, stack),
+        notes=notes + _secrets_left_in(compose, stack, own),
         api_key=stack.api_key,
         service=stack.service,
         neighbours=tuple(project.neighbours),
@@ -122,10 +129,29 @@ def _notes_on(profile: str, variables: dict[str, str], stack: Stack) -> list[str
     ]
 
 
-def _secrets_left_in(compose: str, stack: Stack) -> list[str]:
-    values = dotenv.values(read_text(Path(stack.env_file)) or "").items()
-    return [
-        f"your Compose file holds the value of {name}, so keep it out of git"
-        for name, value in values
-        if len(value) > 5 and is_secret(name, value) and json.dumps(value)[1:-1] in compose
+def _refuse_if_lost(stack: Stack, project: Project, models: Path) -> None:
+    for name, service in project.neighbours.items():
+        if any(
+            mount.get("source") == f"{stack.folder}/.env" for mount in service.get("volumes", ())
+        ):
+            hint = "Give that service a file of its own, and run this again."
+            raise refusal(name, "mounts .env, which llamaops would replace with a profile", hint)
+    if not stack.is_plain and re.search("/volumes/[0-9a-f]{64}/", str(models)):
+        cause = "has its models in a volume with no name, which a rollback would not find again"
+        raise refusal(stack.container, cause, "Move them to a folder or a named volume first.")
+
+
+def _secrets_left_in(compose: str, stack: Stack, own: own_file.OwnFile) -> list[str]:
+    """Warn if a secret is in a place that cannot be read from a file, such as a command."""
+    variables = dotenv.values(read_text(Path(stack.env_file)) or "").items()
+    known = [value for name, value in variables if is_secret(name, value)]
+    known += [
+        *stack.api_key.split(","),
+        *(it for each in own.secrets.values() for it in each.values()),
     ]
+    has_known = any(json.dumps(value)[1:-1] in compose for value in known if len(value) > 5)
+    if has_known or _SECRET_FLAG.search(compose):
+        return [
+            "a command or a label in your Compose file may hold a secret; check before you commit it"
+        ]
+    return []

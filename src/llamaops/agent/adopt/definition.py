@@ -1,8 +1,10 @@
 """A hand-built stack's Compose project, as Compose resolves it. Writes nothing."""
 
 import json
+import re
 
 from ..images import images
+from ..stack import neighbours, server
 from ..stack.project import Project
 from ..system import dockerd
 from ..system.commands import run
@@ -27,7 +29,29 @@ def read(stack: Stack, env_file: str = "") -> Project:
         ):
             mount["source"] = name
             document.setdefault("volumes", {})[name] = {"name": name, "external": True}
+    if not env_file:
+        _use_running_values(document)
     return Project(document, stack.service)
+
+
+def _use_running_values(document: plain_container.Json) -> None:
+    """Correct each service's variables from its container.
+
+    Compose may have taken a value from a unit or a shell, which it cannot see now.
+    """
+    for name, service in document["services"].items():
+        for container in filter(
+            None, map(server.named, neighbours.containers(document["name"], name)[:1])
+        ):
+            variables = service.get("environment", {})
+            for key in variables.keys() & container.env.keys():
+                variables[key] = container.env[key].replace("$", "$$")
+
+
+def unset_variables(stack: Stack) -> list[str]:
+    """List the variables that the Compose files use, and that `.env` does not set."""
+    warnings = "" if stack.is_plain else run(*stack.compose(), "config", "--format=json").err
+    return sorted(set(re.findall(r'(\w+)\\?" variable is not set', warnings)))
 
 
 def left_out(stack: Stack) -> list[str]:

@@ -49,7 +49,9 @@ def make(
     running: set[str],
 ) -> OwnFile:
     """Convert a project. `mounts` are the server's, and `running` names the other services that run."""
-    document = {key: it for key, it in copy.deepcopy(project.document).items() if it}
+    # Compose has already copied each x- block to where it is used, with any secret in it.
+    blocks = copy.deepcopy(project.document).items()
+    document = {key: it for key, it in blocks if it and not key.startswith("x-")}
     made, services = OwnFile(document, {}, []), document["services"]
     services[project.service] = _server(services[project.service], container, made)
     _move_mounts(services[project.service], mounts, models_dir, made)
@@ -98,11 +100,13 @@ def _server(old: Service, container: str, made: OwnFile) -> Service:
         made.changes.append(f"the server no longer waits for {', '.join(needed)} before it starts")
     variables = new.pop("environment", {}).items()
     new["environment"] = {name: it for name, it in variables if not is_carried_by_the_profile(name)}
-    new["devices"] = [it for it in new.get("devices", ()) if not _GPU_FILE.match(_device_path(it))]
     for name, network in new.get("networks", {}).items():
         aliases = dict.fromkeys([*(network or {}).get("aliases", ()), container])
         new["networks"][name] = (network or {}) | {"aliases": list(aliases)}
-    _keep_choice_of_cards(new)
+    devices = new.get("devices", [])
+    new["devices"] = [it for it in devices if not _GPU_FILE.match(_device_path(it))]
+    if _keep_choice_of_cards(new):
+        new["devices"] = {OVERRIDE: devices}  # or our list would add the other cards
     return {key: it for key, it in new.items() if it not in ({}, [])}
 
 
@@ -110,18 +114,21 @@ def _device_path(device: str | dict[str, str]) -> str:
     return device if isinstance(device, str) else device["source"]  # as newer versions give it
 
 
-def _keep_choice_of_cards(service: Service) -> None:
-    """Our template asks for every card. A narrower request must replace that, and not add to it."""
+def _keep_choice_of_cards(service: Service) -> bool:
+    """Make a request for some of the cards replace our request for all. Return whether there is one."""
     reservations = service.get("deploy", {}).get("resources", {}).get("reservations", {})
     gpus = service.pop("gpus", [])
     requests = reservations.pop("devices", []) + [
         {"driver": "nvidia", "capabilities": ["gpu"]} | it for it in gpus if isinstance(it, dict)
     ]
     is_all = all(it.get("count", -1) in (-1, "all") and not it.get("device_ids") for it in requests)
+    visible = service["environment"].get("NVIDIA_VISIBLE_DEVICES", "all")
+    is_all = is_all and bool(requests or visible == "all")
     if not is_all or any(it.get("capabilities") != ["gpu"] for it in requests):
         resources = service.setdefault("deploy", {}).setdefault("resources", {})
         resources.setdefault("reservations", reservations)["devices"] = {OVERRIDE: requests}
     service["deploy"] = _without_empty(service.get("deploy", {}))
+    return not is_all
 
 
 def _without_empty(value: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _HOST_SETTINGS = {
     "IpcMode": "ipc", "ShmSize": "shm_size", "Runtime": "runtime", "UsernsMode": "userns_mode",
 }  # fmt: skip
 _DOCKERS_DEFAULTS = {"IpcMode": "private", "ShmSize": 64 * 2**20, "Runtime": "runc"}
+_OTHER_SETTINGS = ("Healthcheck", "StopSignal", "StopTimeout", "Domainname", "Tty")
 _READ_BELOW = """Binds Mounts Tmpfs PortBindings NetworkMode RestartPolicy Devices DeviceRequests
     Ulimits NanoCpus LogConfig ConsoleSize MaskedPaths ReadonlyPaths CgroupnsMode AutoRemove"""
 
@@ -25,7 +26,7 @@ def as_compose(found: Json, image: Json, service: str) -> tuple[Json, list[str]]
     """Return a Compose document, and the names of the settings that it has no place for."""
     config, host = found["Config"], found["HostConfig"]
     given = {key: it for key, it in host.items() if it and it != _DOCKERS_DEFAULTS.get(key)}
-    networks = {} if host["NetworkMode"] in ("host", "bridge", "default") else _networks(found)
+    networks = _networks(found)
     volumes = {it["Name"] for it in found["Mounts"] if it["Type"] == "volume"}
     settings = {name: given[key] for key, name in _HOST_SETTINGS.items() if key in given} | {
         "image": config["Image"],
@@ -37,6 +38,9 @@ def as_compose(found: Json, image: Json, service: str) -> tuple[Json, list[str]]
         "user": config.get("User") != image.get("User") and config.get("User"),
         "working_dir": config.get("WorkingDir") != image.get("WorkingDir")
         and config.get("WorkingDir"),
+        "hostname": not found["Id"].startswith(config.get("Hostname", ""))
+        and host["NetworkMode"] != "host"
+        and config["Hostname"],
         "restart": given.get("RestartPolicy", {}).get("Name"),
         "network_mode": not networks and host["NetworkMode"].replace("default", "bridge"),
         "networks": networks,
@@ -58,7 +62,11 @@ def as_compose(found: Json, image: Json, service: str) -> tuple[Json, list[str]]
         "networks": {name: {"name": name, "external": True} for name in networks},
         "volumes": {name: {"name": name, "external": True} for name in sorted(volumes)},
     }
-    return _escaped(document), sorted(given.keys() - {*_HOST_SETTINGS, *_READ_BELOW.split()})
+    left_out = sorted(given.keys() - {*_HOST_SETTINGS, *_READ_BELOW.split()})
+    left_out += [
+        key for key in _OTHER_SETTINGS if config.get(key) != image.get(key) and config.get(key)
+    ]
+    return _escaped(document), left_out
 
 
 def _own(values: dict[str, str], of_the_image: dict[str, str]) -> dict[str, str]:
@@ -66,8 +74,9 @@ def _own(values: dict[str, str], of_the_image: dict[str, str]) -> dict[str, str]
 
 
 def _networks(found: Json) -> Json:
-    networks = {}
-    for name, network in found["NetworkSettings"]["Networks"].items():
+    """Return the networks that someone has made, including those from `docker network connect`."""
+    networks, joined = {}, found["NetworkSettings"]["Networks"].items()
+    for name, network in (it for it in joined if it[0] not in ("host", "bridge")):
         aliases = [
             it for it in network.get("Aliases") or () if not re.fullmatch("[0-9a-f]{12}", it)
         ]
@@ -87,17 +96,19 @@ def _ports(bindings: Json) -> list[Json]:
 
 
 def _mount(mount: Json) -> Json:
+    spread = mount.get("Propagation", "")
     source = mount["Name"] if mount["Type"] == "volume" else mount["Source"]
     return (
         {"type": mount["Type"], "target": mount["Destination"]}
         | ({"source": source} if source else {})
+        | ({"bind": {"propagation": spread}} if spread not in ("", "rprivate") else {})
         | ({} if mount["RW"] else {"read_only": True})
     )
 
 
 def _gpus(requests: list[Json]) -> Json | None:
     devices = [
-        {"driver": it["Driver"] or "nvidia", "capabilities": it["Capabilities"][0]}
+        {"driver": it["Driver"] or "nvidia", "capabilities": (it["Capabilities"] or [["gpu"]])[0]}
         | ({"device_ids": it["DeviceIDs"]} if it["DeviceIDs"] else {"count": it["Count"]})
         for it in requests
     ]

@@ -69,9 +69,11 @@ def keeps_server(node: NodeSettings, current: Release, candidate: Release) -> bo
         return False
     if read_text(node.compose_file) not in (current.compose, candidate.compose):
         return False  # it may have been started from a hand edit
-    if candidate.compose == current.compose:
-        return True
     try:
+        if project.has_stale_secrets(node, container):
+            return False
+        if candidate.compose == current.compose:
+            return True
         before, after = (
             project.of_release(node, replace(candidate, compose=it.compose), secrets_env)
             for it in (current, candidate)

@@ -1,6 +1,7 @@
 """The other services of the Compose project, such as a web UI or a reverse proxy."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -100,7 +101,7 @@ def require_well() -> None:
             *WELL,
             "unhealthy",
         ):  # its health may depend on a model that has just loaded
-            logs = (dockerd.log(it, tail=8) for it in _containers(_load().project, name))
+            logs = (dockerd.log(it, tail=8) for it in containers(_load().project, name))
             lines = tuple(map(redact, "".join(logs).splitlines()))
             problem = Problem(
                 f"the service {name}", f"is {state}", "Fix it, and run deploy.", lines
@@ -118,14 +119,24 @@ def forget(keep: tuple[str, ...]) -> None:
 
 def _remove(project_name: str, service: str, *, for_good: bool) -> None:
     """Stop a service, and with `for_good` remove its containers. Its volumes always stay."""
-    if ids := _containers(project_name, service):
+    if ids := containers(project_name, service):
         run("docker", "stop", *ids, timeout=300)
-        if for_good:
+        if for_good and any(map(_has_unnamed_volume, ids)):
+            report(
+                "stopped", f"the service {service}; its container is kept, since it holds a volume"
+            )
+        elif for_good:
             run("docker", "rm", *ids)
             report("removed", f"the service {service}; its volumes are kept")
 
 
-def _containers(project_name: str, service: str) -> list[str]:
+def _has_unnamed_volume(container: str) -> bool:
+    """Say whether a container has a volume that a new one would not find again."""
+    mounts = (dockerd.container(container) or {}).get("Mounts", ())
+    return any(re.fullmatch("[0-9a-f]{64}", mount.get("Name", "")) for mount in mounts)
+
+
+def containers(project_name: str, service: str) -> list[str]:
     only = f"--filter=label={LABEL}.service={service}"
     return run("docker", "ps", "--all", "--quiet", *_filters(project_name), only).out.split()
 

@@ -13,7 +13,7 @@ from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..state.store import RUNTIME
 from ..system.commands import ANY_STATUS, run
-from ..system.files import write_text
+from ..system.files import read_text, write_text
 from ..system.folders import temporary_folder
 from ..system.redact import redact
 from . import server
@@ -74,6 +74,15 @@ class Project:
 
 def on_disk(node: NodeSettings) -> Project:
     return _resolved(node, Path(node.stack_dir))
+
+
+def has_stale_secrets(node: NodeSettings, container: server.Container) -> bool:
+    """Say whether the server was started before a change to one of its files in secrets.d."""
+    if f"{SECRETS_FOLDER}/" not in (read_text(node.compose_file) or ""):
+        return False
+    variables = on_disk(node).server.get("environment", {}).items()
+    given = {name: (value, value.replace("$$", "$")) for name, value in variables if value}
+    return any(container.env.get(name) not in forms for name, forms in given.items())
 
 
 def of_release(node: NodeSettings, release: Release, secrets_env: str) -> Project:

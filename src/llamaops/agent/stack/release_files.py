@@ -17,7 +17,7 @@ from ..state.releases import Image, Release
 from ..state.settings import SETTINGS, NodeSettings
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
-from . import server
+from . import project, server
 
 # Placeholders in the Compose template. Only the node knows how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
@@ -137,6 +137,9 @@ def differences(
         reason = None if server.was_stopped(container) else "it is not running"
     if reason and not any(outcome.differences for outcome in outcomes):
         outcomes.append(Outcome(server.CONTAINER, (reason,)))
+    is_same = container and container.running and not any(it.differences for it in outcomes)
+    if container and is_same and project.has_stale_secrets(node, container):
+        outcomes.append(Outcome(server.CONTAINER, ("it was started with other secrets",)))
     return outcomes
 
 

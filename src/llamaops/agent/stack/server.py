@@ -256,7 +256,7 @@ def remove() -> None:
     ids = run("docker", "ps", "--all", "--quiet", *ours).out.split()
     if is_hand_built() and (theirs := inspect()):
         ids = [id for id in ids if not theirs.id.startswith(id)]
-        if "com.docker.compose.project" in theirs.labels:
+        if "com.docker.compose.project.working_dir" in theirs.labels:
             ids.append(theirs.id)
         else:  # no file describes it, so it is kept for a rollback
             run("docker", "stop", "-t", "0", theirs.id, timeout=120)

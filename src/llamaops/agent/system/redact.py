@@ -5,7 +5,7 @@ import re
 # Matches a name or flag that suggests a secret, and the rest of its line.
 _NAMED = re.compile(
     r"""((?:keys?|token|secret|pass(?:word|wd)?|webhook(?:_url)?)["']?[ \t]*[=:][ \t]*"""
-    r"""|(?:--api-key|--hf-token|-hft)["']?,?\s+)\S.*""",
+    r"""|(?:--api-key|--hf-token|-hft|\bBearer)["']?,?\s+)\S.*""",
     re.IGNORECASE,
 )
 _SECRET_NAME = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|PWD|CREDENTIAL|WEBHOOK|SALT", re.IGNORECASE)
