@@ -39,7 +39,7 @@ def test_a_privileged_guest_with_a_stale_major_gains_one_line(bare_world, inv):
     pve = bare_world.with_a_guest(stale + snapshot).pve
 
     preview = inv("deploy", "--diff").out
-    assert "device number 234" in preview
+    assert "device major 234" in preview
     assert "/dev/nvidia-uvm: blocked -> usable" in preview
     inv("deploy", code=2)
     assert pve.disk.read(CONFIG) == stale + snapshot

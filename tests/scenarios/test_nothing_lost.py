@@ -109,7 +109,13 @@ def test_models_in_a_named_volume_stay_in_a_volume_that_is_in_use(world, inv):
     world.wait_until(lambda: world.engine)
     inv("adopt")
     inv("deploy", "--yes")
-    assert inv.json("config")["config"]["volumes"]["models"]["name"] == "llama_cache"
+    assert inv.json("config")["config"]["volumes"]["cache"]["name"] == "llama_cache"
+    assert world.server.container.mounts["/root/.cache/llama.cpp"] == volume
+    world.node.docker.external.add("llama_cache")
+    (inv.path.parent / "compose/lxc1004.yaml").write_text(
+        "services: {llama: {ports: ['8089:8080']}}"
+    )
+    inv("deploy")
     assert world.server.container.mounts["/models-volume"] == volume
 
 

@@ -29,7 +29,7 @@ def test_a_takeover_of_21_profiles_is_as_short(world, inv):
     assert len(inv.json("profiles")["profiles"]) > 21
     printed = inv("deploy", "--yes").out
     assert len(printed.splitlines()) <= 25, printed
-    assert SERVING.search(printed)
+    assert re.search(r"serving +http://[\d.]+:8089/v1, model lab/SmolLM2", printed)
 
 
 def test_new_files_are_counted_then_named_then_shown(world, inv):

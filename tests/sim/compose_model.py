@@ -32,6 +32,8 @@ def documents(text):
 def resolve(text, variables, folder, read_env_file, project=None):
     whole = {}
     for document in documents(text):
+        if not isinstance(document, dict):
+            raise yaml.YAMLError("top-level object must be a mapping")
         document = _interpolated(document, variables)
         for service in document.get("services", {}).values():
             _lengthen(service, folder)

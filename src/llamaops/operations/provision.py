@@ -58,7 +58,7 @@ class Provision:
             f"container {self.vmid}, its GPU libraries" if self.host else "the container toolkit"
         )
         self.run.say(
-            self.node, "plan", f"set up what is missing: the GPU driver, {parts} and Docker"
+            self.node, "plan", f"check the GPU driver, {parts} and Docker; set up what is missing"
         )
         self.run.on(self.host or self.node).call(lock.wait_until_free, "change")
         container = self._plan_container(self.host) if self.host else None

@@ -75,7 +75,7 @@ def _next_kernel(context: CheckContext) -> CheckResult:
         return CheckResult(detail, _build_for(kernel, found) + pin, severity="reboot", where="host")
     if module and found.loaded and (why := cards.incompatibility(found.cards, module)):
         return CheckResult(f"at the next boot, {why}", _SUITABLE, severity="reboot")
-    return CheckResult(f"{kernel} will boot next, with {module or 'no module, as now'}")
+    return CheckResult(f"kernel {kernel} boots next. Its NVIDIA module: {module or 'none, as now'}")
 
 
 def _host_libraries(_: CheckContext) -> CheckResult:

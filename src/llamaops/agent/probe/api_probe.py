@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import clock
 from ..clock import polling
-from ..progress import Reminder
+from ..progress import Reminder, duration
 from ..state.settings import ProbeStyle
 from ..system.http import PendingRequest, timed_out
 from ..system.reply import Reply, number
@@ -203,7 +203,8 @@ class ApiProbe:
                 return timed_out(waited)
             elif waited >= (QUEUE_TIMEOUT if self.stays_in_queue else limit + 10 * tokens):
                 return timed_out(waited)
-            remind("for the answer" if work and work.requests < 2 else "behind other requests")
+            reason = "for the answer" if work and work.requests < 2 else "behind other requests"
+            remind(f"{reason}, {duration(waited)} so far")
         return reply
 
     def _should_withdraw(self, detector: StallDetector, waited: float, limit: float) -> bool:

@@ -150,7 +150,12 @@ def mismatch(container: server.Container, release: Release, key: str) -> str | N
     if container.args != release.args:
         changed = diff("\n".join(container.args), "\n".join(release.args))
         return f"its arguments are not those of {release.profile}: {', '.join(changed[:6])}"
-    wanted = {**release.values, "LLAMA_API_KEY": key}
-    if others := [name for name, value in wanted.items() if container.env.get(name, "") != value]:
+    if (running := container.env.get("LLAMA_API_KEY", "")) != key:
+        if not key:
+            return "it has an API key, which will be removed: anyone can then use the server"
+        return f"it was started with {'another' if running else 'no'} API key"
+    if others := [
+        name for name, value in release.values.items() if container.env.get(name, "") != value
+    ]:
         return f"it was started with another {', '.join(others)}"
     return None

@@ -81,7 +81,9 @@ def print_diagnosis(
     fields: dict[str, Any] = {"findings": wire.encode(findings)}
     if before_reboot:
         fields["go"] = not faulty
-        terminal.line("No-go: fix that before you reboot." if faulty else "Go.")
+        terminal.line(
+            "No-go: fix that before you reboot." if faulty else "Go: it is safe to reboot."
+        )
     elif not faulty:
         terminal.line("Nothing is broken.")
     verdict = {"verdict": found.health.verdict.name} if found.health else {}
