@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from llamaops.agent.errors import Problem, refuse_if_any
-from llamaops.agent.stack.project import OWN_PART
+from llamaops.agent.stack.release_files import OWN_PART
 from llamaops.agent.stack.server import PROJECT
 from llamaops.config import yamlfile
 from llamaops.config.files import read_text, shown

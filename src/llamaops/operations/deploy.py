@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from llamaops.agent.errors import Exit, Failure, Problem
@@ -20,15 +21,16 @@ from llamaops.agent.state import access, lock
 from llamaops.agent.state.change import Request
 from llamaops.agent.state.last_verdict import Summary
 from llamaops.agent.system import systemd
-from llamaops.config import briefing, digests, plans, profiles, secrets
+from llamaops.config import briefing, plans, profiles, secrets
 from llamaops.config.inventory import Host
-from llamaops.operations import stale, threads
+from llamaops.operations import threads
 from llamaops.operations.converge import any_differ, ask, check, converge
 from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
     from llamaops.agent.stack.endpoint import Endpoint
+    from llamaops.agent.state.deployers import Deployment
     from llamaops.operations.guard import DeployGuard
     from llamaops.operations.takeover import Takeover
 
@@ -71,11 +73,16 @@ class Deploy:
         self.takeover: Takeover | None = None  # of a node that has been adopted
         self.plan = plans.for_node(node, change.offer, self.secrets, force=request.force)
         self.change = replace(change, secrets_env=plans.secrets_env(node, self.plan))
-        self.deployment = digests.of_deploy(node, self.plan, self.secrets, change.offer)
         self.undoing: str | None = None  # set if this would undo a deploy from another folder
         self.node_driver_plan = Plan((), {})
         guests = run.inventory.guests_of(self.host) if self.host else []
         self.driver_plan = plans.for_driver(self.host or node, guests)
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        from llamaops.config import digests
+
+        return digests.of_deploy(self.node, self.plan, self.secrets, self.change.offer)
 
     def preview(self) -> Deployed:
         """Return what would change. This writes nothing on any host."""
@@ -163,6 +170,8 @@ class Deploy:
             ]
         found.outcomes[self.node.name] = resources + found.survey.outcomes
         if any_differ(found.outcomes[self.node.name]):
+            from llamaops.operations import stale
+
             self.undoing = stale.warn(self.run, self.node, self.deployment)
 
     def _apply_host(self, host: Host, done: Deployed) -> None:
@@ -176,6 +185,8 @@ class Deploy:
     def _apply_node(self, done: Deployed, guest_started: bool) -> None:
         outcomes = done.outcomes[self.node.name]
         if any_differ(outcomes):
+            from llamaops.operations import stale
+
             outcomes = self._change_node(done)
             stale.record(self.run, self.node, self.deployment)
         done.outcomes[self.node.name] = outcomes
@@ -191,7 +202,7 @@ class Deploy:
             done.endpoint = self.run.on(self.node).call(endpoint.current)
 
     def _change_node(self, done: Deployed) -> list[Outcome]:
-        from llamaops.operations import upload
+        from llamaops.operations import stale, upload
         from llamaops.operations.change import launch
 
         if done.survey and done.survey.profile in self.node.folder.profiles():

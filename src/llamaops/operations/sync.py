@@ -11,7 +11,7 @@ from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import reader
 from llamaops.agent.resources.base import Outcome, diff
 from llamaops.agent.stack import release_files
-from llamaops.agent.stack.project import OWN_PART
+from llamaops.agent.stack.release_files import OWN_PART
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.system.files import read_text, write_text

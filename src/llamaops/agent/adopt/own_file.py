@@ -12,7 +12,8 @@ from typing import Any
 from ..profile.command import DERIVED
 from ..profile.keys import KEYS, PASSED_THROUGH
 from ..profile.types import MODELS_MOUNT
-from ..stack.project import SECRETS_FOLDER, Project, Service
+from ..stack.project import Project, Service
+from ..stack.release_files import SECRETS_FOLDER
 from ..system.redact import is_secret
 
 OVERRIDE = "!override"  # as the only key of a mapping, it stands for that YAML tag

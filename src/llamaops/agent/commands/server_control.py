@@ -8,6 +8,7 @@ from ..errors import refusal
 from ..profile import dotenv
 from ..release import drain
 from ..stack import project, server
+from ..stack.release_files import SECRETS_FOLDER
 from ..state import disk, history, lock, settings
 from ..system.commands import stream
 from ..system.files import read_text, write_text
@@ -53,7 +54,7 @@ def config() -> str:
     """Return the resolved Compose configuration as JSON, with secrets hidden."""
     node = settings.installed()
     resolved = project.on_disk(node).document
-    files = Path(node.stack_dir, project.SECRETS_FOLDER).glob("*")
+    files = Path(node.stack_dir, SECRETS_FOLDER).glob("*")
     hidden = {name for file in files for name in dotenv.values(read_text(file) or "")}
     for service in resolved["services"].values():
         variables = service.get("environment", {})

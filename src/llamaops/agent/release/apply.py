@@ -15,7 +15,7 @@ from ..state.releases import Release
 from ..verdict import Verdict
 from . import recovery
 from .compare import BuildComparison
-from .plan import describe_start, keeps_server
+from .plan import describe_start, keeps_server, own_services
 from .result import ChangeResult
 from .transaction import Transaction
 
@@ -29,12 +29,13 @@ def apply(tx: Transaction) -> ChangeResult:
         outcomes = release_files.differences(tx.node, candidate, tx.change.secrets_env)
         if server.is_hand_built():  # a diff of its files could show secrets
             outcomes = [Outcome(it.label, ("replaces the hand-built one",)) for it in outcomes]
-        if tx.request.action == "deploy" and not any(it.differences for it in outcomes):
-            outcomes += neighbours.differences(tx.node)
+        current = releases.current()
+        if tx.request.action == "deploy" and current and not any(it.differences for it in outcomes):
+            outcomes += own_services(tx.node, current)
         restart, comparison = _needs_restart(tx, candidate), None
         if restart:
             tx.drain()
-        if tx.request.most_loss is not None and (current := releases.current()):
+        if tx.request.most_loss is not None and current:
             comparison = BuildComparison(tx.node, current, tx.request.most_loss)
             tx.drain()
         tx.protect_edits()

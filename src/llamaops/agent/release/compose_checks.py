@@ -8,6 +8,7 @@ from ..images import images
 from ..models.model_files import Mounts, on_the_node
 from ..stack import project, server
 from ..stack.project import Project
+from ..stack.release_files import OWN_PART
 from ..state import access, releases
 from ..state.change import Action
 from ..state.releases import Release
@@ -89,7 +90,7 @@ def try_arguments(
 
     That also proves that Docker can still start such a container.
     """
-    is_offline = not resolved.is_on_node_network and project.OWN_PART in release.compose
+    is_offline = not resolved.is_on_node_network and OWN_PART in release.compose
     compose = release.compose + (_OFFLINE.format(resolved.service) if is_offline else "")
     with project.scratch_copy(node, replace(release, compose=compose), secrets_env) as folder:
         words = ("run", "--rm", "-T", "--no-deps", f"--name={TRIAL_CONTAINER}", resolved.service)

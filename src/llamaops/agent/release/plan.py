@@ -6,7 +6,7 @@ from ..errors import Failure, refusal
 from ..profile import dotenv
 from ..profile.keys import LATER_KEYS
 from ..resources.base import Outcome
-from ..stack import edits, neighbours, project, release_files, server
+from ..stack import edits, release_files, server
 from ..stack.release_files import compose_file
 from ..state import access, last_verdict, lock, releases, settings, store
 from ..state.change import Change, DesiredStack
@@ -53,12 +53,26 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     if steps and current and not is_new_key and keeps_server(node, current, release):
         steps = ("leave the server running, and verify it",)
     if current and not steps and not server.STOPPED.exists():
-        outcomes += neighbours.differences(node)
+        outcomes += own_services(node, current)
     return ReleasePlan(outcomes, release.profile, notes, last, locked_by, _is_unverified(), steps)
+
+
+def own_services(node: NodeSettings, current: Release) -> list[Outcome]:
+    """Return what differs in the other services, and in the secrets that the operator's file names."""
+    if release_files.OWN_PART not in current.compose and not server.NEIGHBOURS_RECORD.exists():
+        return []  # most nodes, which then need none of these imports
+    from ..stack import neighbours, project
+
+    container = server.inspect()
+    is_stale = container and container.running and project.has_stale_secrets(node, container)
+    stale = [Outcome(server.CONTAINER, ("it was started with other secrets",))] if is_stale else []
+    return stale + neighbours.differences(node)
 
 
 def keeps_server(node: NodeSettings, current: Release, candidate: Release) -> bool:
     """Say whether the running container is just what the candidate would start."""
+    from ..stack import project
+
     container, secrets_env = server.inspect(), access.deployed(node)
     if not container or not container.running:
         return False

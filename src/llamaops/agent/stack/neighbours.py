@@ -19,7 +19,7 @@ from ..system.redact import redact
 from . import project, server
 from .project import Project
 
-RECORD = store.STATE / "neighbours.json"
+RECORD = server.NEIGHBOURS_RECORD
 LABEL = "com.docker.compose"
 SETTLING_SECONDS = 2  # a service with a bad setting usually exits within this time
 UP_TIMEOUT = 900  # seconds; a service may have to be built

@@ -17,9 +17,8 @@ from ..system.files import read_text, write_text
 from ..system.folders import temporary_folder
 from ..system.redact import redact
 from . import server
+from .release_files import OWN_PART, SECRETS_FOLDER
 
-OWN_PART = "---\n# The rest is the operator's own file. Compose merges it into the part above.\n"
-SECRETS_FOLDER = "secrets.d"
 OLDEST_COMPOSE = (2, 24, 4)  # the first that has !override, and merges the documents of one file
 Service = dict[str, Any]
 

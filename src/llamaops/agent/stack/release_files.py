@@ -17,10 +17,12 @@ from ..state.releases import Image, Release
 from ..state.settings import SETTINGS, NodeSettings
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
-from . import project, server
+from . import server
 
 # Placeholders in the Compose template. Only the node knows how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
+OWN_PART = "---\n# The rest is the operator's own file. Compose merges it into the part above.\n"
+SECRETS_FOLDER = "secrets.d"  # for the operator's own services
 MAX_EXTRA_BYTES = 5 * 2**20
 
 
@@ -108,7 +110,7 @@ def is_extra(path: PurePath) -> bool:
         ["configs"],
         ["models"],
         ["slots"],
-        ["secrets.d"],
+        [SECRETS_FOLDER],
     )
     private = (
         name.startswith((".env", "secrets.env"))
@@ -137,9 +139,6 @@ def differences(
         reason = None if server.was_stopped(container) else "it is not running"
     if reason and not any(outcome.differences for outcome in outcomes):
         outcomes.append(Outcome(server.CONTAINER, (reason,)))
-    is_same = container and container.running and not any(it.differences for it in outcomes)
-    if container and is_same and project.has_stale_secrets(node, container):
-        outcomes.append(Outcome(server.CONTAINER, ("it was started with other secrets",)))
     return outcomes
 
 

@@ -26,6 +26,7 @@ STOPPED = STATE / "stopped"  # the operator ran `stop`
 STARTED = RUNTIME / "started"
 LAST_URL = RUNTIME / "url"  # on a Docker network, for when Docker does not answer
 
+NEIGHBOURS_RECORD = STATE / "neighbours.json"  # exists once the project has had other services
 HAND_BUILT_RECORD = STATE / "inherited.json"  # exists while the server is a hand-built stack's
 
 
