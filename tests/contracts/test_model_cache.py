@@ -10,6 +10,25 @@ from llamaops.agent.models import cache
 COMMIT = "a" * 40
 
 
+def log_of_a_failed_start(real_programs, models, *flags):
+    """The server logs from a thread, which can lose the last lines at exit. It is then run again."""
+    argv = [
+        real_programs.llama_cpp() / "bin/llama-server",
+        "--offline",
+        "--port",
+        "0",
+        "--fit",
+        "off",
+    ]
+    options = {
+        "env": os.environ | {"LLAMA_CACHE": str(models)},
+        "capture_output": True,
+        "text": True,
+    }
+    logs = (subprocess.run([*argv, *flags], timeout=60, **options).stderr for _ in range(20))
+    return next(log for log in logs if "exiting" in log)
+
+
 @pytest.mark.parametrize("quant", ["F16", "BF16", "Q8_0", "UD-Q8_0"])
 def test_a_quant_is_loaded_though_lookalikes_are_cached(real_programs, tmp_path, quant):
     folder, name = tmp_path / "models--acme--many", f"acme/many:{quant}"
@@ -20,9 +39,26 @@ def test_a_quant_is_loaded_though_lookalikes_are_cached(real_programs, tmp_path,
     cache.select(tmp_path, cache.find(tmp_path, name))
     assert cache.find(tmp_path, name).commit == COMMIT
 
-    server = real_programs.llama_cpp() / "bin/llama-server"
-    argv = [server, "-hf", name, "--offline", "--port", "0", "--fit", "off"]
-    env = os.environ | {"LLAMA_CACHE": str(tmp_path)}
-    assert (
-        f"/m-{quant}.gguf" in subprocess.run(argv, env=env, capture_output=True, text=True).stderr
+    assert f"/m-{quant}.gguf" in log_of_a_failed_start(real_programs, tmp_path, "-hf", name)
+
+
+@pytest.mark.parametrize(
+    ("flags", "file"),
+    [
+        (["--hf-repo-draft", "acme/tiny:Q8_0"], "acme--tiny/snapshots/{}/d-Q8_0.gguf"),
+        (["--hf-repo-draft", "acme/main:Q2_K"], "acme--main/snapshots/{}/m-Q2_K.gguf"),
+        (["--mmproj-auto"], "acme--main/snapshots/{}/mmproj-F16.gguf"),
+    ],
+)
+def test_a_side_file_is_found_in_the_cache_offline(real_programs, tmp_path, flags, file):
+    """The side file is no model, so the server ends at once, and names it."""
+    (broken := tmp_path / "broken").write_text("Not a model.")
+    model = tmp_path / f"models--acme--main/snapshots/{COMMIT}/m-F32.gguf"
+    cache.link(model, real_programs.lookup_models() / "lookup-F32.gguf")
+    cache.link(side := tmp_path / f"models--{file.format(COMMIT)}", broken)
+    for model in filter(None, (cache.find(tmp_path, it) for it in ("acme/main:F32", "acme/tiny"))):
+        cache.select(tmp_path, model)
+
+    assert str(side) in log_of_a_failed_start(
+        real_programs, tmp_path, "-hf", "acme/main:F32", *flags
     )

@@ -194,3 +194,11 @@ def test_init_by_prompts_gives_a_folder_in_which_inv_works(tmp_path):
 def test_init_refuses_bad_input_and_writes_nothing(tmp_path, flags, place):
     assert f"{place}: " in inv("init", "--dir", tmp_path, *flags, code=2).err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_flag_wins_over_its_variable_when_a_server_is_adopted():
+    found = recognise(
+        ["-c", "4096"], {"LLAMA_ARG_CTX_SIZE": "2048", "LLAMA_ARG_THREADS": "3"}
+    ).values
+    assert (found["CTX"], found["THREADS"]) == ("4096", "3")
+    assert not any(name.startswith("LLAMA_ARG_") for name in found)
