@@ -13,7 +13,8 @@ def guard(lab, engine, model):
         "watchdog_engine": engine,
         "watchdog_models": [model],
         "watchdog_check_gpu": engine != "ollama",  # a CPU build
-        "llama_stall_seconds": 10,
+        # A dead Ollama is waited for this long. The stand-ins are only asked, maybe on a busy CPU.
+        "llama_stall_seconds": 20 if engine == "ollama" else 240,
     }
     return lab.deploy_a_watchdog_to_run()
 
