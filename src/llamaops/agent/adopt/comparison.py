@@ -6,7 +6,7 @@ from typing import Any
 
 from ..stack.project import Project
 from ..system.redact import is_secret, redact
-from .own_file import IN_THE_RELEASE, is_carried_by_the_profile
+from .own_file import IN_THE_RELEASE, device_path, is_carried_by_the_profile
 
 
 def differences(before: Project, after: Project) -> dict[str, list[str]]:
@@ -43,7 +43,7 @@ def _settings(project: Project, name: str) -> list[str]:
         declared["networks"][key]["name"]: it or "joined" for key, it in networks
     }
     service["volumes"] = [_mount(it, declared["volumes"]) for it in service.get("volumes", ())]
-    service["devices"] = [_device(it) for it in service.get("devices", ())]
+    service["devices"] = [device_path(it) for it in service.get("devices", ())]
     return [redact(line) for key, value in service.items() for line in _lines(key, value)]
 
 
@@ -51,10 +51,6 @@ def _mount(mount: dict[str, Any], volumes: dict[str, Any]) -> str:
     source = mount.get("source", mount["type"])
     source = volumes[source]["name"] if source in volumes else source
     return f"{source} at {mount['target']}" + (", read-only" if mount.get("read_only") else "")
-
-
-def _device(device: str | dict[str, str]) -> str:
-    return device.partition(":")[0] if isinstance(device, str) else device["source"]
 
 
 def _lines(path: str, value: object) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..errors import refusal
 from ..gpu.nvidia import devices
+from ..models import model_files
 from ..profile.recognise import Recognised, recognise
 from ..stack import neighbours, other_restarters, server
 from ..system import dockerd, processes
@@ -70,16 +71,11 @@ class Stack:
     def url(self, container: server.Container) -> str:
         return replace(container, env={"HOST": self.host, "PORT": self.port}).url
 
-    def mount_of(self, inside: str) -> str | None:
-        holders = (mount for mount in self.mounts if PurePath(inside).is_relative_to(mount))
-        return max(holders, key=len, default=None)
-
     def absolute(self, inside: str) -> str:
         return str(PurePath(self.workdir, inside))
 
     def on_the_node(self, inside: str) -> Path | None:
-        mount = self.mount_of(inside)
-        return Path(self.mounts[mount], PurePath(inside).relative_to(mount)) if mount else None
+        return model_files.on_the_node(inside, self.mounts)
 
     def compose(self, env_file: str = "") -> list[str]:
         """Return the first words of a Compose command for this stack."""

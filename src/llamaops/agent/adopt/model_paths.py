@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..errors import refusal
-from ..models import cache, quants
+from ..models import cache, model_files, quants
 from ..profile.types import MODELS_MOUNT, is_path
 from . import own_file
 from .discover import Stack
@@ -12,7 +12,7 @@ from .discover import Stack
 def find_folder(stack: Stack) -> Path:
     """Find the node's folder that holds the running model. Caches are tried in llama-server's order."""
     model, env = stack.recognised.values.get("MODEL", ""), stack.env
-    if is_path(model) and (mount := stack.mount_of(stack.absolute(model))):
+    if is_path(model) and (mount := model_files.mount_of(stack.absolute(model), stack.mounts)):
         source = Path(stack.mounts[mount])
         return source if source.is_dir() else source.parent
     home = env.get("XDG_CACHE_HOME") or f"{env.get('HOME', '/root')}/.cache"

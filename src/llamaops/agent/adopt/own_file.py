@@ -31,7 +31,7 @@ REPLACED = {
     "stdin_open": "the server reads no input",
 }
 _OUR_VARIABLES = ("LLAMA_CACHE", "LLAMA_OFFLINE", "LLAMA_API_KEY")
-_GPU_FILE = re.compile(r"/dev/nvidia(\d+|ctl|-uvm|-uvm-tools)(:|$)")
+_GPU_FILE = re.compile(r"/dev/nvidia(\d+|ctl|-uvm|-uvm-tools)")
 
 
 @dataclass(frozen=True)
@@ -105,14 +105,15 @@ def _server(old: Service, container: str, made: OwnFile) -> Service:
         aliases = dict.fromkeys([*(network or {}).get("aliases", ()), container])
         new["networks"][name] = (network or {}) | {"aliases": list(aliases)}
     devices = new.get("devices", [])
-    new["devices"] = [it for it in devices if not _GPU_FILE.match(_device_path(it))]
+    new["devices"] = [it for it in devices if not _GPU_FILE.fullmatch(device_path(it))]
     if _keep_choice_of_cards(new):
         new["devices"] = {OVERRIDE: devices}  # or our list would add the other cards
     return {key: it for key, it in new.items() if it not in ({}, [])}
 
 
-def _device_path(device: str | dict[str, str]) -> str:
-    return device if isinstance(device, str) else device["source"]  # as newer versions give it
+def device_path(device: str | dict[str, str]) -> str:
+    """Return a device's path on the node. Newer versions of Compose give a mapping."""
+    return device.partition(":")[0] if isinstance(device, str) else device["source"]
 
 
 def _keep_choice_of_cards(service: Service) -> bool:

@@ -177,10 +177,15 @@ def local_file(models: Path, key: str, path: str, mounts: Mounts = NO_MOUNTS) ->
     return str(file.relative_to(models) if file.is_relative_to(models) else file)
 
 
+def mount_of(path: str, mounts: Mounts) -> str | None:
+    """Return the innermost of a container's mounts that holds a path."""
+    holders = (mount for mount in mounts if PurePosixPath(path).is_relative_to(mount))
+    return max(holders, key=len, default=None)
+
+
 def on_the_node(path: str, mounts: Mounts) -> Path | None:
     """Translate a path in a container to the node's path for it, if it is in one of its mounts."""
-    holders = (mount for mount in mounts if PurePosixPath(path).is_relative_to(mount))
-    mount = max(holders, key=len, default=None)
+    mount = mount_of(path, mounts)
     return Path(mounts[mount], PurePosixPath(path).relative_to(mount)) if mount else None
 
 

@@ -97,10 +97,8 @@ def require_well() -> None:
     if _load().services:
         clock.sleep(SETTLING_SECONDS)
     for name, state in states().items():
-        if state not in (
-            *WELL,
-            "unhealthy",
-        ):  # its health may depend on a model that has just loaded
+        # An unhealthy one may be waiting for the model, which has only just loaded.
+        if state not in (*WELL, "unhealthy"):
             logs = (dockerd.log(it, tail=8) for it in containers(_load().project, name))
             lines = tuple(map(redact, "".join(logs).splitlines()))
             problem = Problem(
