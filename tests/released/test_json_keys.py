@@ -1,6 +1,6 @@
 """The keys of each task's --json. More may be added, and none may go."""
 
-from tests.released.conftest import pinned
+from tests.released.conftest import VERSIONS, pinned
 from tests.sim.hand_built import build_by_hand
 from tests.sim.world import URL
 
@@ -22,11 +22,12 @@ def keys(document, prefix=""):
 
 
 def test_every_task_prints_the_keys_that_it_did(world, inv, tmp_path):
-    released = pinned("json-keys")
+    released = [pinned(version, "json-keys") for version in VERSIONS]
 
     def check(name, *words, code=0):
         printed = keys(inv.json(*(words or [name]), code=code))
-        assert set(released.pop(name).split()) <= printed, name
+        for version in released:
+            assert set(version.pop(name, "").split()) <= printed, name
 
     build_by_hand(world)
     check("init", "init", "--dir", tmp_path / "new", "--proxmox", "pve")
@@ -65,4 +66,13 @@ def test_every_task_prints_the_keys_that_it_did(world, inv, tmp_path):
     check("watchdog.status", code=None)
     for name in ("watchdog.pause", "watchdog.resume", "watchdog.test-alert"):
         check(name)
-    assert released == {}
+    check("history-speed", "history", "--speed")
+    world.node.docker.loses_the_card = False
+    world.add_retrieval_profiles()
+    inv.profile("small")
+    inv.group("rag", "MODELS=small,embed\nPORT=8080")
+    check("switch-profile-models", "switch-profile", "rag")
+    for name in ("status", "health", "watchdog.status"):
+        check(f"{name}-models", name, code=None)
+    check("uninstall", "uninstall", "--purge", "--yes")
+    assert not any(released)

@@ -1,31 +1,45 @@
-"""A node as 4902b61 left it, and its operator's folder, under today's llamaops."""
+"""Nodes as released versions left them, and their operators' folders, under today's llamaops."""
 
 from datetime import UTC, datetime
 
 import pytest
 
-from tests.released.conftest import unpack
+from tests.released.conftest import FIRST, SECOND, pinned, unpack
 from tests.sim.docker import Image
 from tests.sim.hand_built import cache_the_model
 
 IMAGE = "sha256:c0cb6827909cb984bcb523764838e4c465319cc82672294759c32218103b1682"
 TAGS = "llamaops-server:c0cb6827909c llamaops-hand-built:original llamaops-hand-built:server"
-SAVED_AT = datetime(2026, 12, 26, 21, 44, tzinfo=UTC)
 UNITS = ("llama-compose.service", "llama-postboot-restart.service", "llama-gpu-watchdog.timer")
+
+
+def boot(world, version, saved_at):
+    """Its installed agent is today's, as it is after the first deploy."""
+    unpack(version, "node", world.disk.root)
+    world.disk.write("/usr/local/sbin/llamaops-agent", "#!/usr/bin/env python3\n", 0o755)
+    for unit in UNITS:
+        world.node.systemd.enable(unit)
+    world.jump_wall_clock(saved_at.timestamp() - world.wall_clock)
+    world.cut_power()
 
 
 @pytest.fixture
 def older(world, inv, tmp_path):
-    """It has just booted. Its installed agent is today's, as it is after the first deploy."""
-    unpack("node", world.disk.root)
+    """The first version's node, which has just booted."""
     cache_the_model(world)
     world.node.docker.images.append(Image(tags=TAGS.split(), id=IMAGE))
-    world.disk.write("/usr/local/sbin/llamaops-agent", "#!/usr/bin/env python3\n", 0o755)
-    for unit in UNITS:
-        world.node.systemd.enable(unit)
-    world.jump_wall_clock(SAVED_AT.timestamp() - world.wall_clock)
-    world.cut_power()
-    inv.env["LLAMAOPS_INVENTORY"] = str(unpack("operator", tmp_path) / "adopted/inventory")
+    boot(world, FIRST, datetime(2026, 12, 26, 21, 44, tzinfo=UTC))
+    inv.env["LLAMAOPS_INVENTORY"] = str(unpack(FIRST, "operator", tmp_path) / "adopted/inventory")
+    return world
+
+
+@pytest.fixture
+def router(world, inv, tmp_path):
+    """The second version's node, which has just booted."""
+    world.node.docker.images += [Image(**image) for image in pinned(SECOND, "images")]
+    boot(world, SECOND, datetime(2027, 1, 4, 2, 30, tzinfo=UTC))
+    inv.env["LLAMAOPS_INVENTORY"] = str(unpack(SECOND, "operator", tmp_path) / "folder/inventory")
+    world.wait(60)
     return world
 
 
@@ -62,3 +76,16 @@ def test_a_newer_key_reaches_the_server_before_any_deploy(older, inv, tmp_path):
     profile.write_text(f"{profile.read_text()}CACHE_REUSE=64\n")
     inv("switch-profile", "long")
     assert older.server.api.options["--cache-reuse"] == "64"
+
+
+def test_a_router_serves_with_its_key_and_keeps_its_records(router, inv):
+    status = inv.json("status")
+    assert (status["verdict"], status["profile"], status["release"]) == ("ok", "rag", 5)
+    assert not status["folder_is_behind"]
+    inv("deploy")
+    assert inv.json("deploy")["changed"] == 0
+    assert router.chat(model="small", key="key-of-the-sample", tokens=5)
+    assert "was kept" in inv("status").out
+    speeds = inv.json("history", "--speed")["series"]
+    assert {it["profile"] for it in speeds} == {"small", "large", "dropped", "embed"}
+    assert inv.json("rollback", "--to", "1")["profile"] == "small"

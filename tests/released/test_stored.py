@@ -1,7 +1,8 @@
 """A node's state and an operator's folder of format 1 open whole.
 
-The node was a hand-built stack. It was taken over, switched, rolled back, timed and tuned, and was
-saved during an incident, with an alert undelivered and the watchdog paused.
+The first version's node was a hand-built stack. It was taken over, switched, rolled back, timed and
+tuned, and was saved during an incident, with an alert undelivered and the watchdog paused.
+The second version's node has an API key, has upgraded itself, and serves two models.
 """
 
 import json
@@ -12,33 +13,41 @@ from llamaops.agent import wire
 from llamaops.agent.adopt import backup
 from llamaops.agent.bench.results import Benchmark
 from llamaops.agent.bench.trials import Trial
-from llamaops.agent.state import history, last_verdict, settings, store
+from llamaops.agent.state import access, deployers, history, last_verdict, settings, store
 from llamaops.agent.state.releases import Release
+from llamaops.agent.upgrades import record
 from llamaops.agent.watchdog import budget, incident, metrics, outbox, pause, restarts, scheduler
 from llamaops.config import briefing, inventory, profiles, secrets
-from tests.released.conftest import unpack
+from tests.released.conftest import FIRST, SECOND, VERSIONS, unpack
 
-DOCUMENTS = {
+OF_BOTH = {
     "etc/llamaops/node.json": settings.NodeSettings,
     "etc/llamaops/secrets.json": settings.Secrets,
     "var/lib/llamaops/releases/*.json": Release,
-    "var/lib/llamaops/release-0/manifest.json": backup.Saved,
     "var/lib/llamaops/benchmarks/*.json": Benchmark,
-    "var/lib/llamaops/trials/*.json": Trial,
-    "var/lib/llamaops/restart-budget.json": budget.Budget,
-    "var/lib/llamaops/incident.json": incident.Incident,
-    "var/lib/llamaops/outbox.json": outbox.Outbox,
-    "var/lib/llamaops/pause.json": pause.Pause,
-    "var/lib/llamaops/counts.json": metrics.Counts,
     "var/lib/llamaops/last-start.json": restarts.Start,
-    "run/llamaops/standing.json": last_verdict.LastVerdict,
-    "run/llamaops/lookout.json": scheduler.ScheduleState,
+    "run/llamaops/**/standing.json": last_verdict.LastVerdict,
+    "run/llamaops/**/lookout.json": scheduler.ScheduleState,
 }
-
-
-@pytest.fixture(scope="module")
-def state(tmp_path_factory):
-    return unpack("node", tmp_path_factory.mktemp("node"))
+DOCUMENTS = {
+    FIRST: OF_BOTH
+    | {
+        "var/lib/llamaops/release-0/manifest.json": backup.Saved,
+        "var/lib/llamaops/trials/*.json": Trial,
+        "var/lib/llamaops/restart-budget.json": budget.Budget,
+        "var/lib/llamaops/incident.json": incident.Incident,
+        "var/lib/llamaops/outbox.json": outbox.Outbox,
+        "var/lib/llamaops/pause.json": pause.Pause,
+        "var/lib/llamaops/counts.json": metrics.Counts,
+    },
+    SECOND: OF_BOTH
+    | {
+        "etc/llamaops/access.json": access.Access,
+        "etc/llamaops/deployed.json": deployers.Record,
+        "etc/llamaops/upgrades.json": record.Settings,
+        "var/lib/llamaops/upgrades.json": record.Record,
+    },
+}
 
 
 def holds(read, written):
@@ -56,24 +65,27 @@ def assert_opens_whole(text, kind, path):
     assert holds(wire.encode(store.loads(text, kind, path)), written)
 
 
-@pytest.mark.parametrize("pattern", DOCUMENTS)
-def test_each_document_of_the_node(state, pattern):
-    paths = list(state.glob(pattern))
-    assert paths
-    for path in paths:
-        assert_opens_whole(path.read_text(), DOCUMENTS[pattern], path)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_each_document_of_the_node(version, tmp_path):
+    state = unpack(version, "node", tmp_path)
+    for pattern, kind in DOCUMENTS[version].items():
+        paths = list(state.glob(pattern))
+        assert paths, pattern
+        for path in paths:
+            assert_opens_whole(path.read_text(), kind, path)
 
 
-def test_the_history(state):
-    path = state / "var/lib/llamaops/history.jsonl"
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_history(version, tmp_path):
+    path = unpack(version, "node", tmp_path) / "var/lib/llamaops/history.jsonl"
     lines = path.read_text().strip().splitlines()
-    assert len(lines) > 10
+    assert len(lines) >= 5
     for line in lines:
         assert_opens_whole(line, history.Entry, path)
 
 
-def test_the_operators_folder_gives_the_settings_that_the_node_has(state, tmp_path):
-    folder = unpack("operator", tmp_path) / "adopted"
+def test_the_operators_folder_gives_the_settings_that_the_node_has(tmp_path):
+    state, folder = unpack(FIRST, "node", tmp_path), unpack(FIRST, "operator", tmp_path) / "adopted"
     node = inventory.load(folder / "inventory/hosts.yml").nodes["lxc1004"]
     stored = store.load(state / "etc/llamaops/node.json", settings.NodeSettings)
     assert briefing.node_settings(node) == stored
@@ -83,7 +95,7 @@ def test_the_operators_folder_gives_the_settings_that_the_node_has(state, tmp_pa
 
 
 def test_a_folder_that_init_made(tmp_path):
-    folder = unpack("operator", tmp_path) / "new"
+    folder = unpack(FIRST, "operator", tmp_path) / "new"
     node = inventory.load(folder / "inventory/hosts.yml").nodes["lxc1004"]
     key = (folder / "inventory/secrets/lxc1004.key").read_text().strip()
     assert secrets.for_node(node).api_key == key

@@ -8,11 +8,11 @@ from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.proxmox.pve import ProxmoxFacts
 from llamaops.agent.resources.files import File
 from llamaops.agent.state.settings import Secrets
-from llamaops.config import briefing, inventory, plans, provisioning
-from tests.released.conftest import pinned, unpack
+from llamaops.config import briefing, inventory, nvidia, plans, provisioning
+from tests.released.conftest import FIRST, SECOND, pinned, unpack
 from tests.support import write
 
-INVENTORY_KEYS = pinned("inventory-keys")
+INVENTORY_KEYS = pinned(SECOND, "inventory-keys")
 EVERYWHERE = "inventory_hostname my_own"
 AGENT = """agent_path agent_program agent_state agent_settings_path agent_settings
     agent_secrets_path agent_secrets"""
@@ -40,7 +40,7 @@ def using(variables):
 
 @pytest.fixture
 def folder(tmp_path):
-    folder = unpack("operator", tmp_path) / "adopted"
+    folder = unpack(FIRST, "operator", tmp_path) / "adopted"
     write(folder / "inventory/group_vars/all.yml", "my_own: a $b\n")
     return folder
 
@@ -59,11 +59,11 @@ def every_plan(host, node):
         plans.for_node(node, briefing.offer(node), Secrets())
         + plans.for_driver(host, [node])
         + plans.for_passthrough(node, container)
-        + provisioning.for_driver(host, card, course)
-        + provisioning.for_persistence(host, card, course)
+        + nvidia.for_driver(host, card, course)
+        + nvidia.for_persistence(host, card, course)
         + provisioning.for_container(node, None)
         + provisioning.for_python(node)
-        + provisioning.for_guest(node, guest, in_container=True)
+        + nvidia.for_guest(node, guest, in_container=True)
     )
 
 
