@@ -29,7 +29,7 @@ def test_only_the_code_of_a_kind_of_card_names_a_vendor():
     """But for the names of keys, kinds and roles, and the imports that choose a kind."""
     names = r"(?i)\b(\w+_)?(nvidia|cuda)_\w*|\bNvidiaStages|import.*|[`\"]?nvidia[`\",].*"
     source = CHECKOUT / "src/llamaops"
-    lists = ("config/schema.py", "config/provisioning.py", "moved.py", "agent/profile/keys.py")
+    lists = ("config/schema.py", "config/provisioning.py", "agent/profile/keys.py")
     for file in source.rglob("*.py"):
         path = file.relative_to(source).as_posix()
         if not re.search("agent/gpu/|nvidia", path) and path not in lists:

@@ -12,7 +12,7 @@ from llamaops.agent.models import download, quants
 from llamaops.agent.models.partial import Gap
 from llamaops.agent.profile import reader
 from llamaops.agent.stack import release_files
-from llamaops.agent.state.releases import Image
+from llamaops.agent.state.releases import Image, Release
 from llamaops.agent.upgrades import newest
 from llamaops.config.profiles import with_values
 
@@ -80,17 +80,12 @@ def test_a_quant_is_not_mistaken_for_a_lookalike(quant, right, wrong):
 
 
 def test_a_compose_file_turns_back_into_its_template_unless_its_command_was_edited():
-    template, image = (
-        "  image: @IMAGE@\n  command: >-\n    @COMMAND@\n  init: true\n",
-        Image(name="a"),
-    )
+    template, image = "  image: @IMAGE@\n  command: >-\n    @COMMAND@\n  init: true\n", Image("a")
     compose = release_files.compose_file(template, image)
-    assert release_files.template_of(compose, image) == template
-    assert (
-        release_files.template_of(compose.replace("\n  init", "\n    --temp 1\n  init"), image)
-        is None
-    )
-    assert release_files.template_of(compose.replace('"a"', '"b"'), image) is None
+    release = Release("", "", template, compose, image)
+    assert release_files.template_of(compose, release) == template
+    for old, new in (("\n  init", "\n    --temp 1\n  init"), ("--metrics", ""), ('"a"', '"b"')):
+        assert release_files.template_of(compose.replace(old, new), release) is None
 
 
 def test_which_files_sync_carries():

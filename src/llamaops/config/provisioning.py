@@ -7,15 +7,13 @@ from llamaops.agent.proxmox import sizing
 from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.system.docker_setup import DockerFacts
-from llamaops.config import defaults, files, nvidia, roles
+from llamaops.config import defaults, files, roles
 from llamaops.config.docker import docker_packages
 from llamaops.config.inventory import Host
 from llamaops.remote.target import resolve
 
 # For a new container only.
 DEFAULT_SIZES = {"cores": 6, "memory": 24576, "disk": 80}
-# Operators' scripts know these by the names that they had here.
-for_driver, for_persistence, for_guest = nvidia.for_driver, nvidia.for_persistence, nvidia.for_guest
 
 
 def hostname(node: Host) -> str:

@@ -43,8 +43,8 @@ class Deployed:
     health: Health | None = None  # None if the model was not asked
     standing: Summary | None = None  # the last verdict, and its age
     skipped: str = ""  # in a preview: why the node cannot be checked
-    endpoint: Endpoint | None = field(default=None, kw_only=True)
-    is_first: bool = field(default=False, kw_only=True)  # it made the node's first release
+    endpoint: Endpoint | None = None
+    is_first: bool = False  # it made the node's first release
 
     @property
     def changes(self) -> list[Outcome]:

@@ -172,9 +172,9 @@ def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
 
 def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
     """Turn an edited compose.yaml into the operator's own Compose file, template, or both."""
-    if not held.compose or not held.image:
+    if not held.compose or not held.release:
         return []
-    template = release_files.template_of(held.compose.text, held.image)
+    template = release_files.template_of(held.compose.text, held.release)
     if template is None:
         hint = (
             "Undo that part on the node: flags go in EXTRA_ARGS, and `upgrade` changes the image."

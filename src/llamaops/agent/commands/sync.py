@@ -30,7 +30,7 @@ class NodeFiles:
     extras: list[NodeFile]
     env: NodeFile | None  # the live .env if it was edited, as the profile that it names
     compose: NodeFile | None  # if it was edited; its base is the release's template
-    image: releases.Image | None
+    release: releases.Release | None
     served: Served | None = None
 
 
@@ -57,8 +57,9 @@ def node_files(offer: DesiredStack) -> NodeFiles:
         env = NodeFile(path, text, next(ran, None) or store.last_written(stack / path))
     if release and (text := edits.edited_compose(node, offer, release)):
         compose = NodeFile(node.compose_file.name, text, release.template)
-    image, serving = (release.image, served.of(release)) if release else (None, None)
-    return NodeFiles(configs, extras, env, compose, image, serving)
+    return NodeFiles(
+        configs, extras, env, compose, release, served.of(release) if release else None
+    )
 
 
 def acknowledge(copies: list[NodeFile]) -> None:

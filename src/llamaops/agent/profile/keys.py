@@ -84,8 +84,3 @@ MODEL_FLAGS = {
     ),
 }
 AUTO_PROJECTOR = "--mmproj-auto"  # as MMPROJ_FLAG: use the projector in the model's repository
-# The keys that the Compose file of version 0.1.0 does not pass on.
-LATER_KEYS = (
-    *tuple(KEYS)[tuple(KEYS).index("IMAGE_MIN_TOKENS") : tuple(KEYS).index("FIT")],
-    *("KIND_FLAG", "MODELS_MAX"),
-)

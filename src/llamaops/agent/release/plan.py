@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from ..errors import Failure, refusal
 from ..profile import dotenv
-from ..profile.keys import LATER_KEYS
 from ..resources.base import Outcome
 from ..stack import edits, release_files, server
 from ..stack.release_files import compose_file
@@ -148,7 +147,7 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
         case "switch-profile" | "tune":
             env = offer.profiles[request.profile]
             switched = replace(release, profile=request.profile, env=env, edited_by_hand=False)
-            return _passing_every_key(switched)
+            return _composed(switched)
         case "upgrade" if request.image:
             return _composed(replace(release, image=request.image))
         case "rebuild":
@@ -157,7 +156,7 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
             earlier = _earlier(current, request.release)
             left_behind = (offer.template, offer.profiles.get(earlier.profile, ""))
             return replace(earlier, passed_over=tuple(map(digest, left_behind)))
-    return _passing_every_key(release)
+    return _composed(release)
 
 
 def still_passed_over(release: Release, offer: DesiredStack) -> tuple[str, ...]:
@@ -178,11 +177,6 @@ def _updated(release: Release, offer: DesiredStack, *, force: bool) -> Release:
     if digest(offer.template) not in held_back:
         release = _composed(replace(release, template=offer.template))
     return release
-
-
-def _passing_every_key(release: Release) -> Release:
-    """Renew the Compose file if the profile has a key that an older llamaops did not pass on."""
-    return _composed(release) if release.values.keys() & set(LATER_KEYS) else release
 
 
 def _composed(release: Release) -> Release:

@@ -9,7 +9,6 @@ from ..errors import Failure, refusal
 from ..models import cache
 from ..profile import dotenv, members
 from ..profile.command import compose_command
-from ..profile.keys import LATER_KEYS
 from ..resources.base import Outcome, diff
 from ..resources.files import File
 from ..state import access, releases, store
@@ -38,21 +37,13 @@ def compose_file(template: str, image: Image) -> str:
     return re.sub(rf"^( *){COMMAND}$", command, with_image, flags=re.MULTILINE)
 
 
-def template_of(compose: str, image: Image) -> str | None:
+def template_of(compose: str, release: Release) -> str | None:
     """Reverse `compose_file`. Return None if the image or the command line has been edited."""
-    first, *others = map(re.escape, compose_command(image.dialect))
-    # A file that an older llamaops wrote lacks the lines of newer keys.
-    lines = "".join(
-        rf"\n *{line}" if _is_in_every_version(line) else rf"(?:\n *{line})?" for line in others
-    )
-    template = re.sub(first + lines, COMMAND, compose).replace(json.dumps(image.tag), IMAGE)
-    template = template.replace(_ROUTERS_CACHE, "")
+    command = re.search(r"\$\{MODEL_FLAG\} .*(\n +\$\{.*)*", release.compose)
+    template = compose.replace(command[0], COMMAND) if command else compose
+    template = template.replace(json.dumps(release.image.tag), IMAGE).replace(_ROUTERS_CACHE, "")
     whole = IMAGE in template and re.search(rf"^( *){COMMAND}\n(?!\1)", template, re.MULTILINE)
     return template if whole else None
-
-
-def _is_in_every_version(line: str) -> bool:
-    return not any(f"{{{key}:" in line for key in LATER_KEYS)
 
 
 def write(node: NodeSettings, release: Release, secrets_env: str | None = None) -> None:
