@@ -55,7 +55,7 @@ def test_every_task_prints_the_keys_that_it_did(world, inv, tmp_path):
     inv.profile("another")
     check("sync")
     world.disk.write("/opt/llama/notes.txt", "mine\n")
-    check("sync-pull", "sync", "--pull")
+    check("sync-pull", "sync", "--pull", "--include", "notes.txt")
     for name in ("rebuild", "rollback", "attach", "cancel", "restart", "stop", "start", "status"):
         check(name)
     for name in ("health", "history", "config", "profiles", "doctor", "validate-reboot"):

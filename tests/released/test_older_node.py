@@ -89,3 +89,25 @@ def test_a_router_serves_with_its_key_and_keeps_its_records(router, inv):
     speeds = inv.json("history", "--speed")["series"]
     assert {it["profile"] for it in speeds} == {"small", "large", "dropped", "embed"}
     assert inv.json("rollback", "--to", "1")["profile"] == "small"
+
+
+@pytest.mark.parametrize("version", ["older", "router"])
+def test_it_is_deployed_pruned_and_purged_with_nothing_lost(version, request, inv):
+    node = request.getfixturevalue(version)
+    node.node.docker.tag(node.node.docker.images[-1], "mine:keep")
+    before = node.disk.contents("/opt/llama")
+    for words in ("deploy", "rollback", "prune --yes", "uninstall --purge --yes"):
+        inv(*words.split())
+    left = {path.removeprefix("/opt/llama/") for path in node.disk.contents("/opt/llama")}
+    assert node.disk.contents("/opt/llama").items() <= before.items()
+    assert node.node.docker.image("mine:keep")
+    assert not [it for image in node.node.docker.images for it in image.tags if "s-server:" in it]
+    if version == "router":  # its record cannot show who wrote the two files from the folder
+        assert left == {"own.txt", "notes.txt", "secrets.d/webui.env"}
+        assert "the old motd" in str(node.disk.contents("/var/backups"))
+    else:  # its model was there before it
+        assert {path.partition("/")[0] for path in left} == {
+            "cache",
+            "notes.txt",
+            "gpu-watchdog.sh",
+        }

@@ -68,7 +68,7 @@ def test_sync_carries_both_ways_and_overwrites_no_edit(deployed, inv):
     disk.write("/opt/llama/notes/today.txt", "new\n")
     disk.write("/opt/llama/x.log", "x\n")
     assert "configs/own.env: was edited on the node" in inv("sync", code=2).err
-    assert inv.json("sync", "--pull")["changed"] == 2
+    assert inv.json("sync", "--pull", "--include", "notes/today.txt")["changed"] == 2
     assert "N_PREDICT=768  # small" in own.read_text()
     assert (files / "notes/today.txt").read_text() == "new\n"
     assert not (files / "x.log").exists()

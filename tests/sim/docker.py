@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import json
+import re
 import shlex
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -149,7 +150,7 @@ class Docker:
             [],
             [],
         )  # each image that was ever pulled, and each commit built
-        self.build_cache, self.runc_error = "0B", ""
+        self.build_cache, self.runc_error = [], ""
         self.compose_version, self.external = "2.26.1", set()  # networks and volumes
         self.loses_the_card = False  # for each new container, until the daemon restarts
         self.on_start = []  # each is called with a server's process as it starts
@@ -196,6 +197,9 @@ class Docker:
     def answer(self, request, timeout):
         """The reply to a request on the socket."""
         target = urlsplit(request.split()[1].decode())
+        if target.path == "/system/df":
+            cache = self.call(lambda: json.dumps({"BuildCache": self.build_cache}), timeout)
+            return f"HTTP/1.0 200 OK\r\n\r\n{cache}".encode()
         _, _, name, page = target.path.split("/")
         query = {key: float(values[0]) for key, values in parse_qs(target.query).items()}
         try:
@@ -223,7 +227,8 @@ class Docker:
 
     def image(self, name):
         for image in self.images:
-            if name == image.id or {name, f"{name}:latest"} & set(image.tags):
+            by_digest = re.sub(r":[\w.-]+@", "@", name) in image.digests
+            if name == image.id or by_digest or {name, f"{name}:latest"} & set(image.tags):
                 return image
         raise DockerError(f"Error response from daemon: No such image: {name}")
 
@@ -232,6 +237,26 @@ class Docker:
         for other in self.images:
             other.tags = [tag for tag in other.tags if tag != name] + [name] * (other is image)
         return image
+
+    def untag(self, image, name):
+        """A digest goes with its repository's last tag, and the image with its last name."""
+        image.tags = [tag for tag in image.tags if tag != name]
+        gone = {name.partition(":")[0]} - {tag.partition(":")[0] for tag in image.tags}
+        image.digests = [
+            it for it in image.digests if not {it, it.partition("@")[0]} & {name, *gone}
+        ]
+        if not image.tags and not image.digests:
+            self.images.remove(image)
+
+    def cache_a_build(self, *commands):
+        """A record for the base image, and one for each RUN. Returns them."""
+        texts = ["pulled from base", *(f"mount / from exec /bin/sh -c {it}" for it in commands)]
+        records, usual = [], {"InUse": False, "Shared": False, "Size": 2 * 2**30}
+        for text in texts:
+            parents = [it["ID"] for it in records[-1:]]
+            records.append({"ID": new_id()[:25], " Parents": parents, "Description": text, **usual})
+        self.build_cache += records
+        return records
 
     def create(self, container):
         if self.find(container.name):

@@ -141,19 +141,23 @@ def _events(docker, options):
 
 
 def _image(docker, _options, verb, *names):
-    if verb == "rm":
-        for name in names:
-            docker.image(name).tags.remove(name)
-        docker.images = [image for image in docker.images if image.tags]
-        return []
     image = docker.image(names[0])
+    if verb == "rm":
+        return docker.untag(image, *names)
     config = {"Entrypoint": image.entrypoint, "Env": []}
     shown = {"Id": image.id, "RepoTags": image.tags, "RepoDigests": image.digests}
     return [json.dumps([shown | {"Config": config, "Size": 3 * 2**30}])]
 
 
-def _images(docker, _options, repository):
-    return [it.id for it in docker.images if any(t.startswith(f"{repository}:") for t in it.tags)]
+def _images(docker, options):
+    (form,) = options["--format"]
+    return [
+        form.replace("{{.ID}}", image.id)
+        .replace("{{.Repository}}:{{.Tag}}", tag)
+        .replace("{{.Repository}}@{{.Digest}}", " ".join(image.digests))
+        for image in docker.images
+        for tag in image.tags or ["<none>:<none>"]
+    ]
 
 
 def _tag(docker, _options, source, name):
@@ -168,20 +172,29 @@ def _pull(docker, _options, name):
     image = next((it for it in docker.images if it.id == published.id), None)
     scheduler.sleep(1 if image else 30)
     docker.published.append(published)
-    docker.tag(image or published, name).digests = [f"{repository}@{published.id}"]
+    image = image or published
+    docker.images += [] if image in docker.images else [image]
+    (image if digest else docker.tag(image, name)).digests = [f"{repository}@{published.id}"]
 
 
-def _build(docker, options, _context):
+def _build(docker, options, context):
     arguments = dict(word.split("=", 1) for word in options["--build-arg"])
     scheduler.sleep(1200)
     image = Image(int(arguments["LLAMA_BUILD_NUMBER"]) or 11000)
     docker.builds.append(arguments["LLAMA_COMMIT"])
     docker.tag(image, options["--tag"][0])
-    docker.build_cache = "9GB"
+    steps = re.findall(
+        r"(?m)^RUN ((?:.*\\\n)*.*)", docker.machine.disk.read(f"{context}/Dockerfile")
+    )
+    docker.cache_a_build(*(step.replace("\\\n", "") for step in steps))
 
 
-def _prune_build_cache(docker, _options, _prune):
-    docker.build_cache = "0B"
+def _prune_build_cache(docker, options, _prune):
+    chosen = options.get("--filter", ["id="])[0].removeprefix("id=")
+    kept_bytes = int(options.get("--keep-storage", [0])[0])
+    for record in [it for it in docker.build_cache if re.search(chosen, it["ID"])]:
+        if sum(it["Size"] for it in docker.build_cache) > kept_bytes:
+            docker.build_cache.remove(record)
 
 
 def _create(docker, options, name):
@@ -197,7 +210,6 @@ def _commit(docker, _options, name, tag):
 
 _HANDLERS = {
     "info": lambda *_: ["/var/lib/docker"],
-    "system": lambda docker, *_: [f"Build Cache={docker.build_cache}"],
     "start": lambda docker, _, name: docker.start(docker.container(name)),
     "inspect": lambda docker, _, name: [json.dumps([docker.container(name).describe()])],
     **dict.fromkeys(("network", "volume"), _inspect_external),

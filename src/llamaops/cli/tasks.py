@@ -129,7 +129,8 @@ OTHERS = (
     ),
     command(
         "sync", "files", "Copy your profiles and files/ to the node, or back. The server is not touched.",
-        Flag("pull", "Copy the node's edits into your folder, and record the profile and build that it serves.", False), CHECK,
+        Flag("pull", "Copy the node's edits into your folder, and record the profile and build that it serves.", False),
+        Flag("include", "With --pull: also take this file, which llamaops did not put there. May be repeated.", kind="repeated"), CHECK,
         Flag("force", "Overwrite the other side's edit. A backup is kept.", False), VERBOSE, *ONE_BY_ONE,
     ),
     command("prune", "files", "Delete the downloaded models, images and build cache that nothing needs.", CHECK, YES, *ONE_BY_ONE),

@@ -130,11 +130,11 @@ def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     else:
         for problem in dict.fromkeys(problems):
             warn(problem)
-    return DesiredStack(template, envs, first, image or _first_image(node))
+    return DesiredStack(template, envs, first, image or named_image(node))
 
 
-def _first_image(node: Host) -> Image:
-    """Choose the image of a first deploy. Upstream publishes only some builds, so take its latest."""
+def named_image(node: Host) -> Image:
+    """Return the inventory's image. Upstream publishes only some builds, so its latest is the default."""
     given = node.settings
     if given.llama_image:
         return Image(name=given.llama_image)

@@ -20,6 +20,7 @@ class Folder:
     """The operator's folder. A file in it overrides the shipped file of the same name."""
 
     inventory: Path  # the folder that holds the inventory
+    file: str = ""  # the inventory's name, unless it is all of that folder
 
     @property
     def root(self) -> Path:

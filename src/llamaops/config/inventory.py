@@ -103,7 +103,8 @@ def load(path: Path, pattern: str | None = None) -> Inventory:
     if not path.exists():
         hint = "Create one with `llamaops init`, or name another with --inventory."
         raise refusal(shown(path), "there is no such inventory", hint)
-    groups, folder = Groups(path, schema.KEYS.__contains__), Folder(folder_of(path))
+    groups = Groups(path, schema.KEYS.__contains__)
+    folder = Folder(folder_of(path), "" if path.is_dir() else path.name)
     nodes = groups.members(spelled(NODES, groups.names))
     # An inventory that is shared with Ansible may have an unrelated `Proxmox` group.
     has_guests = any(groups.variables(name).get("lxc_host") for name in nodes)

@@ -7,7 +7,7 @@ from llamaops.agent.errors import refusal
 from llamaops.agent.stack.served import Served
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.state.releases import Image
-from llamaops.config import yamlfile
+from llamaops.config import sources, yamlfile
 from llamaops.config.inventory import Host
 from llamaops.config.values import IMAGE_FORM, REF_FORM
 
@@ -22,7 +22,15 @@ _FIXED_BUILD = re.compile(r"(.*[:-])?b\d+")  # a name or a ref that never moves
 
 
 def path(node: Host) -> Path:
-    return node.folder.inventory / "served" / f"{node.name}.yml"
+    """Return the record's place. Each inventory in a folder has its own."""
+    folder, file = node.folder.inventory, node.folder.file
+    main = folder / "served" / f"{node.name}.yml"
+    if file in ("", sources.MAIN_FILE):
+        return main
+    own = folder / "served" / file / main.name
+    # Version 0.1 kept every record in the main place. One that can be no other's stays there.
+    stays = main.is_file() and not own.exists()
+    return main if stays and not sources.others_naming(folder / file, node.name) else own
 
 
 def read(node: Host) -> tuple[str, Image | None]:

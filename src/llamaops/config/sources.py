@@ -1,5 +1,6 @@
 """The files of an inventory: one file in YAML or INI, or a folder of them."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,9 @@ from llamaops.config.yamlfile import Located
 
 MAIN_FILE = "hosts.yml"
 _YAML = (".yml", ".yaml", ".json")
-_OTHER_FOLDERS = "group_vars host_vars vars_plugins profiles secrets templates roles files compose"
+_OTHER_FOLDERS = (
+    "group_vars host_vars vars_plugins profiles secrets templates roles files compose served"
+)
 _STATIC_COPY = "Name a static file with --inventory. `ansible-inventory --list --yaml` writes one."
 
 
@@ -33,6 +36,13 @@ def read(path: Path, nodes_group: str) -> Iterator[Located]:
             with suppress(Failure):
                 if nodes_group not in _text(file).lower() and _has_groups(found := _document(file)):
                     yield found
+
+
+def others_naming(path: Path, node: str) -> list[Path]:
+    """List the other files beside an inventory that have a host of this name."""
+    name = re.compile(rf"(?im)^\s*[\"']?{re.escape(node)}(?![\w.-])".encode())
+    beside = (it for it in _files(path.parent) if it.parent == path.parent and it != path)
+    return [file for file in beside if name.search(file.read_bytes())]
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -1,16 +1,17 @@
 """`prune`: list what is unused on a node, ask, and delete it."""
 
-from llamaops.agent.commands.prune import Prunable, find, remove
+from llamaops.agent.commands.prune import Prunable, Wanted, find, remove
 from llamaops.agent.progress import counted
-from llamaops.config import profiles
-from llamaops.config.briefing import operator_name
+from llamaops.config import briefing, profiles, served
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 
 
 def prune(run: Run, node: Host, *, check: bool) -> list[Prunable]:
     """Return what was deleted, or with `check` what would be."""
-    items = run.on(node).call(find, profiles.texts(node.folder))
+    named = filter(None, (briefing.named_image(node), served.read(node)[1]))
+    wanted = Wanted(profiles.texts(node.folder), tuple(named))
+    items = run.on(node).call(find, wanted)
     for item in items:
         run.say(node, "unused", f"{item.sort} {item.name} ({item.size})")
     if not items:
@@ -20,4 +21,4 @@ def prune(run: Run, node: Host, *, check: bool) -> list[Prunable]:
     run.operator.require_consent(
         node.name, f"delete {counted(len(items), 'item')} from {node.name}"
     )
-    return run.on(node).call(remove, items, operator_name())
+    return run.on(node).call(remove, items, wanted, briefing.operator_name())

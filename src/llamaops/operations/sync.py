@@ -51,9 +51,14 @@ def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
     return outcomes
 
 
-def pull(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
+def pull(run: Run, node: Host, included: list[str], *, force: bool, check: bool) -> list[Outcome]:
     offer = briefing.offer(node, _unless_a_deleted_profile(node))
-    held = run.on(node).call(node_side.node_files, offer)
+    names = [it.removeprefix(f"{node.settings.llama_dir}/").removeprefix("./") for it in included]
+    synced = [extra.path for extra in extras.read(node.folder)]
+    held = run.on(node).call(node_side.node_files, offer, synced, names)
+    if held.others:
+        text = "llamaops did not put these there. To pull one, add --include PATH"
+        run.say(node, "skipped", text, held.others)
     updates = [
         *_profile_updates(node, offer, held),
         *_extra_updates(node, held),
@@ -106,7 +111,7 @@ def _write(update: Update) -> None:
     before = read_text(update.file)
     if before is not None and (update.conflict or update.file.suffix == ".j2"):
         write_text(update.file.with_name(f"{update.file.name}.{store.digest(before)}.bak"), before)
-    write_text(update.file, update.text, 0o755 if update.source.executable else 0o644)
+    write_text(update.file, update.text, update.source.mode)
 
 
 def _compare(
@@ -166,7 +171,8 @@ def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
             )
         file = extras.home(node.folder) / copy.path
         edited, conflict = _compare(copy, read_text(file), str.__eq__)
-        updates += [Update(file, copy.text, copy, conflict)] if edited else []
+        if edited or not file.exists():  # only a file that was asked for can be missing here
+            updates.append(Update(file, copy.text, copy, conflict))
     return updates
 
 

@@ -22,6 +22,8 @@ def uninstall(run: Run, node: Host, *, purge: bool, check: bool) -> Removal:
     if found.keeps_stack:
         run.say(node, "plan", f"replace {BOOT_UNIT.name} with one that runs Compose itself")
     _say_what_stays(run, node, purge)
+    if found.staying:
+        run.say(node, "kept", "these are yours, or something else uses them:", found.staying)
     if check:
         return found
     what = "the server, its models and llamaops" if found.removes_stack else "llamaops"

@@ -11,7 +11,7 @@ from ..images import images
 from ..profile.recognise import kind_of
 from ..progress import report
 from ..stack import neighbours, other_restarters, server
-from ..state import access, lock, releases, store
+from ..state import access, lock, owned, releases, store
 from ..state.settings import AGENT, NodeSettings
 from ..system import files, folders
 from ..system.commands import ANY_STATUS, run
@@ -77,10 +77,9 @@ def save(container: str, models_dir: str, model: str, purpose: str) -> None:
         restarters = stack.restarters()
         for path in (*_files_of(stack, Path(models_dir)), *restarters):
             folders.copy(path, _copy_of(path))
-        for config in Path(stack.folder).glob("configs/*.env"):
-            store.remember_written(
-                config, read_text(config) or ""
-            )  # it is saved, so it may be replaced
+        for config in Path(stack.folder).glob("configs/*.env"):  # saved, so they may be replaced
+            store.remember_written(config, text := read_text(config) or "")
+            owned.add_file(config, text)
         if stack.is_plain:
             write_text(PLAIN_AS_COMPOSE, json.dumps(definition.read(stack).document), 0o600)
         _keep_image(stack)
@@ -138,6 +137,7 @@ def restore_stack(saved: Saved, node: NodeSettings) -> None:
     neighbours.forget(keep=stack.neighbours)
     for path in (node.compose_file, node.env_file, *map(Path, stack.compose_files)):
         path.unlink(missing_ok=True)
+        owned.forget("file", path)
         if os.path.lexists(_copy_of(path)):
             folders.copy(_copy_of(path), path)
     if node.env_file.is_symlink():  # restore the file that the link points to
@@ -177,12 +177,13 @@ def _kept_name(container: str) -> str:
 def restore_units(saved: Saved, node: NodeSettings) -> None:
     """Restore the hand-built profiles, units and cron lines, and remove the units of llamaops."""
     _restore_configs(saved.stack)
-    node.secrets_file.unlink(missing_ok=True)
+    owned.remove(node.secrets_file)
     access.delete()
     run("systemctl", "disable", "--no-reload", "--now", OUR_UNITS[0], accept=ANY_STATUS)
     for name in OUR_UNITS:  # without --now, which would stop the server too
         run("systemctl", "disable", "--no-reload", name, accept=ANY_STATUS)
-        (UNITS / name).unlink(missing_ok=True)
+        if owned.has(UNITS / name):
+            owned.remove(UNITS / name)
     for unit in saved.units:
         folders.copy(_copy_of(UNITS / unit.name), UNITS / unit.name)
     for cron in map(Path, saved.crons):
@@ -237,9 +238,8 @@ def _files_of(stack: Stack, models: Path) -> list[Path]:
 def _restore_configs(stack: Stack) -> None:
     configs = Path(stack.folder, "configs")
     for path in configs.glob("*.env"):
-        if read_text(path) != store.last_written(path):
-            store.back_up(path)  # edited since
-        path.unlink()
+        if owned.has(path) or _copy_of(path).exists():
+            owned.remove(path)
     for copy in _copy_of(configs).glob("*.env"):
         folders.copy(copy, configs / copy.name)
 

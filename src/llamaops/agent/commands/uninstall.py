@@ -6,21 +6,18 @@ from pathlib import Path
 
 from ..adopt import backup
 from ..errors import refusal
-from ..images import unused
-from ..models import cache, downloaded
-from ..models.partial import PartialFile
+from ..images import build_cache, tags
 from ..probe import gate
 from ..probe.health import Health
-from ..profile import members
 from ..progress import report
 from ..release.drain import drain
-from ..stack import edits, neighbours, server
-from ..stack.release_files import SECRETS_FOLDER
-from ..state import disk, history, lock, releases, settings, store
+from ..stack import edits, model_use, neighbours, release_files, server
+from ..state import access, disk, history, lock, owned, releases, settings, store
+from ..state.ownership import mark_of
 from ..state.settings import AGENT, NodeSettings
 from ..system import folders
 from ..system.commands import ANY_STATUS, run
-from ..system.files import read_text, write_text
+from ..system.files import read_text
 from ..system.systemd import UNITS
 from ..watchdog import logfile
 
@@ -44,6 +41,7 @@ class Removal:
     images: tuple[str, ...]
     keeps_stack: bool  # its unit is replaced by a plain one
     removes_stack: bool
+    staying: tuple[str, ...] = ()  # after a purge, in the stack's folder and the models folder
 
     def __bool__(self) -> bool:
         return bool(self.units or self.paths or self.images or self.keeps_stack)
@@ -51,26 +49,31 @@ class Removal:
 
 def find(given: NodeSettings, purge: bool) -> Removal:
     """List what would go. `given` serves if the node's own settings are gone. Writes nothing."""
-    node, release = _settings(given), releases.current()
+    node = _settings(given)
     if releases.PENDING.exists():
         raise refusal("", "a change is under way, or was interrupted", "Run attach, or restart.")
     if purge and server.is_hand_built():
         raise refusal("", "the server is the hand-built one again", "Leave out --purge.")
     units = [it for name in OTHER_UNITS for it in _units_that_call_the_agent(name)]
-    removes_stack = purge and bool(release)
-    keeps_stack = bool(release) and not purge and _calls_the_agent(BOOT_UNIT)
-    if not keeps_stack and (_calls_the_agent(BOOT_UNIT) or (removes_stack and BOOT_UNIT.exists())):
-        units.append(BOOT_UNIT)
-    paths = [*(_stack_files(node) if removes_stack else ()), *(_models(node) if purge else ())]
+    removes_stack = purge and release_files.are_ours(node)
+    keeps_stack = release_files.are_ours(node) and not purge and _calls_the_agent(BOOT_UNIT)
+    if not keeps_stack and (_calls_the_agent(BOOT_UNIT) or (purge and owned.has(BOOT_UNIT))):
+        units += filter(Path.exists, [BOOT_UNIT])
+    is_searched = purge and not node.engine
+    leaving = _containers() if removes_stack else []
+    paths = _stack_files(node, leaving) if is_searched else []
+    staying = _staying(node, paths) if is_searched else ()
     paths += [Path(node.metrics_file)] if node.metrics_file and settings.SETTINGS.exists() else []
-    paths += [*logfile.LOG.parent.glob(f"{logfile.LOG.name}*"), store.STATE] if purge else []
-    paths += [disk.RESERVE] * (not purge) + [AGENT, settings.SETTINGS.parent]
+    paths += [*logfile.files(), store.STATE] if purge else [disk.RESERVE]
+    paths += [AGENT, *settings.files()]
+    images = tags.own_images() if is_searched else []
     return Removal(
         tuple(it.name for it in units),
         tuple(str(it) for it in paths if it.exists() or it.is_symlink()),
-        tuple(sorted(unused.ours())) if purge and not node.engine else (),
+        tuple(image.id for image in images if set(image.containers) <= set(leaving)),
         keeps_stack,
         removes_stack,
+        staying,
     )
 
 
@@ -86,6 +89,7 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
         with lock.hold("server", purpose, wait=lock.LONG_WAIT):
             if found.removes_stack:
                 edits.back_up(node, releases.current())
+                access.write_deployed(node)  # this backs up an edited secrets.env
                 neighbours.forget(keep=())
                 server.remove()
             _replace_units(found, plain_unit)
@@ -99,10 +103,9 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
 
 def _replace_units(found: Removal, plain_unit: str) -> None:
     for unit in found.units:
-        (UNITS / unit).unlink()
-        store.forget_written(UNITS / unit)
+        owned.remove(UNITS / unit)
     if found.keeps_stack:
-        write_text(BOOT_UNIT, plain_unit)
+        owned.write(BOOT_UNIT, plain_unit)
         server.STOPPED.unlink(missing_ok=True)
     run("systemctl", "daemon-reload")
     for unit in found.units:
@@ -110,26 +113,21 @@ def _replace_units(found: Removal, plain_unit: str) -> None:
 
 
 def _remove_files(node: NodeSettings, found: Removal, purge: bool) -> None:
-    for image in unused.among(found.images):
-        unused.remove(image.tags)
-    own_files = (backup.FOLDER, store.STATE / "backups" / node.stack_dir.lstrip("/"))
-    for folder in filter(Path.exists, own_files if purge else ()):
+    if purge and not node.engine:
+        for image in tags.unused(needed=()):
+            if image.id in found.images:
+                image.remove()
+        build_cache.prune()
+    saved = (*store.STATE.glob(f"{backup.FOLDER.name}*"), store.BACKUPS) if purge else ()
+    for folder in filter(Path.exists, saved):
         report("kept", f"your own files from {folder} in {folders.move_into(folder, SAVED)}")
+    tops = (Path(node.stack_dir), settings.SETTINGS.parent)
     for path in map(Path, found.paths):
         folders.remove(path)
-        if any(map(path.is_relative_to, (node.stack_dir, node.models_dir))):
-            _remove_empty_parents(path, node)
-
-
-def _remove_empty_parents(path: Path, node: NodeSettings) -> None:
-    with suppress(OSError):
-        for folder in path.parents:
-            if (
-                not folder.is_relative_to(node.stack_dir)
-                and Path(node.models_dir) not in folder.parents
-            ):
-                break
-            folder.rmdir()
+        with suppress(OSError):  # the first folder that is not empty ends this
+            for parent in path.parents:
+                if Path(node.models_dir) in parent.parents or any(map(parent.is_relative_to, tops)):
+                    parent.rmdir()
 
 
 def _settings(given: NodeSettings) -> NodeSettings:
@@ -146,26 +144,34 @@ def _units_that_call_the_agent(name: str) -> list[Path]:
     return list(filter(Path.exists, (timer, service))) if _calls_the_agent(service) else []
 
 
-def _stack_files(node: NodeSettings) -> list[Path]:
-    """List the stack's files. A copied one that was edited on the node stays."""
-    stack = Path(node.stack_dir)
-    records = store.WRITTEN / stack.relative_to("/")
-    copied = (
-        stack / it.relative_to(records) for it in folders.walk(records, enters=lambda _: True)
-    )
-    own = (node.compose_file, node.env_file, node.secrets_file, stack / SECRETS_FOLDER)
-    return [*own, *filter(store.is_as_written, copied)]
+def _containers() -> list[str]:
+    """Return the short IDs of the stack's containers."""
+    return [*neighbours.all_containers(), *([it.id[:12]] if (it := server.inspect()) else [])]
 
 
-def _models(node: NodeSettings) -> list[Path]:
-    """List the downloads. A repository that holds nothing else goes whole."""
-    models = Path(node.models_dir)
-    blobs, found = set(downloaded.blobs(models)), [models / members.PRESETS]
-    ours = blobs | {it for blob in blobs for it in PartialFile(blob).files}
-    for blob in sorted(blobs):
-        repository = blob.parents[1]
-        if repository.name.startswith("models--") and set(blob.parent.glob("*")) <= ours:
-            found.append(repository)
-        else:
-            found += [*cache.links_to(blob), *PartialFile(blob).files, blob]
-    return list(dict.fromkeys(found))
+def _stack_files(node: NodeSettings, leaving: list[str]) -> list[Path]:
+    """List our files in the stack's folder and the models folder.
+
+    A copied file that was edited stays. So does a model that something outside the stack uses.
+    """
+    uses, models = model_use.Uses(node), model_use.own_models()
+    uses.add_programs(but=leaving)
+    used = [model for model in models if uses.include(model)]
+    needed = {it for model in used for it in (*model.links, model.file.parents[1] / "refs/main")}
+    tops = [Path(top).resolve() for top in (node.stack_dir, node.models_dir)]
+    marks = {Path(entry.name): entry.mark for entry in owned.entries("file")}
+    files = [
+        path
+        for path, mark in marks.items()
+        if mark == mark_of(path) and any(map(path.parent.resolve().is_relative_to, tops))
+    ]
+    parts = [part for model in models if model not in used for part in model.parts]
+    of_release = [it for it in node.release_files if releases.current() or owned.has(it)]
+    return [path for path in dict.fromkeys((*of_release, *parts, *files)) if path not in needed]
+
+
+def _staying(node: NodeSettings, going: list[Path]) -> tuple[str, ...]:
+    gone = {path.parent.resolve() / path.name for path in going}
+    tops = (Path(top).resolve() for top in (node.stack_dir, node.models_dir))
+    found = {path for top in tops for path in folders.walk(top, enters=lambda _: True)}
+    return folders.summary(sorted(found - gone))

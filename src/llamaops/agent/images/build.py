@@ -8,15 +8,16 @@ from dataclasses import replace
 from ..errors import Unfit, refusal
 from ..gpu.kind import Gpu
 from ..progress import report, size
+from ..state import owned
 from ..state.change import BuildSpec
-from ..state.releases import IMAGE_REPOSITORY, Image
+from ..state.releases import LAST_BUILT, Image
 from ..state.store import RUNTIME
 from ..system.commands import run, run_with_progress
 from ..system.downloads import open_url
 from ..system.folders import temporary_folder
 from ..system.host import cores, memory
+from . import build_cache
 
-BUILT = f"{IMAGE_REPOSITORY}:last-built"
 JOB_MEMORY = 2 * 2**30  # a compiler can take this much for one of llama.cpp's kernel files
 
 
@@ -35,7 +36,7 @@ def build(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image
     }
     how = ", ".join(f"{name}={arguments[name]}" for name in (*for_the_card, "JOBS"))
     report("building", f"{image} with {how}")
-    with temporary_folder(RUNTIME) as context:
+    with temporary_folder(RUNTIME) as context, build_cache.recorded(recipe.dockerfile):
         (context / "Dockerfile").write_text(recipe.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
         options += ["--no-cache"] if no_cache else []
@@ -43,7 +44,7 @@ def build(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image
             "building",
             "docker",
             "build",
-            f"--tag={BUILT}",
+            f"--tag={LAST_BUILT}",
             *options,
             context,
             fraction_of=_compiled,
@@ -53,7 +54,9 @@ def build(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image
                 str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)
             )
     # With the containerd image store, the ID that --iidfile gives can be one that Docker does not know.
-    return replace(image, id=json.loads(run("docker", "image", "inspect", BUILT).out)[0]["Id"])
+    built = json.loads(run("docker", "image", "inspect", LAST_BUILT).out)[0]["Id"]
+    owned.add("image tag", LAST_BUILT, built, image.ref)
+    return replace(image, id=built)
 
 
 def jobs(spare_memory: int, cores: int) -> int:

@@ -10,6 +10,7 @@ from ..errors import Unfit, refusal
 from ..gpu.kind import Gpu
 from ..profile.command import Dialect
 from ..progress import report
+from ..state import owned
 from ..state.change import BuildSpec
 from ..state.releases import Image
 from ..system.commands import ANY_STATUS, run, run_with_progress
@@ -48,6 +49,7 @@ def obtain(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool = False)
     pinned = image
     if not image.id:
         pinned = _pull(image) if image.name else build(image, recipe, gpu, no_cache=no_cache)
+    owned.add("image tag", pinned.tag, pinned.id, pinned.ref)
     run("docker", "tag", pinned.id, pinned.tag)
     return pinned if image.id else replace(pinned, dialect=_dialect(pinned, gpu))
 
@@ -67,9 +69,24 @@ def pull(name: str) -> None:
         report("note", f"{name} cannot be pulled, so the node's copy is used", ran.tail(1))
 
 
+def pull_server(name: str) -> None:
+    """Pull a server's image. The tag and digest that the node did not have, or had from us, are ours."""
+    form = "--format={{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}"
+    theirs = set(run("docker", "images", "--digests", form).out.split())
+    theirs -= {
+        it.name
+        for it in owned.entries("image tag")
+        if (describe(it.name) or {}).get("Id") == it.mark
+    }
+    pull(name)
+    pulled = describe(name) or {}
+    for tag in {*pulled["RepoTags"], *pulled["RepoDigests"]} - theirs:
+        owned.add("image tag", tag, pulled["Id"])
+
+
 def _pull(image: Image) -> Image:
     if not is_local(image):
-        pull(image.name)
+        pull_server(image.name)
     return replace(image, id=(describe(image.name) or {})["Id"])
 
 

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ..profile.types import HUB_MODEL, is_path
+from ..state import owned
 from ..state.releases import Model
 from ..system.files import read_text, sync_all, write_text
 from . import quants
@@ -62,18 +63,13 @@ def select(models: Path, model: Model) -> None:
             _snapshot(models, model),
         )
         if (read_text(ref) or "").strip() != snapshot.name:
+            if owned.has(ref) or not ref.exists():  # another program's stays that program's
+                owned.add_file(ref, snapshot.name)
             write_text(ref, snapshot.name)
 
 
 def link(path: Path, target: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
-    path.symlink_to(os.path.relpath(target, path.parent))
-
-
-def links_to(blob: Path) -> list[Path]:
-    found = (it for kind in ("snapshots", "files") for it in blob.parents[1].glob(f"{kind}/**/*"))
-    return [link for link in found if link.resolve() == blob.resolve()]
+    owned.link(path, os.path.relpath(target, path.parent))
 
 
 def _snapshot(models: Path, model: Model) -> Path:
@@ -84,7 +80,7 @@ def _snapshot(models: Path, model: Model) -> Path:
         return shared
     own = shared.with_name(hashlib.sha256("\n".join(model.files).encode()).hexdigest()[:40])
     if not all((own / file).is_file() for file in files):
-        write_text(own / OWN_SNAPSHOT, f"Only {model.name} of {model.commit}\n")
+        owned.write(own / OWN_SNAPSHOT, f"Only {model.name} of {model.commit}\n")
         for file in files:
             link(own / file, (shared / file).resolve())
         sync_all()

@@ -12,10 +12,10 @@ from ..errors import Failure, Unfit
 from ..profile.keys import AUTO_PROJECTOR
 from ..profile.types import HUB_FILE, MODELS_MOUNT, is_path
 from ..progress import report
-from ..state import releases
+from ..state import owned, releases
 from ..state.releases import Model, Release
 from ..system.files import sync_all
-from . import cache, downloaded, integrity, quants
+from . import cache, integrity, quants
 from .hub import Blob, Hub
 from .partial import PartialFile, size_of
 
@@ -140,7 +140,7 @@ def fetch(models: Path, download: ModelDownload, hub: Hub) -> Model:
         target = _blob_file(models, download.repository, blob)
         if size_of(target) != blob.size or integrity.file_damage(target):
             if not target.exists():
-                downloaded.add(models, target)
+                owned.add("model", target)
             hub.download(download.repository, download.commit, blob, target)
         cache.link(link, target)
     if download.downloads:

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ..errors import refusal
 from ..progress import size
-from ..state import disk
-from . import downloaded
+from ..state import disk, owned
 from .partial import PartialFile, sha256_of
 
 
@@ -22,7 +21,7 @@ def begin(models: str, path: str, length: int) -> int | None:
             f"not enough disk space: {size(length - received)} is needed, and {size(free)} is free"
         )
         raise refusal(models, cause, "Run prune, or grow the disk.")
-    downloaded.add(Path(models), target)
+    owned.add("model", target)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
     return received

@@ -192,6 +192,5 @@ def _earlier(current: Release, number: int | None) -> Release:
         raise refusal("", f"release {number} is the current one", "To start it again, run restart.")
     kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
     cause = f"release {number} is not kept" if number is not None else "there is no earlier release"
-    raise refusal(
-        "", cause, f"The last {releases.MAX_RELEASES} are kept; `history` lists them.", kept
-    )
+    hint = f"The last {releases.MAX_RELEASES} are kept, and the last one of the previous build."
+    raise refusal("", cause, hint, kept)

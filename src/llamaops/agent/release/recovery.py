@@ -4,7 +4,7 @@ from ..adopt import backup
 from ..errors import Failure, as_failure
 from ..progress import report
 from ..stack import edits, neighbours, release_files, server
-from ..state import access, disk, history, lock, releases, store
+from ..state import access, disk, history, lock, owned, releases, store
 from ..state.releases import PENDING, Release
 from ..state.settings import NodeSettings
 from ..system.files import sync_folder, write_text
@@ -52,8 +52,8 @@ def restore(node: NodeSettings) -> Release | None:
         release_files.write(node, release)
     else:
         neighbours.forget(keep=())
-        node.compose_file.unlink(missing_ok=True)
-        node.env_file.unlink(missing_ok=True)
+        for path in filter(owned.has, node.release_files):
+            owned.remove(path)
         access.delete()
     end()  # from here on, a failed start is an ordinary fault, which the watchdog heals
     if release:

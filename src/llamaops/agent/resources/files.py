@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from ..errors import Failure, refusal
-from ..state import releases, store
+from ..state import owned, releases, store
 from ..system.commands import run
-from ..system.files import read_text, write_text
+from ..system.files import read_text
 from .base import Resource, State, diff
 
 
@@ -63,7 +63,7 @@ class File(_Entry):
     kind = "file"
     mode: str = "0644"
     content: str = ""
-    # `checksum` is for long or binary files. A `secret` is neither shown nor backed up.
+    # `checksum` is for long or binary files. A `secret` is never shown.
     show: Literal["diff", "checksum", "secret"] = "diff"
     # With `refuse` or `replace`, the written text is recorded, so that a hand edit can be detected.
     edits: Literal["unwatched", "refuse", "replace"] = "unwatched"
@@ -83,15 +83,21 @@ class File(_Entry):
             return {}
         content = read_text(path) or ""
         if self.edits == "refuse" and content not in (self.content, store.last_written(path)):
-            raise hand_edit(path, *((self.content, content) if self.show == "diff" else ("", "")))
+            if store.last_written(path) is None:
+                hint = (
+                    "Take it with `sync --pull --include`, or pass --force, which keeps a backup."
+                )
+                raise refusal(self.path, "is there already, and llamaops did not write it", hint)
+            raise hand_edit(path, diff(self.content, content) if self.show == "diff" else [])
         return mode | self._describe(content)
 
     def fix(self, actual: State) -> None:
         path = Path(self.path)
-        if self.show != "secret" and read_text(path) != self.content:
-            store.back_up(path)
-        write_text(path, self.content, int(self.mode, 8))
-        if self.edits != "unwatched":
+        is_watched = self.edits != "unwatched"
+        if is_watched and read_text(path) != self.content:
+            store.back_up(path)  # so that an older version is recognised if it is copied over .env
+        owned.write(path, self.content, int(self.mode, 8))
+        if is_watched:
             store.remember_written(path, self.content)
 
     def _describe(self, content: str) -> State:
@@ -139,8 +145,7 @@ class Leftovers(Resource):
             if path.suffix == ".timer":
                 run("systemctl", "disable", "--now", "--", path.name)
             store.back_up(path)
-            path.unlink()
-            store.forget_written(path)
+            owned.remove(path)
 
     def _found(self) -> list[Path]:
         """A profile that is being served stays too, so that it can be pulled again."""
@@ -148,9 +153,9 @@ class Leftovers(Resource):
             it for it in sorted(Path(self.folder).glob(self.pattern)) if it.name not in self.keep
         ]
         served = f"{release.profile}.env" if paths and (release := releases.current()) else ""
-        return [it for it in paths if it.name != served and store.is_as_written(it)]
+        return [it for it in paths if it.name != served and owned.is_untouched(it)]
 
 
-def hand_edit(path: Path, before: str, after: str) -> Failure:
+def hand_edit(path: Path, changes: list[str]) -> Failure:
     hint = "Keep the edit with `sync --pull`, or overwrite it with --force, which keeps a backup."
-    return refusal(str(path), "was edited on the node", hint, diff(before, after))
+    return refusal(str(path), "was edited on the node", hint, changes)

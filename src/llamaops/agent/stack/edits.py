@@ -6,8 +6,9 @@ from pathlib import Path
 from ..profile import dotenv, reader
 from ..profile.command import derive
 from ..progress import report
+from ..resources.base import diff
 from ..resources.files import hand_edit
-from ..state import store
+from ..state import owned, store
 from ..state.change import Change, DesiredStack
 from ..state.releases import Release
 from ..state.settings import NodeSettings
@@ -19,7 +20,7 @@ def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     """Return the current release with the `.env` that is on disk. Refuse if an edit would be lost."""
     request = change.request
     if (compose := edited_compose(node, change.offer, current)) and not request.force:
-        raise hand_edit(node.compose_file, current.compose, compose)
+        raise hand_edit(node.compose_file, diff(current.compose, compose))
     env = read_text(node.env_file)
     if env is None:
         return current
@@ -34,7 +35,7 @@ def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     unedited = (
         change.offer.profiles.get(current.profile, "") if current.edited_by_hand else current.env
     )
-    raise hand_edit(node.env_file, unedited, env)
+    raise hand_edit(node.env_file, diff(unedited, env))
 
 
 def edited_compose(node: NodeSettings, offer: DesiredStack, current: Release) -> str | None:
@@ -68,14 +69,15 @@ def on_disk(node: NodeSettings) -> dict[Path, str]:
 def refuse_if_changed(files: dict[Path, str]) -> None:
     for path, before in files.items():
         if (now := read_text(path) or "") != before:
-            raise hand_edit(path, before, now)
+            raise hand_edit(path, diff(before, now))
 
 
 def back_up(node: NodeSettings, current: Release | None) -> None:
     recorded = {node.env_file: current.env, node.compose_file: current.compose} if current else {}
     configs = {read_text(path) for path in Path(node.stack_dir).glob("configs/*.env")}
-    for path, text in recorded.items():
-        if read_text(path) not in {text, *configs} and (copy := store.back_up(path)):
+    for path in recorded or filter(owned.has, (node.env_file, node.compose_file)):
+        is_known = read_text(path) in {recorded.get(path), *configs} or owned.is_untouched(path)
+        if not is_known and (copy := store.back_up(path)):
             report("kept", f"the edited {path} as {copy}")
 
 

@@ -134,6 +134,11 @@ def _has_unnamed_volume(container: str) -> bool:
     return any(re.fullmatch("[0-9a-f]{64}", mount.get("Name", "")) for mount in mounts)
 
 
+def all_containers() -> list[str]:
+    record = _load()
+    return [id for service in record.services for id in containers(record.project, service)]
+
+
 def containers(project_name: str, service: str) -> list[str]:
     only = f"--filter=label={LABEL}.service={service}"
     return run("docker", "ps", "--all", "--quiet", *_filters(project_name), only).out.split()

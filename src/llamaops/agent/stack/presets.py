@@ -7,10 +7,10 @@ from ..models import cache, quants
 from ..profile import dotenv, members, preset
 from ..profile.keys import AUTO_PROJECTOR
 from ..profile.types import MODELS_MOUNT, is_path
-from ..state import releases, settings
+from ..state import owned, releases, settings
 from ..state.releases import Model, Release
 from ..state.settings import NodeSettings
-from ..system.files import read_text, write_text
+from ..system.files import read_text
 
 
 def path_of(node: NodeSettings, values: Mapping[str, str]) -> Path:
@@ -39,7 +39,7 @@ def write_all(node: NodeSettings, release: Release) -> None:
     groups = {path_of(node, it.values): it for it in (*others, release) if _is_whole(it.env)}
     for path, group in groups.items():
         if (text := text_of(node, group)) and read_text(path) != text:
-            write_text(path, text)
+            owned.write(path, text)
 
 
 def refresh() -> None:

@@ -1,6 +1,7 @@
 """The stack's files: what a release puts on disk, and how the disk and the process differ from it."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path, PurePath
@@ -11,7 +12,7 @@ from ..profile import dotenv, members
 from ..profile.command import compose_command
 from ..resources.base import Outcome, diff
 from ..resources.files import File
-from ..state import access, releases, store
+from ..state import access, owned, releases, store
 from ..state.releases import Image, Release
 from ..state.settings import SETTINGS, NodeSettings
 from ..system.files import read_text, write_text
@@ -51,6 +52,7 @@ def write(node: NodeSettings, release: Release, secrets_env: str | None = None) 
     access.write(node, access.deployed(node) if secrets_env is None else secrets_env)
     for path, text in ((node.compose_file, release.compose), (node.env_file, release.env)):
         if path.is_symlink() or read_text(path) != text:
+            owned.add_file(path, text)
             write_text(path, text, follow_link=False)
     select_models(node, release)
 
@@ -73,26 +75,26 @@ def write_config(node: NodeSettings, release: Release) -> None:
             config.fix(actual)
 
 
+def are_ours(node: NodeSettings) -> bool:
+    """Say whether the stack on disk is one of llamaops's. Either record may have been lost."""
+    return bool(releases.current()) or owned.has(node.compose_file)
+
+
 def refuse_if_foreign(node: NodeSettings) -> None:
-    """Refuse a first deploy if a stack is already there."""
-    if server.is_hand_built() and not releases.current():
+    """Refuse a first deploy if a stack that is not ours is already there."""
+    if releases.current():
+        return
+    if server.is_hand_built():
         hint = f"Run adopt. If you have removed that stack, remove {store.STATE} and {SETTINGS.parent} too."
         raise refusal("", "this node's server is a hand-built stack", hint)
-    before = store.load(SETTINGS, NodeSettings)
-    only_guarded = before is not None and before.engine is not None
-    if (before or SETTINGS.exists() or releases.current()) and not only_guarded:
-        return
-    found = [
-        str(path)
-        for path in sorted(Path(node.stack_dir).glob("*"))
-        if path != Path(node.models_dir)
-    ]
-    ours = ("llama-gpu-watchdog",) if only_guarded else ()
-    found += [str(unit) for unit in sorted(UNITS.glob("llama-*.*")) if unit.stem not in ours]
-    found += [f"the Docker container {server.CONTAINER}"] if server.inspect() else []
+    signs = [*Path(node.stack_dir).glob("*compose*.y*ml"), node.env_file, node.secrets_file]
+    signs += UNITS.glob("llama-*.*")
+    found = [str(it) for it in sorted(signs) if os.path.lexists(it) and not owned.has(it)]
+    if server.inspect() and not are_ours(node):
+        found.append(f"the Docker container {server.CONTAINER}")
     if found:
         cause = "there is a stack here that llamaops did not put there; it is untouched"
-        raise refusal("", cause, "Run adopt, to take it over.", found)
+        raise refusal("", cause, "Run adopt to take it over, or choose another llama_dir.", found)
 
 
 def refuse_if_moved(before: NodeSettings, now: NodeSettings) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..profile import dotenv
 from ..progress import report
 from ..system.files import read_text, write_text
-from . import releases, store
+from . import owned, releases, store
 from .settings import NodeSettings
 
 RECORD = Path("/etc/llamaops/access.json")
@@ -69,6 +69,7 @@ def write(node: NodeSettings, text: str) -> None:
     is_ours = not access or releases.PENDING.exists() or on_disk in (access.old, access.new)
     if on_disk and not is_ours:
         report("kept", f"the edited {node.secrets_file} as {store.back_up(node.secrets_file)}")
+    owned.add_file(node.secrets_file, text)
     write_text(node.secrets_file, text, 0o600, follow_link=False)
 
 

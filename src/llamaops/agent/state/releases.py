@@ -16,6 +16,7 @@ RELEASES = store.STATE / "releases"
 PENDING = store.STATE / "pending.json"
 MAX_RELEASES = 5
 IMAGE_REPOSITORY = "llamaops-server"
+LAST_BUILT = f"{IMAGE_REPOSITORY}:last-built"
 
 
 @dataclass(frozen=True)
@@ -109,16 +110,21 @@ def next_number() -> int:
 
 
 def commit(release: Release) -> None:
-    """Save a release as the current one. This raises only if it has not become the current one."""
+    """Save a release as the current one. This raises only if it has not become the current one.
+
+    The last release of the previous build is kept, however old it is.
+    """
     try:
         store.save(RELEASES / f"{release.number}.json", release, mirrored=True)
     except OSError:
         if current() != release:
             raise
+    previous = next((it.number for it in _load_all() if it.image.id != release.image.id), None)
     for path in _paths()[MAX_RELEASES:]:
-        with suppress(OSError):
-            store.mirror(path).unlink(missing_ok=True)
-            path.unlink(missing_ok=True)
+        if int(path.stem) != previous:
+            with suppress(OSError):
+                store.mirror(path).unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
 
 
 def _load_all() -> Iterator[Release]:

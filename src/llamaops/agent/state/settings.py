@@ -80,6 +80,10 @@ class NodeSettings:
     def secrets_file(self) -> Path:
         return Path(self.stack_dir, "secrets.env")
 
+    @property
+    def release_files(self) -> tuple[Path, ...]:
+        return self.compose_file, self.env_file, self.secrets_file
+
 
 def installed() -> NodeSettings:
     node = store.load(SETTINGS, NodeSettings)
@@ -91,3 +95,10 @@ def installed() -> NodeSettings:
 
 def secrets() -> Secrets:
     return store.load(SECRETS, Secrets) or Secrets()
+
+
+def files() -> list[Path]:
+    """List all that llamaops keeps in /etc/llamaops."""
+    names = ("upgrades", "deployed", "access", "secrets", "node")
+    documents = (SETTINGS.with_name(f"{name}.json") for name in names)
+    return [path for document in documents for path in (store.mirror(document), document)]

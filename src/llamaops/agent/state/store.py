@@ -19,7 +19,8 @@ T = TypeVar("T")
 
 FORMAT = 1
 STATE = Path("/var/lib/llamaops")
-WRITTEN = STATE / "written"
+BACKUPS = STATE / "backups"
+WRITTEN = STATE / "written"  # to tell which side has edited a file that `sync` copies
 RUNTIME = Path("/run/llamaops")  # gone at reboot, and writable on a full disk
 
 
@@ -70,7 +71,7 @@ def back_up(path: Path) -> Path | None:
     """Keep a copy of a file that is about to be replaced. Equal contents share one copy."""
     if (text := read_text(path)) is None:
         return None
-    copy = STATE / "backups" / f"{path.relative_to('/')}.{digest(text)}"
+    copy = BACKUPS / f"{path.relative_to('/')}.{digest(text)}"
     write_text(copy, text, 0o600)
     return copy
 
@@ -84,17 +85,13 @@ def remember_written(path: Path, text: str) -> None:
     write_text(WRITTEN / path.relative_to("/"), text, 0o600)
 
 
-def is_as_written(path: Path) -> bool:
-    return path.is_file() and read_text(path) == last_written(path)
-
-
 def forget_written(path: Path) -> None:
     (WRITTEN / path.relative_to("/")).unlink(missing_ok=True)
 
 
 def versions(path: Path) -> list[str]:
     """Return what llamaops last wrote to a file, and every text that its writes replaced."""
-    backups = (STATE / "backups" / path.parent.relative_to("/")).glob(f"{path.name}.*")
+    backups = (BACKUPS / path.parent.relative_to("/")).glob(f"{path.name}.*")
     return [text for text in (last_written(path), *map(read_text, backups)) if text]
 
 

@@ -20,6 +20,13 @@ def container(name: str) -> dict[str, Any] | None:
     return dict(json.loads(body)) if status == 200 else None
 
 
+def build_cache() -> list[dict[str, Any]]:
+    status, body = _get("/system/df?type=build-cache")
+    if status != 200:
+        raise _no_answer(body.decode(errors="replace").strip())
+    return list(json.loads(body).get("BuildCache") or ())
+
+
 def log(name: str, **window: str | int) -> str:
     """Return a container's output and errors, in order. Return an empty string if Docker has none."""
     query = urlencode({"stdout": 1, "stderr": 1, **window})

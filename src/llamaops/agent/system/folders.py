@@ -4,9 +4,9 @@ import itertools
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 
 def copy(source: Path, target: Path) -> None:
@@ -18,9 +18,9 @@ def copy(source: Path, target: Path) -> None:
 
 
 def walk(top: Path, enters: Callable[[Path], bool]) -> Iterator[Path]:
-    """Yield everything below a folder except folders, sorted. Links are not followed."""
+    """Yield the files and links below a folder, sorted. Links are not followed."""
     entries = sorted(top.iterdir()) if top.is_dir() else []
-    yield from (entry for entry in entries if not entry.is_dir())
+    yield from (entry for entry in entries if entry.is_symlink() or not entry.is_dir())
     for entry in entries:
         if entry.is_dir() and not entry.is_symlink() and enters(entry):
             yield from walk(entry, enters)
@@ -47,3 +47,9 @@ def move_into(folder: Path, parent: Path) -> Path:
     names = (parent / f"{folder.name}.{number}" for number in itertools.count(1))
     shutil.move(folder, target := next(it for it in names if not it.exists()))
     return target
+
+
+def summary(paths: Sequence[PurePath], most: int = 20) -> tuple[str, ...]:
+    """Name the first few paths, and count the rest."""
+    rest = [f"and {len(paths) - most} more"] if len(paths) > most else []
+    return *map(str, paths[:most]), *rest

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..errors import Exit, Failure, as_failure
-from ..images import unused
+from ..images import build_cache, tags
 from ..progress import report
 from ..release import runner
 from ..release.result import ChangeResult
@@ -16,7 +16,6 @@ from ..state import history, lock, releases, settings, store
 from ..state.change import Change, DesiredStack, HubConfig, Request
 from ..state.releases import Image
 from ..state.settings import NodeSettings
-from ..system.commands import run
 from ..system.files import read_text
 from ..watchdog import outbox
 from ..watchdog.alerts import Alert
@@ -126,9 +125,8 @@ def _remove_unused(given: record.Settings) -> None:
     if not (fetched := set(record.load().images)):
         return
     needed = {release.image.id for release in releases.list_releases()}
-    for image in unused.among(fetched - needed):
-        unused.remove(image.tags)
+    for image in tags.unused(needed):
+        if image.id in fetched:
+            image.remove()
     record.update(images=tuple(sorted(fetched & needed)))
-    if _running().ref:
-        most = f"--keep-storage={int(given.recipe.space_gib * 2**30)}"
-        run("docker", "builder", "prune", "--force", most, timeout=900)
+    build_cache.prune(keep_bytes=int(given.recipe.space_gib * 2**30))

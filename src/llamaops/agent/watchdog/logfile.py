@@ -32,5 +32,9 @@ def write(event: progress.Event) -> None:
             file.emit(logging.makeLogRecord({"msg": line}))
 
 
+def files() -> list[Path]:
+    return [LOG, *(LOG.with_name(f"{LOG.name}.{number + 1}") for number in range(OLDER_FILES))]
+
+
 def last_lines(count: int) -> tuple[str, ...]:
     return tuple((read_text(LOG) or "").splitlines()[-count:])

@@ -17,9 +17,15 @@ from llamaops.operations.sync import push as push_files
 from llamaops.operations.uninstall import uninstall as uninstall_node
 
 
-def sync(fleet: Fleet, pull: bool, check: bool, force: bool) -> Result:
+def sync(fleet: Fleet, pull: bool, include: list[str], check: bool, force: bool) -> Result:
+    if include and not pull:
+        raise refusal("--include", "is only for --pull", "Add --pull.")
+
     def action(run: Run, node: Host) -> Result:
-        outcomes = (pull_files if pull else push_files)(run, node, force=force, check=check)
+        if pull:
+            outcomes = pull_files(run, node, include, force=force, check=check)
+        else:
+            outcomes = push_files(run, node, force=force, check=check)
         return print_synced(fleet.terminal, node, outcomes, check=check)
 
     return fleet.each(action) if check else fleet.roll(action, connect)
