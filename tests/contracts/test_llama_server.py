@@ -9,6 +9,7 @@ from llamaops.agent.probe import log
 from llamaops.agent.probe.api_probe import ApiProbe
 from llamaops.agent.probe.judge import Evidence
 from llamaops.agent.probe.questions import ask, questions
+from llamaops.agent.stack import safe_log
 from llamaops.operations.probe import probe_url
 from tests.contracts.servers import PATIENCE
 
@@ -199,3 +200,17 @@ def test_a_start_that_fails(server, args, said):
         if said in server.log:
             break
     assert said in server.log
+
+
+@pytest.mark.parametrize("flags", [(), ("--verbosity", "5"), ("-v",)])
+def test_it_logs_a_clients_text_and_the_safe_lines_hold_none(server, flags):
+    server.start(*flags)
+    assert server.chat("zebra zebra", 5, stop=["zebra!"], grammar='root ::= "zebra"+').status == 200
+    server.chat("zebra", 5, grammar="zebra zebra")
+    assert server.chat("", 5, messages=[{"content": "zebra"}]).status == 500
+    server.wait_until(lambda: "Missing 'role'" in server.log and "stop processing" in server.log)
+    assert "zebra" in server.log
+    safe = safe_log.shown(server.log.splitlines())
+    assert not [line for line in safe if "bra'" in line or "zebra" in line]
+    assert log.read(safe) == logged(server) or flags
+    assert any("server is listening" in line for line in safe)

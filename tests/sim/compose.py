@@ -51,7 +51,7 @@ class Compose:
         project = self._option("--project-name", None)
         try:
             self.document = compose_model.resolve(
-                text, variables, self.folder, self._env_file, project
+                text, variables, self.folder, self._env_file, project, self.disk.read
             )
         except yaml.YAMLError as error:
             raise DockerError(f"yaml: {error}") from None

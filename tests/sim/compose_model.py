@@ -29,13 +29,18 @@ def documents(text):
     return [document for document in yaml.load_all(text, _Loader) if document]
 
 
-def resolve(text, variables, folder, read_env_file, project=None):
+def resolve(text, variables, folder, read_env_file, project=None, read=None):
     whole = {}
     for document in documents(text):
         if not isinstance(document, dict):
             raise yaml.YAMLError("top-level object must be a mapping")
         document = _interpolated(document, variables)
+        for file in document.pop("include", ()):
+            document = _merged(_other_file(read(join(folder, file)), variables), document)
         for service in document.get("services", {}).values():
+            if base := service.pop("extends", None):
+                other = _other_file(read(join(folder, base["file"])), variables)
+                service |= _merged(other["services"][base["service"]], service)
             _lengthen(service, folder)
         whole = _merged(whole, document)
     whole["name"] = project or whole.get("name") or folder.rpartition("/")[2]
@@ -55,9 +60,17 @@ def resolve(text, variables, folder, read_env_file, project=None):
     return whole
 
 
+def _other_file(text, variables):
+    if not documents(text):
+        raise yaml.YAMLError("no such file or directory")
+    return _interpolated(documents(text)[0], variables)
+
+
 def _lengthen(service, folder):
     if isinstance(service.get("command"), str):
         service["command"] = shlex.split(service["command"])
+    if type(service.get("environment")) is list:
+        service["environment"] = dict(it.split("=", 1) for it in service["environment"])
     if type(service.get("networks")) is list:
         service["networks"] = dict.fromkeys(service["networks"])
     if service.get("gpus") == "all":

@@ -59,9 +59,20 @@ class Api:
                 return _refuse(exchange, 501, "This server does not support reranking.")
             case "/v1/embeddings" | "/v1/rerank":
                 return _retrieve(self.engine, exchange)
+            case "/v1/chat/completions" if bad := [
+                it for it in exchange.json["messages"] if "role" not in it
+            ]:
+                error = f"Failed to parse messages: Missing 'role' in message: {json.dumps(bad[0])}"
+                self._log(f"W srv    operator(): got exception: {json.dumps({'error': error})}")
+                return _refuse(exchange, 500, error)
             case "/v1/chat/completions":
+                if "-v" in self.options or int(self.options.get("-lv", 3)) > 4:
+                    self._log(f"D srv  log_server_r: request:  {json.dumps(exchange.json)}")
                 return Chat(self.engine, exchange).submit()
         return _refuse(exchange, 404, "File Not Found")
+
+    def _log(self, text):
+        self.engine.process.stdout.write(f"0.00.000.000 {text}\n".encode())
 
     def _props(self):
         return {
@@ -103,6 +114,7 @@ def _describe(request):
     return {
         "id_task": request.task,
         "params": {"n_predict": request.limit},
+        "prompt": "".join(request.prompt[:100]),  # with LLAMA_SERVER_SLOTS_DEBUG
         "next_token": [{"has_new_line": has_new_line, "n_decoded": len(request.said)}],
     }
 

@@ -16,11 +16,11 @@ WITH_VALUE = """
     -t,--threads -tb -np,--parallel --poll -ctk -ctv --ctx-checkpoints --cache-ram --spec-type
     --reasoning --mmproj --fit --api-key --api-key-file --sleep-idle-seconds --temp --top-k --seed
     --chat-template-file -md,--model-draft --lora --hf-repo-draft --cache-reuse --slot-save-path -sm -ts
-    --models-preset --models-dir --models-max
+    --models-preset --models-dir --models-max -lv,--verbosity --tools
 """
 SWITCHES = """
     --metrics --jinja --no-jinja --no-mmproj --embeddings --reranking --no-host --mmproj-auto
-    --version --help --list-devices
+    --version --help --list-devices -v --webui-mcp-proxy
 """
 KV_BYTES = 16 * 1024  # for each token of context
 RENAMED_DRAFT_FLAGS, RENAMED_LOAD_FLAGS = 9000, 11000  # the first builds with the new names
@@ -92,7 +92,7 @@ def _load_and_serve(process, options, cards, nodes):
         used = [cards[name] for name in names if cards[name]]
         needed = (model.weights_mib + engine.context * KV_BYTES // 2**20) * bool(used)
         if any(card.used_mib(it) + needed / len(used) > card.total_mib for it in used):
-            return "0.00.000.000 E cudaMalloc failed: out of memory"
+            return "0.00.000.000 E ggml_backend_cuda_buffer_type_alloc_buffer: cudaMalloc failed: out of memory"
         process.open_devices, process.vram_mib, process.cards = nodes, needed, used
     engine.load()
     for line in ("model loaded", f"server is listening on http://:{port}"):

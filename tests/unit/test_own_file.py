@@ -78,9 +78,11 @@ def test_each_setting_is_kept_or_named(tmp_path_factory, server, neighbour, on_t
     node = load(folder, f"{BASE}      llama_service: llm\n      llama_models_dir: /opt/ai/models\n")
     text = compose_file(briefing.offer(node.nodes["one"]).template, Image("any"))
     secrets = {f"/opt/ai/secrets.d/{key}.env": values for key, values in made.secrets.items()}
-    after = Project(
-        compose_model.resolve(text, {}, "/opt/ai", lambda it: secrets.get(it, {})), "llm"
+    private = {f"/opt/ai/secrets.d/{key}": yaml.dump(it) for key, it in made.private.items()}
+    resolved = compose_model.resolve(
+        text, {}, "/opt/ai", lambda it: secrets.get(it, {}), read=private.get
     )
+    after = Project(resolved, "llm")
 
     assert after.effective("ui")[:2] == before.effective("ui")[:2]
     assert after.neighbours == before.neighbours

@@ -48,7 +48,9 @@ def secrets_folder(node: Host) -> Path:
 
 
 def secret_files(node: Host) -> dict[str, str]:
-    files = sorted(secrets_folder(node).glob("[!.]*.env"))
+    files = sorted(
+        it for it in secrets_folder(node).glob("[!.]*") if it.suffix in (".env", ".yaml")
+    )
     return {file.name: read_text(file, yamlfile.LIMIT_KIB) for file in files}
 
 

@@ -103,11 +103,12 @@ def read_new(
 
 
 def _compose_files(node: Host, found: Conversion) -> list[NewFile]:
-    text = scaffold.adopted_compose(json.loads(found.compose), f"{node.name}:{found.folder}")
-    folder = own_compose.secrets_folder(node)
-    secrets = [
-        NewFile(folder / f"{name}.env", it, secret=True) for name, it in found.secrets.items()
-    ]
+    source, folder = f"{node.name}:{found.folder}", own_compose.secrets_folder(node)
+    text, secrets = scaffold.adopted_compose(json.loads(found.compose), source), []
+    for name, content in found.secrets.items():
+        if name.endswith(".yaml"):
+            content = scaffold.adopted_compose(json.loads(content), source)
+        secrets.append(NewFile(folder / name, content, secret=True))
     ignored = [NewFile(folder.with_name(".gitignore"), "*\n")] if secrets else []
     return [NewFile(own_compose.path(node), text), *ignored, *secrets]
 

@@ -10,11 +10,12 @@ from llamaops.agent.commands.sync import NodeFile, NodeFiles
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import dotenv, members, reader
 from llamaops.agent.resources.base import Outcome, diff
-from llamaops.agent.stack import presets, release_files
+from llamaops.agent.stack import presets, release_files, safe_text
 from llamaops.agent.stack.release_files import OWN_PART
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.system.files import read_text, write_text
+from llamaops.agent.system.redact import redact
 from llamaops.config import briefing, extras, files, own_compose, plans, profiles, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
@@ -34,7 +35,10 @@ class Update:
     @property
     def outcome(self) -> Outcome:
         before = read_text(self.file)
-        lines = diff(before or "", self.text) if "\0" not in self.text else []
+        if self.file.suffix in (".yaml", ".yml", ".j2"):
+            lines = safe_text.compose_diff(before or "", self.text, ours="")
+        else:
+            lines = diff(before or "", self.text) if "\0" not in self.text else []
         return Outcome(shown(self.file), tuple(lines or ["differs"]), new=before is None)
 
 
@@ -188,6 +192,11 @@ def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
         raise refusal(
             f"{node.name}: {held.compose.path}", "its command or its image was edited", hint
         )
+    known = {*(held.compose.base or "").splitlines(), *offer.template.splitlines()}
+    if secret := [it for it in template.splitlines() if it not in known and redact(it) != it]:
+        place, folder = f"{node.name}: {held.compose.path}", shown(own_compose.secrets_folder(node))
+        hint = f"Move it to a file in {folder}, which git ignores, and run deploy --force."
+        raise refusal(place, "has an edit that holds a secret", hint, map(redact, secret))
     texts = (template, held.compose.base or "", offer.template)
     ours, theirs = zip(*(text.partition(OWN_PART)[::2] for text in texts), strict=True)
     updates = []

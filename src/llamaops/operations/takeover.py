@@ -7,7 +7,7 @@ from llamaops.agent.release.plan import ReleasePlan
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.state.change import Change
 from llamaops.agent.state.settings import Secrets
-from llamaops.config import briefing, plans
+from llamaops.config import briefing, own_compose, plans
 from llamaops.config.inventory import Host
 from llamaops.operations.change import launch
 from llamaops.operations.converge import converge
@@ -22,8 +22,9 @@ class Takeover:
     def survey(self) -> ReleasePlan | None:
         """Plan the takeover. Return None if the stack has been taken over already."""
         settings = briefing.node_settings(self.node)
+        secret_files = own_compose.secret_files(self.node)
         found = self.run.on(self.node).call(
-            takeover.plan_takeover, settings, self.change, self.container
+            takeover.plan_takeover, settings, self.change, self.container, secret_files
         )
         self.is_due = found is not None
         return found

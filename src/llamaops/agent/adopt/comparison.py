@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ..stack import safe_text
 from ..stack.project import Project
-from ..system.redact import is_secret, redact
 from .own_file import IN_THE_RELEASE, device_path, is_carried_by_the_profile
 
 
@@ -18,22 +18,19 @@ def differences(before: Project, after: Project) -> dict[str, list[str]]:
     found = {}
     for name in before.document["services"]:
         old, new = _settings(before, name), _settings(after, new_names.get(name, name))
-        lines = [f"- {it}" for it in old if it not in new] + [
-            f"+ {it}" for it in new if it not in old
-        ]
+        lines = [f"- {shown}" for it, shown in old.items() if it not in new]
+        lines += [f"+ {shown}" for it, shown in new.items() if it not in old]
         found[name] = lines if new else ["is no longer managed, and is left as it is"]
     return found
 
 
-def _settings(project: Project, name: str) -> list[str]:
+def _settings(project: Project, name: str) -> dict[str, str]:
+    """Return a line for each setting, and the line that may be shown for it."""
     service = dict(project.document["services"].get(name, {}))
     is_server = name == project.service
     variables = service.pop("environment", {}).items()
-    # Secrets are not on the node yet, and must not be shown.
     service["environment"] = {
-        key: value
-        for key, value in variables
-        if not is_secret(key, value or "") and not (is_server and is_carried_by_the_profile(key))
+        key: value for key, value in variables if not (is_server and is_carried_by_the_profile(key))
     }
     for key in (*IN_THE_RELEASE, "healthcheck") if is_server else ("env_file", "profiles"):
         service.pop(key, None)
@@ -44,7 +41,13 @@ def _settings(project: Project, name: str) -> list[str]:
     }
     service["volumes"] = [_mount(it, declared["volumes"]) for it in service.get("volumes", ())]
     service["devices"] = [device_path(it) for it in service.get("devices", ())]
-    return [redact(line) for key, value in service.items() for line in _lines(key, value)]
+    return {
+        line: shown
+        for key, value in service.items()
+        for line, shown in zip(
+            _lines(key, value), _lines(key, safe_text.setting(key, value)), strict=True
+        )
+    }
 
 
 def _mount(mount: dict[str, Any], volumes: dict[str, Any]) -> str:

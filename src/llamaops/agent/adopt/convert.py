@@ -21,7 +21,6 @@ from .convert_profiles import Profile, ProfileReader
 from .discover import Stack
 from .model_paths import find_folder
 
-_SECRET_FLAG = re.compile(r"--[\w.-]*(token|pass|secret|key)|bearer |basicauth", re.IGNORECASE)
 _SET_BY_A_SHELL = ("PWD", "OLDPWD", "SHLVL", "_", "HOME", "HOSTNAME", "TERM", "PATH", "LC_CTYPE")
 
 
@@ -43,7 +42,7 @@ class Conversion:
     service: str = "llama-server"
     neighbours: tuple[str, ...] = ()
     compose: str = field(default="", repr=False)  # the operator's own Compose file, as JSON
-    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # each service's env file
+    secrets: dict[str, str] = field(default_factory=dict, repr=False)  # the files for secrets.d
     changes: tuple[str, ...] = ()  # what a takeover does not keep as it is
     gpu: Found = field(default_factory=Found)
 
@@ -86,6 +85,7 @@ def _convert(stack: Stack) -> Conversion:
         stack.mounts,
         set(stack.neighbours),
         gpu,
+        _known_secrets(stack),
     )
     changes = [f"Docker's setting {name} is not kept" for name in definition.left_out(stack)]
     if unset := definition.unset_variables(stack):
@@ -109,12 +109,13 @@ def _convert(stack: Stack) -> Conversion:
         profiles=profiles | {active: running},
         keepers=restarters,
         other_guards=[guard for guard in other_restarters.find() if guard not in restarters],
-        notes=notes + _secrets_left_in(compose, stack, own),
+        notes=notes,
         api_key=stack.api_key,
         service=stack.service,
         neighbours=tuple(project.neighbours),
         compose=compose,
-        secrets={name: dotenv.dumps(values) for name, values in own.secrets.items()},
+        secrets={f"{name}.env": dotenv.dumps(values) for name, values in own.secrets.items()}
+        | {name: json.dumps(document) for name, document in own.private.items()},
         changes=(*own.changes, *changes),
         gpu=cards,
     )
@@ -159,17 +160,8 @@ def _refuse_if_lost(stack: Stack, project: Project, models: Path) -> None:
         raise refusal(stack.container, cause, "Move them to a folder or a named volume first.")
 
 
-def _secrets_left_in(compose: str, stack: Stack, own: own_file.OwnFile) -> list[str]:
-    """Warn if a secret is in a place that cannot be read from a file, such as a command."""
+def _known_secrets(stack: Stack) -> list[str]:
+    """Compose may have put one of these anywhere, and there it can look like any word."""
     variables = dotenv.values(read_text(Path(stack.env_file)) or "").items()
-    known = [value for name, value in variables if is_secret(name, value)]
-    known += [
-        *stack.api_key.split(","),
-        *(it for each in own.secrets.values() for it in each.values()),
-    ]
-    has_known = any(json.dumps(value)[1:-1] in compose for value in known if len(value) > 5)
-    if has_known or _SECRET_FLAG.search(compose):
-        return [
-            "a command or a label in your Compose file may hold a secret; check before you commit it"
-        ]
-    return []
+    values = [value for name, value in variables if is_secret(name, value)]
+    return [value for value in (*values, *stack.api_key.split(",")) if len(value) > 5]

@@ -4,6 +4,7 @@ It holds everything that a profile cannot. Whatever is left out of it is named.
 """
 
 import copy
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,11 +13,12 @@ from ..gpu.kind import OVERRIDE, Gpu
 from ..profile.command import DERIVED
 from ..profile.keys import KEYS, PASSED_THROUGH
 from ..profile.types import MODELS_MOUNT
+from ..stack import safe_text
 from ..stack.project import Project, Service
 from ..stack.release_files import SECRETS_FOLDER
-from ..system.redact import is_secret
 
 MOVED_MODELS = "/mnt/models"  # for a mount that is in the way of ours
+SHARED_FILE = "volumes-and-networks.yaml"
 STOPPED_PROFILE = "stopped"
 IN_THE_RELEASE = ("image", "command", "entrypoint", "env_file", "profiles")
 # The server's settings that give way, and what takes their place.
@@ -37,6 +39,8 @@ class OwnFile:
     document: dict[str, Any] = field(repr=False)
     secrets: dict[str, dict[str, str]] = field(repr=False)  # the variables of each service
     changes: list[str]
+    # Compose files, by their names, for the other settings that may hold a secret.
+    private: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
 
 
 def make(
@@ -47,6 +51,7 @@ def make(
     mounts: dict[str, str],
     running: set[str],
     gpu: Gpu,
+    known_secrets: Collection[str] = (),
 ) -> OwnFile:
     """Convert a project. `mounts` are the server's, and `running` names the other services that run."""
     # Compose has already copied each x- block to where it is used, with any secret in it.
@@ -56,7 +61,7 @@ def make(
     services[project.service] = _server(services[project.service], container, gpu, made)
     _move_mounts(services[project.service], mounts, models_dir, made)
     for name, service in services.items():
-        _set_secrets_aside(name, service, made)
+        _set_secrets_aside(name, service, made, known_secrets)
         for key in [key for key, value in service.items() if value is None]:
             del service[key]
         for mount in service.get("volumes", ()):
@@ -74,6 +79,7 @@ def make(
         ):
             needed[other]["required"] = False
             made.changes.append(f"{name} no longer requires {other}")
+    _set_shared_secrets_aside(made)
     return made
 
 
@@ -122,13 +128,41 @@ def _move_mounts(service: Service, mounts: dict[str, str], models_dir: str, made
             made.changes.append(f"the mount at {target} moves to {mount['target']}")
 
 
-def _set_secrets_aside(name: str, service: Service, made: OwnFile) -> None:
-    """Move secrets to a file that git ignores. Compose has already read each env_file into `environment`."""
-    variables = service.get("environment", {})
+def _set_secrets_aside(name: str, service: Service, made: OwnFile, known: Collection[str]) -> None:
+    """Move what could be a secret to files that git ignores.
+
+    Compose has already read each env_file into `environment`.
+    """
     service.pop("env_file", None)
-    secret = [key for key, value in variables.items() if value and is_secret(key, value)]
-    if secret:
-        made.secrets[name] = {key: variables.pop(key).replace("$$", "$") for key in secret}
+    if variables := _take_unsafe(service, "environment", known):
+        made.secrets[name] = {key: it.replace("$$", "$") for key, it in variables.items()}
         service["env_file"] = [f"{SECRETS_FOLDER}/{name}.env"]
-    if not variables:
-        service.pop("environment", None)
+    if private := {key: it for key in list(service) if (it := _take_unsafe(service, key, known))}:
+        made.private[f"{name}.yaml"] = {"services": {name: private}}
+        service["extends"] = {"file": f"{SECRETS_FOLDER}/{name}.yaml", "service": name}
+
+
+def _take_unsafe(service: Service, key: str, known: Collection[str]) -> Any:
+    """Remove a setting that is not known to be safe, and return it. Of a mapping, take only a part."""
+
+    def is_unsafe(value: object) -> bool:
+        has_secret = key not in safe_text.SAFE_SETTINGS and any(it in str(value) for it in known)
+        return has_secret or safe_text.setting(key, value) != value
+
+    if key not in ("environment", "labels"):
+        return service.pop(key) if is_unsafe(service[key]) else None
+    entries = service.get(key) or {}
+    taken = {name: entries.pop(name) for name, it in [*entries.items()] if is_unsafe({name: it})}
+    if not entries:
+        service.pop(key, None)
+    return taken
+
+
+def _set_shared_secrets_aside(made: OwnFile) -> None:
+    """The options of a volume can hold the password of a network share."""
+    for kind in ("volumes", "networks", "configs", "secrets"):
+        for name, entry in list(made.document.get(kind, {}).items()):
+            if any(safe_text.setting(key, it) != it for key, it in (entry or {}).items()):
+                shared = made.private.setdefault(SHARED_FILE, {})
+                shared.setdefault(kind, {})[name] = made.document[kind].pop(name)
+                made.document["include"] = [f"{SECRETS_FOLDER}/{SHARED_FILE}"]

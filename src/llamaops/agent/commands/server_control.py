@@ -2,21 +2,17 @@
 
 import json
 import re
-from pathlib import Path
 
 from .. import progress
 from ..errors import refusal
 from ..probe import model_probe
 from ..probe.server_probe import ServerProbe
-from ..profile import dotenv
 from ..release import drain
 from ..stack import project, server
 from ..stack.children import Child
-from ..stack.release_files import SECRETS_FOLDER
 from ..state import disk, history, lock, releases, settings
 from ..system.commands import stream
-from ..system.files import read_text, write_text
-from ..system.redact import is_secret
+from ..system.files import write_text
 
 
 def stop(who: str, now: bool) -> None:
@@ -86,14 +82,5 @@ def _child(model: str) -> Child | None:
 
 
 def config() -> str:
-    """Return the resolved Compose configuration as JSON, with secrets hidden."""
-    node = settings.installed()
-    resolved = project.on_disk(node).document
-    files = Path(node.stack_dir, SECRETS_FOLDER).glob("*")
-    hidden = {name for file in files for name in dotenv.values(read_text(file) or "")}
-    for service in resolved["services"].values():
-        variables = service.get("environment", {})
-        for name, value in variables.items():
-            if name in hidden or is_secret(name, value or ""):
-                variables[name] = "***"
-    return json.dumps(resolved)
+    """Return the resolved Compose configuration as JSON, with all that could be a secret hidden."""
+    return json.dumps(project.shown(settings.installed()))

@@ -1,73 +1,61 @@
-"""The files of a support archive. They hold no secrets and no prompts."""
+"""The files of a support archive. Each is made from what is known to hold no secret and no prompt."""
 
+import json
 import re
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ..check import CheckContext
 from ..errors import Failure
 from ..gpu.kinds import gpu_of
+from ..profile import dotenv
 from ..proxmox import config
-from ..stack import server
+from ..stack import project, safe_text, server
 from ..state import history, releases, settings, store
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text
-from ..system.redact import redact
 from ..watchdog import logfile
+
+# Notes, environment lines and hooks are where operators keep passwords.
+_CONTAINER_LINE = re.compile(
+    r"\[[\w-]+\]$|(arch|cores|cpulimit|dev\d+|features|memory|mp\d+|onboot|ostype|rootfs|startup|swap"
+    r"|unprivileged|lxc\.(apparmor|cap|cgroup2?|idmap|mount|prlimit)[\w.]*) *[:=]"
+)
 
 
 def host_files(context: CheckContext) -> dict[str, str]:
-    lines = (read_text(config.path(context.vmid)) or "").splitlines()
-    # Notes and environment lines are where operators keep passwords.
-    kept = (line for line in lines if not line.startswith(("#", "env", "lxc.environment")))
     drivers = {card.bound_to for card in gpu_of(context).pci_cards() if card.bound_to}
     about_cards = re.compile("|".join([*drivers, context.gpu, "drm", "Xid", "NVRM", "nouveau"]))
-    kernel = filter(about_cards.search, _output("dmesg").splitlines())
-    files = {
+    container = (read_text(config.path(context.vmid)) or "").splitlines()
+    return _gpu_files(context) | {
         "pveversion.txt": _output("pveversion", "--verbose"),
-        "container.conf": "\n".join(kept),
+        "container.conf": _text(filter(_CONTAINER_LINE.match, container)),
         "dkms.txt": _output("dkms", "status"),
-        "dmesg.txt": "\n".join(kernel),
+        "dmesg.txt": _text(filter(about_cards.search, _output("dmesg").splitlines())),
         "kernels.txt": _output("ls", "/boot", "/lib/modules"),
         "journal.txt": _journal("*-modprobe-ensure.service", "pve-guests"),
     }
-    return _redacted(files | _gpu_files(context), [])
 
 
 def node_files(context: CheckContext) -> dict[str, str]:
-    node, kept = store.load(settings.SETTINGS, settings.NodeSettings), settings.secrets()
-    secrets = [kept.api_key, kept.webhook, kept.heartbeat]
-    files = {
+    files = _gpu_files(context) | {
         "os-release.txt": read_text(Path("/etc/os-release")) or "",
         "docker.txt": _output("docker", "version"),
         "journal.txt": _journal("llama-*", "docker"),
-        "watchdog.log": "\n".join(logfile.last_lines(500)),
+        "watchdog.log": _text(filter(logfile.is_ours, logfile.last_lines(500))),
         "history.jsonl": read_text(history.FILE) or "",
     }
-    if node and releases.current():  # a hand-built stack's files can hold anything
-        files["profile.env"] = read_text(node.env_file) or ""
-        files["compose.yaml"] = read_text(node.compose_file) or ""
-        secrets += re.findall(r"=['\"]?([^'\"\n]+)", read_text(node.secrets_file) or "")
-    try:
-        container = server.inspect()
-    except Failure:
-        container = None
-    if container:
-        verbose = container.option("-lv", "--log-verbosity") or {"-v", "--verbose"} & set(
-            container.args
-        )
-        files["server.log"] = (
-            "left out, because a verbose log can hold prompts"
-            if verbose
-            else "\n".join(container.last_lines(500))
-        )
-        secrets.append(container.env.get("LLAMA_API_KEY", ""))
-    return _redacted(files | _gpu_files(context), secrets)
-
-
-def _redacted(files: dict[str, str], secrets: list[str]) -> dict[str, str]:
-    return {
-        name: redact(server.hide_api_keys(text, ",".join(secrets))) for name, text in files.items()
-    }
+    node = store.load(settings.SETTINGS, settings.NodeSettings)
+    if node and releases.current():
+        values = dotenv.values(read_text(node.env_file) or "")
+        files["profile.env"] = dotenv.dumps(safe_text.profile(values))
+        with suppress(Failure):  # a finding says what is wrong
+            files["compose.json"] = json.dumps(project.shown(node), indent=1)
+    with suppress(Failure):
+        if container := server.inspect():
+            files["server.log"] = _text(container.safe_lines(500))
+    return files
 
 
 def _gpu_files(context: CheckContext) -> dict[str, str]:
@@ -75,8 +63,14 @@ def _gpu_files(context: CheckContext) -> dict[str, str]:
 
 
 def _journal(*units: str) -> str:
-    return _output("journalctl", "--boot", "--lines=300", *(f"--unit={unit}" for unit in units))
+    """Return what systemd says of these units, and not what their programs print."""
+    chosen = (f"--unit={unit}" for unit in units)
+    return _output("journalctl", "--boot", "--lines=300", "--identifier=systemd", *chosen)
 
 
 def _output(*argv: str) -> str:
-    return "\n".join(run(*argv, timeout=30, accept=ANY_STATUS).tail(5000))
+    return _text(run(*argv, timeout=30, accept=ANY_STATUS).tail(5000))
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join(lines)

@@ -29,6 +29,7 @@ DEFAULT_UBATCH = 512  # llama-server's
 CHAT_TOKENS = 160  # of the context, kept for the chat template, the question and its answer
 MAX_ATTEMPTS = 2  # times to join the queue, when other clients keep the speed from being measured
 MAX_LOADS = 3
+MAX_START_LINES = 2000
 
 
 Check = Callable[[ServerProbe], Health]
@@ -158,7 +159,7 @@ def require_ok(name: str, health: Health) -> Health:
 
 def rejection(name: str, health: Health) -> Problem:
     container = server.inspect()
-    lines = container.last_lines() if container else ()
+    lines = _last_lines(container) if container else ()
     if faulty := next((it.profile for it in health.models if it.verdict.is_fault), ""):
         lines = _last_lines_of(faulty) or lines
     hint = "Fix the profile or the image, and try again."
@@ -173,11 +174,18 @@ def rejection(name: str, health: Health) -> Problem:
     return Problem(name, cause, hint, lines, lasting=health.verdict.is_curable and not health.rival)
 
 
+def _last_lines(container: server.Container) -> tuple[str, ...]:
+    """A server that has never listened has heard from no client, so any of its lines can be shown."""
+    lines = container.last_lines(MAX_START_LINES)
+    is_whole = len(lines) < MAX_START_LINES and not any("listening" in line for line in lines)
+    return lines[-15:] if is_whole else container.safe_lines()
+
+
 def _last_lines_of(model: str) -> tuple[str, ...]:
     server_probe = ServerProbe(settings.installed(), {})
     server_probe.locate()
     (probe := ModelProbe(server_probe, model)).locate()
-    return probe.container.last_lines() if probe.container else ()
+    return probe.container.safe_lines() if probe.container else ()
 
 
 def _check_speed(probe: ServerProbe) -> Health:

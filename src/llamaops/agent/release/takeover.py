@@ -11,13 +11,14 @@ from ..stack import project, server
 from ..stack.other_restarters import describe_stopping
 from ..state import lock, releases, settings, store
 from ..state.change import Change
-from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.files import read_text
 from .plan import ReleasePlan, candidate_for, describe_start
 
 
-def plan_takeover(node: NodeSettings, change: Change, container: str) -> ReleasePlan | None:
+def plan_takeover(
+    node: NodeSettings, change: Change, container: str, secret_files: dict[str, str]
+) -> ReleasePlan | None:
     """Plan the takeover of a hand-built stack. Return None if it has been taken over already."""
     store.load(settings.SETTINGS, NodeSettings)  # this refuses a node of a newer llamaops
     if releases.current():
@@ -56,17 +57,11 @@ def plan_takeover(node: NodeSettings, change: Change, container: str) -> Release
         Outcome("the server's arguments", tuple(diff(before, after))),
     ]
     if not releases.PENDING.exists():
-        changes = _compare(node, change, stack, release)
+        resolved = project.of_release(node, release, change.secrets_env or "", secret_files)
+        changes = comparison.differences(definition.read(stack), resolved)
         outcomes += [Outcome(f"the service {name}", tuple(it)) for name, it in changes.items()]
         steps += _losses(changes)
     return ReleasePlan(outcomes, release.profile, [], None, lock.holder("change"), steps=steps)
-
-
-def _compare(
-    node: NodeSettings, change: Change, stack: discover.Stack, release: Release
-) -> dict[str, list[str]]:
-    after = project.of_release(node, release, change.secrets_env or "")
-    return comparison.differences(definition.read(stack), after)
 
 
 def _losses(changes: dict[str, list[str]]) -> tuple[str, ...]:

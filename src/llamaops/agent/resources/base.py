@@ -2,6 +2,7 @@
 
 import difflib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -62,7 +63,20 @@ def differences(actual: State, expected: State) -> tuple[str, ...]:
     return tuple(lines)
 
 
-def diff(before: str, after: str) -> list[str]:
-    changes = list(difflib.unified_diff(before.splitlines(), after.splitlines(), n=0))[2:]
-    lines = (f"{line[0]} {line[1:]}" for line in changes if not line.startswith("@@"))
-    return [redact(line) for line in lines]  # a hand edit can hold a secret
+def _redacted(lines: list[str]) -> list[str]:
+    return list(map(redact, lines))
+
+
+def diff(before: str, after: str, shown: Callable[[list[str]], list[str]] = _redacted) -> list[str]:
+    """List the lines that go (-) and come (+). `shown` hides the secrets in the lines of a text."""
+    old, new = before.splitlines(), after.splitlines()
+    if old == new:
+        return []
+    going, coming, lines = shown(old), shown(new), list[str]()
+    for tag, start, end, new_start, new_end in difflib.SequenceMatcher(
+        None, old, new
+    ).get_opcodes():
+        if tag != "equal":
+            lines += [f"- {line}" for line in going[start:end]]
+            lines += [f"+ {line}" for line in coming[new_start:new_end]]
+    return lines

@@ -6,21 +6,21 @@ from pathlib import Path
 from ..profile import dotenv, reader
 from ..profile.command import derive
 from ..progress import report
-from ..resources.base import diff
 from ..resources.files import hand_edit
 from ..state import owned, store
 from ..state.change import Change, DesiredStack
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.files import read_text
-from .release_files import compose_file
+from .release_files import compose_diff, compose_file
+from .safe_text import env_diff
 
 
 def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     """Return the current release with the `.env` that is on disk. Refuse if an edit would be lost."""
     request = change.request
     if (compose := edited_compose(node, change.offer, current)) and not request.force:
-        raise hand_edit(node.compose_file, diff(current.compose, compose))
+        raise hand_edit(node.compose_file, compose_diff(current.compose, compose, current))
     env = read_text(node.env_file)
     if env is None:
         return current
@@ -35,7 +35,7 @@ def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     unedited = (
         change.offer.profiles.get(current.profile, "") if current.edited_by_hand else current.env
     )
-    raise hand_edit(node.env_file, diff(unedited, env))
+    raise hand_edit(node.env_file, env_diff(unedited, env))
 
 
 def edited_compose(node: NodeSettings, offer: DesiredStack, current: Release) -> str | None:
@@ -68,8 +68,8 @@ def on_disk(node: NodeSettings) -> dict[Path, str]:
 
 def refuse_if_changed(files: dict[Path, str]) -> None:
     for path, before in files.items():
-        if (now := read_text(path) or "") != before:
-            raise hand_edit(path, diff(before, now))
+        if (read_text(path) or "") != before:
+            raise hand_edit(path, [])
 
 
 def back_up(node: NodeSettings, current: Release | None) -> None:

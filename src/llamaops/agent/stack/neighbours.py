@@ -13,9 +13,8 @@ from ..state import store
 from ..state.settings import NodeSettings
 from ..system import dockerd
 from ..system.commands import run
-from ..system.files import read_text
+from ..system.files import read_text, write_text
 from ..system.folders import walk
-from ..system.redact import redact
 from . import project, server
 from .project import Project
 
@@ -99,12 +98,16 @@ def require_well() -> None:
     for name, state in states().items():
         # An unhealthy one may be waiting for the model, which has only just loaded.
         if state not in (*WELL, "unhealthy"):
-            logs = (dockerd.log(it, tail=8) for it in containers(_load().project, name))
-            lines = tuple(map(redact, "".join(logs).splitlines()))
-            problem = Problem(
-                f"the service {name}", f"is {state}", "Fix it, and run deploy.", lines
-            )
+            cause = f"is {state}" + _keep_log(name)
+            problem = Problem(f"the service {name}", cause, "Fix it, and run deploy.")
             raise Failure(Exit.CHECK_FAILED, problem)
+
+
+def _keep_log(service: str) -> str:
+    """Save a service's log, which a rollback removes, and say where. It can hold secrets and prompts."""
+    logs = "".join(dockerd.log(it, tail=200) for it in containers(_load().project, service))
+    write_text(path := store.RUNTIME / f"service-{service}.log", logs, 0o600)
+    return f"; its log is in {path} on the node"
 
 
 def forget(keep: tuple[str, ...]) -> None:

@@ -2,25 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from ..errors import refusal
+from ..profile import dotenv
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..state.store import RUNTIME
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
 from ..system.folders import temporary_folder
-from ..system.redact import redact
-from . import server
+from . import safe_text, server
 from .release_files import OWN_PART, SECRETS_FOLDER
 
 OLDEST_COMPOSE = (2, 24, 4)  # the first that has !override, and merges the documents of one file
 Service = dict[str, Any]
+NO_FILES: Mapping[str, str] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,17 @@ def on_disk(node: NodeSettings) -> Project:
     return _resolved(node, Path(node.stack_dir))
 
 
+def shown(node: NodeSettings) -> dict[str, Any]:
+    """Return the project on disk without secrets. A variable from a file of secrets is one."""
+    resolved = on_disk(node)
+    files = (node.secrets_file, *Path(node.stack_dir, SECRETS_FOLDER).glob("*.env"))
+    secret = {name for file in files for name in dotenv.values(read_text(file) or "")}
+    document = safe_text.project(resolved.document, resolved.service)
+    for variables in (it.get("environment", {}) for it in document["services"].values()):
+        variables |= dict.fromkeys(secret & variables.keys(), safe_text.HIDDEN)
+    return document
+
+
 def has_stale_secrets(node: NodeSettings, container: server.Container) -> bool:
     """Say whether the server was started before a change to one of its files in secrets.d."""
     if f"{SECRETS_FOLDER}/" not in (read_text(node.compose_file) or ""):
@@ -84,15 +97,25 @@ def has_stale_secrets(node: NodeSettings, container: server.Container) -> bool:
     return any(container.env.get(name) not in forms for name, forms in given.items())
 
 
-def of_release(node: NodeSettings, release: Release, secrets_env: str) -> Project:
+def of_release(
+    node: NodeSettings,
+    release: Release,
+    secrets_env: str,
+    secret_files: Mapping[str, str] = NO_FILES,
+) -> Project:
     if OWN_PART in release.compose:
         _require_recent_compose()
-    with scratch_copy(node, release, secrets_env) as folder:
+    with scratch_copy(node, release, secrets_env, secret_files) as folder:
         return _resolved(node, folder)
 
 
 @contextmanager
-def scratch_copy(node: NodeSettings, release: Release, secrets_env: str) -> Iterator[Path]:
+def scratch_copy(
+    node: NodeSettings,
+    release: Release,
+    secrets_env: str,
+    secret_files: Mapping[str, str] = NO_FILES,
+) -> Iterator[Path]:
     """Make a temporary folder like the stack's, but with this release's files."""
     with temporary_folder(RUNTIME.parent) as folder:
         (folder / node.compose_file.name).write_text(release.compose)
@@ -103,15 +126,15 @@ def scratch_copy(node: NodeSettings, release: Release, secrets_env: str) -> Iter
             if not (folder / entry.name).exists():
                 (folder / entry.name).symlink_to(entry)
         if not (folder / SECRETS_FOLDER).is_symlink():  # in a preview, they are not on the node yet
-            for name in re.findall(rf"{SECRETS_FOLDER}/[\w.-]+", release.compose):
-                write_text(folder / name, "")
+            for name in re.findall(rf"{SECRETS_FOLDER}/([\w.-]+)", release.compose):
+                write_text(folder / SECRETS_FOLDER / name, secret_files.get(name, ""), 0o600)
         yield folder
 
 
 def _resolved(node: NodeSettings, folder: Path) -> Project:
     ran = server.compose(folder, "config", "--format=json", accept=ANY_STATUS)
     if ran.status:
-        said = (redact(line.replace(str(folder), node.stack_dir)) for line in ran.tail())
+        said = (safe_text.error(it.replace(str(folder), node.stack_dir)) for it in ran.tail())
         hint = "Fix your Compose file or template, and run deploy."
         raise refusal(str(node.compose_file), "Compose cannot read it", hint, said)
     text = ran.out.replace(json.dumps(str(folder))[:-1], json.dumps(node.stack_dir)[:-1])

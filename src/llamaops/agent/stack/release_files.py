@@ -17,7 +17,8 @@ from ..state.releases import Image, Release
 from ..state.settings import SETTINGS, NodeSettings
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
-from . import presets, server
+from . import presets, safe_text, server
+from .safe_text import env_diff
 
 # Placeholders in the Compose template. Only the node knows how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
@@ -125,15 +126,23 @@ def is_extra(path: PurePath) -> bool:
     return not ours and not private
 
 
+def compose_diff(before: str, after: str, release: Release) -> list[str]:
+    return safe_text.compose_diff(before, after, ours=release.compose.partition(OWN_PART)[0])
+
+
 def differences(
     node: NodeSettings, release: Release, secrets_env: str | None = None
 ) -> list[Outcome]:
     """Return what starting this release would change."""
     key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
     compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
-    env_changes = [] if dotenv.values(env) == release.values else diff(env, release.env)
+    env_changes = [] if dotenv.values(env) == release.values else env_diff(env, release.env)
     outcomes = [
-        Outcome(str(node.compose_file), tuple(diff(compose, release.compose)), new=not compose),
+        Outcome(
+            str(node.compose_file),
+            tuple(compose_diff(compose, release.compose, release)),
+            new=not compose,
+        ),
         Outcome(str(node.env_file), tuple(env_changes), new=not env),
     ]
     if members.names(release.values):

@@ -17,6 +17,7 @@ from ..system import dockerd
 from ..system.commands import CommandResult, assignments, run
 from ..system.files import read_text, write_text
 from ..system.processes import Processes, of_container
+from . import safe_log
 
 PROJECT, CONTAINER = "llama", "llama-server"
 STOP_TIMEOUT = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
@@ -127,9 +128,13 @@ class Container:
     def last_lines(self, count: int = 15) -> tuple[str, ...]:
         return tuple(self._log(tail=count).splitlines()[-count:])
 
+    def safe_lines(self, count: int = 15) -> tuple[str, ...]:
+        """Return the end of its log without clients' text. Only this may be stored or sent."""
+        return safe_log.shown(self.last_lines(max(count, 60)))[-count:]
+
     def last_error(self) -> str:
         """Return the line of its log that most likely says why it ended."""
-        lines = self.last_lines(60)
+        lines = self.safe_lines(60)
         for sign in ("out of memory", "error loading model:", r"^[\d.]+ E (?!.*exiting)", "error"):
             if found := [line for line in lines if re.search(sign, line)]:
                 return " ".join(re.sub(r"^[\d.]+ [A-Z] (srv +\w+:)?", "", found[-1]).split())[:200]

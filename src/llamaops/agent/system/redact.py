@@ -1,14 +1,20 @@
-"""Hiding what looks like a secret, in text that an operator wrote. Pure."""
+"""Hiding what looks like a secret, in the operator's own text on the operator's own terminal. Pure.
+
+That is a guess. What is stored or sent elsewhere is chosen by `stack/safe_text.py`.
+"""
 
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
+_WORDS = r"key|token(?!s)|secret|pass|pwd|credential|webhook|salt|auth(?!or\b)|bearer|\bdsn|-hft\b"
+_SECRET_NAME = re.compile(_WORDS, re.IGNORECASE)
 # Matches a name or flag that suggests a secret, and the rest of its line.
 _NAMED = re.compile(
-    r"""((?:keys?|token|secret|pass(?:word|wd)?|webhook(?:_url)?)["']?[ \t]*[=:][ \t]*"""
-    r"""|(?:--api-key|--hf-token|-hft|\bBearer)["']?,?\s+)\S.*""",
+    r"""((?:keys?|token|secret|pass(?:word|wd)?|pwd|webhook(?:_url)?)["']?[ \t]*[=:][ \t]*"""
+    r"""|(?:--[\w.-]*(?:key|token|secret|pass|password)|-hft|\bBearer)["']?,?\s+)\S.*""",
     re.IGNORECASE,
 )
-_SECRET_NAME = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|PWD|CREDENTIAL|WEBHOOK|SALT", re.IGNORECASE)
 _LOGIN = re.compile(r"://[^/\s@]+@")
 
 
@@ -17,5 +23,12 @@ def redact(text: str) -> str:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Say whether an environment variable looks like a secret, by its name or by a password in it."""
+    """Say whether a variable or a flag looks like a secret, by its name or by a password in it."""
     return bool(_SECRET_NAME.search(name) or _LOGIN.search(value))
+
+
+def command_name(argv: Sequence[str]) -> str:
+    """Name an operator's command without its options, which can hold a secret."""
+    words = list(takewhile(re.compile(r"[\w/][\w./@-]*").fullmatch, argv))
+    is_whole = len(words) == len(argv) == 3 and words[1] == "restart"
+    return " ".join(words) if is_whole else f"{argv[0]}{' ...' * (len(argv) > 1)}"

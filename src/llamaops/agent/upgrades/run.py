@@ -12,6 +12,7 @@ from ..images import build_cache, tags
 from ..progress import report
 from ..release import runner
 from ..release.result import ChangeResult
+from ..stack import safe_log
 from ..state import history, lock, releases, settings, store
 from ..state.change import Change, DesiredStack, HubConfig, Request
 from ..state.releases import Image
@@ -100,8 +101,9 @@ class Upgrade:
     def _rejected(self, new: Image, failure: Failure) -> str:
         problem = failure.problems[0]
         state = "failed to come back" if failure.code == Exit.UNHEALTHY else "is serving"
+        safe_lines = list(filter(safe_log.is_safe, problem.details))
         action = f"{_name(self.old)} {state}. This build will not be tried again."
-        reason = "\n".join([f"{new} was rejected: {problem.cause}", *problem.details[-3:]])
+        reason = "\n".join([f"{new} was rejected: {problem.cause}", *safe_lines[-3:]])
         _alert(self.node, "upgrade rejected", reason, action)
         return f"{new} was rejected: {problem.cause}"
 

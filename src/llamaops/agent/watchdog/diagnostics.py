@@ -33,6 +33,18 @@ def collect(probe: ApiProbe, gpu: Gpu) -> Diagnostics:
     return files | (gpu.report() if probe.evidence.checks_gpu else {})
 
 
+def numbers_in(reply: str) -> str:
+    """Return a JSON reply with only its numbers and switches. A slot's texts are a client's."""
+
+    def without_texts(entry: dict[str, object]) -> dict[str, object]:
+        return {key: it for key, it in entry.items() if isinstance(it, int | float | dict)}
+
+    try:
+        return json.dumps(json.loads(reply, object_hook=without_texts), indent=1)
+    except ValueError:
+        return "it gave no JSON"
+
+
 def save(verdict: Verdict, collect: Callable[[], Diagnostics]) -> str:
     """Save the evidence, and return its folder.
 

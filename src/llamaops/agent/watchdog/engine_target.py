@@ -1,7 +1,6 @@
 """The watchdog's target when it watches another engine."""
 
 import math
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -14,9 +13,9 @@ from ..probe.server_probe import SHORT_REQUEST_TIMEOUT
 from ..progress import duration
 from ..state import last_verdict, lock, settings, store
 from ..state.settings import EngineSettings, NodeSettings
-from ..system.commands import run
+from ..system.redact import command_name
 from . import diagnostics, schedule
-from .target import Diagnostics, Remedy, Target, is_confirmed, stall_factor
+from .target import Diagnostics, Remedy, Target, is_confirmed, run_restart_command, stall_factor
 
 STATE_FILE = store.RUNTIME / "engine.json"
 BLIND_INTERVAL = 300  # seconds between probes of an engine that shows no traffic
@@ -91,7 +90,7 @@ class EngineTarget(Target):
     def remedies(self) -> Iterator[Remedy]:
         if self.probe.loaded:
             yield Remedy("unload", self.probe.model, self._unload)
-        yield Remedy("restart", f"with `{shlex.join(self.engine.restart)}`", self._restart)
+        yield Remedy("restart", f"with `{command_name(self.engine.restart)}`", self._restart)
 
     def is_verified(self) -> bool:
         """Accept a right answer or an unloaded model. Unloading the model clears its fault."""
@@ -150,7 +149,7 @@ class EngineTarget(Target):
         )
 
     def _restart(self) -> Health:
-        run(*self.engine.restart, timeout=600)
+        run_restart_command(self.engine.restart)
         self._wait_until_unloaded(
             self.node.stall_seconds
         )  # the command may return before the restart

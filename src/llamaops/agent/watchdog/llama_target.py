@@ -1,7 +1,6 @@
 """The watchdog's targets that are a llama-server: the deployed one, or one that the operator runs."""
 
 import math
-import shlex
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,9 +19,10 @@ from ..state import last_verdict, lock
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.commands import run
+from ..system.redact import command_name
 from . import diagnostics, restarts
 from .scheduler import ProbeScheduler
-from .target import Diagnostics, Remedy, Target, is_confirmed, stall_factor
+from .target import Diagnostics, Remedy, Target, is_confirmed, run_restart_command, stall_factor
 
 START_SECONDS = 30  # for a unit or a script to start a server that the operator runs
 DOCKER_RESTART_SECONDS = 3  # seconds in which Docker restarts a server that has crashed
@@ -71,9 +71,9 @@ class LlamaTarget(Target):
         probe, container = self.probe, self.probe.container
         files = diagnostics.collect(probe, probe.gpu)
         if container and probe.docker_answers:
-            files["server.log"] = "\n".join(container.last_lines(2000))
+            files["server.log"] = "\n".join(container.safe_lines(2000))
         if probe.evidence.service == "ready" and probe.evidence.kind != "router":
-            files["slots.json"] = probe.api.request("/slots", 2).text
+            files["slots.json"] = diagnostics.numbers_in(probe.api.request("/slots", 2).text)
             files["metrics.txt"] = probe.api.request("/metrics", 2).text
         return files
 
@@ -156,10 +156,10 @@ class ForeignTarget(LlamaTarget):
         return super().confirm()
 
     def remedies(self) -> Iterator[Remedy]:
-        yield Remedy("restart", f"with `{shlex.join(self.restart)}`", self._restart)
+        yield Remedy("restart", f"with `{command_name(self.restart)}`", self._restart)
 
     def _ask_for_restart(self) -> None:
-        run(*self.restart, timeout=600)
+        run_restart_command(self.restart)
 
     def _restart(self) -> Health:
         self._ask_for_restart()

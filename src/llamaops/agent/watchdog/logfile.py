@@ -1,6 +1,7 @@
 """The watchdog's log: systemd's journal, and a file that is rotated by size."""
 
 import logging
+import re
 import threading
 from contextlib import closing, suppress
 from logging.handlers import RotatingFileHandler
@@ -30,6 +31,11 @@ def write(event: progress.Event) -> None:
             ) as file,
         ):
             file.emit(logging.makeLogRecord({"msg": line}))
+
+
+def is_ours(line: str) -> bool:
+    """A hand-built watchdog may have written to a file of the same name."""
+    return bool(re.match(r"[\d-]{10}T[\d:]{8}[+-]\d{4} [\w -]*: ", line))
 
 
 def files() -> list[Path]:

@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from ..errors import Exit, Failure, Problem
 from ..probe.api_probe import ApiProbe
 from ..probe.health import Health
+from ..system.commands import ANY_STATUS, run
+from ..system.redact import command_name
 
 Diagnostics = dict[str, str]  # file names, and their text
 
@@ -72,3 +75,10 @@ def is_confirmed(first: ApiProbe, second: ApiProbe) -> bool:
         return second.verdict.name == "wedged" or (second.timed_out and second.is_undecided)
     no_answer = second.timed_out and second.verdict.name != "garbage"
     return first.verdict.name == "garbage" and no_answer
+
+
+def run_restart_command(argv: tuple[str, ...]) -> None:
+    """Run the operator's command. Its arguments and its output stay out of the log and the alerts."""
+    if status := run(*argv, timeout=600, accept=ANY_STATUS).status:
+        hint = "Run watchdog_restart_command by hand, to see why."
+        raise Failure(Exit.CHECK_FAILED, Problem(command_name(argv), f"exited {status}", hint))

@@ -21,7 +21,7 @@ _WRONG_BUILD = re.compile(
 
 def in_start_log(log: str) -> str | None:
     """Return the line in which llama-server says that CUDA did not start."""
-    failure = re.search(r"failed to initialize CUDA.*", log)
+    failure = re.search(r"failed to initialize CUDA[\w :/-]{0,80}", log)
     return failure[0] if failure else None
 
 

@@ -1,0 +1,152 @@
+"""The parts of a Compose file or a profile that are known to hold no secret. Pure.
+
+The rest is shown as `***`. No list of what looks secret could be complete.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import Any
+
+from ..profile import dotenv
+from ..profile.command import DERIVED
+from ..profile.keys import KEYS, PASSED_THROUGH
+from ..resources.base import diff
+from ..system.redact import is_secret, redact
+
+HIDDEN = "***"
+# The settings of a service, a network or a volume that take only names, paths and numbers.
+SAFE_SETTINGS = frozenset(
+    """attachable cap_add cap_drop container_name cpus cpuset depends_on deploy device_cgroup_rules
+    devices dns driver enable_ipv6 env_file expose extends external extra_hosts file gpus group_add
+    hostname image init internal ipam ipc links mem_limit memswap_limit name network_mode networks pid
+    platform ports privileged profiles pull_policy read_only restart runtime secrets security_opt
+    shm_size stop_grace_period stop_signal sysctls tmpfs ulimits user volumes volumes_from
+    working_dir""".split()  # noqa: SIM905
+)
+_WORD = r"[a-z][a-z._-]{0,23}"
+_HOST = rf"(?:{_WORD}|[\d.]{{7,15}})(?::\d{{1,5}})?"
+_PLAIN_FORMS = (
+    rf"{_WORD}|True|False|CMD(-SHELL)?|UTC|[A-Z][a-z]+/[A-Z]\w+|\*",
+    r"-?\d{0,5}\.?\d{1,4}([kmg]i?b?|[KMG]i?B?|m?s|h|m\d+s)?",
+    rf"(https?://)?{_HOST}(/[a-z]{{0,12}}\d?){{0,3}}|:\d{{1,5}}",
+    r"/[a-z]+|(/[\w.-]+){2,}/?",
+    r"--?[a-zA-Z][a-z.-]*",
+)
+_PLAIN = re.compile("|".join(f"(?:{form})" for form in _PLAIN_FORMS))
+_YAML_LINE = re.compile(r"( *)(- +)?(?:([\"']?[\w./-]+[\"']?):(?: +|$))?(.*)")
+
+
+def is_plain(name: str, value: str) -> bool:
+    """Say whether a value is made of numbers, short words, paths, addresses and flags."""
+    words = filter(None, re.split(r"[\s,=]+", value))
+    is_suspect = is_secret(name, value) or any(map(_announces_a_secret, value.split()))
+    return not value or (not is_suspect and all(map(_PLAIN.fullmatch, words)))
+
+
+def _announces_a_secret(word: str) -> bool:
+    return not word.startswith("/") and is_secret(word, "")
+
+
+def setting(name: str, value: Any) -> Any:
+    """Hide what is not plain in one setting of a resolved service, network or volume."""
+    return value if name in SAFE_SETTINGS else _hidden(name, value)
+
+
+def _hidden(name: str, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _hidden(key, item) for key, item in value.items()}
+    if isinstance(value, list):  # in a command, the word before is a value's name
+        pairs = pairwise([name, *value])
+        return [_hidden(it if str(it).startswith("-") else name, item) for it, item in pairs]
+    return HIDDEN if isinstance(value, str) and not is_plain(name, value) else value
+
+
+def project(document: Mapping[str, Any], server: str) -> dict[str, Any]:
+    """Return a resolved project that can be shown. The server keeps what its profile gave it."""
+    shown: dict[str, Any] = {"name": document["name"]}
+    for kind in ("services", "networks", "volumes", "configs", "secrets"):
+        for name, entry in (document.get(kind) or {}).items():
+            settings = {key: setting(key, it) for key, it in (entry or {}).items()}
+            shown.setdefault(kind, {})[name] = settings
+    given, ours = document["services"][server], shown["services"][server]
+    ours["environment"] = values = profile(given.get("environment", {}))
+    known = {*values.values(), *(key.flag for key in KEYS.values())}
+    words = zip(given.get("command") or (), ours.get("command") or (), strict=True)
+    ours["command"] = [word if word in known else hidden for word, hidden in words]
+    return shown
+
+
+def profile(values: Mapping[str, str | None]) -> dict[str, str]:
+    """Return a profile's values that can be shown to anyone."""
+    shown = {}
+    for name, value in ((name, value or "") for name, value in values.items()):
+        if _key(name) == "EXTRA_ARGS":
+            shown[name] = " ".join(_hidden("", value.split()))
+        else:
+            shown[name] = value if _key(name) in (*KEYS, *DERIVED) else _hidden(name, value)
+    return shown
+
+
+def _key(name: str) -> str:
+    return re.sub(r"^MEMBER_\d+_", "", name)
+
+
+def error(line: str) -> str:
+    """Return a line of Compose's errors. It quotes a value, or a line of a file, that it cannot read."""
+    return redact(re.sub(r'"((?:[^"\\]|\\.)*)"', lambda it: f'"{_hidden("", it[1])}"', line))
+
+
+def env_diff(before: str, after: str) -> list[str]:
+    """Compare two texts of `.env`, for the operator. A hand edit can put anything there."""
+
+    def shown(line: str) -> str:
+        if not (found := dotenv.values(line)):
+            return line if line.startswith("# ") and is_plain("", line[2:]) else f"# {HIDDEN}"
+        ((name, value),) = found.items()
+        is_known = _key(name) in (*KEYS, *DERIVED) or _key(name).startswith(PASSED_THROUGH)
+        is_safe = (is_known and not is_secret(name, "")) or is_plain(name, value)
+        return redact(line.partition(" #")[0]) if is_safe else f"{name}={HIDDEN}"
+
+    return diff(before, after, lambda lines: [shown(it) if it.strip() else it for it in lines])
+
+
+def compose_diff(before: str, after: str, ours: str) -> list[str]:
+    """Compare two Compose files, for the operator. The lines of `ours`, a template, are shown whole."""
+    known = set(ours.splitlines())
+
+    def shown(lines: list[str]) -> list[str]:
+        pairs = zip(lines, _compose_lines(lines), strict=True)
+        return [redact(line) if line in known else hidden for line, hidden in pairs]
+
+    return diff(before, after, shown)
+
+
+def _compose_lines(lines: list[str]) -> Iterator[str]:
+    """The agent parses no YAML, so the indentation has to tell which setting a line belongs to."""
+    parents: list[
+        tuple[int, str, str]
+    ] = []  # each one's indentation, key, and the rest of its line
+    previous = ""
+    for line in lines:
+        match = _YAML_LINE.fullmatch(line)
+        assert match, "any line matches"
+        spaces, dash, key, value = (part or "" for part in match.groups())
+        if not line.strip() or line.strip().startswith("#"):
+            yield line if is_plain("", line.strip(" #")) else f"{spaces}# {HIDDEN}"
+            continue
+        depth, value = len(spaces) + bool(dash), re.sub(r"(^| +)#.*", "", value)
+        parents = [it for it in parents if it[0] < depth]
+        path = [name for _, name, _ in parents] + [key] * bool(key)
+        if path[2:3] and path[2] in SAFE_SETTINGS and not path[0].startswith("x-"):
+            yield redact(line.partition(" #")[0])
+        elif any(rest and not rest.startswith("&") for _, _, rest in parents):  # a value goes on
+            yield spaces + (line.strip() if line.strip().startswith("${") else HIDDEN)
+        else:
+            name, start = key or previous, line[: match.start(4)]
+            if not key and (variable := re.fullmatch(r"[\"']?([\w.-]+)=(.*)", value)):
+                name, start, value = variable[1], f"{start}{variable[1]}=", variable[2]
+            bare = re.sub(r"[][\"'|>]|^\{\}$", "", value)
+            yield start + (value if is_plain(name, bare) else HIDDEN)
+        previous = value if dash and value.strip("\"'").startswith("-") else ""
+        parents += [(depth, key, value)] if key or (dash and value) else []
