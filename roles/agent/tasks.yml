@@ -12,6 +12,13 @@ resources:
       mode: "0755"
       show: checksum
 
+  - name: A copy of it, which repairs it if it is damaged
+    file:
+      path: "{{ agent_path }}.copy"
+      content: "{{ agent_program }}"
+      mode: "0755"
+      show: checksum
+
   - name: The agent's settings, which also mark the stack as ours
     file:
       path: "{{ agent_settings_path }}"

@@ -1,7 +1,7 @@
 # On the node: the stack starts at boot.
 resources:
   - name: The units that start the stack and check its speed
-    loop: [llama-compose.service, llama-postboot-restart.service]
+    loop: [llama-compose.service, llama-compose-fallback.service, llama-postboot-restart.service]
     file:
       path: "/etc/systemd/system/{{ item }}"
       template: "systemd/{{ item }}.j2"

@@ -1,9 +1,10 @@
 # On the node: the watchdog.
 resources:
-  - name: The unit that runs one pass
+  - name: The unit that runs one pass, and the one that runs if that fails
+    loop: [llama-gpu-watchdog.service, llama-agent-repair.service]
     file:
-      path: /etc/systemd/system/llama-gpu-watchdog.service
-      template: systemd/llama-gpu-watchdog.service.j2
+      path: "/etc/systemd/system/{{ item }}"
+      template: "systemd/{{ item }}.j2"
 
   - name: Its timer
     file:

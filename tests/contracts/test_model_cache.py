@@ -6,8 +6,16 @@ import subprocess
 import pytest
 
 from llamaops.agent.models import cache
+from llamaops.agent.state import owned
 
 COMMIT = "a" * 40
+
+
+@pytest.fixture(autouse=True)
+def _no_record(monkeypatch):
+    """This machine is no node."""
+    monkeypatch.setattr(owned, "_load", dict)
+    monkeypatch.setattr(owned, "add", lambda *_: None)
 
 
 def log_of_a_failed_start(real_programs, models, *flags):
@@ -21,7 +29,7 @@ def log_of_a_failed_start(real_programs, models, *flags):
         "off",
     ]
     options = {
-        "env": os.environ | {"LLAMA_CACHE": str(models)},
+        "env": os.environ | {"LLAMA_CACHE": str(models / cache.SERVERS_CACHE)},
         "capture_output": True,
         "text": True,
     }
@@ -59,6 +67,6 @@ def test_a_side_file_is_found_in_the_cache_offline(real_programs, tmp_path, flag
     for model in filter(None, (cache.find(tmp_path, it) for it in ("acme/main:F32", "acme/tiny"))):
         cache.select(tmp_path, model)
 
-    assert str(side) in log_of_a_failed_start(
+    assert str(side.relative_to(tmp_path)) in log_of_a_failed_start(
         real_programs, tmp_path, "-hf", "acme/main:F32", *flags
     )

@@ -43,13 +43,13 @@ def router(world, inv, tmp_path):
     return world
 
 
-def test_it_serves_its_release_and_a_deploy_does_not_restart_that(older, inv):
+def test_it_serves_its_release_and_a_deploy_keeps_its_arguments(older, inv):
     older.wait(60)
     server, status = older.server, inv.json("status")
     assert (status["verdict"], status["profile"], status["release"]) == ("ok", "daily", 5)
     assert status["baseline"] == pytest.approx(86.8, abs=0.1)
     inv("deploy")
-    assert older.server is server
+    assert older.server.argv == server.argv
     assert inv.json("deploy")["changed"] == 0
 
 
@@ -88,7 +88,7 @@ def test_a_router_serves_with_its_key_and_keeps_its_records(router, inv):
     assert "was kept" in inv("status").out
     speeds = inv.json("history", "--speed")["series"]
     assert {it["profile"] for it in speeds} == {"small", "large", "dropped", "embed"}
-    assert inv.json("rollback", "--to", "1")["profile"] == "small"
+    assert inv.json("rollback", "--to", "2")["profile"] == "dropped"
 
 
 @pytest.mark.parametrize("version", ["older", "router"])

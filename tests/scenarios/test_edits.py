@@ -45,7 +45,7 @@ def test_force_overwrites_an_edit_and_keeps_a_backup(deployed, inv):
 def test_an_edited_compose_file_is_pulled_as_a_template(deployed, inv):
     label = '    labels: {note: "{{ mine }}"}'
     deployed.disk.append(COMPOSE, f"{label}\n")
-    assert f"+ {label}" in inv("deploy", code=2).err
+    assert "+     labels: ***" in inv("deploy", code=2).err
     inv("sync", "--pull")
     inv("deploy")
     assert label in deployed.disk.read(COMPOSE)

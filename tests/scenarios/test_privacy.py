@@ -67,6 +67,7 @@ def test_the_operators_compose_file_reaches_no_bundle_and_no_output(deployed, in
 def test_a_secret_in_a_hand_edit_is_neither_shown_nor_pulled(deployed, inv, file, edit):
     deployed.disk.append(f"/opt/llama/{file}", edit)
     said = inv("deploy", code=2).text + inv("sync", "--pull", code=2).text + bundle(inv)
+    said += inv("status").text
     said += inv("deploy", "--force", "--verbose").text
     assert "PRIVATE" not in said + str(committed(inv.folder))
 
@@ -113,7 +114,7 @@ def test_a_restart_command_is_named_without_its_arguments(world, inv):
     inv("deploy")
     world.fault("cpu-fallback")
     world.await_alert("gave-up")
-    assert "PRIVATE" not in str(world.inbox.alerts) + bundle(inv)
+    assert "PRIVATE" not in str(world.inbox.alerts) + world.watchdog_log
 
 
 def test_adopt_puts_each_secret_where_git_does_not_look_and_the_services_keep_it(node, inv):  # noqa: F811

@@ -32,6 +32,8 @@ def python(machine, args):
 def script(text):
     """The program that an executable file is."""
     first, *lines = text.splitlines() or [""]
+    if not text or ("python3 -IS" in first and not text.endswith("}})\n")):
+        return lambda *_: "it is empty, or cut short"
     if "python3" in first:
         return lambda _, args: agent.main(args)
     if first.startswith("#!simulated"):

@@ -92,7 +92,7 @@ def _load_and_serve(process, options, cards, nodes):
         used = [cards[name] for name in names if cards[name]]
         needed = (model.weights_mib + engine.context * KV_BYTES // 2**20) * bool(used)
         if any(card.used_mib(it) + needed / len(used) > card.total_mib for it in used):
-            return "0.00.000.000 E ggml_backend_cuda_buffer_type_alloc_buffer: cudaMalloc failed: out of memory"
+            return "ggml_backend_cuda_buffer_type_alloc_buffer: cudaMalloc failed: out of memory"
         process.open_devices, process.vram_mib, process.cards = nodes, needed, used
     engine.load()
     for line in ("model loaded", f"server is listening on http://:{port}"):

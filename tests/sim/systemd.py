@@ -175,6 +175,8 @@ class Systemd:
                 process.signal(signal.SIGKILL)
         self._run_lines(unit, "ExecStopPost")
         self._set(unit, *(("inactive", "dead") if succeeded else ("failed", "failed")))
+        for name in () if succeeded else unit.names("OnFailure"):
+            self.begin_start(self.unit(name))
         if unit.is_transient:
             del self.units[unit.name]
 

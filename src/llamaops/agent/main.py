@@ -11,6 +11,7 @@ COMMANDS = {
     "halt": "commands.boot:stop_stack",
     "postboot": "commands.boot:check_speed",
     "watchdog": "watchdog.run:run_once",
+    "repair": "watchdog.repair:run_once",
     "upgrade": "upgrades.run:run_once",
     "pod-fetch": "pod.fetch:main",
     "pod-guard": "pod.guard:main",

@@ -8,6 +8,7 @@ from typing import Any
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.gpu.kind import PUBLISHED_IMAGES
+from llamaops.agent.models.cache import SERVERS_CACHE
 from llamaops.agent.pod import settings as pod
 from llamaops.agent.profile import members
 from llamaops.agent.profile.command import Dialect
@@ -128,7 +129,7 @@ def _pod(name: str, node: Host, release: Release, config_maps: list[str]) -> Jso
 
 def _server(name: str, node: Host, release: Release) -> Json:
     given, values = node.settings, release.values
-    cache = PurePosixPath(MODELS_MOUNT, members.PRESETS if members.names(values) else "")
+    cache = PurePosixPath(MODELS_MOUNT, SERVERS_CACHE, "none" if members.names(values) else "")
     values |= {"LLAMA_CACHE": str(cache), "LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
     has_key = bool(given.llama_api_key_env or given.llama_api_key_command)
     mounts = [

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.models import quants
+from llamaops.agent.models.integrity import UPLOADS, upload_folder
 from llamaops.agent.profile.keys import FILE_KEYS
 from llamaops.agent.profile.types import LOCAL, MODELS_MOUNT
 from llamaops.agent.system.files import read_text, write_text
 from llamaops.config.files import shown
-
-FOLDER = "uploads"  # within the node's models folder
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def resolve(values: dict[str, str], profile: Path) -> tuple[dict[str, str], tupl
             hint = "Give its path from the profile's folder, or an absolute one."
             raise refusal(shown(profile), f"{key}: there is no file {shown(missing[0])}", hint)
         sums = [_checksum(file) for file in files]
-        folder = f"{FOLDER}/{hashlib.sha256(''.join(sums).encode()).hexdigest()[:16]}"
+        folder = f"{UPLOADS}/{upload_folder(sums)}"
         paths = [f"{folder}/{_plain(file.name)}" for file in files]
         uploads += map(Upload, files, paths, sums)
         resolved[key] = f"{MODELS_MOUNT}/{paths[0]}"
@@ -43,7 +42,7 @@ def resolve(values: dict[str, str], profile: Path) -> tuple[dict[str, str], tupl
 
 def stands_for(written: str | None, value: str | None) -> bool:
     """Say whether a value is the node's path for a file that was written as `local:PATH`."""
-    is_upload = (value or "").startswith(f"{MODELS_MOUNT}/{FOLDER}/")
+    is_upload = (value or "").startswith(f"{MODELS_MOUNT}/{UPLOADS}/")
     return is_upload and (written or "").startswith(LOCAL)
 
 

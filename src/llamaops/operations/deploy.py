@@ -211,7 +211,7 @@ class Deploy:
             done.endpoint = self.run.on(self.node).call(endpoint.current)
 
     def _change_node(self, done: Deployed) -> list[Outcome]:
-        from llamaops.agent.stack import presets
+        from llamaops.agent.stack import release_files
         from llamaops.operations import stale, upload
         from llamaops.operations.change import launch
 
@@ -235,7 +235,7 @@ class Deploy:
             done.endpoint, done.is_first = released.endpoint, released.release == 1
         else:
             outcomes += done.survey.outcomes
-            agent.call(presets.refresh)
+            agent.call(release_files.refresh_configs)
         converge(
             self.run, self.node, key, "deploy"
         )  # the key is deployed by now, but its file's mode may differ

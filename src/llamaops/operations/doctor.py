@@ -15,8 +15,7 @@ from llamaops.agent.errors import Exit, Failure
 from llamaops.agent.gpu import kinds
 from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import guest
-from llamaops.agent.stack import server
-from llamaops.agent.state import releases
+from llamaops.agent.stack import release_files, server
 from llamaops.agent.system import systemd
 from llamaops.config import briefing
 from llamaops.config.inventory import Host
@@ -111,7 +110,7 @@ class Doctor:
 
     def _examine_the_server(self, inside: Host) -> None:
         agent = self.run.on(inside)
-        if agent.call(releases.current):
+        if agent.call(release_files.are_ours, briefing.node_settings(self.node)):
             self._check(inside, check_runner.OF_THE_STACK)
         elif not agent.call(server.is_hand_built):
             fix = "Run deploy, or adopt if you have built a stack by hand."

@@ -10,7 +10,7 @@ from llamaops.agent.commands.sync import NodeFile, NodeFiles
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
 from llamaops.agent.profile import dotenv, members, reader
 from llamaops.agent.resources.base import Outcome, diff
-from llamaops.agent.stack import presets, release_files, safe_text
+from llamaops.agent.stack import release_files, safe_text
 from llamaops.agent.stack.release_files import OWN_PART
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
@@ -51,7 +51,7 @@ def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
     if check:
         return converge.check(run, node, plan)
     outcomes = converge.converge(run, node, plan, "sync")
-    run.on(node).call(presets.refresh)
+    run.on(node).call(release_files.refresh_configs)
     return outcomes
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from llamaops.agent.models import upload as node_side
 from llamaops.agent.progress import Reminder, size
+from llamaops.config import profiles
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.uploads import Upload
@@ -31,3 +32,13 @@ def send(run: Run, node: Host, uploads: Iterable[Upload]) -> None:
                 offset += len(chunk)
                 remind(f"{size(offset)} of {size(length)}", offset / length)
         agent.call(node_side.finish, models, upload.path, upload.sha256)
+
+
+def send_damaged_again(run: Run, node: Host) -> bool:
+    """Send each file whose copy on the node is damaged. Return whether there was one."""
+    usable, _ = profiles.readable(node.folder)
+    uploads = {upload.path: upload for profile in usable.values() for upload in profile.uploads}
+    models = node.settings.llama_models_dir
+    damaged = run.on(node).call(node_side.damaged, models, list(uploads)) if uploads else []
+    send(run, node, (uploads[path] for path in damaged))
+    return bool(damaged)

@@ -25,7 +25,9 @@ def _source() -> str:
     modules = {"llamaops": ""} | _modules(Path(agent.__file__).parent, agent.__name__)
     loader = modules.pop("llamaops.agent.loader")
     listing = "".join(f"    {name!r}: {text!r},\n" for name, text in modules.items())
-    return f"#!/usr/bin/env -S python3 -IS\n{loader}\n\nstart({{\n{listing}}})\n"
+    # It is one statement, so a file that is cut short fails, and never ends quietly.
+    code = f"{loader}\nstart(SOURCES)\n"
+    return f"#!/usr/bin/env -S python3 -IS\nexec({code!r}, {{'SOURCES': {{\n{listing}}}}})\n"
 
 
 @functools.cache

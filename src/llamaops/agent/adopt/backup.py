@@ -8,6 +8,7 @@ from pathlib import Path
 from ..clock import polling
 from ..gpu.kinds import gpu_of
 from ..images import images
+from ..models.cache import SERVERS_CACHE
 from ..profile.recognise import kind_of
 from ..progress import report
 from ..stack import neighbours, other_restarters, server
@@ -99,6 +100,8 @@ def stop_restarters(saved: Saved) -> None:
     run("systemctl", "enable", BRIDGE.name)
     for unit in sorted(saved.units, key=lambda unit: not unit.name.endswith(".timer")):
         run("systemctl", "disable", "--now", "--", unit.name, timeout=180)
+        if unit.name in OUR_UNITS:  # it is saved, so ours may replace it
+            owned.add_file(UNITS / unit.name, read_text(_copy_of(UNITS / unit.name)) or "")
     for cron in map(Path, saved.crons):
         lines = (read_text(cron) or "").splitlines(keepends=True)
         quiet = (
@@ -178,6 +181,9 @@ def restore_units(saved: Saved, node: NodeSettings) -> None:
     """Restore the hand-built profiles, units and cron lines, and remove the units of llamaops."""
     _restore_configs(saved.stack)
     owned.remove(node.secrets_file)
+    servers_cache = folders.walk(Path(node.models_dir, SERVERS_CACHE), enters=lambda _: True)
+    for path in filter(owned.is_untouched, servers_cache):
+        owned.remove(path)
     access.delete()
     run("systemctl", "disable", "--no-reload", "--now", OUR_UNITS[0], accept=ANY_STATUS)
     for name in OUR_UNITS:  # without --now, which would stop the server too

@@ -20,6 +20,8 @@ OUR_UNITS = (
     "llama-gpu-watchdog.service",
     "llama-postboot-restart.service",
     "llama-compose.service",
+    "llama-compose-fallback.service",
+    "llama-agent-repair.service",
 )
 DEFAULT_FOLDER = "/opt/llama"  # for a plain container, which has none
 _COMPOSE = "com.docker.compose."

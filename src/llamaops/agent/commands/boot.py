@@ -1,5 +1,6 @@
 """What systemd runs when the node boots and shuts down."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from .. import clock
@@ -9,7 +10,7 @@ from ..probe.health import Health
 from ..progress import report
 from ..release import recovery
 from ..release.heal import heal
-from ..stack import server
+from ..stack import release_files, server
 from ..state import access, disk, history, lock, releases, settings, store
 
 
@@ -17,10 +18,15 @@ def start_stack() -> None:
     node = settings.installed()
     recovery.recover(node)
     with lock.hold("server", "the start at boot", wait=lock.LONG_WAIT):
-        if not releases.current():
+        if not (release := releases.current()):
+            if release_files.lost_releases(node) and not server.STOPPED.exists():
+                server.start(node)
+                recovery.start_neighbours(node, only_if_changed=False)
             return
         disk.make_room()
         access.write_deployed(node)
+        with suppress(OSError):
+            release_files.select_models(node, release)
         try:
             if not server.STOPPED.exists():
                 server.start(node)

@@ -9,9 +9,9 @@ from ..probe.advice import next_step
 from ..probe.health import Health
 from ..probe.server_probe import ServerProbe
 from ..profile import dotenv, reader
-from ..resources.base import diff
 from ..stack import endpoint, neighbours, release_files, served, server
 from ..stack.endpoint import Endpoint
+from ..stack.safe_text import env_diff
 from ..stack.served import Served
 from ..state import access, last_verdict, lock, releases, settings
 from ..state.change import DesiredStack
@@ -119,10 +119,12 @@ def _differences(
     except Failure as failure:
         return {".env has a mistake, so restart would refuse it": list(map(str, failure.problems))}
     mismatch = running and release_files.mismatch(running, on_disk, access.deployed_key(node))
-    env_changes = [] if reader.same(offered, env) else diff(offered, env)
+    env_changes = [] if reader.same(offered, env) else env_diff(offered, env)
     expected = release_files.compose_file(template, release.image)
     return {
         f".env differs from the inventory's {profile}": env_changes,
-        "compose.yaml differs from the inventory's": diff(expected, compose),
+        "compose.yaml differs from the inventory's": release_files.compose_diff(
+            expected, compose, release
+        ),
         "the running server differs from .env": [mismatch] if mismatch else [],
     }

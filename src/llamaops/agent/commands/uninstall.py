@@ -25,6 +25,8 @@ BOOT_UNIT = UNITS / "llama-compose.service"
 OTHER_UNITS = (
     "llama-auto-upgrade",
     "llama-gpu-watchdog",
+    "llama-agent-repair",
+    "llama-compose-fallback",
     "llama-postboot-restart",
     backup.BRIDGE.stem,
 )
@@ -65,7 +67,7 @@ def find(given: NodeSettings, purge: bool) -> Removal:
     staying = _staying(node, paths) if is_searched else ()
     paths += [Path(node.metrics_file)] if node.metrics_file and settings.SETTINGS.exists() else []
     paths += [*logfile.files(), store.STATE] if purge else [disk.RESERVE]
-    paths += [AGENT, *settings.files()]
+    paths += [store.mirror(AGENT), AGENT, *settings.files()]
     images = tags.own_images() if is_searched else []
     return Removal(
         tuple(it.name for it in units),

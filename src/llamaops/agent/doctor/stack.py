@@ -9,6 +9,7 @@ from ..models import integrity
 from ..progress import Reminder
 from ..stack import memlock, neighbours, other_restarters, release_files, server
 from ..state import access, releases, settings
+from ..system.commands import ANY_STATUS, run
 from ..system.systemd import last_log_lines, unit_state
 from ..watchdog import alerts, pause
 
@@ -70,6 +71,15 @@ def _release(_: CheckContext) -> CheckResult:
     return CheckResult(f"number {release.number}, {release.profile} on {release.image}")
 
 
+def _agent(_: CheckContext) -> CheckResult:
+    if "usage" not in run(settings.AGENT, accept=ANY_STATUS).err:
+        detail = f"{settings.AGENT} is damaged, so nothing checks or heals the server"
+        return CheckResult(detail, DEPLOY, severity="reboot")
+    if lost := release_files.lost_releases(settings.installed()):
+        return CheckResult(lost.text, lost.fix, severity="reboot")
+    return CheckResult("the agent and its releases are sound")
+
+
 def _model(_: CheckContext) -> CheckResult:
     release, folder = releases.current(), Path(settings.installed().models_dir)
     for model in release.models if release else ():
@@ -115,6 +125,7 @@ def _watchdog_setup(_: CheckContext) -> CheckResult:
 
 
 CHECKS = (
+    Check("agent", "container", _agent, "extra", predicts_reboot=True),
     Check(
         "stack unit",
         "container",

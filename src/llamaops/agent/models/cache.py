@@ -1,7 +1,8 @@
 """The models folder, in the layout of Hugging Face's cache, which llama-server's `-hf` reads.
 
 models--OWNER--REPO/ holds blobs/SHA256, snapshots/COMMIT/FILE (links to blobs), and refs/main,
-which names the snapshot that an offline llama-server looks in.
+which names the snapshot that an offline llama-server looks in. Another program that shares the folder
+may move that ref. So the server gets a cache of its own, with its own refs and links to the snapshots.
 """
 
 import hashlib
@@ -12,9 +13,10 @@ from pathlib import Path
 from ..profile.types import HUB_MODEL, is_path
 from ..state import owned
 from ..state.releases import Model
-from ..system.files import read_text, sync_all, write_text
+from ..system.files import read_text, sync_all
 from . import quants
 
+SERVERS_CACHE = "llamaops-cache"
 OWN_SNAPSHOT = ".llamaops"  # marks a snapshot that llamaops made, and that is not on the hub
 
 
@@ -57,15 +59,21 @@ def find_draft(models: Path, values: Mapping[str, str]) -> Model | None:
 
 def select(models: Path, model: Model) -> None:
     """Make `-hf NAME` load exactly this model's files."""
-    if HUB_MODEL.fullmatch(model.name):
-        ref, snapshot = (
-            repository_folder(models, model.name) / "refs/main",
-            _snapshot(models, model),
-        )
-        if (read_text(ref) or "").strip() != snapshot.name:
-            if owned.has(ref) or not ref.exists():  # another program's stays that program's
-                owned.add_file(ref, snapshot.name)
-            write_text(ref, snapshot.name)
+    if not HUB_MODEL.fullmatch(model.name):
+        return
+    shared, ref = repository_folder(models, model.name), servers_ref(models, model.name)
+    snapshot, shared_ref = _snapshot(models, model).name, shared / "refs/main"
+    link(ref.parents[1] / "snapshots", shared / "snapshots")
+    if read_text(ref) != snapshot:
+        owned.write(ref, snapshot)
+    if read_text(shared_ref) != snapshot and (
+        not shared_ref.exists() or owned.is_untouched(shared_ref)
+    ):
+        owned.write(shared_ref, snapshot)
+
+
+def servers_ref(models: Path, name: str) -> Path:
+    return repository_folder(models / SERVERS_CACHE, name) / "refs/main"
 
 
 def link(path: Path, target: Path) -> None:

@@ -6,13 +6,14 @@ from pathlib import Path
 from ..errors import refusal
 from ..progress import size
 from ..state import disk, owned
+from . import integrity
 from .partial import PartialFile, sha256_of
 
 
 def begin(models: str, path: str, length: int) -> int | None:
     """Return how many of a file's bytes are here already, or None if the file is complete."""
     target = Path(models, path)
-    if target.is_file() and target.stat().st_size == length:
+    if target.is_file() and target.stat().st_size == length and not damaged(models, [path]):
         return None
     partial = PartialFile(target).plain
     received = partial.stat().st_size if partial.exists() else 0
@@ -25,6 +26,14 @@ def begin(models: str, path: str, length: int) -> int | None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial.touch()
     return received
+
+
+def damaged(models: str, paths: list[str]) -> list[str]:
+    """Return those of these models that were sent, and are no longer sound."""
+    sent = (
+        path for path in paths if path.lower().endswith(".gguf") and Path(models, path).is_file()
+    )
+    return [path for path in sent if integrity.file_damage(Path(models, path))]
 
 
 def append(models: str, path: str, offset: int, encoded: str) -> None:

@@ -1,13 +1,16 @@
 """Causes of a fault that a restart of the server, or of Docker, would not cure."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..gpu.kinds import gpu_of
 from ..models import integrity
 from ..stack.server import Container
 from ..state import releases
+from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..verdict import Cause, VerdictName
+from .health import Health
 
 
 def lasting(node: NodeSettings, container: Container, verdict: VerdictName) -> Cause | None:
@@ -25,3 +28,15 @@ def lasting(node: NodeSettings, container: Container, verdict: VerdictName) -> C
         ):  # if damaged, it would not come back
             return integrity.damage(Path(node.models_dir), member.model)
     return None
+
+
+def may_be_damage(health: Health) -> bool:
+    """Say whether a start has failed as it would with a damaged model."""
+    return any(it.verdict.name in ("down", "garbage") for it in (health, *health.models))
+
+
+def hash_models(node: NodeSettings, suspects: Iterable[Release]) -> Cause | None:
+    """Check the models of releases against their checksums. Later checks remember the damage."""
+    models, folder = {it for release in suspects for it in release.models}, Path(node.models_dir)
+    found = [integrity.damage(folder, model, hash_again=True) for model in models]
+    return next(filter(None, found), None)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from ..bench.node import NodeTarget
 from ..bench.results import Benchmark
 from ..errors import Failure
-from ..probe import gate
+from ..probe import causes, gate
 from ..probe.health import Health
 from ..progress import report
-from ..stack import presets, release_files, server
+from ..stack import release_files, server
 from ..state import access, releases
 from ..state.settings import NodeSettings
 from . import recovery
@@ -23,12 +23,14 @@ def heal(node: NodeSettings, stays_in_queue: Callable[[], bool] = lambda: True) 
         recovery.undo_interrupted(node)
     elif container and release and not release_files.mismatch(container, release, key):
         with suppress(OSError):
-            presets.write_all(node, release)
+            release_files.select_models(node, release)
         with suppress(Failure):  # the verdict will say why it did not start
             server.restart()
     else:
         recovery.restore_over_edits(node)
-    return gate.verify(node, releases.baselines(), stays_in_queue)
+    health = gate.verify(node, releases.baselines(), stays_in_queue)
+    suspects = [release] if release and health.is_curable and causes.may_be_damage(health) else []
+    return health.because(damage) if (damage := causes.hash_models(node, suspects)) else health
 
 
 def heal_after_benchmark(target: NodeTarget, benchmark: Benchmark) -> Benchmark:

@@ -155,7 +155,7 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
         case "rollback":
             earlier = _earlier(current, request.release)
             left_behind = (offer.template, offer.profiles.get(earlier.profile, ""))
-            return replace(earlier, passed_over=tuple(map(digest, left_behind)))
+            return _composed(replace(earlier, passed_over=tuple(map(digest, left_behind))))
     return _composed(release)
 
 

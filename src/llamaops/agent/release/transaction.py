@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .. import clock
 from ..errors import Exit, Failure, Problem, as_failure
-from ..probe import gate
+from ..probe import causes, gate
 from ..probe.health import Health
 from ..progress import report
 from ..stack import edits, endpoint, release_files, server
@@ -38,6 +38,7 @@ class Transaction:
         self.stopped_at: float | None = None
         self.downtime: float | None = None
         self._files_before: dict[Path, str] = {}
+        self._suspects: list[Release] = []  # each has failed as a damaged model would
 
     def run(self, routine: Callable[["Transaction"], ChangeResult]) -> ChangeResult:
         """Run a routine, add its outcome to the history, and give a failure its exit code."""
@@ -46,7 +47,7 @@ class Transaction:
             if releases.PENDING.exists():
                 recovery.recover(self.node)
             access.drop_unused_keys(self.node)
-            result = routine(self)
+            result = self._with_sound_models(routine)
         except (Exception, KeyboardInterrupt) as error:
             ignore_cancel()
             failure = _as_failure(error)
@@ -130,7 +131,9 @@ class Transaction:
         """Put the running server through the gate. A release's first start sets its baseline."""
         is_new = not self._matching_release(candidate)
         baselines = self.baselines(candidate)
-        return gate.verify_release(self.node, baselines, candidate, measure_baseline=is_new)
+        health = gate.verify_release(self.node, baselines, candidate, measure_baseline=is_new)
+        self._suspects += [candidate] if causes.may_be_damage(health) else []
+        return health
 
     def commit(self, candidate: Release, health: Health) -> tuple[Release, Health]:
         """Save a verified release as the current one.
@@ -171,12 +174,31 @@ class Transaction:
             raise Failure(Exit.UNHEALTHY, Problem("", cause, "Its downloads are kept."))
         self.wait_for_load(previous)
         health = gate.verify(self.node, releases.baselines())
+        self._suspects += [previous] if previous and causes.may_be_damage(health) else []
         name = previous.profile if previous else HAND_BUILT
         if not health.verdict.healthy:
             cause = f"was restored, but is {health.verdict}"
             raise Failure(Exit.UNHEALTHY, Problem(name, cause, "Run doctor."))
         report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
         return health
+
+    def _with_sound_models(self, routine: Callable[["Transaction"], ChangeResult]) -> ChangeResult:
+        """Run a routine. If a start fails and a model is damaged, run it again, which fetches that."""
+        try:
+            return routine(self)
+        except Failure as failure:
+            damage = causes.hash_models(self.node, self._suspects)
+            if not damage:
+                raise
+            report("note", f"{damage.text}, so the change is tried again")
+            processes.allow_interrupts()
+            try:
+                return routine(self)
+            except Failure as second:
+                is_untouched = second.code not in (Exit.ROLLED_BACK, Exit.UNHEALTHY)
+                raise Failure(
+                    failure.code if is_untouched else second.code, *second.problems
+                ) from None
 
     def _matching_release(self, candidate: Release) -> Release | None:
         """Find the latest kept release that equals the candidate, unless its baseline is being reset."""

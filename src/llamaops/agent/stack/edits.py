@@ -69,7 +69,9 @@ def on_disk(node: NodeSettings) -> dict[Path, str]:
 def refuse_if_changed(files: dict[Path, str]) -> None:
     for path, before in files.items():
         if (read_text(path) or "") != before:
-            raise hand_edit(path, [])
+            raise hand_edit(
+                path, env_diff(before, read_text(path) or "") if path.name == ".env" else []
+            )
 
 
 def back_up(node: NodeSettings, current: Release | None) -> None:

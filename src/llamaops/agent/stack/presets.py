@@ -7,7 +7,7 @@ from ..models import cache, quants
 from ..profile import dotenv, members, preset
 from ..profile.keys import AUTO_PROJECTOR
 from ..profile.types import MODELS_MOUNT, is_path
-from ..state import owned, releases, settings
+from ..state import owned
 from ..state.releases import Model, Release
 from ..state.settings import NodeSettings
 from ..system.files import read_text
@@ -40,12 +40,6 @@ def write_all(node: NodeSettings, release: Release) -> None:
     for path, group in groups.items():
         if (text := text_of(node, group)) and read_text(path) != text:
             owned.write(path, text)
-
-
-def refresh() -> None:
-    """Write the files for profiles that have just been copied to configs/."""
-    if release := releases.current():
-        write_all(settings.installed(), release)
 
 
 def _is_whole(env: str) -> bool:

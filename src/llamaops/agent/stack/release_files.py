@@ -10,13 +10,15 @@ from ..errors import Failure, refusal
 from ..models import cache
 from ..profile import dotenv, members
 from ..profile.command import compose_command
+from ..profile.types import HUB_MODEL
 from ..resources.base import Outcome, diff
 from ..resources.files import File
-from ..state import access, owned, releases, store
+from ..state import access, owned, releases, settings, store
 from ..state.releases import Image, Release
-from ..state.settings import SETTINGS, NodeSettings
+from ..state.settings import NodeSettings
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
+from ..verdict import Cause
 from . import presets, safe_text, server
 from .safe_text import env_diff
 
@@ -24,9 +26,9 @@ from .safe_text import env_diff
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
 OWN_PART = "---\n# The rest is the operator's own file. Compose merges it into the part above.\n"
 SECRETS_FOLDER = "secrets.d"  # for the operator's own services
+_CACHE = re.compile(r"""^ +(- )?["']?LLAMA_CACHE[:=] *["']?/models(?=["']?$)""", re.MULTILINE)
 # A router offers every model in its cache, so a profile with MODELS gets a cache that has none.
-_CACHE = "      LLAMA_CACHE: /models"
-_ROUTERS_CACHE = f"${{MODELS:+/{members.PRESETS}}}"
+_WITHIN_MODELS = f"/{cache.SERVERS_CACHE}${{MODELS:+/none}}"
 MAX_EXTRA_BYTES = 5 * 2**20
 
 
@@ -35,7 +37,7 @@ def compose_file(template: str, image: Image) -> str:
         return "\n".join(match[1] + line for line in compose_command(image.dialect))
 
     with_image = template.replace(IMAGE, json.dumps(image.tag))
-    with_image = with_image.replace(f"{_CACHE}\n", f"{_CACHE}{_ROUTERS_CACHE}\n", 1)
+    with_image = _CACHE.sub(rf"\g<0>{_WITHIN_MODELS}", with_image, count=1)
     return re.sub(rf"^( *){COMMAND}$", command, with_image, flags=re.MULTILINE)
 
 
@@ -43,7 +45,8 @@ def template_of(compose: str, release: Release) -> str | None:
     """Reverse `compose_file`. Return None if the image or the command line has been edited."""
     command = re.search(r"\$\{MODEL_FLAG\} .*(\n +\$\{.*)*", release.compose)
     template = compose.replace(command[0], COMMAND) if command else compose
-    template = template.replace(json.dumps(release.image.tag), IMAGE).replace(_ROUTERS_CACHE, "")
+    template = template.replace(json.dumps(release.image.tag), IMAGE)
+    template = re.sub(r"(?<=/models)[\w/-]*\$\{MODELS:\+[\w/-]+\}", "", template)
     whole = IMAGE in template and re.search(rf"^( *){COMMAND}\n(?!\1)", template, re.MULTILINE)
     return template if whole else None
 
@@ -60,11 +63,30 @@ def write(node: NodeSettings, release: Release, secrets_env: str | None = None) 
 
 def select_models(node: NodeSettings, release: Release) -> None:
     """Prepare the models folder, so that an offline server loads exactly this release's files."""
-    presets.write_all(node, release)
+    folder = Path(node.models_dir)
     if release.model and not members.names(release.values):
-        cache.select(Path(node.models_dir), release.model)
-    if draft := cache.find_draft(Path(node.models_dir), release.values):
-        cache.select(Path(node.models_dir), draft)
+        cache.select(folder, release.model)
+    if draft := cache.find_draft(folder, release.values):
+        cache.select(folder, draft)
+    prepare_configs(node, release)
+
+
+def prepare_configs(node: NodeSettings, release: Release) -> None:
+    """Let each profile in configs/ find the models that are here, so that a switch by hand works."""
+    presets.write_all(node, release)
+    folder, configs = Path(node.models_dir), Path(node.stack_dir).glob("configs/*.env")
+    for values in (dotenv.values(read_text(path) or "") for path in configs):
+        for name in filter(
+            HUB_MODEL.fullmatch, (values.get("MODEL", ""), cache.separate_draft(values))
+        ):
+            if not cache.servers_ref(folder, name).exists() and (model := cache.find(folder, name)):
+                cache.select(folder, model)
+
+
+def refresh_configs() -> None:
+    """Do that for profiles that have just been copied to configs/."""
+    if release := releases.current():
+        prepare_configs(settings.installed(), release)
 
 
 def write_config(node: NodeSettings, release: Release) -> None:
@@ -81,12 +103,21 @@ def are_ours(node: NodeSettings) -> bool:
     return bool(releases.current()) or owned.has(node.compose_file)
 
 
+def lost_releases(node: NodeSettings) -> Cause | None:
+    """Say so if llamaops has put a stack here, and the record of its releases has gone since."""
+    is_changing = releases.PENDING.exists() or server.is_hand_built()
+    if releases.current() or is_changing or not node.compose_file.exists() or not are_ours(node):
+        return None
+    fix = "Run deploy, which starts again from the inventory."
+    return Cause(f"no release in {releases.RELEASES} can be read, so nothing can be restored", fix)
+
+
 def refuse_if_foreign(node: NodeSettings) -> None:
     """Refuse a first deploy if a stack that is not ours is already there."""
     if releases.current():
         return
     if server.is_hand_built():
-        hint = f"Run adopt. If you have removed that stack, remove {store.STATE} and {SETTINGS.parent} too."
+        hint = f"Run adopt. If you have removed that stack, remove {store.STATE} and {settings.SETTINGS.parent} too."
         raise refusal("", "this node's server is a hand-built stack", hint)
     signs = [*Path(node.stack_dir).glob("*compose*.y*ml"), node.env_file, node.secrets_file]
     signs += UNITS.glob("llama-*.*")

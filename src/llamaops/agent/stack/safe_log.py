@@ -22,7 +22,7 @@ _BEGINNINGS = (
     r"srv +load: spawning server|srv +operator\(\): (cleaning up|instance name=)",
     # Why it ended.
     r"error( while handling| loading model|: invalid (argument|parameter)|: unknown (argument|value))",
-    r"\S+: error while loading shared libraries|(CUDA|ROCm|HIP) error:",
+    r"\S+: error while loading shared libraries|[A-Z]{3}[A-Za-z]? error:",
     r"/\S+\.(c|cu|cuh|cpp|h):\d+: (GGML_ASSERT|fatal error|\w+ error$)",
     r"terminate called after throwing an instance of '[\w:]+'$| *what\(\): +(vk::|std::bad_alloc)",
     # A request's progress, in numbers.

@@ -4,6 +4,7 @@ It asks for the same two changes as `upgrade --compare` on a fleet: the prefligh
 Between them it waits for an idle server, and holds no lock.
 """
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from ..watchdog.alerts import Alert
 from . import idle, newest, record
 
 WHO = "auto-upgrade"
+_SPEEDS = re.compile(r"[\w ,:]+ [\d.]+ -> [\d.]+ tok/s \([\w ,%+-]+\)")
 
 
 def run_once() -> None:
@@ -101,7 +103,7 @@ class Upgrade:
     def _rejected(self, new: Image, failure: Failure) -> str:
         problem = failure.problems[0]
         state = "failed to come back" if failure.code == Exit.UNHEALTHY else "is serving"
-        safe_lines = list(filter(safe_log.is_safe, problem.details))
+        safe_lines = [it for it in problem.details if safe_log.is_safe(it) or _SPEEDS.fullmatch(it)]
         action = f"{_name(self.old)} {state}. This build will not be tried again."
         reason = "\n".join([f"{new} was rejected: {problem.cause}", *safe_lines[-3:]])
         _alert(self.node, "upgrade rejected", reason, action)

@@ -11,7 +11,7 @@ from . import alerts, budget, incident, logfile, outbox, pause, scheduler
 from .alerts import Alert
 from .incident import Incident
 
-TIMER = "llama-gpu-watchdog.timer"
+TIMER, SERVICE = "llama-gpu-watchdog.timer", "llama-gpu-watchdog.service"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class WatchdogStatus:
     other_guards: list[str]
     log: tuple[str, ...]
     models: dict[str, ModelStatus] = field(default_factory=dict)  # of a router
+    is_failing: bool = False  # its last pass could not do its work
 
 
 def status() -> WatchdogStatus:
@@ -61,6 +62,7 @@ def status() -> WatchdogStatus:
         channels=[*alerts.channels(node), *(["heartbeat"] if settings.secrets().heartbeat else [])],
         undelivered=len(outbox.waiting()),
         other_guards=other_restarters.find(),
+        is_failing=unit_state(SERVICE).active == "failed" or outbox.PASS_FAILS.exists(),
         log=logfile.last_lines(5),
         models={
             name: ModelStatus(last.verdict.name, budget.left(node, name), name in incidents)

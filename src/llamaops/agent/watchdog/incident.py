@@ -95,9 +95,13 @@ class Incidents:
     def give_up(self, health: Health, collect: Callable[[], Diagnostics]) -> None:
         verdict, count = health.verdict, self.node.restart_budget
         self._update(verdict.name, verdict.reason, diagnostics.save(verdict, collect))
-        words = f"the budget of {counted(count, 'restart')} is spent"
+        if health.lasting_cause:
+            words, remedy = "another restart would not help", ""
+        else:
+            words = f"the budget of {counted(count, 'restart')} is spent"
+            remedy = " Run watchdog.resume to refill it."
         self.report("giving up", words)
-        action = f"The watchdog has given up: {words}. Run watchdog.resume to refill it."
+        action = f"The watchdog has given up: {words}.{remedy}"
         self._announce("gave-up", "gave-up", action, health.fix)
 
     def attempt(self, remedy: Remedy, before: Health) -> Health:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from .. import progress
-from ..errors import Failure
+from ..errors import Failure, refusal
 from ..probe.health import Health
 from ..state import last_verdict, lock, releases, settings
 from ..state.settings import NodeSettings
@@ -52,7 +52,13 @@ def _target(node: NodeSettings) -> Target | None:
         except Failure:  # such as a hung Docker, which the remedies below can cure
             if not releases.current():
                 raise
-    return DeployedTarget(node, release) if (release := releases.current()) else None
+    if release := releases.current():
+        return DeployedTarget(node, release)
+    from ..stack.release_files import lost_releases
+
+    if lost := lost_releases(node):
+        raise refusal("", lost.text, lost.fix)
+    return None
 
 
 def _guard(node: NodeSettings, server: Target, sender: AlertSender) -> None:
@@ -116,4 +122,6 @@ def _respond(node: NodeSettings, target: Target, incidents: Incidents, health: H
             health = incidents.attempt(remedy, health)
             if not health.is_curable:
                 break
+        if health.lasting_cause:  # a restart has shown it, and the first alert could not
+            incidents.give_up(health, target.diagnostics)
     return health

@@ -80,6 +80,7 @@ def print_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resu
     )
     rows = {
         "timer": f"every {found.interval:.0f} s{mode}" if found.running else "off; run deploy",
+        "failing": found.is_failing and "its last pass could not do its work; run doctor",
         "paused": found.paused_for
         and f"by {found.paused_by}, for {duration(found.paused_for)} more",
         "verdict": last and f"{last.verdict}, {duration(last.age)} ago",
@@ -114,7 +115,7 @@ def print_watchdog(terminal: Terminal, host: str, found: WatchdogStatus) -> Resu
         },
     }
     del fields["last"]
-    in_trouble = not found.running or (incident and not incident.well_since)
+    in_trouble = not found.running or found.is_failing or (incident and not incident.well_since)
     return Result(fields, Exit.CHECK_FAILED if in_trouble else Exit.OK)
 
 

@@ -1,0 +1,133 @@
+"""One damaged file never means no server."""
+
+import os
+
+import pytest
+
+from tests.sim.models import Model
+from tests.sim.services import INBOX
+from tests.sim.world import STATE
+from tests.support import write
+
+MODELS, AGENT = "/opt/llama/models", "/usr/local/sbin/llamaops-agent"
+
+
+def answers(world):
+    return "Paris" in str(world.chat("What is the capital of France?"))
+
+
+def rot(world, pattern, *, silently=False):
+    """At the same size and with the same header. A failing disk leaves the time as it was."""
+    (file,) = map(world.disk, world.disk.glob(f"{MODELS}/{pattern}"))
+    before, whole = file.stat(), file.read_bytes()
+    file.write_bytes(whole.replace(b'"has_nan": false', b'"has_nan": true '))
+    if silently:
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    return lambda: file.read_bytes() == whole
+
+
+def test_a_model_that_was_written_to_is_fetched_again_before_anything_stops(deployed, inv):
+    is_whole, server = rot(deployed, "*/blobs/*"), deployed.server
+    assert "does not match its checksum" in inv("doctor", "--before-reboot", code=1).out
+    deployed.hub.is_down = True
+    inv("restart", code=2)
+    assert deployed.server is server
+    deployed.hub.is_down = False
+    inv("restart")
+    assert is_whole()
+
+
+@pytest.mark.parametrize("words", ["restart", "switch-profile large"])
+def test_a_model_is_hashed_when_a_start_fails_and_is_fetched_again(deployed, inv, words):
+    is_whole = rot(deployed, "*/blobs/*", silently=True)
+    assert "does not match its checksum" in inv(*words.split()).out
+    assert is_whole()
+    assert answers(deployed)
+
+
+def test_a_damaged_candidate_that_cannot_be_fetched_leaves_the_old_server(deployed, inv):
+    inv.profile("other", deployed.publish("acme/other"))
+    inv("switch-profile", "other")
+    inv("rollback")
+    rot(deployed, "*other/blobs/*", silently=True)
+    deployed.hub.is_down = True
+    inv("switch-profile", "other", code=3)
+    assert answers(deployed)
+
+
+def test_the_watchdog_names_a_damaged_model_and_restart_cures_it(deployed, inv):
+    rot(deployed, "*/blobs/*", silently=True)
+    deployed.cut_power()
+    deployed.wait(900)
+    assert len(deployed.remedies) == 1
+    assert "does not match its checksum" in str(deployed.inbox.alerts)
+    inv("restart")
+
+
+@pytest.mark.parametrize("silently", [False, True])
+@pytest.mark.parametrize("words", ["restart", "switch-profile small"])
+def test_a_damaged_upload_is_sent_again(world, inv, words, silently):
+    write(inv.path.parent / "profiles/mine.gguf", "").write_bytes(Model().file())
+    world.deploy("MODEL=local:mine.gguf")
+    is_whole = rot(world, "uploads/*/*", silently=silently)
+    assert "sending" in inv(*words.split()).out
+    assert is_whole()
+
+
+@pytest.mark.parametrize("start", ["crash", "reboot", "restart"])
+def test_a_ref_that_another_program_has_moved_stays_and_changes_nothing(deployed, inv, start):
+    folder, newer = f"{MODELS}/models--acme--chat-GGUF", "b" * 40
+    deployed.disk.write(f"{folder}/snapshots/{newer}/model-Q4_K_M.gguf", Model(has_nan=True).file())
+    deployed.disk.write(f"{folder}/refs/main", newer)
+    {
+        "crash": lambda: deployed.fault("crash"),
+        "reboot": deployed.cut_power,
+        "restart": lambda: inv("restart"),
+    }[start]()
+    deployed.wait(10)
+    assert answers(deployed)
+    assert (deployed.remedies, deployed.disk.read(f"{folder}/refs/main")) == ([], newer)
+
+
+@pytest.mark.parametrize("length", [0, 1000])
+def test_a_boot_serves_with_a_damaged_agent_which_is_then_restored(deployed, inv, length):
+    whole = deployed.disk.read(AGENT)
+    deployed.disk.write(AGENT, whole[:length], 0o755)
+    assert "is damaged" in inv("doctor", "--before-reboot", code=1).out
+    deployed.cut_power()
+    deployed.wait(10)
+    assert answers(deployed)
+    deployed.await_alert("ended")
+    assert (deployed.alerts, deployed.disk.read(AGENT)) == ([("ended", "damaged agent")], whole)
+    deployed.wait(60)
+    inv("doctor", "--before-reboot")
+
+
+def test_with_no_agent_at_all_it_serves_unless_it_was_stopped_and_the_heartbeat_ends(world, inv):
+    world.deploy(watchdog_heartbeat_url=f"{INBOX}/beat")
+    world.disk.remove(f"{AGENT}*")
+    world.cut_power()
+    world.inbox.requests.clear()
+    world.wait(100)
+    assert answers(world)
+    assert world.inbox.heartbeats == []
+    assert "could not do its work" in inv("watchdog.status", code=1).out
+    inv("stop")
+    world.cut_power()
+    world.wait(10)
+    assert not world.server
+
+
+def test_with_its_releases_lost_it_serves_and_says_so_until_a_deploy(world, inv):
+    world.deploy(watchdog_heartbeat_url=f"{INBOX}/beat")
+    world.disk.remove(f"{STATE}/releases")
+    world.await_alert("began")
+    assert "no release" in world.inbox.alerts[0]["message"]
+    assert "no release" in inv("doctor", "--before-reboot", code=1).out
+    world.cut_power()
+    world.inbox.requests.clear()
+    world.wait(100)
+    assert answers(world)
+    assert world.inbox.heartbeats == []
+    assert inv.json("deploy")["verdict"] == "ok"
+    world.await_alert("ended")
