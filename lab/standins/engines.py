@@ -87,6 +87,8 @@ class ModelRunner(Engine):
         match self.path.replace("/llama.cpp", ""):
             case "/":
                 return 200, "Docker Model Runner is running"
+            case "/api/ps":  # Ollama's page
+                return 200, {"models": [{"name": f"ai/{it}:latest"} for it in list(self.runners)]}
             case "/engines/ps":
                 return 200, [self._describe(*entry) for entry in list(self.runners.items())]
             case "/engines/v1/models":
@@ -120,6 +122,8 @@ class LocalAI(Engine):
         match self.path:
             case "/healthz" | "/readyz":
                 return 200, ""
+            case "/api/ps":  # Ollama's page
+                return 200, {"models": [{"name": f"{it}:latest"} for it in list(self.runners)]}
             case "/system":
                 return 200, {"loaded_models": [{"id": name} for name in list(self.runners)]}
             case "/v1/models":

@@ -13,6 +13,7 @@ LONGEST_FIRST = [
     "one_stack",
     "test_chat_model.py",
     "test_lifetime.py",
+    "test_ownership.py",
     "test_kubernetes.py",
     "test_router.py",
     "test_new_host.py",

@@ -5,11 +5,13 @@ import sys
 from lab import control
 from tests.e2e.harness import BOOT_ID, CONFIG
 from tests.e2e.manual import Stranger, commands, repository, run
+from tests.support import write
 
 COMPLETING = (
     "source <(llamaops --print-completion-script bash); COMP_WORDS=(llamaops swi); "
     "_complete_llamaops llamaops swi; echo $COMPREPLY"
 )
+CURL_ON_THE_HOST = '#!/bin/bash\nexec ssh my-proxmox pct exec 1004 -- curl --silent "${@@Q}"\n'
 CUT_WHILE_UNPACKING = {
     "python3.13-minimal": "rm /usr/bin/python3.13",
     "docker-buildx": "dpkg --remove docker-compose",
@@ -51,7 +53,13 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
         stranger.type(provision)
         assert lab.pve("pct exec 1004 -- dpkg --audit") == ""
 
-    assert "answers on the GPU" in stranger.type(deploy)
+    deployed = stranger.type(deploy)
+    assert "answers on the GPU" in deployed
+    assert " note " not in deployed
+    # Only the lab's own hosts reach the node's address, so a curl of that name runs on one.
+    write(home / "venv/bin/curl", CURL_ON_THE_HOST).chmod(0o755)
+    request = next(line for line in deployed.splitlines() if line.lstrip().startswith("curl "))
+    assert '"choices"' in stranger.type(request.strip())
     assert "checks passed, and the server is ok" in stranger.type(validate)
     for task in ("provision", "deploy"):
         assert "0 changed" in stranger.type(f"llamaops {task}")

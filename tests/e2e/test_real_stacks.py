@@ -38,7 +38,8 @@ def test_neighbours_and_a_volume_are_taken_over_and_given_back(node):
 
     lab, stack = node, (SAMPLES / "stacks/with-a-ui.yml").read_text()
     stack = stack.replace("./models:", "weights:").replace("-c 2048", "-c ${SIZE}")
-    stack += "    restart: unless-stopped\n    labels: {price: 5$$}\nvolumes: {weights: }\n"
+    stack += "    restart: unless-stopped\n    labels: {price: 5$$, login: PRIVATE}\n"
+    stack += "volumes: {weights: {labels: {share: PRIVATE}}}\n"
     other = (SAMPLES / "stacks/ui-in-its-own-project.yml").read_text()
     lab.node.put("/opt/llama/docker-compose.yml", stack)
     lab.node.put(
@@ -54,6 +55,7 @@ def test_neighbours_and_a_volume_are_taken_over_and_given_back(node):
     names, started = seen_by_the_neighbours(), neighbours()
 
     assert lab.inv.json("adopt")["services"] == ["open-webui"]
+    assert "PRIVATE" not in (lab.inv.path.parent / "compose/lxc1004.yaml").read_text()
     assert len(lab.inv("deploy", "--yes").out.splitlines()) <= 25
     assert lab.inv.json("deploy")["changed"] == 0
     assert seen_by_the_neighbours() == names == [["own.gguf"]] * 2

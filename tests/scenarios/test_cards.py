@@ -115,7 +115,7 @@ def test_a_profile_may_choose_one_of_the_cards(world):
 
 
 def test_mlock_locks_or_says_that_it_does_not(world, inv):
-    assert "--mlock does not lock" in world.deploy().out
+    assert "--mlock does not lock" in world.deploy("MLOCK_FLAG=--mlock").out
     inv.node["llama_memlock"] = True
     assert "--mlock" not in inv("deploy", "--yes").out
     assert "lxc.prlimit.memlock: unlimited" in world.pve.disk.read(CONFIG)

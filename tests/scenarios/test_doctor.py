@@ -36,10 +36,9 @@ def paused(deployed, inv):
 def test_a_healthy_node_has_advice_only(deployed, inv):
     findings = inv.json("doctor")["findings"]
     assert {found["severity"] for found in findings} == {"advice"}
-    assert [found["layer"] for found in findings] == ["container config", *["container"] * 2]
+    assert [found["layer"] for found in findings] == ["container config", "container"]
     assert "fixed device number" in findings[0]["message"]
-    assert "--mlock does not lock" in findings[1]["message"]
-    assert "no API key" in findings[2]["message"]
+    assert "no API key" in findings[1]["message"]
     assert inv.json("doctor", "--before-reboot")["go"]
 
 

@@ -22,6 +22,8 @@ DAMAGEABLE = (
     f"{STATE}/*.json*",
     f"{STATE}/releases/*",
     f"{STACK}/models/*/blobs/*",
+    f"{STACK}/models/llamaops-cache/*/refs/main",
+    "/usr/local/sbin/llamaops-agent",
 )
 
 

@@ -140,10 +140,17 @@ class Ollama(Engine):
 
 class ModelRunner(Engine):
     program, container, port, root = "model-runner", "docker-model-runner", 12434, "/engines"
-    chat_model = "ai/chat"
+    chat_model, settings = "ai/chat", "the operator's"
 
     def route(self, path, body):
         match path:
+            case "/api/ps":
+                return 200, {"models": [{"name": f"ai/{it}:latest"} for it in self.runners]}
+            case "/api/chat":  # with `think`, it replaces the model's stored settings
+                if "think" in body and self.unload(_short(body["model"])):
+                    self.settings = "only a thinking budget"
+                status, reply = self.infer(_short(body["model"]), body | {"max_tokens": 32})
+                return status, {"message": reply["choices"][0]["message"]}
             case "/engines/ps":
                 return 200, [self._describe(*entry) for entry in self.runners.items()]
             case "/engines/v1/models":
@@ -170,6 +177,10 @@ class LocalAI(Engine):
 
     def route(self, path, body):
         match path:
+            case "/api/ps":
+                return 200, {"models": [{"name": f"{it}:latest"} for it in self.runners]}
+            case "/api/chat" if body["model"] not in MODELS:  # it does not take :latest off
+                return 404, {"error": "model not found"}
             case "/system":
                 return 200, {"loaded_models": [{"id": name} for name in self.runners]}
             case "/v1/models":

@@ -20,7 +20,7 @@ WITH_VALUE = """
 """
 SWITCHES = """
     --metrics --jinja --no-jinja --no-mmproj --embeddings --reranking --no-host --mmproj-auto
-    --version --help --list-devices -v --webui-mcp-proxy
+    --version --help --list-devices -v --webui-mcp-proxy --connect
 """
 KV_BYTES = 16 * 1024  # for each token of context
 RENAMED_DRAFT_FLAGS, RENAMED_LOAD_FLAGS = 9000, 11000  # the first builds with the new names

@@ -95,7 +95,7 @@ class Router:
         return Signal().wait()
 
     def _arguments(self, settings):
-        for key, value in settings.items():
+        for key, value in (it for it in settings.items() if not it[0].startswith("llama_arg_")):
             flag = f"-{key}" if f"-{key}" in self.flags else f"--{key}"
             yield from (flag, value) if self.flags.get(flag) else (flag,)
 

@@ -107,9 +107,9 @@ def test_which_files_sync_carries():
 def test_pulled_values_keep_a_profiles_comments():
     text = "# mine\nexport MODEL=a/b\nCTX = 4K  # was 8K\nBATCH=1\n"
     values = reader.read("MODEL=a/b\nCTX=512\nMMAP_FLAG=\nGGML_X='a b'", "")
-    merged = with_values(text, values)
+    merged = with_values(text, values, {})
     assert merged == "# mine\nexport MODEL=a/b\nCTX=512  # was 8K\nMMAP_FLAG=\nGGML_X='a b'\n"
-    assert reader.read(with_values("", values), "") == values
+    assert reader.read(with_values("", values, {}), "") == values
 
 
 @given(st.lists(st.integers(0, 2**35), unique=True, max_size=12))

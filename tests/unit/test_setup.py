@@ -153,7 +153,6 @@ def test_init_by_prompts_gives_a_folder_in_which_inv_works(tmp_path):
         "ID": "105",
         "node's address": "",
         "first profile": "gemma4-e2b",
-        "API key?": "y",
     }
     assert inv_at_terminal("init", "--dir", tmp_path, "--no-connect", answers=answers).code == 0
     assert len((tmp_path / "tasks.py").read_text().splitlines()) == 1

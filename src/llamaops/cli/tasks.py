@@ -37,7 +37,7 @@ SETUP = (
         *NEW_FOLDER,
         Flag("vmid", "The container's ID. Default: 1004", parse=flags.whole()),
         Flag("profile", "The first profile, which is copied for you to edit. Default: qwen3.6-mtp", ""),
-        Flag("api_key", "Create an API key, in a file that git ignores.", False),
+        Flag("api_key", "Create an API key, in a file that git ignores. Default: yes", True),
         Flag("gpu", "The kind of card: nvidia, amd, intel or none. Default: what the host has", ""),
         Flag("connect", "Connect, to find the host's cards, storage and bridge. Default: yes", True),
         JSON,

@@ -13,6 +13,7 @@ from llamaops.agent.check import CheckContext
 from llamaops.agent.errors import Failure, Problem, refusal, refuse_if_any
 from llamaops.agent.gpu.kind import PUBLISHED_IMAGES, Found, Gpu
 from llamaops.agent.gpu.kinds import KINDS, gpu_of
+from llamaops.agent.profile.keys import KEYS
 from llamaops.agent.profile.types import MODELS_MOUNT
 from llamaops.agent.stack import release_files
 from llamaops.agent.state import settings
@@ -109,6 +110,7 @@ def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     placeholders = {
         "image": release_files.IMAGE,
         "command": release_files.COMMAND,
+        "default_variables": default_variables(node),
         "devices": device_paths(node),
         "gpu_template": gpu(node).compose_template,
         "models_volume": "" if volume in own.text else volume,
@@ -124,7 +126,7 @@ def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     envs = {}
     for name, profile in usable.items():
         with _collected(problems):
-            envs[name] = profile.on(gpu(node)).env(templates)
+            envs[name] = profile.with_defaults(profile_defaults(node)).env(templates)
     if not warn:
         refuse_if_any(problems)
     else:
@@ -133,17 +135,30 @@ def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     return DesiredStack(template, envs, first, image or named_image(node))
 
 
+def profile_defaults(node: Host) -> dict[str, str]:
+    """Return this node's values for the keys that a profile can leave to it."""
+    lock = KEYS["MLOCK_FLAG"].default if node.settings.llama_memlock else ""
+    return {"DEVICE": gpu(node).default_device(), "MLOCK_FLAG": lock}
+
+
+def default_variables(node: Host) -> dict[str, str]:
+    """Return the server's variables that a profile can override. A build ignores one that it lacks."""
+    origins = {} if secrets.has_api_key(node) else {"LLAMA_ARG_CORS_ORIGINS": "localhost"}
+    # An adopted stack has chosen its cards by the order that it had.
+    return origins | ({} if node.settings.llama_adopted else gpu(node).in_bus_order())
+
+
 def named_image(node: Host) -> Image:
     """Return the inventory's image. Upstream publishes only some builds, so its latest is the default."""
     given = node.settings
     if given.llama_image:
         return Image(name=given.llama_image)
-    is_latest = not builds_image(node) and _is_default(node, "llama_ref")
+    is_latest = not builds_image(node) and is_default(node, "llama_ref")
     return image_of(node, "master" if is_latest else given.llama_ref)
 
 
 def builds_image(node: Host) -> bool:
-    return not gpu(node).published_tag or not _is_default(node, "llama_dockerfile")
+    return not gpu(node).published_tag or not is_default(node, "llama_dockerfile")
 
 
 def image_of(node: Host, ref: str) -> Image:
@@ -156,7 +171,7 @@ def image_of(node: Host, ref: str) -> Image:
     return Image(name=f"{PUBLISHED_IMAGES}:{gpu(node).published_tag}-{ref}".removesuffix("-master"))
 
 
-def _is_default(node: Host, key: str) -> bool:
+def is_default(node: Host, key: str) -> bool:
     return bool(node.written[key] == defaults.shipped(key))
 
 

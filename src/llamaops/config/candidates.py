@@ -28,7 +28,11 @@ class Candidate:
     def text(self) -> str:
         """Return the profile's own file, with its comments, and with these settings in place of its own."""
         original = read_text(self.profile.path, profiles.LIMIT_KIB)
-        usual = self.profile.values["DEVICE"] if self.profile.open_devices else None
+        # A varied key gets a line even if its value is the usual one.
+        usual = dict.fromkeys(profiles.NODES_KEYS, "?")
+        usual |= {
+            key: it for key, it in self.profile.values.items() if key in self.profile.left_open
+        }
         text = profiles.with_values(original, self.profile.values, usual)
         return f"# {self.profile.name}, tuned: {self}\n{text}"
 
@@ -107,7 +111,7 @@ def _changed(profile: Profile, settings: dict[str, str], flag: str) -> Profile:
         own = {key: it for key, it in profile.values.items() if key not in embedded}
         values, files = uploads.resolve(reader.read(dotenv.dumps(own | by_key), flag), profile.path)
         changed = replace(profile, values=values | embedded, uploads=profile.uploads + files)
-        return replace(changed, open_devices=()) if "DEVICE" in by_key else changed
+        return replace(changed, left_open=tuple(it for it in profile.left_open if it not in by_key))
     except ValueError:
         raise refusal(flag, "a switch is neither on nor off", "Give 1 or 0.") from None
     except Failure as failure:

@@ -10,14 +10,14 @@ from llamaops.agent.errors import refusal
 from llamaops.agent.gpu.kind import PUBLISHED_IMAGES
 from llamaops.agent.models.cache import SERVERS_CACHE
 from llamaops.agent.pod import settings as pod
-from llamaops.agent.profile import members
+from llamaops.agent.profile import exposure, members
 from llamaops.agent.profile.command import Dialect
 from llamaops.agent.profile.types import MODELS_MOUNT
 from llamaops.agent.stack import server
 from llamaops.agent.state import store
 from llamaops.agent.state.releases import Image, Release
 from llamaops.agent.state.settings import EngineSettings
-from llamaops.config import briefing, profiles
+from llamaops.config import briefing, profiles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import as_yaml
 from llamaops.remote import program
@@ -85,7 +85,10 @@ def _release(node: Host, name: str) -> Release:
     if (host := profile.values["HOST"]) not in ("0.0.0.0", "::"):
         raise refusal(profile.name, f"has HOST={host}, which no Service reaches", "Remove HOST.")
     pinned = Image(image, dialect=Dialect.from_name(image))
-    return Release(profile.name, offer.profiles[profile.name], "", "", pinned)
+    release = Release(profile.name, offer.profiles[profile.name], "", "", pinned)
+    if not secrets.has_api_key(node):
+        exposure.refuse_if_open(profile.name, host, release.flags())
+    return release
 
 
 def _settings(node: Host, release: Release) -> pod.PodSettings:
@@ -128,10 +131,10 @@ def _pod(name: str, node: Host, release: Release, config_maps: list[str]) -> Jso
 
 
 def _server(name: str, node: Host, release: Release) -> Json:
-    given, values = node.settings, release.values
+    values = briefing.default_variables(node) | release.values
     cache = PurePosixPath(MODELS_MOUNT, SERVERS_CACHE, "none" if members.names(values) else "")
     values |= {"LLAMA_CACHE": str(cache), "LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
-    has_key = bool(given.llama_api_key_env or given.llama_api_key_command)
+    has_key = secrets.has_api_key(node)
     mounts = [
         _mount("models", MODELS_MOUNT, readOnly=True),
         _mount("run", store.RUNTIME, readOnly=True),

@@ -2,11 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
-from llamaops.agent.gpu.kind import Gpu
 from llamaops.agent.profile import dotenv, members, reader, variables
 from llamaops.agent.profile.command import Dialect, arguments, derive
 from llamaops.agent.profile.keys import KEYS
@@ -17,6 +17,7 @@ from llamaops.config.templates import Templates
 from llamaops.config.uploads import Upload
 
 LIMIT_KIB = 64
+NODES_KEYS = ("DEVICE", "MLOCK_FLAG")  # their defaults depend on the node
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,14 @@ class Profile:
     path: Path
     values: dict[str, str]
     uploads: tuple[Upload, ...] = ()
-    open_devices: tuple[str, ...] = ()  # each DEVICE key that it leaves to the node
+    left_open: tuple[str, ...] = ()  # each key of NODES_KEYS that it leaves to the node
 
-    def on(self, gpu: Gpu) -> "Profile":
-        """Return the profile as a node with these cards serves it."""
-        return self.with_device(gpu.default_device())
-
-    def with_device(self, device: str) -> "Profile":
-        values = self.values | dict.fromkeys(self.open_devices, device)
-        unset = {key for key in self.open_devices if not device and members.KEY.fullmatch(key)}
+    def with_defaults(self, defaults: Mapping[str, str]) -> "Profile":
+        """Return the profile as a node with these values for its open keys serves it."""
+        names = {key: members.own_key(key) for key in self.left_open}
+        given = {key: defaults[name] for key, name in names.items() if name in defaults}
+        unset = {key for key, value in given.items() if not value and key != names[key]}
+        values = self.values | given
         return replace(self, values={key: it for key, it in values.items() if key not in unset})
 
     @property
@@ -62,8 +62,8 @@ def read(path: Path, folder: Folder | None = None) -> Profile:
         model, more = _read_one(_member_file(name, group, folder))
         models, files = [*models, model], files + more
     embedded = checked_members.embedded(group, models) if models else {}
-    devices = [{} if it.line_of("DEVICE") else {"DEVICE": ""} for it in models or [group]]
-    unnamed = members.embedded(devices) if models else devices[0]
+    each = [{key: "" for key in NODES_KEYS if not it.line_of(key)} for it in models or [group]]
+    unnamed = members.embedded(each) if models else each[0]
     return Profile(path.stem, path, group.values | embedded, files, tuple(unnamed))
 
 
@@ -103,12 +103,10 @@ def named_or_at(folder: Folder, name: str) -> Profile:
     return read(typed(name), folder) if is_file else named(folder, name)
 
 
-def with_values(
-    text: str, values: dict[str, str], device: str | None = KEYS["DEVICE"].default
-) -> str:
+def with_values(text: str, values: dict[str, str], defaults: Mapping[str, str]) -> str:
     """Give a profile these values, and keep its comments and the lines that are right already.
 
-    `device` is the DEVICE that needs no line.
+    `defaults` has the values of NODES_KEYS that need no line.
     """
     written = dotenv.parse(text, "")[0]
     before = (
@@ -116,7 +114,9 @@ def with_values(
         if text
         else {k: key.default for k, key in KEYS.items() if key.default}
     )
-    unnamed = {"DEVICE": device} if "DEVICE" in before.keys() - map(_key_of, written) else {}
+    unnamed = {
+        key: defaults[key] for key in (before.keys() & defaults) - set(map(_key_of, written))
+    }
     changed = [key for key in before | values if (before | unnamed).get(key) != values.get(key)]
     changed = [key for key in changed if not members.KEY.fullmatch(key)]
     changed = [key for key in changed if not uploads.stands_for(before.get(key), values.get(key))]

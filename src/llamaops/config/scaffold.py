@@ -52,14 +52,15 @@ def as_yaml(document: dict[str, Any]) -> str:
     return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)
 
 
+def key_file(inventory_folder: Path, node: str) -> Path:
+    return inventory_folder / "secrets" / f"{node}.key"
+
+
 def api_key(inventory_folder: Path, node: str, key: str) -> tuple[list[NewFile], dict[str, Any]]:
     """Return the files that hold an API key, and the inventory setting that reads it."""
-    folder = inventory_folder / "secrets"
-    files = [
-        NewFile(folder / f"{node}.key", f"{key}\n", secret=True),
-        NewFile(folder / ".gitignore", "*\n"),
-    ]
-    return files, {"llama_api_key_command": ["cat", f"secrets/{node}.key"]}
+    file = key_file(inventory_folder, node)
+    files = [NewFile(file, f"{key}\n", secret=True), NewFile(file.with_name(".gitignore"), "*\n")]
+    return files, {"llama_api_key_command": ["cat", f"secrets/{file.name}"]}
 
 
 def editor_schema() -> str:

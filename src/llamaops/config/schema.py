@@ -116,7 +116,7 @@ class Settings:
     llama_drain_seconds: float = _key(seconds(), "Seconds that a change waits for running requests.")
     llama_postboot_delay: float = _key(seconds(), "Seconds between the start at boot and the post-boot check.")
     llama_postboot_always_restart: bool = _key(BOOLEAN, "Restart the server after every boot, slow or not.")
-    llama_memlock: bool = _key(BOOLEAN, "Lift the limits on locked memory of Docker and of the container, so that `--mlock` works.", False)
+    llama_memlock: bool = _key(BOOLEAN, "Lift the limits on locked memory of Docker and of the container, and pass `--mlock`.", False)
     llama_log_size: str = _key(any_case(shaped(r"\d+[kmg]", "a size such as 10m")), "The size at which Docker rotates the server's log.")
     llama_log_files: int = _key(whole(1), "How many of those log files Docker keeps.")
 

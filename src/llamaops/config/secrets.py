@@ -1,23 +1,33 @@
 """Secrets, from the environment variable or the command that the inventory names."""
 
 import functools
+import json
 import os
 import re
+import shlex
 import subprocess
 import threading
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.state.settings import Secrets
 from llamaops.agent.system.urls import is_url
+from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 
 _asking = threading.Lock()
+_PRINT_NOTES = ("pass", "gopass", "passage")  # an entry's other lines are a login name and the like
 
 
 def for_node(node: Host) -> Secrets:
     webhook, heartbeat = (_url(node, f"watchdog_{use}_url") for use in ("webhook", "heartbeat"))
-    return Secrets(_secret(node, "llama_api_key"), webhook, heartbeat)
+    keys = _secret(node, "llama_api_key")
+    only_sends_one = node.settings.watchdog_engine  # that server has its own list
+    return Secrets(keys.partition(",")[0] if only_sends_one else keys, webhook, heartbeat)
+
+
+def has_api_key(node: Host) -> bool:
+    return bool(node.settings.llama_api_key_env or node.settings.llama_api_key_command)
 
 
 def hub_token(node: Host | None) -> str:
@@ -36,22 +46,45 @@ def _url(node: Host, name: str) -> str:
     return url
 
 
+def api_key_in_a_shell(node: Host) -> str:
+    """Return what gives the first API key in the operator's shell, so that no line has to show it."""
+    given, lines = node.settings, _lines(node, "llama_api_key")[0]
+    if given.llama_api_key_env and not given.llama_api_key_command and len(lines) == 1:
+        return f"${given.llama_api_key_env}"
+    match given.llama_api_key_command:
+        case ("cat", file) if lines[:1] == [_secret(node, "llama_api_key").partition(",")[0]]:
+            return f"$(head -n 1 {shlex.quote(shown(node.folder.inventory / file))})"
+    return "YOUR-KEY"
+
+
 def _secret(node: Host, name: str) -> str:
-    variable = getattr(node.settings, f"{name}_env")
+    """Read a secret, which is the first line. API keys can be several, and become a comma list."""
+    lines, source, place = _lines(node, name)
+    if not source:
+        return ""
     command = getattr(node.settings, f"{name}_command")
-    if command:
-        place = node.written.where(f"{name}_command")
+    has_notes = command and PurePath(command[0]).name in _PRINT_NOTES
+    if name == "llama_api_key" and not has_notes:
+        lines = list(filter(None, (re.sub(r"(^|\s+)#.*", "", line) for line in lines)))
+    else:
+        lines = lines[:1]
+    return ",".join(_checked(line, source, place) for line in lines or [""])
+
+
+def _lines(node: Host, name: str) -> tuple[list[str], str, str]:
+    """Return the lines of a secret's source, words for that source, and where it is named."""
+    if command := getattr(node.settings, f"{name}_command"):
+        place, source = node.written.where(f"{name}_command"), "the command's output"
         with _asking:
-            value, trouble = _printed_by(command, node.folder.inventory)
+            text, trouble = _printed_by(command, node.folder.inventory)
         if trouble:
             raise refusal(place, trouble, "Fix the command.")
-        source = "the command's output"
-    elif variable:
-        place = node.written.where(f"{name}_env")
-        value, source = os.environ.get(variable, "").strip(), f"the variable {variable}"
+    elif variable := getattr(node.settings, f"{name}_env"):
+        place, source = node.written.where(f"{name}_env"), f"the variable {variable}"
+        text = os.environ.get(variable, "")
     else:
-        return ""
-    return _checked(value, source, place)
+        return [], "", ""
+    return [line.strip() for line in text.strip().splitlines()], source, place
 
 
 def _checked(value: str, source: str, place: str) -> str:
@@ -70,7 +103,7 @@ def _checked(value: str, source: str, place: str) -> str:
 
 @functools.cache  # a fleet asks once
 def _printed_by(command: tuple[str, ...], folder: Path) -> tuple[str, str]:
-    """Run a command. Return its first line, as `pass` prints a secret, and any error."""
+    """Run a command. Return its output, and any error."""
     try:  # the command keeps the terminal, so that it can ask for a passphrase
         ran = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, timeout=120)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -78,4 +111,4 @@ def _printed_by(command: tuple[str, ...], folder: Path) -> tuple[str, str]:
         return "", f"cannot run {command[0]}: {why}"
     if ran.returncode:
         return "", f"{command[0]} exited {ran.returncode}"
-    return ran.stdout.decode(errors="replace").partition("\n")[0].strip(), ""
+    return ran.stdout.decode(json.detect_encoding(ran.stdout), errors="replace"), ""

@@ -18,6 +18,7 @@ from llamaops.config import briefing, own_compose, scaffold
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
+from llamaops.config.secrets import has_api_key
 from llamaops.operations import init
 from llamaops.operations.run import Operator, Run
 
@@ -71,7 +72,7 @@ def read(run: Run, node: Host, container: str | None) -> Adoption:
     if found.api_key:
         key_files, setting = scaffold.api_key(folder, f"{node.name}-adopted", found.api_key)
         files, settings = list(dict.fromkeys(files + key_files)), settings | setting
-    elif node.settings.llama_api_key_command or node.settings.llama_api_key_env:
+    elif has_api_key(node):
         found.notes.append("the inventory gives it an API key, which its clients do not send yet")
     head = f"# Read by adopt. These override what the inventory itself says about {node.name}.\n"
     files.append(NewFile(_place_for_settings(node), head + scaffold.as_yaml(settings)))

@@ -24,7 +24,7 @@ from llamaops.agent.system import systemd
 from llamaops.config import briefing, plans, profiles, secrets, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
-from llamaops.operations import threads
+from llamaops.operations import reminders, threads
 from llamaops.operations.converge import any_differ, ask, check, converge
 from llamaops.operations.run import Run
 
@@ -165,6 +165,8 @@ class Deploy:
         found.standing = found.survey.standing
         for note in found.survey.notes:
             self.run.say(self.node, "note", note)
+        for text, hint in reminders.for_deploy(self.node, self.secrets, found.survey):
+            self.run.say(self.node, "note", text, (hint,))
         if found.survey.is_first and (record := served.path(self.node)).is_file():
             text = f"it gets what it last served, from {shown(record)}"
             hint = "To use the profile and build that the inventory names, delete that file."

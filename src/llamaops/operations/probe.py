@@ -97,7 +97,6 @@ def _probe_engine(engine: Engine, plain: ApiProbe, model: str) -> Health:
     if model:
         probe.check_ready()
         probe.check_answer()
-        probe.try_loading()
     else:
         probe.record(service="asleep")
     return probe.health()

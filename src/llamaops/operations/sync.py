@@ -153,7 +153,7 @@ def _profile_updates(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
         text = profiles.with_values(
             files.read_text(source, profiles.LIMIT_KIB) if source else "",
             reader.read(copy.text, place),
-            briefing.gpu(node).default_device(),
+            briefing.profile_defaults(node),
         )
         updates[name] = Update(node.folder.inventory / f"profiles/{name}.env", text, copy, conflict)
     return list(updates.values())

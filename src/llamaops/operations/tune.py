@@ -62,7 +62,8 @@ class Sweep:
         self.run, self.node, self.candidates = run, node, candidates
         self.name, templates = candidates[0].profile.name, Templates(node.folder)
         self.change = briefing.change(node, Request("tune", self.name, now=now), run.warner(node))
-        self.envs = [it.profile.on(briefing.gpu(node)).env(templates) for it in candidates]
+        defaults = briefing.profile_defaults(node)
+        self.envs = [it.profile.with_defaults(defaults).env(templates) for it in candidates]
         self.tried: list[Tried] = []
 
     def perform(self, *, fresh: bool) -> None:

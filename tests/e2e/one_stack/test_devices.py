@@ -14,9 +14,8 @@ def test_a_healthy_lab_has_advice_only(serving):
     assert [(it["severity"], it["layer"]) for it in findings] == [
         ("advice", "container config"),
         ("advice", "container"),
-        ("advice", "container"),
     ]
-    assert "--mlock does not lock" in findings[1]["message"]
+    assert "no API key" in findings[1]["message"]
 
 
 def test_missing_uvm_nodes_are_named_and_repaired(serving):

@@ -125,10 +125,7 @@ def test_an_engine_that_can_load_nothing_is_not_healthy(world, inv, engine):
     inv("deploy")
     for model in list(engine.runners):
         engine.unload(model)
-    probe = ("probe", "--url", engine.url, "--model", engine.chat_model)
-    assert (inv.json(*probe)["verdict"], engine.runners) == ("ok", {})
     engine.can_load = False
-    assert "cannot load" in inv.json(*probe, code=1)["reason"]
     world.node("systemctl", "stop", "llama-gpu-watchdog.timer")
     world.wait(6 * 3600)
     world.node("systemctl", "start", "llama-gpu-watchdog.timer")
@@ -175,3 +172,15 @@ def test_garbage_is_found_though_the_model_is_always_in_use(world, inv, engine):
     engine.runners["chat"].engine.answers_garbage = True
     assert world.await_alert("began") < 180
     assert world.alerts == [("began", "garbage")]
+
+
+@every_engine
+def test_a_probe_from_outside_loads_unloads_and_configures_nothing(inv, engine):
+    probe, runners = ("probe", "--url", engine.url), dict(engine.runners)
+    for more in ((), ("--model", engine.chat_model)):
+        assert inv.json(*probe, *more)["verdict"] == "ok"
+    assert (engine.runners, vars(engine).get("settings")) == (runners, None)
+    for model in runners:
+        engine.unload(model)
+    assert inv.json(*probe, "--model", engine.chat_model)["verdict"] == "asleep"
+    assert engine.loads == {"chat": 1, "embed": 1}

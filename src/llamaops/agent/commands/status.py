@@ -113,7 +113,7 @@ def _differences(
     template = (
         offer.template or release.template
     )  # the operator's template is left out if it has a mistake
-    on_disk = replace(release, profile=profile, env=env)
+    on_disk = replace(release, profile=profile, env=env, cache_ram="")
     try:
         reader.read(env, str(node.env_file))
     except Failure as failure:

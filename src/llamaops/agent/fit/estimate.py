@@ -9,11 +9,12 @@ from typing import Literal
 from ..gguf import Header
 from ..progress import size
 from . import options
-from .parts import MemoryModel, Part
+from .parts import MIB, PROMPT_CACHE, MemoryModel, Part
 
 # A card's memory pool grows after the load, so a server that fills the card runs out on a long prompt.
 SPARE = 0.1
 STEP = 1024  # the largest context is a multiple of this
+CACHE_STEP = 128  # MiB
 MAX_CONTEXT = 2**20  # assumed if the header gives no context length
 Limit = Literal["", "the VRAM", "the RAM", "the model's training"]
 
@@ -65,6 +66,12 @@ class Estimate:
     notes: list[str]
     limit: Limit = ""  # what limits the largest context
     models: tuple[str, ...] = ()  # if it is the sum of several
+    has_open_cache: bool = False  # it has a prompt cache, and the profile sets no CACHE_RAM
+    cache_ram: int | None = None  # the MiB that each such cache gets, if it needs a limit
+
+    def with_cache(self, mib: int) -> "Estimate":
+        parts = [replace(it, ram=mib * MIB) if it.name == PROMPT_CACHE else it for it in self.parts]
+        return replace(self, parts=parts) if self.has_open_cache else self
 
     @property
     def vram(self) -> int:
@@ -128,23 +135,42 @@ def estimate(
     notes = list(_notes(server, context, trained))
     if values.get("MMPROJ") and not projector:
         notes.append("MMPROJ is a file of the node, and is not counted")
+    is_open = not server.options.sets_prompt_cache and not model.is_encoder
     if not model.is_known:
-        return Estimate(model.name, False, context, fixed, room, None, notes)
+        return Estimate(
+            model.name, False, context, fixed, room, None, notes, has_open_cache=is_open
+        )
 
     def is_too_long(length: int) -> bool:
         return not room.holds(fixed + server.parts(length), SPARE)
 
     lengths = range(STEP, max(trained or MAX_CONTEXT, STEP) + 1, STEP)
-    is_open = (room.vram if room.has_card else room.ram) is None
-    largest = None if is_open else STEP * bisect_left(lengths, True, key=is_too_long)
+    is_unlimited = (room.vram if room.has_card else room.ram) is None
+    largest = None if is_unlimited else STEP * bisect_left(lengths, True, key=is_too_long)
     beyond = fixed + server.parts((largest or 0) + STEP)
     limit: Limit = "the VRAM" if not replace(room, ram=None).holds(beyond, SPARE) else "the RAM"
     limit = "the model's training" if largest == lengths[-1] else limit
     parts = fixed + server.parts(context)
-    return Estimate(model.name, True, context, parts, room, largest, notes, limit)
+    return Estimate(
+        model.name, True, context, parts, room, largest, notes, limit, has_open_cache=is_open
+    )
 
 
 def together(each: Mapping[str, Estimate], most: int) -> Estimate:
+    """Estimate a server of these models. The prompt caches with no CACHE_RAM share the RAM that is left."""
+    bare = _sum({name: it.with_cache(0) for name, it in each.items()}, most)
+    caches = min(sum(it.has_open_cache for it in each.values()), most or 1)
+    if bare.room.ram is None or not caches:
+        return _sum(each, most)
+    left = int(bare.room.ram * (1 - SPARE) - bare.most_ram) // caches // MIB
+    if (mib := max(left, 0) // CACHE_STEP * CACHE_STEP) >= options.PROMPT_CACHE_MIB:
+        return _sum(each, most)
+    return replace(
+        _sum({name: it.with_cache(mib) for name, it in each.items()}, most), cache_ram=mib
+    )
+
+
+def _sum(each: Mapping[str, Estimate], most: int) -> Estimate:
     """Add up the worst set of `most` models. The worst for VRAM need not be the worst for RAM."""
     first, *others = each.values()
     if not others:

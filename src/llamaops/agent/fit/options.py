@@ -16,6 +16,7 @@ AUTO_SLOTS = 4
 RAM = -1  # in place of a card's index
 _KEEPS_STATES = re.compile("draft-(mtp|eagle3|dflash|dspark|lilicorr)")
 _EXPERTS = r"\.ffn_(up|down|gate|gate_up)_(ch|)exps"
+PROMPT_CACHE_MIB = 8192  # llama-server's default
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Options:
     ubatch: int
     flash_attention: bool
     prompt_cache_mib: int  # -1 is no limit
+    sets_prompt_cache: bool
     checkpoints: int
     fits_itself: bool
     has_draft_model: bool
@@ -72,7 +74,8 @@ def read(values: Mapping[str, str]) -> Options:
         mtp_drafts=max(drafts, 0) if uses_mtp else None,
         ubatch=max(min(given.number(512, "UBATCH", "-ub", "--ubatch-size"), batch), 1),
         flash_attention=given.text("auto", "FLASH_ATTN", "-fa", "--flash-attn") != "off",
-        prompt_cache_mib=given.number(8192, "CACHE_RAM", "-cram", "--cache-ram"),
+        prompt_cache_mib=given.number(PROMPT_CACHE_MIB, "CACHE_RAM", "-cram", "--cache-ram"),
+        sets_prompt_cache=bool(given.every("CACHE_RAM", "-cram", "--cache-ram")),
         checkpoints=given.number(32, "CTX_CHECKPOINTS", "-ctxcp", "--ctx-checkpoints"),
         fits_itself=given.text("on", "FIT", "-fit", "--fit") == "on",
         has_draft_model=bool(

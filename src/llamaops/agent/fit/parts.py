@@ -11,6 +11,7 @@ from .options import RAM, Options
 from .placement import Placement
 
 MIB = 2**20
+PROMPT_CACHE = "prompt cache"
 CARD_RUNTIME, PROGRAM = 256 * MIB, 256 * MIB  # rough: they vary with the card and the build
 _INPUT = re.compile(
     r"(per_layer_)?token_embd\.|position_embd\.|token_types\."
@@ -66,7 +67,7 @@ class MemoryModel:
             self._mtp_cache(0 if options.mtp_drafts is None else cells),
             self._compute(cells if options.unified else cells // slots),
             self._part("runtime", [(RAM, PROGRAM), *runtimes], exact=False),
-            Part("prompt cache", 0, prompt_cache, grows=True),
+            Part(PROMPT_CACHE, 0, prompt_cache, grows=True),
             Part("checkpoints", 0, options.checkpoints * slots * one_checkpoint, False, grows=True),
         ]
         return [part for part in parts if _total(part)]

@@ -38,13 +38,15 @@ def on_node(
     mounts = running.mounts if (running := server.inspect()) else {}
     download = model_files.locate(folder, values, hub := Hub(access), mounts=mounts)
     found = of_download(folder, download, values, hub, free)
-    return replace(found, notes=[*found.notes, *_notes_on(card.each if card else ())])
+    order = gpu.in_bus_order()
+    agrees = bool(order) and order.items() <= ((running.env if running else order) | values).items()
+    return replace(found, notes=[*found.notes, *_notes_on(card.each if card else (), agrees)])
 
 
-def _notes_on(cards: tuple[CardMemory, ...]) -> Iterator[str]:
+def _notes_on(cards: tuple[CardMemory, ...], server_agrees: bool) -> Iterator[str]:
     if any(card.is_integrated for card in cards):
         yield "the card is integrated, so what it holds comes out of the RAM too"
-    if len({card.name for card in cards}) > 1:
+    if len({card.name for card in cards}) > 1 and not server_agrees:
         names = ", ".join(card.name for card in cards)
         yield f"the cards are counted in this order: {names}. llama-server may put the fastest first"
 

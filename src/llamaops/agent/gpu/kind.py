@@ -61,6 +61,10 @@ class Gpu:
         """Return the DEVICE of a profile that names none."""
         return "none"
 
+    def in_bus_order(self) -> dict[str, str]:
+        """Return the variables that make the server count the cards as llamaops does, if any can."""
+        return {}
+
     def docker_options(self) -> list[str]:
         return [f"--device={path}" for path in self.devices]
 

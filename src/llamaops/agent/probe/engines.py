@@ -177,7 +177,8 @@ def defaults(name: EngineName) -> tuple[int, tuple[str, ...]]:
 
 
 def detect(api: Api, timeout: float) -> Engine | None:
-    engines = (kind(api) for kind in ENGINES.values())
+    """Ollama comes last. The others imitate its API, and Model Runner takes a question there for settings."""
+    engines = (kind(api) for kind in (ModelRunner, LocalAI, Ollama))
     return next((e for e in engines if e.loaded(api.request(e.listing, timeout)) is not None), None)
 
 

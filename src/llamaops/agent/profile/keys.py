@@ -41,7 +41,7 @@ KEYS = {key.name: key for key in (
     Key("CACHE_TYPE_K", "-ctk", types.CACHE_TYPE, "Type of the key cache."),
     Key("CACHE_TYPE_V", "-ctv", types.CACHE_TYPE, "Type of the value cache; a quantized one needs flash attention."),
     Key("CTX_CHECKPOINTS", "--ctx-checkpoints", whole(0), "Context checkpoints for each slot."),
-    Key("CACHE_RAM", "--cache-ram", whole(-1), "MiB of RAM for cached prompts; 0 is off."),
+    Key("CACHE_RAM", "--cache-ram", whole(-1), "MiB of RAM for cached prompts; 0 is off. Default: what `fit` says is left, and 8192 at most"),
     Key("SPEC_TYPE", "--spec-type", types.WORD_LIST, "Speculative decoding, such as `draft-mtp`."),
     Key("SPEC_DRAFT_N_MAX", "--spec-draft-n-max", whole(0), "Most tokens to draft."),
     Key("SPEC_DRAFT_N_MIN", "--spec-draft-n-min", whole(0), "Fewest tokens to draft."),
@@ -62,7 +62,7 @@ KEYS = {key.name: key for key in (
     Key("NO_HOST", ITSELF, choice("--no-host"), "Keep weights that are in RAM out of the GPU's pinned buffer."),
     Key("FIT", "--fit", choice("on", "off"), "Let llama-server shrink unset values to fit.", "off"),
     Key("JINJA_FLAG", ITSELF, choice("--jinja", "--no-jinja"), "The chat template engine.", "--jinja"),
-    Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model out of swap. It works only with `llama_memlock`. An empty value turns it off.", "--mlock"),
+    Key("MLOCK_FLAG", ITSELF, choice("--mlock"), "Keep the model out of swap. On a node, the default is empty unless `llama_memlock` lets it work.", "--mlock"),
     Key("MMAP_FLAG", ITSELF, choice("--no-mmap", "--mmap"), "Whether to read the model into memory, or to map its file.", "--no-mmap"),
     Key("EXTRA_ARGS", ITSELF, types.ARGUMENTS, "Any other flags."),
     Key("MIN_TPS", None, number(100_000), "The lowest speed, in tok/s, that counts as healthy."),
@@ -72,7 +72,7 @@ KEYS = {key.name: key for key in (
 REQUIRED = ("MODEL", "HOST", "PORT")
 # The keys of a profile that has MODELS. Any other would override that key in all of its models.
 ROUTER_KEYS = ("MODELS", "MODELS_MAX", "HOST", "PORT", "ALIAS", "THREADS_HTTP", "EXTRA_ARGS")
-PASSED_THROUGH = ("LLAMA_ARG_", "GGML_")
+PASSED_THROUGH = ("LLAMA_ARG_", "GGML_", "CUDA_DEVICE_")
 FILE_KEYS = ("MODEL", "DRAFT_MODEL", "MMPROJ", "LORA", "CHAT_TEMPLATE_FILE")
 # The flag that each kind of model needs: for a path, and for a name on the hub.
 MODEL_FLAGS = {
@@ -84,3 +84,5 @@ MODEL_FLAGS = {
     ),
 }
 AUTO_PROJECTOR = "--mmproj-auto"  # as MMPROJ_FLAG: use the projector in the model's repository
+# The node adds this to `.env`. It is no part of the profile, and a CACHE_RAM there overrides it.
+CHOSEN_CACHE_RAM = "\nLLAMA_ARG_CACHE_RAM={} # chosen by llamaops from the free RAM\n"

@@ -10,6 +10,11 @@ PRESETS = "llamaops-presets"  # within the models folder
 KEY = re.compile(r"MEMBER_([1-9][0-9]*)_(\w+)")
 
 
+def own_key(key: str) -> str:
+    """Return a key as its own profile has it."""
+    return found[2] if (found := KEY.fullmatch(key)) else key
+
+
 def names(values: Mapping[str, str]) -> list[str]:
     return values["MODELS"].split(",") if values.get("MODELS") else []
 

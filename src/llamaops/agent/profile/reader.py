@@ -9,12 +9,20 @@ from dataclasses import dataclass
 from ..errors import Failure, Problem, refusal, refuse_if_any, typo_of
 from . import dotenv, members, variables
 from .command import DERIVED
-from .keys import AUTO_PROJECTOR, KEYS, MODEL_FLAGS, PASSED_THROUGH, REQUIRED, ROUTER_KEYS
+from .exposure import OFF
+from .keys import (
+    AUTO_PROJECTOR,
+    CHOSEN_CACHE_RAM,
+    KEYS,
+    MODEL_FLAGS,
+    PASSED_THROUGH,
+    REQUIRED,
+    ROUTER_KEYS,
+)
 from .recognise import key_of_flag
 from .types import UNSUPPORTED, is_path
 
 _SECRETS = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "LLAMA_ARG_API_KEY_FILE", "API_KEY", "HF_TOKEN")
-_OFF = ("", "0", "false", "off")
 # Keys of hand-built setups, and what takes their place.
 _SUPERSEDED = {
     "DRAFT_MAX": "SPEC_DRAFT_N_MAX",
@@ -38,6 +46,7 @@ def read(text: str, place: str) -> dict[str, str]:
 
     Refuse with every mistake at once.
     """
+    text = re.sub(CHOSEN_CACHE_RAM.format(r"\d+").strip(), "", text)
     entries, problems = dotenv.parse(text, place)
     is_nodes_copy = any(entry.key == "PROFILE" for entry in entries)  # its flag keys are derived
     settings: dict[str, _Setting] = {}
@@ -164,9 +173,9 @@ def _normalise(name: str, written: str, value: str, place: str, problems: list[P
     if name not in KEYS:
         if name in _SECRETS or not re.fullmatch(rf"({'|'.join(PASSED_THROUGH)})[A-Z0-9_]+", name):
             problems.append(Problem(place, f"{name} is not a profile key", _alternative(name)))
-        elif name == "LLAMA_ARG_ENDPOINT_METRICS" and value and value.lower() in _OFF:
+        elif name == "LLAMA_ARG_ENDPOINT_METRICS" and value and value.lower() in OFF:
             problems.append(Problem(place, "the watchdog needs the metrics", f"Remove {name}."))
-        elif value.lower() not in _OFF and (why := _why_unsupported(name)):
+        elif value.lower() not in OFF and (why := _why_unsupported(name)):
             problems.append(Problem(place, f"{name} is not supported: {why}", "Remove it."))
         return value
     key = KEYS[name]

@@ -26,6 +26,7 @@ def apply(tx: Transaction) -> ChangeResult:
         report("plan", describe_start(candidate))
     candidate = tx.prepare(candidate)
     with tx.server_lock():
+        candidate = _with_running_limit(tx, candidate)
         outcomes = release_files.differences(tx.node, candidate, tx.change.secrets_env)
         if server.is_hand_built():  # a diff of its files could show secrets
             outcomes = [Outcome(it.label, ("replaces the hand-built one",)) for it in outcomes]
@@ -61,6 +62,13 @@ def preflight_only(tx: Transaction) -> ChangeResult:
     health = Health(Verdict("unknown", "only the preflight was run"))
     serving, image = releases.next_number() - 1, ready.image
     return ChangeResult(serving, str(image), health, None, [], preflight_only=True, prepared=image)
+
+
+def _with_running_limit(tx: Transaction, candidate: Release) -> Release:
+    """The free RAM differs from minute to minute, which is no reason for a restart."""
+    current = releases.current()
+    kept = replace(candidate, cache_ram=current.cache_ram) if current else candidate
+    return kept if kept != candidate and not _needs_restart(tx, kept) else candidate
 
 
 def _needs_restart(tx: Transaction, candidate: Release) -> bool:

@@ -1,15 +1,17 @@
 """Working out which release a change asks for, and what it would do to the server. Writes nothing."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from ..errors import Failure, refusal
-from ..profile import dotenv
+from ..profile import dotenv, exposure
 from ..resources.base import Outcome
 from ..stack import edits, release_files, server
 from ..stack.release_files import compose_file
 from ..state import access, last_verdict, lock, releases, settings, store
 from ..state.change import Change, DesiredStack
-from ..state.releases import Release
+from ..state.releases import Image, Release
 from ..state.settings import NodeSettings
 from ..state.store import digest
 from ..system.files import read_text
@@ -25,12 +27,16 @@ class ReleasePlan:
     is_unverified: bool = False  # the running server has had no healthy verdict since it started
     steps: tuple[str, ...] = ()  # what happens to the server, in words
     is_first: bool = False  # the node has no release yet
+    image: Image | None = None
 
 
 def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     before = store.load(settings.SETTINGS, NodeSettings)  # this refuses a node of a newer llamaops
     release_files.refuse_if_foreign(node)
     release, current = candidate_for(node, change), releases.current()
+    require_key_if_needed(
+        release, access.deployed(node) if change.secrets_env is None else change.secrets_env
+    )
     if current and before:
         release_files.refuse_if_moved(before, node)
     outcomes = release_files.differences(node, release, change.secrets_env)
@@ -63,6 +69,7 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
         _is_unverified(),
         steps,
         is_first=not current,
+        image=release.image,
     )
 
 
@@ -109,7 +116,18 @@ def keeps_server(node: NodeSettings, current: Release, candidate: Release) -> bo
 def describe_start(release: Release) -> str:
     current = releases.current()
     fallback = f"; if it fails, go back to release {current.number}" if current else ""
-    return f"start {release.profile} on {release.image} and verify it{fallback}"
+    has_tunnel = exposure.TUNNEL in dict(release.flags())
+    tunnel = f". Its {exposure.TUNNEL} opens a tunnel from outside to the server" * has_tunnel
+    return f"start {release.profile} on {release.image} and verify it{fallback}{tunnel}"
+
+
+def require_key_if_needed(
+    release: Release, secrets_env: str, variables: Mapping[str, str] | None = None
+) -> None:
+    """`variables` are the server's own, which the operator's Compose file can add to."""
+    if not access.key_in(secrets_env):
+        flags = chain(release.flags(), exposure.flags_in((), variables or {}))
+        exposure.refuse_if_open(release.profile, release.values["HOST"], flags)
 
 
 def _is_unverified() -> bool:

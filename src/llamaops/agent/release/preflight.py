@@ -27,6 +27,7 @@ from ..state.settings import NodeSettings
 from ..system import parallel
 from ..system.commands import run
 from . import compose_checks
+from .plan import require_key_if_needed
 
 HEADROOM = 64 * 2**20  # to be left free wherever a change writes
 PULL_SPACE = 6 * 2**30  # a large server image, packed and unpacked
@@ -34,6 +35,7 @@ PULL_SPACE = 6 * 2**30  # a large server image, packed and unpacked
 
 def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     """Get a release's model and image, and refuse if anything is known that would keep it from starting."""
+    release = replace(release, cache_ram="")  # it is chosen anew for each start
     folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
     gpu = gpu_of(node)
@@ -42,6 +44,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the cause.")
     secrets_env = access.deployed(node) if change.secrets_env is None else change.secrets_env
     resolved = project.of_release(node, release, secrets_env)
+    require_key_if_needed(release, secrets_env, resolved.server.get("environment"))
     docker_root = Path(run("docker", "info", "--format={{.DockerRootDir}}").out.strip())
     mounts = resolved.mounts(docker_root)
     served = release.members
@@ -53,7 +56,8 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     for member in served:
         side_files.require_present(folder, member, mounts)
         compose_checks.check_slot_folder(member, writable, mounts)
-    _check_memory(folder, hub, release, downloads, fit.free_memory(gpu, card), card)
+    cache_ram = _check_memory(folder, hub, release, downloads, fit.free_memory(gpu, card), card)
+    release = replace(release, cache_ram="" if cache_ram is None else str(cache_ram))
     if change.request.action in ("deploy", "rollback"):
         compose_checks.prepare_neighbours(resolved)
 
@@ -139,10 +143,10 @@ def _check_memory(
     downloads: list[ModelDownload],
     room: FreeMemory,
     card: Card,
-) -> None:
-    """Refuse weights that VRAM and RAM together cannot hold.
+) -> int | None:
+    """Refuse weights that VRAM and RAM together cannot hold. Anything less certain is only a warning.
 
-    Anything less certain is only a warning.
+    Return the MiB that are left for each prompt cache, if it needs a limit.
     """
     most = members.most_loaded(release.values) or 1
     served = list(zip(release.members, downloads, strict=True))
@@ -155,10 +159,13 @@ def _check_memory(
         raise Unfit(release.profile, cause, room.ram_remedy)
     try:
         each = {m.profile: fit.of_download(folder, it, m.values, hub, room) for m, it in served}
-        for text, remedy in together(each, most).warnings(spare=0):
-            report("note", f"{release.profile}: {text}", (remedy,))
     except Failure as failure:
         report("note", f"its memory cannot be predicted: {failure}")
+        return None
+    total = together(each, most)
+    for text, remedy in total.warnings(spare=0):
+        report("note", f"{release.profile}: {text}", (remedy,))
+    return total.cache_ram
 
 
 def _is_pageable(member: Release) -> bool:

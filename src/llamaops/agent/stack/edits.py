@@ -75,7 +75,9 @@ def refuse_if_changed(files: dict[Path, str]) -> None:
 
 
 def back_up(node: NodeSettings, current: Release | None) -> None:
-    recorded = {node.env_file: current.env, node.compose_file: current.compose} if current else {}
+    recorded = (
+        {node.env_file: current.env_file, node.compose_file: current.compose} if current else {}
+    )
     configs = {read_text(path) for path in Path(node.stack_dir).glob("configs/*.env")}
     for path in recorded or filter(owned.has, (node.env_file, node.compose_file)):
         is_known = read_text(path) in {recorded.get(path), *configs} or owned.is_untouched(path)

@@ -1,6 +1,7 @@
 """What a client needs to reach the server: its address and the model's name."""
 
 import json
+import shlex
 from dataclasses import dataclass
 
 from ..profile import members
@@ -9,6 +10,14 @@ from ..system.commands import ANY_STATUS, run
 from . import server
 
 DOCKER_INTERFACES = ("docker", "br-", "veth")
+_EXAMPLES: dict[str, tuple[str, dict[str, object]]] = {
+    "chat": (
+        "chat/completions",
+        {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 200},
+    ),
+    "embedding": ("embeddings", {"input": "Hello"}),
+    "rerank": ("rerank", {"query": "Hello", "documents": ["Hello", "Goodbye"]}),
+}
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,14 @@ class Endpoint:
     needs_key: bool
     is_published: bool = True
     models: tuple[str, ...] = ()  # of a router
+    kind: str = "chat"  # of the first model
+
+    def example(self, key: str) -> str:
+        """Return a shell command that uses the server. `key` is a shell's words for the API key."""
+        page, fields = _EXAMPLES.get(self.kind, _EXAMPLES["chat"])
+        body = json.dumps({"model": self.model, **fields}, ensure_ascii=False)
+        login = f' -H "Authorization: Bearer {key}"' if self.needs_key else ""
+        return f"curl {shlex.quote(f'{self.url}/{page}')}{login} -d {shlex.quote(body)}"
 
     def __str__(self) -> str:
         key = "with an API key" if self.needs_key else "with no API key"
@@ -40,7 +57,8 @@ def current() -> Endpoint | None:
     model = (container.option("-a", "--alias") or "").partition(",")[0]
     models = tuple(members.names(container.env))
     model = model or "".join(models[:1])
-    return Endpoint(url, model, bool(container.api_key), bool(container.listener), models)
+    kind = next(iter(members.of(container.env).values()), container.env).get("KIND") or "chat"
+    return Endpoint(url, model, bool(container.api_key), bool(container.listener), models, kind)
 
 
 def _node_address() -> str:

@@ -13,5 +13,8 @@ def failure(container: Container) -> Cause | None:
         limit = processes.lock_limit(pid) if asks else None
         if limit is not None and own.locked_memory() <= limit < own.memory():
             text = f"--mlock does not lock the model, since the limit is {limit // 1024} KiB"
-            return Cause(text, "Set llama_memlock: true and run deploy, or set MLOCK_FLAG= empty.")
+            return Cause(
+                text,
+                "Set llama_memlock: true and run deploy, or remove MLOCK_FLAG from the profile.",
+            )
     return None

@@ -119,7 +119,7 @@ def scratch_copy(
     """Make a temporary folder like the stack's, but with this release's files."""
     with temporary_folder(RUNTIME.parent) as folder:
         (folder / node.compose_file.name).write_text(release.compose)
-        (folder / node.env_file.name).write_text(release.env)
+        (folder / node.env_file.name).write_text(release.env_file)
         (folder / node.secrets_file.name).write_text(secrets_env)
         stack = Path(node.stack_dir)
         for entry in stack.iterdir() if stack.is_dir() else ():  # for relative paths

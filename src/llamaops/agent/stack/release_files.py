@@ -54,7 +54,7 @@ def template_of(compose: str, release: Release) -> str | None:
 def write(node: NodeSettings, release: Release, secrets_env: str | None = None) -> None:
     """Write a release's files. A link, as from .env into configs/, is replaced and not followed."""
     access.write(node, access.deployed(node) if secrets_env is None else secrets_env)
-    for path, text in ((node.compose_file, release.compose), (node.env_file, release.env)):
+    for path, text in ((node.compose_file, release.compose), (node.env_file, release.env_file)):
         if path.is_symlink() or read_text(path) != text:
             owned.add_file(path, text)
             write_text(path, text, follow_link=False)
@@ -117,7 +117,8 @@ def refuse_if_foreign(node: NodeSettings) -> None:
     if releases.current():
         return
     if server.is_hand_built():
-        hint = f"Run adopt. If you have removed that stack, remove {store.STATE} and {settings.SETTINGS.parent} too."
+        folders = f"{store.STATE} and {settings.SETTINGS.parent}"
+        hint = f"Run adopt. If you have removed that stack, remove {folders} too."
         raise refusal("", "this node's server is a hand-built stack", hint)
     signs = [*Path(node.stack_dir).glob("*compose*.y*ml"), node.env_file, node.secrets_file]
     signs += UNITS.glob("llama-*.*")
@@ -167,7 +168,7 @@ def differences(
     """Return what starting this release would change."""
     key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
     compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
-    env_changes = [] if dotenv.values(env) == release.values else env_diff(env, release.env)
+    env_changes = [] if dotenv.values(env) == release.values else env_diff(env, release.env_file)
     outcomes = [
         Outcome(
             str(node.compose_file),

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
-from ..profile import dotenv
+from ..profile import dotenv, members
 from ..profile.command import DERIVED
 from ..profile.keys import KEYS, PASSED_THROUGH
 from ..resources.base import diff
@@ -28,7 +28,7 @@ _WORD = r"[a-z][a-z._-]{0,23}"
 _HOST = rf"(?:{_WORD}|[\d.]{{7,15}})(?::\d{{1,5}})?"
 _PLAIN_FORMS = (
     rf"{_WORD}|True|False|CMD(-SHELL)?|UTC|[A-Z][a-z]+/[A-Z]\w+|\*",
-    r"-?\d{0,5}\.?\d{1,4}([kmg]i?b?|[KMG]i?B?|m?s|h|m\d+s)?",
+    r"-?\d{1,6}(\.\d{1,4})?([kmg]i?b?|[KMG]i?B?|m?s|h|m\d+s)?",
     rf"(https?://)?{_HOST}(/[a-z]{{0,12}}\d?){{0,3}}|:\d{{1,5}}",
     r"/[a-z]+|(/[\w.-]+){2,}/?",
     r"--?[a-zA-Z][a-z.-]*",
@@ -81,15 +81,13 @@ def profile(values: Mapping[str, str | None]) -> dict[str, str]:
     """Return a profile's values that can be shown to anyone."""
     shown = {}
     for name, value in ((name, value or "") for name, value in values.items()):
-        if _key(name) == "EXTRA_ARGS":
+        if members.own_key(name) == "EXTRA_ARGS":
             shown[name] = " ".join(_hidden("", value.split()))
         else:
-            shown[name] = value if _key(name) in (*KEYS, *DERIVED) else _hidden(name, value)
+            shown[name] = (
+                value if members.own_key(name) in (*KEYS, *DERIVED) else _hidden(name, value)
+            )
     return shown
-
-
-def _key(name: str) -> str:
-    return re.sub(r"^MEMBER_\d+_", "", name)
 
 
 def error(line: str) -> str:
@@ -104,7 +102,9 @@ def env_diff(before: str, after: str) -> list[str]:
         if not (found := dotenv.values(line)):
             return line if line.startswith("# ") and is_plain("", line[2:]) else f"# {HIDDEN}"
         ((name, value),) = found.items()
-        is_known = _key(name) in (*KEYS, *DERIVED) or _key(name).startswith(PASSED_THROUGH)
+        is_known = members.own_key(name) in (*KEYS, *DERIVED) or members.own_key(name).startswith(
+            PASSED_THROUGH
+        )
         is_safe = (is_known and not is_secret(name, "")) or is_plain(name, value)
         return redact(line.partition(" #")[0]) if is_safe else f"{name}={HIDDEN}"
 

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..profile import dotenv, members
+from ..profile import dotenv, exposure, members
 from ..profile.command import Dialect, arguments, derive
+from ..profile.keys import CHOSEN_CACHE_RAM
 from ..wire import IF_SET
 from . import store
 
@@ -63,10 +64,22 @@ class Release:
     edited_by_hand: bool = False
     other_models: tuple[Model, ...] = field(default=(), metadata=IF_SET)  # of MODELS
     gpu: str = field(default="", metadata=IF_SET)  # its kind of card, unless that is the default
+    # MiB for each model that sets no CACHE_RAM. Empty if the RAM holds llama-server's own default.
+    cache_ram: str = field(default="", metadata=IF_SET)
+
+    @property
+    def env_file(self) -> str:
+        """Return the text of `.env`: the profile, and what the node has chosen for it."""
+        return self.env + (CHOSEN_CACHE_RAM.format(self.cache_ram) if self.cache_ram else "")
 
     @property
     def values(self) -> dict[str, str]:
-        return dotenv.values(self.env)
+        return dotenv.values(self.env_file)
+
+    def flags(self) -> Iterator[tuple[str, str]]:
+        """Yield each flag of the server and of its models, and how it was written."""
+        for each in (self, *self.members):
+            yield from exposure.flags_in(each.args, each.values)
 
     @property
     def args(self) -> list[str]:
@@ -84,11 +97,12 @@ class Release:
             pinned = (*self.models[place : place + 1], *self.models)  # two may share a name
             model = next((it for it in pinned if it.name == values.get("MODEL")), None)
             env = dotenv.dumps(values | derive(name, values))
-            found.append(replace(self, profile=name, env=env, model=model, other_models=()))
+            own = replace(self, profile=name, env=env, model=model, other_models=())
+            found.append(replace(own, cache_ram=""))  # it inherits that from the router
         return found or [self]
 
     def is_same_as(self, other: "Release") -> bool:
-        ours, theirs = ((r.values, r.compose, r.image, r.models) for r in (self, other))
+        ours, theirs = ((dotenv.values(r.env), r.compose, r.image, r.models) for r in (self, other))
         return ours == theirs
 
 

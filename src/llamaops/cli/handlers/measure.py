@@ -15,7 +15,7 @@ from llamaops.cli.output import benchmarks, plots, sweeps
 from llamaops.cli.output.estimates import print_estimate
 from llamaops.cli.output.terminal import Result
 from llamaops.config import candidates, profiles
-from llamaops.config.briefing import gpu, operator_name
+from llamaops.config.briefing import operator_name, profile_defaults
 from llamaops.config.inventory import Host
 from llamaops.config.location import locate
 from llamaops.operations import fit as estimates
@@ -105,7 +105,7 @@ def fit(
     most = members.most_loaded(profile.values)
 
     if not fleet.host:
-        on_all_cards = profile.with_device("")
+        on_all_cards = profile.with_defaults({"DEVICE": ""})
         each = {
             key: found
             for key, values in on_all_cards.models.items()
@@ -115,7 +115,7 @@ def fit(
             return print_estimate(fleet.terminal, profile.name, together(each, most))
 
     def action(run: Run, node: Host) -> Result:
-        models = profile.on(gpu(node)).models
+        models = profile.with_defaults(profile_defaults(node)).models
         each = {key: estimates.on_node(run, node, it, free) for key, it in models.items()}
         return print_estimate(fleet.terminal, node.name, together(each, most))
 

@@ -10,7 +10,8 @@ from llamaops.cli.fleet import Fleet, open_inventory
 from llamaops.cli.output.adoption import print_adopted, write_files
 from llamaops.cli.output.changes import print_provisioned
 from llamaops.cli.output.terminal import Result, Terminal
-from llamaops.config.files import typed
+from llamaops.config import scaffold
+from llamaops.config.files import shown, typed
 from llamaops.config.inventory import Host
 from llamaops.operations import adopt as adoption
 from llamaops.operations.init import (
@@ -39,10 +40,8 @@ def init(terminal: Terminal, dir: str, vmid: int | None, connect: bool, **given:
                 new = files(root, with_facts(run, answers))
     finally:  # a host that does not answer costs none of the answers
         fields = write_files(terminal, new)
-    if answers.api_key and str(root / "inventory/hosts.yml") in fields["kept"]:
-        terminal.line(
-            "No API key was created, since hosts.yml exists. Set llama_api_key_command in it."
-        )
+    if str(key := scaffold.key_file(root / "inventory", answers.node)) in fields["written"]:
+        terminal.line(f"Clients need the API key in {shown(key)}. Git ignores it, so keep a copy.")
     if connect:
         with closing(Run(open_inventory(terminal, str(root / "inventory")), terminal)) as run:
             next_step = test_connection(run)
@@ -86,12 +85,10 @@ def _ask(terminal: Terminal, given: Answers) -> Answers:
     )
     vmid = terminal.ask("The container's ID", str(given.vmid)) if proxmox else str(given.vmid)
     optional = " (leave empty to use `pct exec`)" if proxmox else ""
-    question = "Create an API key? Without one, anyone on the network can use the server"
     return replace(
         given,
         proxmox=proxmox,
         vmid=flags.whole()("--vmid", vmid),
         address=terminal.ask(f"The node's address or ssh alias{optional}"),
         profile=given.profile or terminal.ask("The first profile", DEFAULT_PROFILE),
-        api_key=given.api_key or terminal.trust(question),
     )

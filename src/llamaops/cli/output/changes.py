@@ -9,6 +9,7 @@ from llamaops.agent.errors import Exit
 from llamaops.agent.progress import Event, counted, duration
 from llamaops.cli.output.health import health_columns, print_health
 from llamaops.cli.output.terminal import Result, Terminal
+from llamaops.config import secrets
 from llamaops.operations.deploy import Deployed
 
 if TYPE_CHECKING:
@@ -57,9 +58,10 @@ def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
     if done.health:
         fields = print_health(terminal, node.name, done.health, "verified").fields
         prove = f"{USE_IT} Run validate-reboot --reboot host to test a reboot."
-        fields |= _print_endpoint(
-            terminal, node.name, done.endpoint, prove if done.is_first else USE_IT
-        )
+        is_for_a_try = done.is_first and done.endpoint and done.endpoint.is_published
+        key = secrets.api_key_in_a_shell(node) if is_for_a_try else None
+        step = prove if done.is_first else USE_IT
+        fields |= _print_endpoint(terminal, node.name, done.endpoint, step, key)
     elif last := done.standing:
         text = (
             f"last verdict, {duration(last.age)} ago: {last.verdict.name} ({last.verdict.reason})"
@@ -123,11 +125,12 @@ def _print_pending(
 
 
 def _print_endpoint(
-    terminal: Terminal, host: str, endpoint: Endpoint | None, next_step: str
+    terminal: Terminal, host: str, endpoint: Endpoint | None, next_step: str, key: str | None = None
 ) -> dict[str, object]:
+    """With `key`, which is a shell's words for the API key, also print a request to try."""
     if not endpoint:
         return {}
-    terminal.tell(host, Event("serving", str(endpoint)))
+    terminal.tell(host, Event("serving", str(endpoint), (endpoint.example(key),) if key else ()))
     terminal.tell(host, Event("next", next_step))
     return {"url": endpoint.url, "model": endpoint.model}
 

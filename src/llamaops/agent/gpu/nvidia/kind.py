@@ -45,6 +45,10 @@ class Nvidia(Gpu):
         """Name every card, so that a start without one fails. CUDA counts them from 0."""
         return ",".join(f"CUDA{index}" for index, _ in enumerate(devices.minors(self.devices)))
 
+    def in_bus_order(self) -> dict[str, str]:
+        """By itself, CUDA puts the fastest card first."""
+        return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"} if len(devices.minors(self.devices)) > 1 else {}
+
     def docker_options(self) -> list[str]:
         return ["--gpus=all"]
 
