@@ -8,7 +8,7 @@ THEIR_FILES = (
     "cd /; find opt/llama etc/cron.d etc/systemd/system -path opt/llama/cache -prune -o "
     "\\( -type f -exec sha1sum {} + -o -type l -print \\) | sort"
 )
-MODELS = "find /opt/llama/cache -type f -printf '%p %i %T@\\n' | sort"
+MODELS = "find /opt/llama/cache/models--* -type f -printf '%p %i %T@\\n' | sort"
 THEIR_CONTAINER = "docker inspect --format '{{.Image}} {{.State.StartedAt}}' llama-cpp"
 
 

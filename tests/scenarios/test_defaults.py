@@ -109,6 +109,7 @@ def test_a_tunnel_is_named_in_the_plan(world, inv):
 
 def test_the_model_is_locked_only_where_it_can_be(deployed, inv):
     assert "--mlock" not in deployed.server.argv
+    assert inv.json("show-profile", "small")["args"] == deployed.server.container.command
     deployed.disk.append("/opt/llama/configs/large.env", "POLL=1\n")
     inv("sync", "--pull")
     assert "MLOCK" not in (inv.path.parent / "profiles/large.env").read_text()

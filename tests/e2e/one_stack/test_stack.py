@@ -106,7 +106,7 @@ def composed(lab, env):
 @pytest.mark.parametrize("name", SHIPPED_PROFILES)
 def test_compose_and_the_real_server_take_each_shipped_profile(serving, name):
     args = composed(serving, serving.node(f"cat /opt/llama/configs/{name}.env"))
-    assert args == profiles.named(FOLDER, name).args
+    assert args == profiles.named(FOLDER, name).with_defaults({"MLOCK_FLAG": ""}).args
     devices = " ".join(f"--device {path}" for path in DEVICES)
     parse = f"docker run --rm --network none {devices} llama-lab:b9222 {shlex.join(args)} --version 2>&1"
     assert "built with" in serving.node(parse)

@@ -5,7 +5,6 @@ That is a guess. What is stored or sent elsewhere is chosen by `stack/safe_text.
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
 
 _WORDS = r"key|token(?!s)|secret|pass|pwd|credential|webhook|salt|auth(?!or\b)|bearer|\bdsn|-hft\b"
 _SECRET_NAME = re.compile(_WORDS, re.IGNORECASE)
@@ -29,6 +28,5 @@ def is_secret(name: str, value: str) -> bool:
 
 def command_name(argv: Sequence[str]) -> str:
     """Name an operator's command without its options, which can hold a secret."""
-    words = list(takewhile(re.compile(r"[\w/][\w./@-]*").fullmatch, argv))
-    is_whole = len(words) == len(argv) == 3 and words[1] == "restart"
-    return " ".join(words) if is_whole else f"{argv[0]}{' ...' * (len(argv) > 1)}"
+    is_plain_restart = len(argv) == 3 and argv[1] == "restart"
+    return " ".join(argv if is_plain_restart or len(argv) < 2 else (argv[0], "..."))
