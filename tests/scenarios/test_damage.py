@@ -1,5 +1,6 @@
 """One damaged file never means no server."""
 
+import errno
 import os
 
 import pytest
@@ -124,6 +125,7 @@ def test_with_its_releases_lost_it_serves_and_says_so_until_a_deploy(world, inv)
     world.await_alert("began")
     assert "no release" in world.inbox.alerts[0]["message"]
     assert "no release" in inv("doctor", "--before-reboot", code=1).out
+    assert "no release" in inv("status", code=None).out
     world.cut_power()
     world.inbox.requests.clear()
     world.wait(100)
@@ -131,3 +133,62 @@ def test_with_its_releases_lost_it_serves_and_says_so_until_a_deploy(world, inv)
     assert world.inbox.heartbeats == []
     assert inv.json("deploy")["verdict"] == "ok"
     world.await_alert("ended")
+
+
+@pytest.fixture
+def fill_the_models_disk(world, monkeypatch):
+    def require_space(path):
+        if path.startswith(MODELS):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+
+    return lambda: monkeypatch.setattr(world.disk, "require_space", require_space)
+
+
+def test_a_full_models_disk_stops_no_server(deployed, inv, fill_the_models_disk):
+    inv.profile("theirs", "MODEL=acme/theirs:Q4_K_M")
+    inv("sync")
+    deployed.disk.write(f"{MODELS}/models--acme--theirs/snapshots/a/m-Q4_K_M.gguf", Model().file())
+    fill_the_models_disk()
+    inv("restart")
+    server = deployed.server
+    assert "No space left" in inv("switch-profile", "theirs", code=2).err
+    assert deployed.server is server
+
+
+def test_a_model_that_the_operator_has_changed_is_not_fetched_again(deployed, inv):
+    deployed.disk.write(f"{STATE}/owned.jsonl", "")
+    (blob,) = deployed.disk.glob(f"{MODELS}/*/blobs/*")
+    deployed.disk.write(blob, changed := Model(speed=26).file())
+    inv("restart")
+    assert deployed.disk(blob).read_bytes() == changed
+
+
+def test_a_failure_is_not_tried_again_for_another_profiles_damaged_upload(world, inv):
+    write(inv.path.parent / "profiles/mine.gguf", "").write_bytes(Model().file())
+    world.deploy("MODEL=local:mine.gguf")
+    inv("switch-profile", "large")
+    rot(world, "uploads/*/*")
+    inv.profile("garbage", world.publish("acme/nan", Model(has_nan=True)))
+    assert inv("switch-profile", "garbage", code=3).out.count("starting") == 1
+
+
+def test_every_shard_of_a_damaged_upload_is_sent_again(world, inv):
+    for number in (1, 2):
+        shard = write(inv.path.parent / f"profiles/m-0000{number}-of-00002.gguf", "")
+        shard.write_bytes(Model().file())
+    world.deploy("MODEL=local:m-00001-of-00002.gguf")
+    is_whole = rot(world, "uploads/*/*-00002-of-*")
+    inv("restart")
+    assert is_whole()
+
+
+def test_a_draft_model_stays_the_same_when_its_ref_is_moved(world, inv):
+    world.publish("acme/tiny")
+    world.deploy("DRAFT_MODEL=acme/tiny:Q4_K_M")
+    folder, ref = f"{MODELS}/models--acme--tiny", f"{MODELS}/llamaops-cache/*tiny/refs/main"
+    before = world.disk.read(*world.disk.glob(ref))
+    world.disk.write(f"{folder}/snapshots/{'b' * 40}/model-Q4_K_M.gguf", Model().file())
+    world.disk.write(f"{folder}/refs/main", "b" * 40)
+    world.cut_power()
+    assert world.disk.read(*world.disk.glob(ref)) == before
+    assert inv.json("prune", "--check")["spare"] == []

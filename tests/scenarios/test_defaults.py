@@ -150,6 +150,14 @@ def test_the_prompt_cache_gets_what_fit_says_is_left(world, inv):
     assert cache_ram(world) is None
 
 
+def test_a_limit_in_the_operators_compose_file_stands(world, inv):
+    world.node.memory = 6 * GIB
+    text = "services: {llama-server: {environment: {LLAMA_ARG_CACHE_RAM: '100'}}}"
+    write(inv.path.parent / "compose/lxc1004.yaml", text)
+    world.deploy()
+    assert cache_ram(world) == "100"
+
+
 def test_the_models_of_a_router_share_what_is_left(world, inv):
     world.node.memory = 6 * GIB
     world.add_retrieval_profiles()

@@ -46,7 +46,8 @@ def test_an_edited_compose_file_is_pulled_as_a_template(deployed, inv):
     label = '    labels: {note: "{{ mine }}"}'
     deployed.disk.append(COMPOSE, f"{label}\n")
     assert "+     labels: ***" in inv("deploy", code=2).err
-    inv("sync", "--pull")
+    assert "--include compose.yaml" in inv("sync", "--pull", code=2).err
+    inv("sync", "--pull", "--include", "compose.yaml")
     inv("deploy")
     assert label in deployed.disk.read(COMPOSE)
     assert deployed.server.container.labels["note"] == "{{ mine }}"

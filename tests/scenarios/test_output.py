@@ -13,11 +13,11 @@ def test_a_first_deploy_is_a_plan_and_a_result(world, inv):
     lines = inv("deploy").out.splitlines()
     assert len(lines) <= 25
     assert " plan " in lines[0]
-    assert SERVING.search(lines[-3])
+    assert SERVING.search(lines[-4])
     assert "validate-reboot" in lines[-2]
     assert re.match(r"\d+ changed \(\d+ new files\)", lines[-1])
     assert SERVING.search(inv("status").out)
-    assert inv.json("status")["url"] in lines[-3]
+    assert inv.json("status")["url"] in lines[-4]
 
 
 def test_a_takeover_of_21_profiles_is_as_short(world, inv):

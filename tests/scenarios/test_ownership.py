@@ -6,6 +6,8 @@ import yaml
 from tests.scenarios.test_auto_upgrade import NAME, publish, upgrade
 from tests.sim.docker import Image
 from tests.sim.models import Model
+from tests.sim.process import Process
+from tests.sim.scheduler import Signal
 from tests.sim.world import STATE
 from tests.support import write
 
@@ -84,8 +86,9 @@ def test_a_download_moves_aside_a_file_that_has_its_name(deployed, inv):
     link = download(deployed, "twice")
     inv("prune", "--yes")
     deployed.disk.write(link, "mine")
+    deployed.disk.write(f"{link}.1.bak", "older")
     download(deployed, "twice")
-    assert deployed.disk.read(f"{link}.1.bak") == "mine"
+    assert [deployed.disk.read(f"{link}.{number}.bak") for number in (1, 2)] == ["older", "mine"]
 
 
 def test_a_pull_names_another_services_files_and_takes_them_only_on_request(deployed, inv):
@@ -131,9 +134,15 @@ def by_a_container_that_mounts_only_it(world, link):
     by_a_container(world, link, link, "/model.gguf")
 
 
+def by_a_process_through_a_link_elsewhere(world, link):
+    world.disk("/etc/chat.gguf").symlink_to(f"..{link}")
+    Process(world.node, ["other", "-m", "/etc/chat.gguf", f"a/{'b' * 300}"], Signal().wait)
+
+
 @pytest.mark.parametrize(
     "use",
     [
+        by_a_process_through_a_link_elsewhere,
         by_a_link_to_its_folder,
         by_a_link_in_its_repository,
         by_a_link_for_the_server,
@@ -174,7 +183,7 @@ def test_only_our_tags_and_our_build_cache_go(world, inv, command):
     their_cache = docker.cache_a_build("make earlier")
     building = inv.start("upgrade", "--ref", "b9222")
     world.wait(600)
-    their_cache += docker.cache_a_build("make meanwhile")
+    their_cache += docker.cache_a_build("apt-get update")
     building.result()
     switch_five_times(inv)
 

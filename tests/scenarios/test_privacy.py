@@ -10,7 +10,7 @@ import yaml
 from tests.scenarios.test_adopt_stacks import node, run_sample  # noqa: F401
 from tests.scenarios.watchdog.test_foreign_server import run_natively
 from tests.sim.docker import Image
-from tests.sim.world import CONFIG, STATE
+from tests.sim.world import CONFIG, STATE, WATCHDOG_LOG
 from tests.support import write
 
 COMPOSE = "/opt/llama/compose.yaml"
@@ -20,6 +20,7 @@ TUNNEL = {
     "command": ["run", "--token", "PRIVATE-1", "-x", "PRIVATE-2"],
     "environment": {"MYSQL_PWD": "PRIVATE-3", "LOGIN": "PRIVATE-4", "LEVEL": "debug"},
     "labels": {"proxy.users": "me:PRIVATE-5", "proxy.enable": "true"},
+    "deploy": {"labels": {"proxy.users": "me:PRIVATE-9"}},
     "healthcheck": {"test": ["CMD", "curl", "http://localhost/ping/PRIVATE-6"]},
 }
 
@@ -59,7 +60,9 @@ def test_the_operators_compose_file_reaches_no_bundle_and_no_output(deployed, in
 @pytest.mark.parametrize(
     ("file", "edit"),
     [
-        (".env", "LOGIN=PRIVATE\n# PRIVATE\n"),
+        (".env", 'LOGIN=PRIVATE\n# PRIVATE\nLLAMA_ARG_UI_CONFIG=\'{"a": "PRIVATE"}\'\n'),
+        ("compose.yaml", "  db:\n    image: a\n    environment:\n      LOGIN: PRIVATE\n"),
+        ("compose.yaml", "  db:\n    image: a\n    deploy: {labels: {a: PRIVATE}}\n"),
         ("compose.yaml", "  db:\n    image: a\n    environment: [MYSQL_PWD=PRIVATE]\n"),
         ("compose.yaml", "  db: {image: a, command: run --token PRIVATE}\n"),
     ],
@@ -127,10 +130,20 @@ def test_adopt_puts_each_secret_where_git_does_not_look_and_the_services_keep_it
 
     said = "".join(inv(*it.split()).text for it in ("adopt", "deploy --diff", "deploy --yes"))
     in_git = str(committed(inv.folder))
+    said += inv("config").text + bundle(inv)
     assert "PRIVATE" not in said + in_git
-    assert "swordfish" not in in_git
+    assert "swordfish" not in said + in_git
     assert "LEVEL: debug" in in_git
     after = node.node.docker.find("llama-tunnel-1")
     assert (after.command, after.env) == (before.command, before.env)
     assert after.labels["proxy.users"] == "me:PRIVATE-5"
     assert inv.json("deploy")["changed"] == 0
+
+
+def test_a_key_in_the_arguments_of_a_start_by_hand_and_an_old_log_reach_no_bundle(deployed, inv):
+    deployed.disk.append("/opt/llama/.env", "EXTRA_ARGS='--api-key PRIVATE'\n")
+    deployed.in_the_stack("docker", "compose", "up", "-d")
+    deployed.wait(5)
+    old_line = "2026-12-01T10:00:00+0000 restarting: with `curl -u PRIVATE`, for garbage\n"
+    deployed.disk.append(WATCHDOG_LOG, old_line)
+    assert "PRIVATE" not in bundle(inv) + inv("status", code=None).text

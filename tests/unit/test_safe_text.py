@@ -67,7 +67,8 @@ def test_a_log_keeps_its_numbers_and_its_errors_and_counts_the_rest():
         "0.08.584.792 D slot process_toke: id  0 | task 1 | n_decoded = 1, next token: 5 'mine'",
         "0.08.584.792 E srv    send_error: task id = 1, error: mine",
         "error: mine",
+        "HTTP error: mine",
         "  what():  Unexpected empty grammar stack after accepting piece: mine",
     ]
     assert safe_log.shown([*kept, *private])[:-1] == tuple(kept)
-    assert safe_log.shown(private)[0].startswith("(4 left out")
+    assert safe_log.shown(private)[0].startswith("(5 left out")

@@ -33,13 +33,13 @@ def rehearse(run: Run, node: Host, request: Request) -> None:
 
 
 def launch(run: Run, node: Host, change: Change) -> ChangeResult:
-    """Run a change. If it fails and a file from this machine is damaged, send that and try again."""
+    """Run a change. If a damaged file from this machine fails it, send that and try again."""
     agent = run.on(node)
     with _detachable(node):
         try:
             return agent.call(runner.launch, change, program.source())
         except Failure as failure:
-            if failure.code == Exit.UNREACHABLE or not upload.send_damaged_again(run, node):
+            if not upload.send_damaged_again(run, node, failure):
                 raise
         return agent.call(runner.launch, change, program.source())
 

@@ -15,12 +15,13 @@ from llamaops.agent.stack.release_files import OWN_PART
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.system.files import read_text, write_text
-from llamaops.agent.system.redact import redact
 from llamaops.config import briefing, extras, files, own_compose, plans, profiles, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.operations import converge
 from llamaops.operations.run import Run
+
+COMPOSE_FILE = "compose.yaml"
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,16 @@ def pull(run: Run, node: Host, included: list[str], *, force: bool, check: bool)
     offer = briefing.offer(node, _unless_a_deleted_profile(node))
     names = [it.removeprefix(f"{node.settings.llama_dir}/").removeprefix("./") for it in included]
     synced = [extra.path for extra in extras.read(node.folder)]
-    held = run.on(node).call(node_side.node_files, offer, synced, names)
+    held = run.on(node).call(
+        node_side.node_files, offer, synced, [it for it in names if it != COMPOSE_FILE]
+    )
     if held.others:
         text = "llamaops did not put these there. To pull one, add --include PATH"
         run.say(node, "skipped", text, held.others)
     updates = [
         *_profile_updates(node, offer, held),
         *_extra_updates(node, held),
-        *_template_update(node, offer, held),
+        *_template_update(node, offer, held, names),
         *_served_update(run, node, offer, held),
     ]
     hint = "Merge them by hand, or take the node's with --force, which keeps yours as .bak."
@@ -180,7 +183,9 @@ def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
     return updates
 
 
-def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
+def _template_update(
+    node: Host, offer: DesiredStack, held: NodeFiles, included: list[str]
+) -> list[Update]:
     """Turn an edited compose.yaml into the operator's own Compose file, template, or both."""
     if not held.compose or not held.release:
         return []
@@ -192,11 +197,8 @@ def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
         raise refusal(
             f"{node.name}: {held.compose.path}", "its command or its image was edited", hint
         )
-    known = {*(held.compose.base or "").splitlines(), *offer.template.splitlines()}
-    if secret := [it for it in template.splitlines() if it not in known and redact(it) != it]:
-        place, folder = f"{node.name}: {held.compose.path}", shown(own_compose.secrets_folder(node))
-        hint = f"Move it to a file in {folder}, which git ignores, and run deploy --force."
-        raise refusal(place, "has an edit that holds a secret", hint, map(redact, secret))
+    if COMPOSE_FILE not in included:
+        _refuse_secrets(node, template, known=f"{held.compose.base}\n{offer.template}")
     texts = (template, held.compose.base or "", offer.template)
     ours, theirs = zip(*(text.partition(OWN_PART)[::2] for text in texts), strict=True)
     updates = []
@@ -207,6 +209,18 @@ def _template_update(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
         if edited not in (base, offered):
             updates.append(Update(file, text, held.compose, conflict=offered != base))
     return updates
+
+
+def _refuse_secrets(node: Host, edited: str, known: str) -> None:
+    doubtful = safe_text.doubtful_lines(edited).items()
+    if lines := [shown_line for line, shown_line in doubtful if line not in known.splitlines()]:
+        hint = (
+            f"Put a secret in {shown(own_compose.secrets_folder(node))}, which git ignores. "
+            f"If these lines hold none, add --include {COMPOSE_FILE}."
+        )
+        raise refusal(
+            f"{node.name}: {COMPOSE_FILE}", "has an edit that could hold a secret", hint, lines
+        )
 
 
 def _as_jinja(template: str) -> str:

@@ -1,9 +1,11 @@
 """Sending a profile's local files to the node, before the change that needs them."""
 
 import base64
+import posixpath
 from collections.abc import Iterable
 from functools import partial
 
+from llamaops.agent.errors import Failure
 from llamaops.agent.models import upload as node_side
 from llamaops.agent.progress import Reminder, size
 from llamaops.config import profiles
@@ -34,10 +36,12 @@ def send(run: Run, node: Host, uploads: Iterable[Upload]) -> None:
         agent.call(node_side.finish, models, upload.path, upload.sha256)
 
 
-def send_damaged_again(run: Run, node: Host) -> bool:
-    """Send each file whose copy on the node is damaged. Return whether there was one."""
+def send_damaged_again(run: Run, node: Host, failure: Failure) -> bool:
+    """Send the files that a failure names as damaged. Return whether there was one."""
     usable, _ = profiles.readable(node.folder)
-    uploads = {upload.path: upload for profile in usable.values() for upload in profile.uploads}
+    said = " ".join(map(str, failure.problems))
+    every = (upload for profile in usable.values() for upload in profile.uploads)
+    uploads = {upload.path: upload for upload in every if posixpath.dirname(upload.path) in said}
     models = node.settings.llama_models_dir
     damaged = run.on(node).call(node_side.damaged, models, list(uploads)) if uploads else []
     send(run, node, (uploads[path] for path in damaged))

@@ -56,6 +56,8 @@ def gather(offer: DesiredStack) -> Status:
         health = health.with_models([it for it, _ in known])
         age = max((it for _, it in known if it is not None), default=None)
     differences = _differences(node, offer, release, running) if release else {}
+    if lost := release_files.lost_releases(node):
+        differences[lost.text] = [lost.fix]
     return Status(
         health,
         age,

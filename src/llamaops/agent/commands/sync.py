@@ -43,7 +43,7 @@ def node_files(offer: DesiredStack, extras: list[str], included: list[str]) -> N
     for name in included:
         if name not in found or not _can_be_copied(found[name]):
             cause = f"is not a file in {stack} that sync copies"
-            hint = f"It copies no link, log, model, secret or file over {size(MAX_EXTRA_BYTES)}."
+            hint = f"It copies no link, log, model, file in secrets.d, or file over {size(MAX_EXTRA_BYTES)}."
             raise refusal(f"--include {name}", cause, hint)
     # Version 0.1 pulled any file, so one that has left files/ since is not pulled again.
     synced = {
@@ -53,7 +53,8 @@ def node_files(offer: DesiredStack, extras: list[str], included: list[str]) -> N
     }
     names = sorted(name for name in {*synced, *included} if _can_be_copied(found[name]))
     copies = [_copy(stack, found[name]) for name in names]
-    others = [Path(name) for name in found.keys() - {*names, *extras} if not owned.has(found[name])]
+    ours = {Path(entry.name) for entry in owned.entries("file")}
+    others = [Path(name) for name in found.keys() - {*names, *extras} if found[name] not in ours]
     env = compose = None
     if (
         release

@@ -122,7 +122,7 @@ def _remove_files(node: NodeSettings, found: Removal, purge: bool) -> None:
         build_cache.prune()
     saved = (*store.STATE.glob(f"{backup.FOLDER.name}*"), store.BACKUPS) if purge else ()
     for folder in filter(Path.exists, saved):
-        report("kept", f"your own files from {folder} in {folders.move_into(folder, SAVED)}")
+        report("kept", f"{folder} as {folders.move_into(folder, SAVED)}")
     tops = (Path(node.stack_dir), settings.SETTINGS.parent)
     for path in map(Path, found.paths):
         folders.remove(path)

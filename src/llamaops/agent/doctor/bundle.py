@@ -15,6 +15,7 @@ from ..stack import project, safe_text, server
 from ..state import history, releases, settings, store
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text
+from ..system.redact import redact
 from ..watchdog import logfile
 
 # Notes, environment lines and hooks are where operators keep passwords.
@@ -43,8 +44,8 @@ def node_files(context: CheckContext) -> dict[str, str]:
         "os-release.txt": read_text(Path("/etc/os-release")) or "",
         "docker.txt": _output("docker", "version"),
         "journal.txt": _journal("llama-*", "docker"),
-        "watchdog.log": _text(filter(logfile.is_ours, logfile.last_lines(500))),
-        "history.jsonl": read_text(history.FILE) or "",
+        "watchdog.log": _own_log(filter(logfile.is_ours, logfile.last_lines(500))),
+        "history.jsonl": _own_log((read_text(history.FILE) or "").splitlines()),
     }
     node = store.load(settings.SETTINGS, settings.NodeSettings)
     if node and releases.current():
@@ -56,6 +57,11 @@ def node_files(context: CheckContext) -> dict[str, str]:
         if container := server.inspect():
             files["server.log"] = _text(container.safe_lines(500))
     return files
+
+
+def _own_log(lines: Iterable[str]) -> str:
+    """Version 0.1 quoted the operator's restart command, and lines of the server's log."""
+    return _text(redact(re.sub(r"(with `|got exception).*", r"\1***", line)) for line in lines)
 
 
 def _gpu_files(context: CheckContext) -> dict[str, str]:

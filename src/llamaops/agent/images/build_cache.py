@@ -49,12 +49,9 @@ def prune(keep_bytes: int = 0) -> None:
 
 
 def _is_step_of(dockerfile: str, description: str) -> bool:
-    step = _STEP.fullmatch(description)
-    return bool(step and step[1].split() and _one_line(step[1]) in _one_line(dockerfile))
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.replace("\\\n", "").split())
+    step, lines = _STEP.fullmatch(description), dockerfile.replace("\\\n", "").splitlines()
+    instructions = (re.sub(r"^RUN( +--\S+)*", "", line).split() for line in lines)
+    return step is not None and step[1].split() in instructions
 
 
 def _parents(record: dict[str, Any]) -> list[str]:

@@ -36,7 +36,9 @@ def find(models: Path, name: str) -> Model | None:
     The selected snapshot is tried first.
     """
     folder = repository_folder(models, name)
-    selected = (read_text(folder / "refs/main") or "").strip()
+    selected = (
+        read_text(servers_ref(models, name)) or read_text(folder / "refs/main") or ""
+    ).strip()
     for snapshot in sorted(folder.glob("snapshots/*"), key=lambda path: path.name != selected):
         files = [snapshot / path for path in quants.choose(_files(snapshot), split_name(name)[1])]
         if files and all(map(Path.is_file, files)) and not (snapshot / OWN_SNAPSHOT).exists():

@@ -1,11 +1,10 @@
 """Checking that a model's files are sound: by their headers and sizes, and if in doubt by checksum."""
 
 import hashlib
-import re
 from pathlib import Path
 
 from .. import gguf
-from ..state import store
+from ..state import owned, store
 from ..state.releases import Model
 from ..system.files import read_text, write_text
 from ..verdict import Cause
@@ -64,22 +63,27 @@ def _has_its_checksum(file: Path, hash_again: bool) -> bool:
 
     A file is renamed into its folder once it is complete. If it is newer than that, it was written to.
     """
-    status = file.stat()
-    outcome = CHECKED / store.digest(f"{file} {status.st_size} {status.st_mtime_ns}")
-    known = read_text(outcome)
-    was_written = known is None and status.st_mtime_ns > file.parent.stat().st_mtime_ns
-    if known != _DIFFERS and (hash_again or was_written):
-        known = _MATCHES if _matches_its_name(file) else _DIFFERS
+    known = read_text(_outcome_of(file))
+    was_written = known is None and file.stat().st_mtime_ns > file.parent.stat().st_mtime_ns
+    if known != _DIFFERS and (hash_again or was_written) and _is_ours(file):
         store.RUNTIME.mkdir(mode=0o700, exist_ok=True)
-        write_text(outcome, known)
+        # A download is named by its checksum, and an upload's folder by those of all its shards.
+        if file.parents[1].name == UPLOADS:
+            files = [Path(shard) for shard in quants.shards(str(file))]
+            is_sound = upload_folder(list(map(sha256_of, files))) == file.parent.name
+        else:
+            files, is_sound = [file], sha256_of(file) == file.name
+        known = _MATCHES if is_sound else _DIFFERS
+        for each in files:
+            write_text(_outcome_of(each), known)
     return known != _DIFFERS
 
 
-def _matches_its_name(file: Path) -> bool:
-    """A download is named by its checksum, and an upload's folder by those of its shards."""
-    if re.fullmatch("[0-9a-f]{64}", file.name):
-        return sha256_of(file) == file.name
-    if file.parents[1].name != UPLOADS or not re.fullmatch("[0-9a-f]{16}", file.parent.name):
-        return True  # the operator's own, whose checksum nobody knows
-    shards = [Path(shard) for shard in quants.shards(str(file))]
-    return upload_folder(list(map(sha256_of, shards))) == file.parent.name
+def _is_ours(file: Path) -> bool:
+    """The operator may have changed a model of their own on purpose."""
+    return any(Path(entry.name).resolve() == file for entry in owned.entries("model"))
+
+
+def _outcome_of(file: Path) -> Path:
+    status = file.stat()
+    return CHECKED / store.digest(f"{file} {status.st_size} {status.st_mtime_ns}")

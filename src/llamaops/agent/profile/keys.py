@@ -85,4 +85,4 @@ MODEL_FLAGS = {
 }
 AUTO_PROJECTOR = "--mmproj-auto"  # as MMPROJ_FLAG: use the projector in the model's repository
 # The node adds this to `.env`. It is no part of the profile, and a CACHE_RAM there overrides it.
-CHOSEN_CACHE_RAM = "\nLLAMA_ARG_CACHE_RAM={} # chosen by llamaops from the free RAM\n"
+CHOSEN_CACHE_RAM = "\nLLAMA_ARG_CACHE_RAM={} # what the RAM leaves; to choose, add CACHE_RAM\n"

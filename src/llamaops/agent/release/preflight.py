@@ -57,7 +57,8 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
         side_files.require_present(folder, member, mounts)
         compose_checks.check_slot_folder(member, writable, mounts)
     cache_ram = _check_memory(folder, hub, release, downloads, fit.free_memory(gpu, card), card)
-    release = replace(release, cache_ram="" if cache_ram is None else str(cache_ram))
+    if cache_ram is not None and "LLAMA_ARG_CACHE_RAM" not in resolved.server["environment"]:
+        release = replace(release, cache_ram=str(cache_ram))
     if change.request.action in ("deploy", "rollback"):
         compose_checks.prepare_neighbours(resolved)
 
@@ -79,6 +80,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
         compose = release_files.compose_file(release.template, image)
         release = replace(release, image=image, compose=compose)
 
+    release_files.add_models(node, release)  # now, so that a full disk stops no server
     build = compose_checks.try_arguments(node, resolved, release, secrets_env)
     for warning in _warnings(release, gpu, build):
         report("note", warning)

@@ -49,7 +49,7 @@ def restore(node: NodeSettings) -> Release | None:
         backup.remove_stack(hand_built, node)
     if release:
         report("restoring", f"release {release.number}, {release.profile}")
-        release_files.write(node, release)
+        release_files.write_back(node, release)
     else:
         neighbours.forget(keep=())
         for path in filter(owned.has, node.release_files):

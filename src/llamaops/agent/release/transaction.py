@@ -106,7 +106,7 @@ class Transaction:
         except (Exception, KeyboardInterrupt) as error:
             ignore_cancel()
             if current := releases.current():
-                release_files.write(self.node, current)
+                release_files.write_back(self.node, current)
                 recovery.start_neighbours(self.node, only_if_changed=True)
             raise Failure(Exit.ROLLED_BACK, *_as_failure(error).problems) from None
 

@@ -153,7 +153,8 @@ class Leftovers(Resource):
             it for it in sorted(Path(self.folder).glob(self.pattern)) if it.name not in self.keep
         ]
         served = f"{release.profile}.env" if paths and (release := releases.current()) else ""
-        return [it for it in paths if it.name != served and owned.is_untouched(it)]
+        unedited = (it for it in paths if it.is_file() and read_text(it) == store.last_written(it))
+        return [it for it in unedited if it.name != served]
 
 
 def hand_edit(path: Path, changes: list[str]) -> Failure:

@@ -80,9 +80,10 @@ def back_up(node: NodeSettings, current: Release | None) -> None:
     )
     configs = {read_text(path) for path in Path(node.stack_dir).glob("configs/*.env")}
     for path in recorded or filter(owned.has, (node.env_file, node.compose_file)):
-        is_known = read_text(path) in {recorded.get(path), *configs} or owned.is_untouched(path)
+        is_known = read_text(path) in {recorded.get(path), *configs}
+        is_known |= bool(current) and owned.is_untouched(path)  # or no release can write it again
         if not is_known and (copy := store.back_up(path)):
-            report("kept", f"the edited {path} as {copy}")
+            report("kept", f"the {'edited' if current else 'earlier'} {path} as {copy}")
 
 
 def _applied(current: Release, env: str, place: str) -> Release:

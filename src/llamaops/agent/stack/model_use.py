@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,8 +66,9 @@ class Uses:
 
     def __init__(self, node: NodeSettings) -> None:
         self._node, self._folder = node, Path(node.models_dir).resolve()
-        self._paths = set(self._link_targets())
+        self._paths: set[Path] = set()
         self._texts: list[str] = []
+        self._add_paths(self._operators_links())
 
     def include(self, model: OwnModel) -> bool:
         named = "\n".join(self._texts)
@@ -109,7 +111,7 @@ class Uses:
                 if 0 < size_of(file) <= MAX_CONFIG_BYTES:
                     self._add_text(read_text(file) or "")
         for pid in set(processes.everyone().pids) - ignored:
-            self._add_text(" ".join(processes.argv(pid)))
+            self._add_words(processes.argv(pid), {"/": "/"})
 
     def _add_words(self, words: Iterable[str], mounts: dict[str, str]) -> None:
         for word in words:
@@ -120,23 +122,26 @@ class Uses:
     def _add_text(self, text: str) -> None:
         self._texts.append(text)
         for name in filter(HUB_MODEL.fullmatch, re.findall(r"[\w./:-]+", text)):
-            if model := cache.find(self._folder, name):
-                self._add_paths(self._folder / file for file in model.files)
+            with suppress(OSError):  # any text can look like a name, and be too long for one
+                if model := cache.find(self._folder, name):
+                    self._add_paths(self._folder / file for file in model.files)
 
     def _add_paths(self, paths: Iterable[Path]) -> None:
-        self._paths.update(filter(self._is_inside, (path.resolve() for path in paths)))
+        for path in paths:
+            with suppress(OSError, RuntimeError, ValueError):  # it is no path, or a loop of links
+                self._paths.update(filter(self._is_inside, [path.resolve()]))
 
     def _is_inside(self, path: Path) -> bool:
         """A mount of the whole folder, or a link to it, says nothing about any one model."""
         return self._folder in path.parents
 
-    def _link_targets(self) -> Iterator[Path]:
+    def _operators_links(self) -> Iterator[Path]:
         ours = {link.parent.resolve() / link.name for link in _own_links()}
         for top in {Path(self._node.stack_dir).resolve(), self._folder}:
             for link in set(filter(Path.is_symlink, walk(top, enters=lambda _: True))) - ours:
                 # A link may have been made for the server, which has the folder at another path.
                 inside = on_the_node(str(link.readlink()), {MODELS_MOUNT: str(self._folder)})
-                yield from filter(self._is_inside, (link.resolve(), (inside or link).resolve()))
+                yield from (link, inside or link)
 
 
 def _own_links() -> list[Path]:

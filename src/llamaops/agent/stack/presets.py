@@ -32,13 +32,11 @@ def text_of(node: NodeSettings, release: Release) -> str | None:
     return preset.text(release.values, sections, release.image.dialect)
 
 
-def write_all(node: NodeSettings, release: Release) -> None:
-    """Write the release's file, and those of configs/, so that a switch by hand finds its own."""
-    texts = (read_text(path) or "" for path in Path(node.stack_dir).glob("configs/*.env"))
-    others = (Release("", text, "", "", release.image) for text in texts)
-    groups = {path_of(node, it.values): it for it in (*others, release) if _is_whole(it.env)}
-    for path, group in groups.items():
-        if (text := text_of(node, group)) and read_text(path) != text:
+def write(node: NodeSettings, release: Release) -> None:
+    """Write a release's preset file, if it has several models and they are all here."""
+    if _is_whole(release.env) and (text := text_of(node, release)):
+        path = path_of(node, release.values)
+        if read_text(path) != text:
             owned.write(path, text)
 
 

@@ -10,7 +10,6 @@ from types import MappingProxyType
 from typing import Any
 
 from ..errors import refusal
-from ..profile import dotenv
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..state.store import RUNTIME
@@ -78,14 +77,14 @@ def on_disk(node: NodeSettings) -> Project:
 
 
 def shown(node: NodeSettings) -> dict[str, Any]:
-    """Return the project on disk without secrets. A variable from a file of secrets is one."""
+    """Return the project on disk, with all that could be a secret hidden."""
     resolved = on_disk(node)
-    files = (node.secrets_file, *Path(node.stack_dir, SECRETS_FOLDER).glob("*.env"))
-    secret = {name for file in files for name in dotenv.values(read_text(file) or "")}
-    document = safe_text.project(resolved.document, resolved.service)
-    for variables in (it.get("environment", {}) for it in document["services"].values()):
-        variables |= dict.fromkeys(secret & variables.keys(), safe_text.HIDDEN)
-    return document
+    files = (
+        node.secrets_file,
+        *filter(Path.is_file, Path(node.stack_dir, SECRETS_FOLDER).glob("*")),
+    )
+    secrets = "\n".join(read_text(file) or "" for file in files)
+    return safe_text.project(resolved.document, resolved.service, secrets)
 
 
 def has_stale_secrets(node: NodeSettings, container: server.Container) -> bool:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePath
 
 from ..errors import Failure, refusal
@@ -14,7 +15,7 @@ from ..profile.types import HUB_MODEL
 from ..resources.base import Outcome, diff
 from ..resources.files import File
 from ..state import access, owned, releases, settings, store
-from ..state.releases import Image, Release
+from ..state.releases import Image, Model, Release
 from ..state.settings import NodeSettings
 from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
@@ -52,41 +53,62 @@ def template_of(compose: str, release: Release) -> str | None:
 
 
 def write(node: NodeSettings, release: Release, secrets_env: str | None = None) -> None:
-    """Write a release's files. A link, as from .env into configs/, is replaced and not followed."""
-    access.write(node, access.deployed(node) if secrets_env is None else secrets_env)
+    _write_files(node, release, access.deployed(node) if secrets_env is None else secrets_env)
+    select_models(node, release)
+
+
+def write_back(node: NodeSettings, release: Release) -> None:
+    """Write a release that has run before. The models' disk may be full, and has no reserve."""
+    _write_files(node, release, access.deployed(node))
+    with suppress(OSError):
+        select_models(node, release)
+
+
+def _write_files(node: NodeSettings, release: Release, secrets_env: str) -> None:
+    """A link, as from .env into configs/, is replaced and not followed."""
+    access.write(node, secrets_env)
     for path, text in ((node.compose_file, release.compose), (node.env_file, release.env_file)):
         if path.is_symlink() or read_text(path) != text:
             owned.add_file(path, text)
             write_text(path, text, follow_link=False)
-    select_models(node, release)
 
 
 def select_models(node: NodeSettings, release: Release) -> None:
     """Prepare the models folder, so that an offline server loads exactly this release's files."""
-    folder = Path(node.models_dir)
-    if release.model and not members.names(release.values):
-        cache.select(folder, release.model)
-    if draft := cache.find_draft(folder, release.values):
-        cache.select(folder, draft)
-    prepare_configs(node, release)
+    for model in _named_on_the_hub(node, release):
+        cache.select(Path(node.models_dir), model)
+    presets.write(node, release)
+    with suppress(OSError):
+        _prepare_configs(node, release)
 
 
-def prepare_configs(node: NodeSettings, release: Release) -> None:
+def add_models(node: NodeSettings, release: Release) -> None:
+    """Do that part of `select_models` which cannot disturb a running server."""
+    for model in _named_on_the_hub(node, release):
+        if not cache.servers_ref(Path(node.models_dir), model.name).exists():
+            cache.select(Path(node.models_dir), model)
+    presets.write(node, release)
+
+
+def _named_on_the_hub(node: NodeSettings, release: Release) -> list[Model]:
+    """List the models that the server looks up in its cache. A router gets paths."""
+    folder, name = Path(node.models_dir), release.values.get("MODEL", "")
+    own = (release.model or cache.find(folder, name)) if HUB_MODEL.fullmatch(name) else None
+    return list(filter(None, (own, cache.find_draft(folder, release.values))))
+
+
+def _prepare_configs(node: NodeSettings, release: Release) -> None:
     """Let each profile in configs/ find the models that are here, so that a switch by hand works."""
-    presets.write_all(node, release)
-    folder, configs = Path(node.models_dir), Path(node.stack_dir).glob("configs/*.env")
-    for values in (dotenv.values(read_text(path) or "") for path in configs):
-        for name in filter(
-            HUB_MODEL.fullmatch, (values.get("MODEL", ""), cache.separate_draft(values))
-        ):
-            if not cache.servers_ref(folder, name).exists() and (model := cache.find(folder, name)):
-                cache.select(folder, model)
+    for path in Path(node.stack_dir).glob("configs/*.env"):
+        other = Release("", read_text(path) or "", "", "", release.image)
+        if other.values.get("MODEL") != release.values["MODEL"] or not members.names(other.values):
+            add_models(node, other)
 
 
 def refresh_configs() -> None:
     """Do that for profiles that have just been copied to configs/."""
     if release := releases.current():
-        prepare_configs(settings.installed(), release)
+        _prepare_configs(settings.installed(), release)
 
 
 def write_config(node: NodeSettings, release: Release) -> None:
@@ -197,7 +219,8 @@ def mismatch(container: server.Container, release: Release, key: str) -> str | N
     if container.image != release.image.id:
         return "it runs another image"
     if container.args != release.args:
-        changed = diff("\n".join(container.args), "\n".join(release.args))
+        shown = partial(safe_text.words, known=release.args)
+        changed = diff("\n".join(container.args), "\n".join(release.args), shown)
         return f"its arguments are not those of {release.profile}: {', '.join(changed[:6])}"
     if (running := container.env.get("LLAMA_API_KEY", "")) != key:
         if not key:

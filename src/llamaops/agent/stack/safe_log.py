@@ -14,15 +14,17 @@ _BEGINNINGS = (
     r"ggml_\w+:|gguf_\w+:|load_(backend|tensors|hparams):|print_info:|alloc_tensor_range:",
     r"llama_(model|context|kv_cache|memory|init|params_fit|adapter)\w*:|(graph|sched)_reserve:",
     r"common_(init|download|fit|params_fit|memory|speculative_init)\w*:|(clip|mtmd)_(init|model)\w*:",
-    r"(build|build_info|log_info|device_info|system_info):| +(- \w+ *|Device \d+): .*(MiB|compute capab)",
+    r"build: \d+ \(|(build_info|log_info|device_info|system_info):",
+    r" +(- \w+ *|Device \d+): .*(MiB free|compute capability)",
     r"warning: (failed to m|no usable GPU|one possible reason)",
     # The server, as it starts and ends.
     r"(srv|slot) +(main|init|start|load_model|llama_server|handle_sleep|unload):",
     r"main: (loading model|model loaded|server is listening|exiting due)",
     r"srv +load: spawning server|srv +operator\(\): (cleaning up|instance name=)",
     # Why it ended.
-    r"error( while handling| loading model|: invalid (argument|parameter)|: unknown (argument|value))",
-    r"\S+: error while loading shared libraries|[A-Z]{3}[A-Za-z]? error:",
+    r"error while handling (argument|environment variable) |error: (invalid|unknown) argument: -\S+$",
+    r"\S+: error while loading shared libraries",
+    r"\w+ error: (out of memory|an illegal|unspecified launch|no kernel image|unknown error)[a-z ]*$",
     r"/\S+\.(c|cu|cuh|cpp|h):\d+: (GGML_ASSERT|fatal error|\w+ error$)",
     r"terminate called after throwing an instance of '[\w:]+'$| *what\(\): +(vk::|std::bad_alloc)",
     # A request's progress, in numbers.

@@ -4,13 +4,13 @@ The rest is shown as `***`. No list of what looks secret could be complete.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from ..profile import dotenv, members
 from ..profile.command import DERIVED
-from ..profile.keys import KEYS, PASSED_THROUGH
+from ..profile.keys import KEYS
 from ..resources.base import diff
 from ..system.redact import is_secret, redact
 
@@ -24,6 +24,7 @@ SAFE_SETTINGS = frozenset(
     shm_size stop_grace_period stop_signal sysctls tmpfs ulimits user volumes volumes_from
     working_dir""".split()  # noqa: SIM905
 )
+_FREE_TEXT = ("labels", "driver_opts")  # even within those
 _WORD = r"[a-z][a-z._-]{0,23}"
 _HOST = rf"(?:{_WORD}|[\d.]{{7,15}})(?::\d{{1,5}})?"
 _PLAIN_FORMS = (
@@ -50,7 +51,22 @@ def _announces_a_secret(word: str) -> bool:
 
 def setting(name: str, value: Any) -> Any:
     """Hide what is not plain in one setting of a resolved service, network or volume."""
-    return value if name in SAFE_SETTINGS else _hidden(name, value)
+    return _only_free_text_hidden(value) if name in SAFE_SETTINGS else _hidden(name, value)
+
+
+def _only_free_text_hidden(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: _hidden(key, item) if key in _FREE_TEXT else _only_free_text_hidden(item)
+        for key, item in value.items()
+    }
+
+
+def words(arguments: list[str], known: Container[str]) -> list[str]:
+    """Hide the words of a command line that are neither plain nor known."""
+    pairs = zip(arguments, _hidden("", arguments), strict=True)
+    return [word if word in known else hidden for word, hidden in pairs]
 
 
 def _hidden(name: str, value: Any) -> Any:
@@ -62,19 +78,39 @@ def _hidden(name: str, value: Any) -> Any:
     return HIDDEN if isinstance(value, str) and not is_plain(name, value) else value
 
 
-def project(document: Mapping[str, Any], server: str) -> dict[str, Any]:
-    """Return a resolved project that can be shown. The server keeps what its profile gave it."""
+def project(document: Mapping[str, Any], server: str, secrets: str = "") -> dict[str, Any]:
+    """Return a resolved project that can be shown. `secrets` is the text of the files that hold some."""
+
+    def without_secrets(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: without_secrets(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(without_secrets, value))
+        return HIDDEN if isinstance(value, str) and value in secret_words else value
+
+    secret_words = set(re.split(r"""[\s"'=,\[\]]+""", secrets)) | set(
+        re.findall(r"(?:[=:-] *)['\"]?(.+?)['\"]?$", secrets, re.MULTILINE)
+    )
+    secret_words.discard("")
     shown: dict[str, Any] = {"name": document["name"]}
     for kind in ("services", "networks", "volumes", "configs", "secrets"):
         for name, entry in (document.get(kind) or {}).items():
-            settings = {key: setting(key, it) for key, it in (entry or {}).items()}
-            shown.setdefault(kind, {})[name] = settings
+            shown.setdefault(kind, {})[name] = {
+                key: setting(key, value if key in SAFE_SETTINGS else without_secrets(value))
+                for key, value in (entry or {}).items()
+            }
     given, ours = document["services"][server], shown["services"][server]
-    ours["environment"] = values = profile(given.get("environment", {}))
-    known = {*values.values(), *(key.flag for key in KEYS.values())}
-    words = zip(given.get("command") or (), ours.get("command") or (), strict=True)
-    ours["command"] = [word if word in known else hidden for word, hidden in words]
+    values = profile(given.get("environment", {}))
+    ours["environment"] = ours.get("environment", {}) | {
+        name: value for name, value in values.items() if _is_profile_key(name)
+    }
+    known = {*values.values(), *(key.flag or "" for key in KEYS.values())}
+    ours["command"] = words(given.get("command") or [], known)
     return shown
+
+
+def _is_profile_key(name: str) -> bool:
+    return members.own_key(name) in (*KEYS, *DERIVED)
 
 
 def profile(values: Mapping[str, str | None]) -> dict[str, str]:
@@ -84,9 +120,7 @@ def profile(values: Mapping[str, str | None]) -> dict[str, str]:
         if members.own_key(name) == "EXTRA_ARGS":
             shown[name] = " ".join(_hidden("", value.split()))
         else:
-            shown[name] = (
-                value if members.own_key(name) in (*KEYS, *DERIVED) else _hidden(name, value)
-            )
+            shown[name] = value if _is_profile_key(name) else _hidden(name, value)
     return shown
 
 
@@ -101,12 +135,8 @@ def env_diff(before: str, after: str) -> list[str]:
     def shown(line: str) -> str:
         if not (found := dotenv.values(line)):
             return line if line.startswith("# ") and is_plain("", line[2:]) else f"# {HIDDEN}"
-        ((name, value),) = found.items()
-        is_known = members.own_key(name) in (*KEYS, *DERIVED) or members.own_key(name).startswith(
-            PASSED_THROUGH
-        )
-        is_safe = (is_known and not is_secret(name, "")) or is_plain(name, value)
-        return redact(line.partition(" #")[0]) if is_safe else f"{name}={HIDDEN}"
+        ((name, value),) = profile(found).items()
+        return line.partition(" #")[0] if found == {name: value} else f"{name}={value}"
 
     return diff(before, after, lambda lines: [shown(it) if it.strip() else it for it in lines])
 
@@ -120,6 +150,16 @@ def compose_diff(before: str, after: str, ours: str) -> list[str]:
         return [redact(line) if line in known else hidden for line, hidden in pairs]
 
     return diff(before, after, shown)
+
+
+def doubtful_lines(compose: str) -> dict[str, str]:
+    """Return each line that could hold a secret, and what can be shown of it. A comment is guessed at."""
+    lines = compose.splitlines()
+    return {
+        line: shown
+        for line, shown in zip(lines, _compose_lines(lines), strict=True)
+        if redact(line) != line or (HIDDEN in shown and not line.lstrip().startswith("#"))
+    }
 
 
 def _compose_lines(lines: list[str]) -> Iterator[str]:
@@ -138,7 +178,13 @@ def _compose_lines(lines: list[str]) -> Iterator[str]:
         depth, value = len(spaces) + bool(dash), re.sub(r"(^| +)#.*", "", value)
         parents = [it for it in parents if it[0] < depth]
         path = [name for _, name, _ in parents] + [key] * bool(key)
-        if path[2:3] and path[2] in SAFE_SETTINGS and not path[0].startswith("x-"):
+        is_free_text = any(word in path or word in value for word in _FREE_TEXT)
+        if (
+            not is_free_text
+            and path[2:3]
+            and path[2] in SAFE_SETTINGS
+            and not path[0].startswith("x-")
+        ):
             yield redact(line.partition(" #")[0])
         elif any(rest and not rest.startswith("&") for _, _, rest in parents):  # a value goes on
             yield spaces + (line.strip() if line.strip().startswith("${") else HIDDEN)

@@ -4,6 +4,7 @@ Each line of the record is an entry, and a later one replaces an earlier one of 
 are appended, so threads need no lock. A line that is lost only makes llamaops delete less.
 """
 
+import itertools
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -72,8 +73,9 @@ def link(path: Path, target: str) -> None:
     if path.resolve() == (path.parent / target).resolve():
         return
     if (path.is_symlink() or path.exists()) and not (path.is_symlink() and is_untouched(path)):
-        earlier = len(list(path.parent.glob("*.bak")))
-        report("kept", f"{path} as {path.rename(f'{path}.{earlier + 1}.bak')}")
+        names = (Path(f"{path}.{number}.bak") for number in itertools.count(1))
+        free = next(name for name in names if not name.is_symlink() and not name.exists())
+        report("kept", f"{path} as {path.rename(free)}")
     add("file", path, f"-> {target}")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
