@@ -1,5 +1,7 @@
 """The tasks of a checkout: the lab's, the demo and the tests."""
 
+import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -7,7 +9,7 @@ from contextlib import contextmanager
 
 from invoke import Collection, Context, Exit, task
 
-from lab.layout import CHECKOUT
+from lab.layout import CHECKOUT, SHARED
 
 
 def add_to(namespace: Collection) -> Collection:
@@ -110,29 +112,33 @@ def demo(context: Context) -> None:
 @task(
     auto_shortflags=False,
     help={
+        "full": "Add the slow journeys in the lab, and every seed.",
         "quick": "Leave out the tests that need the lab.",
         "coverage": "Like --quick, and report which lines of src/ those tests run.",
     },
 )
-def test(context: Context, quick: bool = False, coverage: bool = False) -> None:
-    """Run ruff, mypy, the import contract and every test."""
-    pytest = ["pytest", "--quiet"]
-    measuring = ["--cov", "--cov-report=term:skip-covered"] if coverage else []
-    checks = [
-        ["ruff", "check"],
-        ["ruff", "format", "--check"],
-        ["mypy"],
-        ["lint-imports"],
-        [*pytest, "--numprocesses=2", "--dist=worksteal", "--ignore=tests/e2e", *measuring],
-    ]
-    if not (quick or coverage):
-        labs = ["--numprocesses=4", "--dist=loadgroup", "--no-loadscope-reorder"]
-        checks.append([*pytest, *labs, "--durations=5", "tests/e2e"])
+def test(context: Context, full: bool = False, quick: bool = False, coverage: bool = False) -> None:
+    """Run ruff, mypy, the import contract and the tests."""
+    pytest = ["pytest", "--quiet", *([] if full else ["-m", "not full"])]
+    by_journey = ["--dist=loadgroup", "--no-loadscope-reorder"]
+    without_lab = [*pytest, "--numprocesses=2", "--dist=worksteal", "--ignore=tests/e2e"]
+    checks = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
+    if coverage:
+        checks.append([*without_lab, "--cov", "--cov-report=term:skip-covered"])
+    elif quick:
+        checks.append(without_lab)
+    elif full:
+        checks += [without_lab, [*pytest, "--numprocesses=4", *by_journey, "tests/e2e"]]
+    else:  # the third worker mostly waits for the lab
+        checks.append([*pytest, "--numprocesses=3", *by_journey])
     with _plain_errors(context):
         for name, *arguments in checks:
-            print("$", name, *arguments, flush=True)
+            print("$", shlex.join([name, *arguments]), flush=True)
             if subprocess.run([CHECKOUT / ".venv/bin" / name, *arguments], cwd=CHECKOUT).returncode:
                 raise Exit(f"{name} failed", 1)
+    if not (quick or coverage):
+        for lab in SHARED.glob("lab-[0-9]*"):  # after a failure, they are kept for a look
+            shutil.rmtree(lab)
 
 
 @contextmanager

@@ -138,3 +138,8 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path
+
+
+def seeds(quick, full):
+    """The first few seeds are for every run, and the others for `test --full`."""
+    return [*range(quick), *(pytest.param(it, marks=pytest.mark.full) for it in range(quick, full))]

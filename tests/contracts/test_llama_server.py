@@ -6,9 +6,12 @@ from signal import SIGCONT, SIGSTOP, SIGTERM
 import pytest
 
 from llamaops.agent.probe import log
-from llamaops.agent.probe.api_probe import ApiProbe
+from llamaops.agent.probe.checks import Idle, RightAnswer
+from llamaops.agent.probe.instance import Instance
 from llamaops.agent.probe.judge import Evidence
+from llamaops.agent.probe.probe import Probe
 from llamaops.agent.probe.questions import ask, questions
+from llamaops.agent.probe.speed import Speed
 from llamaops.agent.stack import safe_log
 from llamaops.operations.probe import probe_url
 from tests.contracts.servers import PATIENCE
@@ -78,9 +81,9 @@ def test_wedged(server):
 def test_slow(server):
     """A probe takes the speed from the server's own clock, and so does a reader of its log."""
     evidence = Evidence(floor=10**7, checks_gpu=False)
-    probe = ApiProbe(server.start().api, evidence, PATIENCE, "question")
-    probe.check_answer()
-    probe.measure()
+    probe = Probe(Instance(server.start().api, evidence, PATIENCE)).examine(
+        [RightAnswer(), Speed()]
+    )
     assert probe.verdict.name == "slow"
     server.wait_until(lambda: len(logged(server).answers) == 3)
     assert logged(server).answers[-1].speed == pytest.approx(probe.evidence.speeds[-1], rel=0.05)
@@ -94,8 +97,7 @@ def test_busy(server):
     before = work(server)
     assert before.slots[0].busy
     server.wait_until(lambda: work(server).slots[0].decoded > before.slots[0].decoded)
-    probe = ApiProbe(server.api, Evidence(), PATIENCE, "question")
-    probe.wait_for_progress()
+    probe = Probe(Instance(server.api, Evidence(), PATIENCE)).examine([Idle()])
     assert probe.verdict.name == "busy"
 
     first.close()  # it stays in the queue for as long as another client's stream flows

@@ -25,6 +25,8 @@ LONGEST_FIRST = [
     "test_cards.py",
     "test_fleet.py",
 ]
+# These share one lab, and are in every run. The other journeys are for `test --full`.
+IN_EVERY_RUN = ("test_stack.py", "test_node_contract.py", "test_kills.py")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,6 +35,8 @@ def pytest_collection_modifyitems(items):
     journeys = {it: it.path.relative_to(HERE).parts[0] for it in items if HERE in it.path.parents}
     for item, journey in journeys.items():
         item.add_marker(pytest.mark.xdist_group(journey))
+        if item.path.name not in IN_EVERY_RUN:
+            item.add_marker(pytest.mark.full)
     ranks = {journey: rank for rank, journey in enumerate(LONGEST_FIRST)}
     items.sort(key=lambda item: ranks.get(journeys.get(item), len(ranks)))
 

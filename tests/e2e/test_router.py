@@ -112,6 +112,13 @@ def test_a_member_that_cannot_load_then_rollbacks_and_a_reboot(rag):
     assert verdicts(rag.inv.json("validate-reboot", "--reboot", "guest", "--yes")) == BOTH
 
 
+def test_the_router_of_an_old_build_serves_both_models(rag):
+    control.add_image("b8646")
+    assert verdicts(rag.inv.json("upgrade", "--image", "llama-lab:b8646")) == BOTH
+    assert "Paris" in chat("qwen3.6")
+    rag.inv("rollback")
+
+
 def test_with_room_for_one_model_the_watchdog_loads_no_other(rag):
     switched = rag.inv.json("switch-profile", "one-at-a-time")
     assert verdicts(switched) == {"lab-small": "ok", "lab-rerank": "ok"}

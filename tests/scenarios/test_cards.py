@@ -108,6 +108,15 @@ def test_a_server_uses_every_card_of_its_node_and_each_is_shown(world, inv):
     assert "only 1 of its 2 cards" in inv.json("health", code=1)["reason"]
 
 
+@pytest.mark.parametrize(
+    "line", ["LLAMA_ARG_SPLIT_MODE=none", "LLAMA_ARG_TENSOR_SPLIT=1,0", "EXTRA_ARGS=-sm none"]
+)
+def test_a_model_that_is_meant_for_one_of_two_cards_is_on_the_gpu(world, inv, line):
+    world.add_a_second_card()
+    world.deploy(line, nvidia_cards=[0, 1])
+    assert (len(world.server.cards), inv.json("health")["verdict"]) == (1, "ok")
+
+
 def test_a_profile_may_choose_one_of_the_cards(world):
     world.add_a_second_card()
     world.deploy("DEVICE=CUDA1", nvidia_cards=[0, 1])

@@ -9,8 +9,10 @@ import json
 import pytest
 
 from llamaops.agent.probe.api import Api
-from llamaops.agent.probe.api_probe import ApiProbe
+from llamaops.agent.probe.checks import Idle, RightAnswer
+from llamaops.agent.probe.instance import Instance
 from llamaops.agent.probe.judge import Evidence
+from llamaops.agent.probe.probe import Probe
 from tests.sim.world import URL
 from tests.unit.servers import capital, completion
 
@@ -43,9 +45,8 @@ def test_progress_and_not_an_unanswered_probe_tells_a_hang(world, verdict, state
             exchange.respond(200, text.encode())
 
     world.serve(reply)
-    seen = ApiProbe(Api(URL), Evidence(process="running", service="ready"), 120, "question")
-    seen.wait_for_progress()
-    seen.check_answer()
+    model = Instance(Api(URL), Evidence(process="running", service="ready"), 120)
+    seen = Probe(model).examine([Idle(), RightAnswer()])
     assert seen.verdict.name == verdict
 
 

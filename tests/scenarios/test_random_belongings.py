@@ -137,7 +137,7 @@ class Story:
         assert "PRIVATE" not in str(in_git)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(1, 6))
 def test_nothing_planted_is_lost_and_nothing_private_gets_out(world, seed):
     story = Story(world, random.Random(seed))
     try:

@@ -30,11 +30,19 @@ def verdicts(result):
     return {it["profile"]: it["verdict"] for it in result["models"]}
 
 
+def assert_timed_as_retrieval(result, name):
+    assert result["profile"] == name
+    for level in result["levels"]:
+        assert (level["failures"], level["generation"]) == ([], None)
+        assert 1000 < level["prompt"]["median"] <= 5000
+
+
 @pytest.mark.parametrize("name", ["embed", "rerank"])
 def test_a_retrieval_model_is_verified_measured_and_healed(deployed, inv, name):
     assert inv.json("switch-profile", name)["baseline"] > 1000
     assert inv.json("probe", "--url", URL)["verdict"] == "ok"
-    assert name in inv("bench", "--runs", "2").out + inv("fit", name).out
+    assert_timed_as_retrieval(inv.json("bench", "--runs", "2"), name)
+    assert 100 < inv.json("fit", name)["vram"] / 2**20 < 1000
     deployed.fault("garbage")
     assert "NaN" in inv("probe", "--url", URL, code=1).text
     assert "NaN" in inv("health", code=1).text
@@ -104,9 +112,7 @@ def test_an_edit_to_a_member_is_deployed_through_the_gate(rag, inv):
 
 def test_a_switch_by_hand_works(rag):
     for profile in ("small", "rag"):
-        rag.disk.write("/opt/llama/.env", rag.disk.read(f"/opt/llama/configs/{profile}.env"))
-        rag.in_the_stack("docker", "compose", "up", "-d")
-        rag.wait(10)
+        rag.switch_by_hand(profile)
         assert answers(rag, "qwen3.6")
     assert rag.engine_of("embed")
 
@@ -118,12 +124,93 @@ def test_a_switch_waits_for_a_members_running_request(rag, inv):
     assert (len(client.answers), client.failures) == (1, [])
 
 
+def test_a_request_that_comes_for_an_idle_model_during_the_drain_is_not_cut_off(deployed, inv):
+    small = deployed.publish("acme/s", Model(weights_mib=500)) + "\nCTX=8192"
+    inv.profile("small", small)
+    inv.profile("large", small)
+    inv.group("two", "MODELS=small,large")
+    inv("switch-profile", "two")
+    first = deployed.client(model="large", tokens=1200)
+    deployed.wait(1)
+    restart = inv.start("restart")
+    deployed.wait(20)
+    second = deployed.client(model="small", tokens=1400)
+    restart.result()
+    assert (first.wait().failures, second.wait().failures) == ([], [])
+
+
+def test_a_file_that_two_members_share_needs_its_space_once(deployed, inv):
+    line = deployed.publish("acme/big", Model(padding=8 * 2**20, weights_mib=500))
+    inv.profile("one", line)
+    inv.profile("two", f"{line}\nCTX=4096")
+    inv.group("pair", "MODELS=one,two")
+    deployed.disk.free = (64 + 12) * 2**20
+    assert verdicts(inv.json("switch-profile", "pair")) == {"one": "ok", "two": "ok"}
+
+
+def test_a_member_on_the_cpu_is_not_said_to_be_on_the_gpu(deployed, inv):
+    inv.profile("large", "CTX=8192\nDEVICE=none")
+    inv.group("pair", "MODELS=embed,large")
+    inv("switch-profile", "pair")
+    assert inv.json("health")["reason"] == (
+        "embed gives a right answer, on the GPU, at its usual speed; "
+        "large gives a right answer, at its usual speed"
+    )
+
+
+def test_an_old_build_serves_several_models_and_one_under_the_usual_name(rag, inv):
+    assert verdicts(inv.json("upgrade", "--image", "llama:b8646")) == {"small": "ok", "embed": "ok"}
+    assert answers(rag, "qwen3.6")
+    inv("switch-profile", "small")
+    assert rag.server.api.options["--alias"] == "qwen3.6"
+
+
+def test_a_members_name_may_have_an_accent(deployed, inv):
+    inv.profile("mod\u00e8le")
+    inv.group("pair", "MODELS=embed,mod\u00e8le")
+    assert verdicts(inv.json("switch-profile", "pair")) == {"embed": "ok", "mod\u00e8le": "ok"}
+    assert answers(deployed, "mod\u00e8le")
+
+
+@pytest.mark.parametrize("listing", ["error", "silent"])
+class TestARouterThatDoesNotListItsModels:
+    def test_it_is_not_ok(self, rag, inv, listing):
+        rag.node("systemctl", "stop", "llama-gpu-watchdog.timer")
+        rag.fault("garbage", "small")
+        rag.router.listing = listing
+        for command in (["health"], ["status"], ["probe", "--url", URL]):
+            result = inv.json(*command, code=1)
+            assert result["verdict"] == "unknown"
+            assert "does not list its models" in result["reason"]
+        inv.node["watchdog_interval"] = 31  # a reload of systemd makes the deploy verify it
+        assert "does not list its models" in inv("deploy", code=4).err
+
+    def test_the_operator_is_told_after_a_boot_and_again_when_it_ends(self, rag, listing):
+        rag.at_each_router(lambda router: setattr(router, "listing", listing))
+        rag.cut_power()
+        rag.wait(300)
+        assert "left alone" in rag.node.systemd.output("llama-postboot-restart.service")
+        rag.router.listing = "ok"
+        rag.await_alert("ended")
+        assert (rag.alerts, rag.remedies) == ([("began", "unknown"), ("ended", "ok")], [])
+
+    def test_no_request_is_cut_off(self, rag, inv, listing):
+        client = rag.client(tokens=1000, model="small")
+        rag.wait(1)
+        rag.router.listing = listing
+        assert "--now" in inv("switch-profile", "small", code=2).err
+        assert client.wait().failures == []
+        inv("switch-profile", "small", "--now")
+
+
 def test_one_model_can_be_named(rag, inv):
     assert verdicts(inv.json("health", "--model", "embed")) == {"embed": "ok"}
     assert "Did you mean embed?" in inv("health", "--model", "embd", code=2).err
     assert "eval time" in inv("logs", "--model", "small").out
     assert "eval time" not in inv("logs", "--model", "embed").out
-    assert "embed" in inv("bench", "--model", "embed", "--runs", "2").out
+    asked = len(rag.engine_of("small").requests)
+    assert_timed_as_retrieval(inv.json("bench", "--model", "embed", "--runs", "2"), "embed")
+    assert len(rag.engine_of("small").requests) <= asked + 2  # the check before the run
     assert "small" not in inv("fit", "rag", "--model", "embed").out
     assert all(name in inv("status").out for name in ("small", "embed"))
 
@@ -143,9 +230,16 @@ def test_fit_adds_up_the_worst_set(deployed, inv):
 
 
 def test_prune_keeps_every_members_files(rag, inv):
-    before = rag.disk.glob("/opt/llama/models/*/blobs/*")
+    inv("switch-profile", "rerank")
+    inv("switch-profile", "rag")
+    (inv.path.parent / "profiles/rerank.env").unlink()
+    for number in range(5):  # until no kept release has it
+        inv.profile("small", f"CTX={1024 + number}")
+        inv("deploy")
     inv("prune", "--yes")
-    assert rag.disk.glob("/opt/llama/models/*/blobs/*") == before
+    kept = {path.split("/")[4] for path in rag.disk.glob("/opt/llama/models/*/blobs/*")}
+    assert kept == {"models--acme--chat-GGUF", "models--acme--embed"}
+    assert verdicts(inv.json("restart")) == {"small": "ok", "embed": "ok"}
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,7 @@ class Docker:
         self.build_cache, self.runc_error = [], ""
         self.compose_version, self.external = "2.26.1", set()  # networks and volumes
         self.loses_the_card = False  # for each new container, until the daemon restarts
+        self.build_error = ""  # with which every build fails
         self.on_start = []  # each is called with a server's process as it starts
 
     def run_daemon(self):

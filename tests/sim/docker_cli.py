@@ -179,6 +179,8 @@ def _pull(docker, _options, name):
 
 def _build(docker, options, context):
     arguments = dict(word.split("=", 1) for word in options["--build-arg"])
+    if docker.build_error:
+        raise DockerError(docker.build_error)
     scheduler.sleep(1200)
     image = Image(int(arguments["LLAMA_BUILD_NUMBER"]) or 11000)
     docker.builds.append(arguments["LLAMA_COMMIT"])

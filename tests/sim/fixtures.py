@@ -36,9 +36,12 @@ def world(bare_world):
 
 
 @pytest.fixture
-def deployed(world):
-    """The guest serves the profile `small`."""
-    world.deploy()
+def deployed(world, request):
+    """The guest serves the profile `small`: alone, or with the parameter "a router" beside `embed`."""
+    if getattr(request, "param", "") == "a router":
+        world.deploy_a_router()
+    else:
+        world.deploy()
     return world
 
 

@@ -48,7 +48,7 @@ def llama_server(args, build):
                 f"  {name}: {'A card' if address else 'llvmpipe (LLVM 15.0.6, 256 bits)'} (1 MiB)"
             )
     try:
-        options = _parse(args, build, devices={"none", *cards})
+        options = _variables(process.env) | _parse(args, build, devices={"none", *cards})
     except BadArgument as error:
         return f"error: {error}"
     if "--help" in options:
@@ -68,7 +68,10 @@ def llama_server(args, build):
     except OSError:
         return f"0.00.000.000 E srv         start: couldn't bind HTTP server socket, port: {port}"
     if is_router:
-        return api.serve(_read(process, options.get("--models-preset", "/none")).decode())
+        preset = _read(process, options.get("--models-preset", "/none")).decode()
+        if build < RENAMED_DRAFT_FLAGS and "--alias" in options and preset.count("\n[") > 1:
+            return "main: failed to initialize router models: alias conflicts with another alias"
+        return api.serve(preset)
     return _load_and_serve(process, options, cards, nodes)
 
 
@@ -89,7 +92,7 @@ def _load_and_serve(process, options, cards, nodes):
         engine.answers_garbage |= process.container.image.answers_garbage
     if cards and options.get("--device") != "none":
         names, card = options.get("--device", ",".join(cards)).split(","), process.machine.card
-        used = [cards[name] for name in names if cards[name]]
+        used = _split([cards[name] for name in names if cards[name]], options)
         needed = (model.weights_mib + engine.context * KV_BYTES // 2**20) * bool(used)
         if any(card.used_mib(it) + needed / len(used) > card.total_mib for it in used):
             return "ggml_backend_cuda_buffer_type_alloc_buffer: cudaMalloc failed: out of memory"
@@ -128,6 +131,19 @@ def _parse(args, build, devices):
         if word == "--device" and not set(options[word].split(",")) <= devices:
             raise BadArgument(f"invalid device: {options[word]}")
     return options
+
+
+def _variables(env):
+    named = {"SPLIT_MODE": "-sm", "TENSOR_SPLIT": "-ts", "DEVICE": "--device", "CTX_SIZE": "-c"}
+    return {flag: env[f"LLAMA_ARG_{it}"] for it, flag in named.items() if f"LLAMA_ARG_{it}" in env}
+
+
+def _split(cards, options):
+    """The cards that get a part of the model."""
+    if options.get("-sm") == "none":
+        return cards[:1]
+    shares = map(float, re.split("[,/]", options.get("-ts") or ",".join("1" * len(cards)) or "1"))
+    return [card for card, share in zip(cards, shares, strict=False) if share]
 
 
 def _read(process, path):

@@ -69,6 +69,7 @@ class Router:
         self.flags, self.run_child, self.models = flags, run_child, {}
         self.limit = int(options.get("--models-max", 4))
         self.misses_failed_loads = False  # the real one does, two times in seven
+        self.listing = "ok"  # or "error", or "silent"
 
     def serve(self, preset):
         sections = configparser.ConfigParser(interpolation=None, default_section="*")
@@ -116,6 +117,10 @@ class Router:
                 return exchange.respond(200, {"status": "ok"})
             case "/props":
                 return exchange.respond(200, {"role": "router", "max_instances": self.limit})
+            case "/models" | "/v1/models" if self.listing == "error":
+                return exchange.respond(500, {"error": {"message": "the listing has failed"}})
+            case "/models" | "/v1/models" if self.listing == "silent":
+                return None
             case "/models" | "/v1/models":
                 return exchange.respond(
                     200, {"data": [it.describe() for it in self.models.values()]}

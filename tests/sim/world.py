@@ -104,6 +104,19 @@ class World:
             self.inv.profile(name, f"{self.publish(f'acme/{name}', model)}\nKIND={kind}")
         self.inv.group("rag", "MODELS=small,embed")
 
+    def deploy_a_router(self, lines="MODELS=small,embed", **settings):
+        self.add_retrieval_profiles()
+        self.inv.group("rag", lines)
+        self.inv.node |= {"llama_profile": "rag", **settings}
+        return self.inv("deploy")
+
+    def switch_by_hand(self, profile, *, start=True):
+        """As the manual says: copy a file over .env, and run Compose."""
+        self.disk.write("/opt/llama/.env", self.disk.read(f"/opt/llama/configs/{profile}.env"))
+        if start:
+            self.in_the_stack("docker", "compose", "up", "-d")
+            self.wait(10)
+
     @property
     def now(self):
         return scheduler.now

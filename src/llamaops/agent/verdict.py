@@ -18,12 +18,17 @@ class Verdict:
         return f"{self.name}: {self.reason}"
 
     def about(self, model: str) -> "Verdict":
-        """Name one of a router's models in the reason."""
+        """Name one of a server's several models in the reason."""
         return Verdict(self.name, f"{model}: {self.reason}") if model else self
 
     @property
     def healthy(self) -> bool:
         return self.name in ("ok", "busy", "asleep")
+
+    @property
+    def rank(self) -> int:
+        """Order verdicts for a server of several models: a fault first, and the least telling last."""
+        return {"unknown": 1, "loading": 2, "busy": 3, "ok": 4, "asleep": 5}.get(self.name, 0)
 
     @property
     def is_fault(self) -> bool:

@@ -81,7 +81,7 @@ def _guarded(node: Host) -> settings.EngineSettings | None:
     given = node.settings
     if not given.watchdog_engine:
         return None
-    from llamaops.agent.probe.engines import defaults
+    from llamaops.agent.servers.engine_apis import defaults
 
     port, restart = defaults(given.watchdog_engine)
     return settings.EngineSettings(
@@ -132,7 +132,7 @@ def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
     else:
         for problem in dict.fromkeys(problems):
             warn(problem)
-    return DesiredStack(template, envs, first, image or named_image(node))
+    return DesiredStack(template, envs, first, image or named_image(node), node_settings(node).gate)
 
 
 def profile_defaults(node: Host) -> dict[str, str]:

@@ -72,10 +72,8 @@ def _release(node: Host, name: str) -> Release:
     if node.settings.watchdog_engine:
         raise refusal(node.name, "runs a server that llamaops only watches", "Name another --host.")
     offer = briefing.offer(node)
-    profile, image = (
-        profiles.named(node.folder, name or offer.first_profile),
-        offer.first_image.name,
-    )
+    profile = profiles.named(node.folder, name or offer.first_profile)
+    image = node.settings.llama_image or offer.first_image.name or briefing.named_image(node).name
     if not image:
         hint = f"Set llama_image to one of {PUBLISHED_IMAGES}, or to your own in a registry."
         raise refusal(node.name, "builds its image, and Kubernetes needs a published one", hint)

@@ -40,6 +40,19 @@ def key_apart(node: Host, plan: Plan) -> tuple[Plan, Plan]:
     return replace(plan, steps=tuple(it for it in plan.steps if it not in key)), Plan(key, {})
 
 
+def with_gate(node: Host, plan: Plan, gate: settings.GateSettings | None) -> Plan:
+    """Keep the current release's settings in node.json. The release transaction changes those."""
+    paths = (str(settings.SETTINGS), str(store.mirror(settings.SETTINGS)))
+    text = store.dumps(node_settings(node).with_gate(gate))
+    steps = (
+        replace(step, resource=replace(step.resource, content=text))
+        if isinstance(step.resource, File) and step.resource.path in paths
+        else step
+        for step in plan.steps
+    )
+    return replace(plan, steps=tuple(steps))
+
+
 def secrets_env(node: Host, plan: Plan) -> str | None:
     files = (step.resource for step in key_apart(node, plan)[1].steps)
     return next((file.content for file in files if isinstance(file, File)), None)

@@ -14,15 +14,16 @@ from llamaops.agent.bench.results import Benchmark
 from llamaops.agent.bench.spec import BenchSpec, Capacity
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.probe.api import QUICK_TIMEOUT, Api
-from llamaops.agent.probe.api_probe import ApiProbe
-from llamaops.agent.probe.gate import DEFAULT_UBATCH
+from llamaops.agent.probe.checks import DEFAULT_UBATCH, Idle
 from llamaops.agent.probe.health import Health
+from llamaops.agent.probe.instance import Instance
 from llamaops.agent.probe.judge import Evidence
+from llamaops.agent.probe.probe import Probe
 from llamaops.agent.profile.types import Kind
 from llamaops.agent.system.reply import items, number
 from llamaops.agent.verdict import Verdict
 from llamaops.config.files import read_text
-from llamaops.operations.probe import ask_by_kind
+from llamaops.operations.probe import AnyKind
 
 DEFAULT_CONTEXT = 4096  # assumed for a server that does not say
 
@@ -40,10 +41,10 @@ class AnyServer(BenchTarget):
 
     def examine(self, *, must_be_idle: bool = False) -> Health:
         evidence = Evidence(checks_gpu=False, checks_speed=False, kind=self.kind)
-        probe = ApiProbe(self.api, evidence, self.patience, "question", self.model)
+        probe = Probe(Instance(self.api, evidence, self.patience, model=self.model))
         if must_be_idle and self.capacity.slots:
-            probe.wait_for_progress()
-        probe = ask_by_kind(probe)
+            probe.examine([Idle()])
+        probe.examine([AnyKind()])
         self.kind = probe.kind
         return dataclasses.replace(Health.of(probe.evidence), fix="")
 

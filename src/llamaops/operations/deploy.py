@@ -145,6 +145,10 @@ class Deploy:
             plan_release, briefing.node_settings(self.node), self.change
         )
 
+    def _node_plan(self, plan: Plan, survey: ReleasePlan | None) -> Plan:
+        kept = survey.settings if survey else None
+        return self.node_driver_plan + plans.with_gate(self.node, plan, kept)
+
     def _preview_host(self, host: Host, facts: proxmox.ProxmoxFacts) -> list[Outcome]:
         for major in passthrough.plan(facts.config, facts.devices).unused_majors:
             text = f"the container may use device major {major}, which the GPU does not use"
@@ -171,7 +175,7 @@ class Deploy:
             text = f"it gets what it last served, from {shown(record)}"
             hint = "To use the profile and build that the inventory names, delete that file."
             self.run.say(self.node, "note", text, (hint,))
-        resources = check(self.run, self.node, self.node_driver_plan + plan)
+        resources = check(self.run, self.node, self._node_plan(plan, found.survey))
         if takeover:  # the old profiles go to release 0 whole, so their diffs would only be noise
             configs = f"{self.node.settings.llama_dir}/configs/"
             resources = [
@@ -225,7 +229,7 @@ class Deploy:
         agent, (plan, key) = self.run.on(self.node), plans.key_apart(self.node, self.plan)
         agent.call(access.drop_unused_keys, briefing.node_settings(self.node))
         key_outcomes = check(self.run, self.node, key)
-        outcomes += converge(self.run, self.node, self.node_driver_plan + plan, "deploy")
+        outcomes += converge(self.run, self.node, self._node_plan(plan, done.survey), "deploy")
         stale.record(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()

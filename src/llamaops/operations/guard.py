@@ -2,7 +2,7 @@
 
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.errors import Exit, Failure, Problem
-from llamaops.agent.probe import foreign_probe
+from llamaops.agent.servers import foreign
 from llamaops.agent.state import last_verdict
 from llamaops.agent.watchdog import preflight
 from llamaops.config import briefing, digests, plans, secrets
@@ -44,7 +44,7 @@ class DeployGuard:
     def apply(self, show_plan: ShowPlan | None = None) -> Deployed:
         done, agent = self.clear(show_plan), self.run.on(self.node)
         if self.accept_slower:
-            agent.call(foreign_probe.forget_baselines)
+            agent.call(foreign.forget_baselines)
         elif not done.changes:
             done.standing = agent.call(last_verdict.summary)
             return done

@@ -10,12 +10,15 @@ from llamaops.agent.errors import refusal
 from llamaops.agent.probe import router
 from llamaops.agent.probe.answers import is_right
 from llamaops.agent.probe.api import QUICK_TIMEOUT, Api
-from llamaops.agent.probe.api_probe import ApiProbe
-from llamaops.agent.probe.engine_api_probe import EngineApiProbe
-from llamaops.agent.probe.engines import Engine, LoadedModel, detect
+from llamaops.agent.probe.checks import RightAnswer
 from llamaops.agent.probe.health import Health
+from llamaops.agent.probe.instance import Instance
 from llamaops.agent.probe.judge import Evidence
+from llamaops.agent.probe.probe import Check, Probe
 from llamaops.agent.profile.recognise import recognise
+from llamaops.agent.servers.engine_apis import Engine, LoadedModel, detect
+from llamaops.agent.servers.engine_model import EngineModel
+from llamaops.agent.servers.verify import combine
 from llamaops.agent.state.settings import ProbeStyle
 from llamaops.agent.system.urls import is_url
 
@@ -31,75 +34,78 @@ def api_at(url: str) -> Api:
 
 
 def probe_url(url: str, seconds: float, model: str, *, exact_ok: bool) -> Health:
-    api = api_at(url)
     style: ProbeStyle = "exact-ok" if exact_ok else "question"
-    evidence, quick = Evidence(checks_gpu=False, checks_speed=False), min(seconds, QUICK_TIMEOUT)
-    probe = ApiProbe(api, evidence, seconds, style, model)
-    props = probe.check_ready(quick)
-    if props.trouble == "timeout":
-        probe.record(service=None)  # another kind of server may just not have that page
-    elif probe.evidence.kind == "router":
-        return replace(_probe_router(probe), fix="")
-    elif probe.is_undecided and props.get("total_slots") is None:
-        root = Api(re.sub(r"/(engines(/[^/]+)?|api(/chat)?)$", "", api.url), api.key)
-        if engine := detect(root, quick):
-            model = model or _sole_chat_model(engine)
-            return replace(_probe_engine(engine, probe, model), fix="")
-    probe = ask_by_kind(probe)
-    return replace(Health.of(probe.evidence, probe.model), fix="")
+    evidence = Evidence(checks_gpu=False, checks_speed=False)
+    instances = _instances(Instance(api_at(url), evidence, seconds, style, model=model))
+    healths = []
+    for instance in instances:
+        check = RightAnswer() if isinstance(instance, EngineModel) else AnyKind()
+        health = Health.of(Probe(instance).examine([check]).evidence, instance.model)
+        healths.append(replace(health, fix=""))
+    return combine(instances, healths)
 
 
-def ask_by_kind(probe: ApiProbe) -> ApiProbe:
-    """Ask a model whose kind is not known. If it does not chat, try it as the other kinds.
+class AnyKind(Check):
+    """A model whose kind is not known gives a right answer as one of the kinds.
 
-    Reranking comes first, since a rerank model also gives embeddings, which mean nothing.
+    Reranking is tried before embedding, since a rerank model also gives vectors, which mean nothing.
     """
-    before = probe.evidence
-    probe.check_answer()
-    answers = probe.evidence.answers
-    if before.kind != "chat" or not answers or is_right(answers[-1]) or answers[-1].reply.trouble:
-        return probe
-    for kind, field in (("rerank", "results"), ("embedding", "data")):
-        other = ApiProbe(
-            probe.api, replace(before, kind=kind), probe.stall, probe.style, probe.model
-        )
-        if probe.slots or answers[-1].reply.status != 200:  # another engine would load a model
-            other.check_answer()
-        if other.evidence.kind == kind and any(
-            it.reply.get(field) for it in other.evidence.answers
-        ):
-            return other
-    return probe
+
+    def run(self, probe: Probe) -> None:
+        before = probe.evidence
+        probe.run(RightAnswer())
+        last = probe.evidence.answers[-1]
+        if before.kind != "chat" or is_right(last) or last.reply.trouble:
+            return
+        if not before.slots and last.reply.status == 200:
+            return  # another engine would load a model
+        for kind, field in (("rerank", "results"), ("embedding", "data")):
+            other = Probe(replace(probe.instance, found=replace(before, kind=kind)))
+            found = other.examine([RightAnswer()]).evidence
+            if found.kind == kind and any(answer.reply.get(field) for answer in found.answers):
+                probe.evidence = found
+                return
 
 
-def _probe_router(server: ApiProbe) -> Health:
-    """Ask each loaded model, or the one that is named. No model is loaded for this."""
-    listed = router.models(server.api) or []
-    chosen = [it for it in listed if server.model in ("", it.name, *it.aliases)]
-    if not chosen and listed:
-        hint = f"Choose from {', '.join(it.name for it in listed[:30])}."
-        raise refusal("--model", f"the server has no model {server.model}", hint)
+def _instances(plain: Instance) -> list[Instance]:
+    """Find out what kind of server this is, and list the models to ask. None is loaded for this."""
+    quick = min(plain.stall, QUICK_TIMEOUT)
+    whole = replace(plain, found=plain.look(plain.found, quick))
+    if whole.found.service == "silent":
+        return [plain]  # another kind of server may just not have that page
+    if whole.found.kind == "router":
+        return _router_models(whole)
+    if Probe(whole).is_undecided and not whole.found.slots:
+        root = Api(re.sub(r"/(engines(/[^/]+)?|api(/chat)?)$", "", plain.api.url), plain.api.key)
+        if engine := detect(root, quick):
+            return [_engine_model(engine, plain)]
+    return [whole]
+
+
+def _router_models(whole: Instance) -> list[Instance]:
+    try:
+        listed = router.models(whole.api)
+    except router.ListingError as error:
+        return [replace(whole, found=replace(whole.found, obstacle=str(error)))]
+    chosen = [it for it in listed if whole.model in ("", it.name, *it.aliases)]
     if not chosen:
-        server.record(obstacle="the router lists no models")
+        hint = f"Choose from {', '.join(it.name for it in listed[:30])}."
+        raise refusal("--model", f"the server has no model {whole.model}", hint)
     models = []
-    for model in chosen:
-        kind = recognise(model.args, {}).values.get("KIND", "chat")
-        evidence = replace(
-            server.evidence, kind=kind, service=_SERVICES.get(model.state, "unloaded")
-        )
-        probe = ApiProbe(server.api, evidence, server.stall, server.style, model.name)
-        models.append(replace(Health.of(ask_by_kind(probe).evidence, model.name), fix=""))
-    return Health.of(server.evidence).with_models(models)
+    for entry in chosen:
+        kind = recognise(entry.args, {}).values.get("KIND", "chat")
+        found = replace(whole.found, kind=kind, service=_SERVICES.get(entry.state, "unloaded"))
+        models.append(replace(whole, found=found, name=entry.name, model=entry.name))
+    return models
 
 
-def _probe_engine(engine: Engine, plain: ApiProbe, model: str) -> Health:
-    probe = EngineApiProbe(engine, plain.evidence, plain.stall, plain.style, model)
-    if model:
-        probe.check_ready()
-        probe.check_answer()
-    else:
-        probe.record(service="asleep")
-    return probe.health()
+def _engine_model(engine: Engine, plain: Instance) -> EngineModel:
+    name = plain.model or _sole_chat_model(engine)
+    model = EngineModel(
+        engine.api, plain.found, plain.stall, plain.style, model=name, engine=engine
+    )
+    model.found = model.look(plain.found) if name else replace(plain.found, service="unloaded")
+    return model
 
 
 def _sole_chat_model(engine: Engine) -> str:

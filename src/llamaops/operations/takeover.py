@@ -2,9 +2,10 @@
 
 from llamaops.agent.adopt import backup
 from llamaops.agent.profile import dotenv
-from llamaops.agent.release import recovery, takeover
+from llamaops.agent.release import takeover
 from llamaops.agent.release.plan import ReleasePlan
 from llamaops.agent.resources.base import Outcome
+from llamaops.agent.servers import recovery
 from llamaops.agent.state.change import Change
 from llamaops.agent.state.settings import Secrets
 from llamaops.config import briefing, own_compose, plans

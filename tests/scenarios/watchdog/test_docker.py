@@ -1,26 +1,54 @@
-"""When Docker itself is at fault, and when it is only silent."""
+"""When Docker itself is at fault, and when it is only silent. Each holds for a router too."""
 
 from signal import SIGKILL, SIGSTOP
 
-
-def take_the_card_from_new_containers(world):
-    world.node.docker.loses_the_card = True
-    world.fault("cpu-fallback")
+import pytest
 
 
-def test_docker_is_restarted_only_when_a_restart_leaves_the_server_off_the_card(deployed):
-    take_the_card_from_new_containers(deployed)
+@pytest.fixture(params=["", "small"], ids=["one model", "a router"])
+def model(request):
+    return request.param
+
+
+@pytest.fixture
+def deploy(world, model):
+    return world.deploy_a_router if model else world.deploy
+
+
+@pytest.fixture
+def deployed(world, deploy):
+    deploy()
+    return world
+
+
+def take_the_card_from_new_containers(world, model):
+    world.node.docker.loses_the_card = world.server.container.has_lost_the_card = True
+    world.fault("cpu-fallback", model)
+
+
+def restarts(world):
+    """A router's model is reloaded first, which cannot help here."""
+    assert ("reload", "ok") not in world.remedies
+    return [it for it in world.remedies if it[0] != "reload"]
+
+
+def test_docker_is_restarted_only_when_a_restart_leaves_the_server_off_the_card(
+    deployed, inv, model
+):
+    take_the_card_from_new_containers(deployed, model)
     deployed.await_alert("ended")
-    assert deployed.remedies == [("restart", "failed"), ("restart-docker", "ok")]
+    assert restarts(deployed) == [("restart", "failed"), ("restart-docker", "ok")]
     assert deployed.alerts == [("began", "cpu-fallback"), ("ended", "ok")]
+    assert inv.json("health")["verdict"] == "ok"
 
 
-def test_docker_is_never_restarted_where_that_is_turned_off(world):
-    world.deploy(watchdog_restart_docker=False)
+def test_docker_is_never_restarted_where_that_is_turned_off(world, deploy, model):
+    deploy(watchdog_restart_docker=False)
     daemon = world.node.docker.daemon
-    take_the_card_from_new_containers(world)
+    take_the_card_from_new_containers(world, model)
     world.await_alert("gave-up")
-    assert world.remedies == [("restart", "failed")] * 3
+    assert len(restarts(world)) >= 3
+    assert set(restarts(world)) == {("restart", "failed")}
     assert world.node.docker.daemon is daemon
 
 

@@ -9,6 +9,7 @@ from tests.sim.world import STATE
 
 HEALED = [("restart", "ok")]
 ENV = "/opt/llama/.env"
+every_server = pytest.mark.parametrize("deployed", ["one model", "a router"], indirect=True)
 
 
 @pytest.mark.parametrize(
@@ -50,8 +51,9 @@ def test_a_hang_of_a_build_that_still_shows_its_counters(deployed, inv):
     assert (deployed.alerts[0], deployed.remedies) == (("began", "wedged"), HEALED)
 
 
+@every_server
 def test_after_a_crash_the_history_has_dockers_restart_alone(deployed):
-    deployed.fault("crash")
+    deployed.server.signal(SIGKILL)
     deployed.wait(300)
     _, entry = deployed.history
     assert (entry["who"], entry["action"]) == ("docker", "restart")
@@ -59,12 +61,14 @@ def test_after_a_crash_the_history_has_dockers_restart_alone(deployed):
     assert deployed.alerts == []
 
 
+@every_server
 def test_a_server_that_has_exited_is_started(deployed):
     deployed.server.signal(SIGTERM)  # it exits 0, so Docker leaves it
     deployed.await_alert("ended")
     assert (deployed.alerts[0], deployed.remedies) == (("began", "down"), HEALED)
 
 
+@every_server
 def test_a_restart_by_another_guard_is_named(deployed, inv):
     deployed.disk.write("/etc/cron.d/old", "*/2 * * * * root /root/old-guard.sh\n")
     deployed.disk.write("/root/old-guard.sh", "#!/bin/sh\ndocker restart llama-server\n")
@@ -127,6 +131,16 @@ def test_a_server_that_dies_in_every_load_is_down(world):
     world.fault("crash")
     world.await_alert("gave-up")
     assert world.alerts == [("gave-up", "down")]
+
+
+def test_a_router_heals_on_a_full_disk(world, inv):
+    world.deploy_a_router()
+    world.disk.remove(f"{STATE}/reserve")
+    world.disk.free = 0
+    world.fault("cpu-fallback", "small")
+    world.await_alert("ended")
+    assert world.alerts == [("began", "cpu-fallback"), ("ended", "ok")]
+    assert inv.json("watchdog.status")["models"]["small"]["restarts_left"] == 2
 
 
 def test_it_heals_on_a_full_disk(deployed, inv):

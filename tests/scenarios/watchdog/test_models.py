@@ -10,13 +10,7 @@ from tests.sim import clients
 from tests.sim.llama_main import llama_server
 from tests.sim.models import Model
 from tests.sim.world import METRICS, URL
-
-
-def serve(world, lines="MODELS=small,embed", **settings):
-    world.add_retrieval_profiles()
-    world.inv.group("rag", lines)
-    world.inv.node |= {"llama_profile": "rag", **settings}
-    world.inv("deploy")
+from tests.support import seeds
 
 
 def use(world, model):
@@ -43,7 +37,7 @@ def named_alerts(world):
     ],
 )
 def test_only_the_broken_model_is_reloaded(world, inv, broken, fault, verdict):
-    serve(world, watchdog_metrics_file=METRICS)
+    world.deploy_a_router(watchdog_metrics_file=METRICS)
     other = "small" if broken == "embed" else "embed"
     engine, client = world.engine_of(other), use(world, other)
     world.fault(fault, broken)
@@ -63,7 +57,7 @@ def test_only_the_broken_model_is_reloaded(world, inv, broken, fault, verdict):
 
 
 def test_the_router_is_restarted_if_a_reload_does_not_help(world):
-    serve(world)
+    world.deploy_a_router()
     server = world.server
     world.router._unload = lambda _: None
     world.fault("garbage", "embed")
@@ -74,8 +68,21 @@ def test_the_router_is_restarted_if_a_reload_does_not_help(world):
     assert world.engine_of("small")
 
 
+def test_a_model_that_no_restart_cures_spends_its_own_budget(world, inv):
+    world.deploy_a_router()
+    world.server.container.image.answers_garbage = True  # from each next load on
+    world.fault("garbage", "embed")
+    use(world, "embed")
+    world.wait_until(lambda: ("gave-up", "garbage", "embed") in named_alerts(world), 7200)
+    of_embed = [it for it in world.history if it["who"] == "watchdog" and it["profile"] == "embed"]
+    tried = [(it["action"], it["outcome"]) for it in of_embed if it["action"] != "incident"]
+    assert tried == [("reload", "failed"), ("restart", "failed")] * 3
+    assert inv.json("watchdog.status", code=1)["models"]["embed"]["restarts_left"] == 0
+    assert inv.json("health", code=1)["verdict"] == "garbage"
+
+
 def test_loading_with_no_process_is_a_fault(world, inv):
-    serve(world)
+    world.deploy_a_router()
     world.fault("crash", "embed")
     world.router.models["embed"].is_stuck = True
     assert "it has no process" in inv("status", code=None).text
@@ -84,7 +91,7 @@ def test_loading_with_no_process_is_a_fault(world, inv):
 
 
 def test_a_dead_router_is_restarted_with_all_its_models(world):
-    serve(world)
+    world.deploy_a_router()
     world.server.exit(0)
     world.await_alert("ended")
     assert world.remedies == [("restart", "ok")]
@@ -93,7 +100,9 @@ def test_a_dead_router_is_restarted_with_all_its_models(world):
 
 @pytest.mark.parametrize("limit", [1, 2])
 def test_looking_changes_neither_what_is_loaded_nor_what_is_evicted_next(world, inv, limit):
-    serve(world, f"MODELS=small,embed,rerank\nMODELS_MAX={limit}", watchdog_probe_interval=60)
+    world.deploy_a_router(
+        f"MODELS=small,embed,rerank\nMODELS_MAX={limit}", watchdog_probe_interval=60
+    )
     world.chat(tokens=5, model="small")
     clients.embed(URL, "A cat", "embed")
     before = [(it.name, it.child, it.used) for it in world.router.loaded]
@@ -107,7 +116,7 @@ def test_looking_changes_neither_what_is_loaded_nor_what_is_evicted_next(world, 
 
 
 def test_clients_that_evict_each_other_cause_no_alert(world):
-    serve(world, "MODELS=small,embed\nMODELS_MAX=1")
+    world.deploy_a_router("MODELS=small,embed\nMODELS_MAX=1")
     use(world, "small")
     world.client("A cat", model="embed", send=clients.embed, times=10**4, pause=17)
     world.wait(3600)
@@ -116,7 +125,7 @@ def test_clients_that_evict_each_other_cause_no_alert(world):
 
 def test_a_sleeping_model_is_not_woken(world, inv):
     inv.profile("small", "SLEEP_IDLE_SECONDS=60")
-    serve(world)
+    world.deploy_a_router()
     world.wait_until(lambda: world.engine_of("small").is_asleep)
     world.wait(3600)
     assert world.server.stdout.text.count("exiting sleeping state") == 0
@@ -141,7 +150,7 @@ def test_a_router_that_the_operator_runs_is_guarded_in_place(world, inv):
     assert (world.remedies, world.engine_of("small")) == ([("reload", "ok")], engine)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(1, 4))
 def test_garbage_is_always_healed_and_a_healthy_model_is_never_reloaded(world, inv, seed):
     dice = random.Random(seed)
     names, slots, room = ("one", "two"), dice.choice([1, 2]), dice.choice([512, 2048])
@@ -151,7 +160,7 @@ def test_garbage_is_always_healed_and_a_healthy_model_is_never_reloaded(world, i
         )
         lines = f"PARALLEL={slots}\nCTX={slots * room}\n{world.publish(f'acme/{name}', model)}"
         inv.profile(name, lines)
-    serve(world, "MODELS=one,two,embed", watchdog_restart_budget=99)
+    world.deploy_a_router("MODELS=one,two,embed", watchdog_restart_budget=99)
 
     for _ in range(12):
         habits = [

@@ -7,6 +7,7 @@ import pytest
 
 from tests.sim.clients import prompt_of
 from tests.sim.models import Model
+from tests.support import seeds
 
 SERVERS, CASES_EACH = 20, 25
 BOUND = 120  # seconds, beside the time of the requests that are ahead of the probe
@@ -53,7 +54,7 @@ def held_up(engine, since, until):
     return waited + (min(holders[0].ended, joined) - due if is_blocked else 0)
 
 
-@pytest.mark.parametrize("seed", range(SERVERS))
+@pytest.mark.parametrize("seed", seeds(1, SERVERS))
 def test_garbage_is_always_healed_and_a_healthy_server_is_never_restarted(world, seed):
     dice = random.Random(seed)
     slots, room = dice.choice([1, 1, 2, 4]), dice.choice([512, 2048, 8192])

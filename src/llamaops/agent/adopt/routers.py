@@ -21,7 +21,10 @@ def listed_models(stack: Stack) -> list[Listed]:
     container = server.named(stack.container)
     if not container or kind_of(stack.recognised.values) != "router":
         return []
-    listed = router.models(Api(stack.url(container), stack.api_key.partition(",")[0])) or []
+    try:
+        listed = router.models(Api(stack.url(container), stack.api_key.partition(",")[0]))
+    except router.ListingError:
+        listed = []
     # A preset file that begins with `version = 1` also lists a `default` that names no model.
     models = [it for it in listed if recognise(it.args, {}).values.get("MODEL")]
     if not models:

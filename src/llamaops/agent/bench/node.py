@@ -1,16 +1,17 @@
 """Benchmarking the node's own server."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 from ..errors import Exit, Failure, Problem, refusal
-from ..gpu.kinds import gpu_of
-from ..probe import gate, model_probe
+from ..probe.checks import DEFAULT_UBATCH, PASSIVE, Idle
 from ..probe.health import Health
-from ..probe.server_probe import ServerProbe
-from ..stack import server
+from ..probe.probe import Probe
+from ..progress import report
+from ..servers import heal
+from ..servers.base import chosen
+from ..servers.deployed import DeployedServer
+from ..servers.verify import health_of, verify
 from ..state import lock
-from ..state.settings import NodeSettings
-from ..system.reply import number
 from ..verdict import Verdict
 from .measure import BenchTarget, Observation, measure
 from .results import Benchmark
@@ -18,71 +19,72 @@ from .spec import BenchSpec, Capacity
 
 
 class NodeTarget(BenchTarget):
-    """The node's own server. The caller holds the `server` lock, and has verified the server."""
+    """A model of the node's own server. The caller holds the `server` lock, and has verified it."""
 
-    def __init__(self, node: NodeSettings, baselines: Mapping[str, float], model: str = "") -> None:
-        """`model` names one of a router's models, which is loaded if need be."""
-        self.node, self.baselines = node, baselines
+    def __init__(self, server: DeployedServer, model: str = "") -> None:
+        """Take the model that is named, or else the first. It is loaded if need be."""
+        self.server = server
         self.health: Health | None = None  # from the last probe
-        probe = ServerProbe(node, baselines)
-        probe.check_passive()
-        self._started = probe.container and probe.container.started_at
-        if models := model_probe.chosen(probe, model):
-            probe = models[0]
-            self.model = probe.model
-            require_ok(gate.verify(node, baselines, model=self.model))
-            probe.check_passive()
-        props = probe.check_ready()
-        slot = int(number(props.get("default_generation_settings", "n_ctx")))
-        if not probe.container or not slot:
-            cause = f"the server does not give its context size: {props}"
+        instance = chosen(server.instances(PASSIVE), model)[0]
+        self.model = instance.name
+        if instance.name:
+            require_ok(verify(server, instance.name))
+            instance = server.instance(instance.name, PASSIVE)
+        probe = Probe(instance).examine(PASSIVE)
+        evidence, container = probe.evidence, instance.container
+        if not container or not evidence.context:
+            cause = f"the server does not give its context size: {evidence.detail}"
             raise Failure(Exit.CHECK_FAILED, Problem("", cause, "Run health."))
-        self.container, self.card = probe.container, probe.evidence.card
-        self.api, self.patience = probe.api, probe.stall
-        whole = self.container.number("-c", "--ctx-size") or slot
-        self.kind, self._checks_gpu = probe.kind, probe.evidence.checks_gpu
+        self.instance = instance
+        self.evidence = evidence
+        self.api = instance.api
+        self.patience = instance.stall
+        self.kind = probe.kind
+        slot = evidence.context
+        whole = container.number("-c", "--ctx-size") or slot
         if self.kind != "chat":  # an input must fit one physical batch
-            slot = min(slot, self.container.number("-ub", "--ubatch-size") or gate.DEFAULT_UBATCH)
-        self.capacity = Capacity(int(number(props.get("total_slots"))) or 1, slot, max(whole, slot))
+            slot = min(slot, container.number("-ub", "--ubatch-size") or DEFAULT_UBATCH)
+        self.capacity = Capacity(evidence.slots or 1, slot, max(whole, slot))
 
     def probe(self) -> Verdict:
-        self.health = gate.verify(self.node, self.baselines, model=self.model)
+        self.health = verify(self.server, self.model)
         return self.health.verdict
 
     def observe(self) -> Observation:
-        now = server.inspect()
-        own = self.container.processes()
-        if not now or not now.running or now.started_at != self._started or not own:
-            return Observation(
-                trouble=f"the server died: {self.container.last_error() or 'see `logs`'}"
-            )
-        card = gpu_of(self.node).read()
-        on_card = any(map(own.has_open, self.node.devices)) or not self._checks_gpu
-        return Observation(
-            card.used if card else None, "" if on_card else "the server is no longer on the GPU"
-        )
+        container = self.instance.container
+        now = self.server.find().container
+        own = self.instance.processes()
+        assert container
+        if not (own and now and now.running and container.started_at.startswith(now.started_at)):
+            return Observation(trouble=f"the server died: {container.last_error() or 'see `logs`'}")
+        card = self.instance.gpu.read()
+        on_card = any(map(own.has_open, self.server.node.devices)) or not self.evidence.checks_gpu
+        trouble = "" if on_card else "the server is no longer on the GPU"
+        return Observation(card.used if card else None, trouble)
 
     def benchmark(self, spec: BenchSpec, build: str) -> Benchmark:
         levels, verdict = measure(self, spec)
+        card = self.evidence.card
         return Benchmark(
-            self.container.profile, build, levels, verdict, self.card.total if self.card else None
+            self.instance.profile, build, levels, verdict, card.total if card else None
         )
 
+    def benchmark_and_heal(self, spec: BenchSpec, build: str) -> Benchmark:
+        """Also heal a server that the benchmark has left faulty, and add its new verdict."""
+        benchmark = self.benchmark(spec, build)
+        if not self.health or not self.health.is_curable:
+            return benchmark
+        report(
+            "healing", f"the server is {benchmark.verdict.name} after the run, so it is restarted"
+        )
+        return replace(benchmark, healing=heal.restart(self.server).verdict)
 
-def require_idle_and_healthy(node: NodeSettings, baselines: Mapping[str, float]) -> None:
+
+def require_idle_and_healthy(server: DeployedServer) -> None:
     lock.wait_until_free("watchdog")  # a pass that had begun may be asking the model
-    probe = ServerProbe(node, baselines)
-    probe.check_passive()
-    models = model_probe.of_router(probe)
-    for model in models:
-        model.check_passive()
-    probes: list[ServerProbe] = [*models] or [probe]
-    for each in (it for it in probes if it.is_undecided):
-        each.wait_for_progress()
-    health = probe.health().with_models([model.health() for model in models])
-    if all(it.is_undecided or it.verdict.name == "asleep" for it in probes):
-        health = gate.verify(node, baselines)
-    require_ok(health)
+    probes = [Probe(model).examine([*PASSIVE, Idle()]) for model in server.instances(PASSIVE)]
+    is_idle = all(probe.is_undecided or probe.verdict.name == "asleep" for probe in probes)
+    require_ok(verify(server) if is_idle else health_of(server, probes))
 
 
 def require_ok(health: Health) -> None:

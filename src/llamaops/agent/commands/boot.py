@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from .. import clock
 from ..errors import Failure
-from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
-from ..release import recovery
-from ..release.heal import heal
+from ..servers import heal, recovery
+from ..servers.deployed import DeployedServer
+from ..servers.verify import verify
 from ..stack import release_files, server
 from ..state import access, disk, history, lock, releases, settings, store
 
@@ -42,13 +42,13 @@ def stop_stack() -> None:
 def check_speed() -> None:
     """Measure the server after a boot, and restart it if it is slow.
 
-    A restart has cured that before.
+    A server can be slow after a boot, until it is restarted.
     """
     node = settings.installed()
     store.cache_bytecode()
     clock.sleep(node.postboot_delay)
     with lock.hold("server", "the post-boot check", wait=lock.LONG_WAIT):
-        health = gate.verify(node, releases.baselines())
+        health = verify(DeployedServer(node))
         forced = node.postboot_always_restart and health.verdict.name != "stopped"
         is_slow = health.verdict.name == "slow" and health.is_curable
         if not is_slow and not (forced and server.inspect()):
@@ -56,10 +56,10 @@ def check_speed() -> None:
             return
         report("restarting", _describe(health))
         if health.is_curable:
-            after = heal(node)
+            after = heal.restart(DeployedServer(node))
         else:  # it is healthy, so a profile that was switched by hand stays
             server.restart()
-            after = gate.verify(node, releases.baselines())
+            after = verify(DeployedServer(node))
         report("restarted", _describe(after))
         outcome = "failed" if after.verdict.is_fault else "ok"
         entry = history.Entry("post-boot check", "restart", outcome, profile=after.profile)

@@ -5,9 +5,10 @@ import re
 
 from .. import progress
 from ..errors import refusal
-from ..probe import model_probe
-from ..probe.server_probe import ServerProbe
-from ..release import drain
+from ..probe.ready import Listens
+from ..servers.base import chosen
+from ..servers.deployed import DeployedServer
+from ..servers.drain import drain
 from ..stack import project, server
 from ..stack.children import Child
 from ..state import disk, history, lock, releases, settings
@@ -26,7 +27,7 @@ def stop(who: str, now: bool) -> None:
         )
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
         if not now:
-            drain.drain(node)
+            drain(DeployedServer(node))
         disk.make_room()
         write_text(server.STOPPED, purpose)
         server.stop()
@@ -35,7 +36,7 @@ def stop(who: str, now: bool) -> None:
 
 def let_requests_finish() -> None:
     if releases.current():
-        drain.drain(settings.installed())
+        drain(DeployedServer(settings.installed()))
 
 
 def allow_start() -> None:
@@ -73,12 +74,11 @@ def logs(lines: int, follow: bool, model: str = "") -> None:
 
 
 def _child(model: str) -> Child | None:
-    if model:
-        (probe := ServerProbe(settings.installed(), {})).find(timeout=0)
-        for found in model_probe.chosen(probe, model):
-            found.locate()
-            return found.container
-    return None
+    if not model:
+        return None
+    instances = DeployedServer(settings.installed()).instances([Listens()])
+    container = chosen(instances, model)[0].container
+    return container if isinstance(container, Child) else None
 
 
 def config() -> str:

@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 
 from .. import clock
 from ..errors import Failure
-from ..probe import model_probe
 from ..probe.advice import next_step
+from ..probe.checks import STATUS
 from ..probe.health import Health
-from ..probe.server_probe import ServerProbe
+from ..probe.instance import Instance
+from ..probe.probe import Probe
 from ..profile import dotenv, reader
+from ..servers.deployed import DeployedServer
+from ..servers.verify import combine
 from ..stack import endpoint, neighbours, release_files, served, server
 from ..stack.endpoint import Endpoint
 from ..stack.safe_text import env_diff
@@ -44,17 +47,14 @@ class Status:
 
 def gather(offer: DesiredStack) -> Status:
     node, release = settings.installed(), releases.current()
-    probe = ServerProbe(node, releases.baselines())
-    probe.check_passive()
-    probe.check_access()
-    running = probe.container if probe.container and probe.container.running else None
-    health, age = _last_known(probe)
-    if models := model_probe.of_router(probe):
-        for model in models:
-            model.check_passive()
-        known = [_last_known(model) for model in models]
-        health = health.with_models([it for it, _ in known])
-        age = max((it for _, it in known if it is not None), default=None)
+    deployed = DeployedServer(node)
+    models = deployed.instances(STATUS)
+    known = [_last_known(deployed, Probe(model).examine(STATUS)) for model in models]
+    health = combine(models, [health for health, _ in known])
+    age = max((age for _, age in known if age is not None), default=None)
+    container = server.inspect() if deployed.docker_answers else None
+    running = container if container and container.running else None
+    serving = served.release(node) if deployed.docker_answers else release
     differences = _differences(node, offer, release, running) if release else {}
     if lost := release_files.lost_releases(node):
         differences[lost.text] = [lost.fix]
@@ -68,26 +68,28 @@ def gather(offer: DesiredStack) -> Status:
         locked_by=lock.holder("change") or lock.holder("server"),
         differences={what: lines for what, lines in differences.items() if lines},
         endpoint=endpoint.current() if running else None,
-        neighbours=neighbours.states() if probe.docker_answers else {},
-        served=served.of(release) if release and probe.docker_answers else None,
+        neighbours=neighbours.states() if deployed.docker_answers else {},
+        served=served.portable(node) if deployed.docker_answers else None,
         trends=tuple(
-            speed_history.trends([it.profile for it in release.members] if release else [])
+            speed_history.trends([it.profile for it in serving.members] if serving else [])
         ),
         upgrades=record.describe(),
     )
 
 
-def _last_known(probe: ServerProbe) -> tuple[Health, float | None]:
+def _last_known(deployed: DeployedServer, probe: Probe) -> tuple[Health, float | None]:
     """Return what a passive probe has found, or else the last verdict and its age."""
-    health, last, container = probe.health(), probe.last, probe.container
-    is_of_this_start = last and container and last.start == container.started_at
-    if not (last and is_of_this_start and probe.is_undecided) or probe.evidence.kind == "router":
+    health = deployed.health(probe)
+    last, container = last_verdict.load(probe.instance.name), probe.instance.container
+    if not (last and container and last.start == container.started_at and probe.is_undecided):
         return health, None
-    verdict = _as_of_now(probe.node, probe, last) if last.verdict.healthy else last.verdict
+    verdict = (
+        _as_of_now(deployed.node, probe.instance, last) if last.verdict.healthy else last.verdict
+    )
     return replace(health, verdict=verdict, speed=last.speed, fix=next_step(verdict)), last.at.age()
 
 
-def _as_of_now(node: NodeSettings, probe: ServerProbe, last: last_verdict.LastVerdict) -> Verdict:
+def _as_of_now(node: NodeSettings, model: Instance, last: last_verdict.LastVerdict) -> Verdict:
     """Return an earlier good verdict if it is recent or the server has been idle since.
 
     Otherwise update it.
@@ -97,8 +99,8 @@ def _as_of_now(node: NodeSettings, probe: ServerProbe, last: last_verdict.LastVe
         return Verdict("unknown", "it has woken up, and has not been probed since")
     if age <= MAX_UNVERIFIED + 2 * node.interval:
         return last.verdict
-    notes = scheduler.load(probe.model)
-    if not asked or probe.read_log().last_task == asked.task:
+    notes = scheduler.load(model.name)
+    if not asked or model.read_log().last_task == asked.task:
         if age <= node.probe_interval + MAX_UNVERIFIED + 2 * node.interval:
             return last.verdict
     elif notes and notes.saw_normal_traffic(last.start, 2 * node.interval + node.stall_seconds):

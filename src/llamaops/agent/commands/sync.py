@@ -76,7 +76,7 @@ def node_files(offer: DesiredStack, extras: list[str], included: list[str]) -> N
         env,
         compose,
         release,
-        served.of(release) if release else None,
+        served.portable(node),
         summary(sorted(others)),
     )
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from ..adopt import backup
 from ..errors import refusal
 from ..images import build_cache, tags
-from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
-from ..release.drain import drain
+from ..servers.deployed import DeployedServer
+from ..servers.drain import drain
+from ..servers.verify import verify
 from ..stack import edits, model_use, neighbours, release_files, server
 from ..state import access, disk, history, lock, owned, releases, settings, store
 from ..state.ownership import mark_of
@@ -50,7 +51,7 @@ class Removal:
 
 
 def find(given: NodeSettings, purge: bool) -> Removal:
-    """List what would go. `given` serves if the node's own settings are gone. Writes nothing."""
+    """List what would go. Use the inventory's settings if `node.json` is missing. Writes nothing."""
     node = _settings(given)
     if releases.PENDING.exists():
         raise refusal("", "a change is under way, or was interrupted", "Run attach, or restart.")
@@ -85,7 +86,7 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
     with lock.hold("change", purpose):
         found = find(node, purge)
         if found.removes_stack:
-            drain(node)
+            drain(DeployedServer(node))
         for unit in found.units:  # the timers come first, so that they start nothing meanwhile
             run("systemctl", "disable", "--now", "--no-reload", unit, timeout=180)
         with lock.hold("server", purpose, wait=lock.LONG_WAIT):
@@ -96,7 +97,7 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
                 server.remove()
             _replace_units(found, plain_unit)
             if found.keeps_stack and (running := server.inspect()) and running.running:
-                health = gate.verify(node, releases.baselines())  # a reload can take the GPU
+                health = verify(DeployedServer(node))  # a reload can take the GPU
             history.add(history.Entry(who, "uninstall", "ok"))
             _remove_files(node, found, purge)
     folders.remove(store.RUNTIME)

@@ -1,14 +1,16 @@
 """The probe beside the server. It is the gate and the watchdog, and the kubelet does the restarts."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
 
 from .. import clock
 from ..errors import Exit, Failure, Problem, as_failure
-from ..probe import gate, model_probe
-from ..probe.foreign_probe import ForeignProbe
+from ..probe import checks
+from ..probe.probe import Probe
+from ..probe.speed import Speed
 from ..progress import report
+from ..servers.base import Remedy
+from ..servers.foreign import ForeignServer
+from ..servers.verify import verify_all
 from ..stack import foreign
 from ..state import last_verdict
 from ..state.settings import NodeSettings
@@ -16,8 +18,6 @@ from ..system import processes
 from ..system.commands import assignments
 from ..system.files import read_text, write_text
 from ..watchdog import run as watchdog
-from ..watchdog.llama_target import ForeignTarget
-from ..watchdog.target import Remedy
 from . import settings
 from .settings import READY, RESTART
 
@@ -42,16 +42,13 @@ def guard_once(node: NodeSettings, pid: int) -> None:
     """Put a new server through the gate, and make one pass of the watchdog."""
     if read_text(READY) != f"{pid}\n" and _passes_the_gate(node):
         write_text(READY, f"{pid}\n")
-    watchdog.guard_once(node, PodTarget)
-    if (last := last_verdict.load()) and last.verdict.name in ("garbage", "wedged"):
+    watchdog.guard_once(node, PodServer)
+    if any(last.verdict.name in ("garbage", "wedged") for last in last_verdict.each().values()):
         READY.unlink(missing_ok=True)  # a slow server is still better than none
 
 
 def _passes_the_gate(node: NodeSettings) -> bool:
-    probe, health = gate.verify_one(partial(PodProbe, node))
-    for model in reversed(model_probe.of_router(probe)):  # so that the first ones are left loaded
-        if health.verdict.name == "ok":
-            (health,) = gate.verify_models(probe, lambda: True, model.model)
+    health = verify_all(PodServer(node), checks.gate(Speed()))
     is_ok = health.verdict.name == "ok"
     report("ready" if is_ok else "not ready", f"{health.verdict}; {health.pace or 'not timed'}")
     return is_ok
@@ -63,38 +60,30 @@ def _server_pid() -> int:
     return next((pid for pid in running if processes.parent_name(pid) != foreign.PROGRAM), 0)
 
 
-class PodProbe(ForeignProbe):
-    """The server's own environment holds its profile and its API key."""
-
-    def _find(self) -> foreign.Found | None:
+class PodServer(ForeignServer):
+    def find_process(self) -> foreign.Found | None:
+        """The server's own environment holds its profile and its API key."""
         if not (pid := _server_pid()):
             return None
-        env, start = assignments(processes.environment(pid)), f"{pid} {processes.start_ticks(pid)}"
-        self._key = env.get("LLAMA_API_KEY", "").partition(",")[0]
+        env = assignments(processes.environment(pid))
+        start = f"{pid} {processes.start_ticks(pid)}"
         server = foreign.Process(
             "", "", processes.argv(pid)[1:], True, pid, start, 0, "", False, env
         )
         return foreign.Found(server, (), "")
 
+    def restarts(self, probe: Probe) -> Iterator[Remedy]:
+        yield Remedy("restart", "by failing the liveness probe", _ask_for_restart)
 
-class PodTarget(ForeignTarget):
-    def __init__(self, node: NodeSettings) -> None:
-        super().__init__(node, ())
 
-    def remedies(self) -> Iterator[Remedy]:
-        yield replace(next(super().remedies()), words="by failing the liveness probe")
-
-    def _ask_for_restart(self) -> None:
-        if not (pid := _server_pid()):
+def _ask_for_restart() -> None:
+    if not (pid := _server_pid()):
+        return
+    READY.unlink(missing_ok=True)
+    last = last_verdict.overall()
+    write_text(RESTART, f"{pid} {last.verdict if last else ''}\n")
+    for _ in clock.polling(RESTART_TIMEOUT, 0.5):
+        if _server_pid() not in (pid, 0):
             return
-        READY.unlink(missing_ok=True)
-        last = last_verdict.overall()
-        write_text(RESTART, f"{pid} {last.verdict if last else ''}\n")
-        for _ in clock.polling(RESTART_TIMEOUT, 0.5):
-            if _server_pid() not in (pid, 0):
-                return
-        problem = Problem("the kubelet", "has not restarted the server", "See the pod's events.")
-        raise Failure(Exit.UNHEALTHY, problem)
-
-    def _new_probe(self, factor: float = 1) -> ForeignProbe:
-        return PodProbe(self.node, factor)
+    problem = Problem("the kubelet", "has not restarted the server", "See the pod's events.")
+    raise Failure(Exit.UNHEALTHY, problem)

@@ -123,3 +123,15 @@ def _slot(entry: dict[str, Any]) -> Slot:
         cap=int(number(part_of(entry, "params", "n_predict"))),
         has_line_break=part_of(token, "has_new_line") is not False,
     )
+
+
+def without_texts(reply: str) -> str:
+    """Return a JSON reply with only its numbers and switches. A slot's texts are a client's."""
+
+    def numbers(entry: dict[str, object]) -> dict[str, object]:
+        return {key: it for key, it in entry.items() if isinstance(it, int | float | dict)}
+
+    try:
+        return json.dumps(json.loads(reply, object_hook=numbers), indent=1)
+    except ValueError:
+        return "it gave no JSON"

@@ -11,7 +11,6 @@ from .answers import is_right
 from .judge import Evidence, judge
 
 SHOWN = 60  # characters of an answer
-_BEST_LAST = {"unknown": 1, "loading": 2, "busy": 3, "ok": 4, "asleep": 5}  # a fault is 0
 
 
 @dataclass(frozen=True)
@@ -29,24 +28,25 @@ class Health:
     lasting_cause: str = ""  # why a restart would not cure the fault
     expected: str = ""  # the word that makes the answer right
     on_gpu: bool = True  # False if it is meant to run on the CPU
-    models: tuple["Health", ...] = ()  # of a router
+    models: tuple["Health", ...] = ()  # if the server has several
     cards: tuple[CardMemory, ...] = ()
 
-    def with_models(self, models: Sequence["Health"]) -> "Health":
-        """Return a router's health. It has the verdict and the figures of its worst model."""
-        if not models:
-            return self
-        worst = min(models, key=lambda it: _BEST_LAST.get(it.verdict.name, 0))
+    @staticmethod
+    def of_several(models: Sequence["Health"], profile: str) -> "Health":
+        """Return a server's health. It has the verdict and the figures of its worst model."""
+        worst = min(models, key=lambda model: model.verdict.rank)
         verdict = worst.verdict.about(worst.profile)
         if verdict.name == "ok":
-            verdict = Verdict("ok", f"each loaded model gives {worst.verdict.reason}")
+            verdict = Verdict("ok", _all_answer([it for it in models if it.verdict.name == "ok"]))
+        with_card = next((it for it in (worst, *models) if it.vram_total), worst)
         return replace(
             worst,
             verdict=verdict,
-            profile=self.profile,
-            vram_used=worst.vram_used or self.vram_used,
-            vram_total=self.vram_total,
-            cards=worst.cards or self.cards,
+            profile=profile,
+            vram_used=with_card.vram_used,
+            vram_total=with_card.vram_total,
+            cards=with_card.cards,
+            on_gpu=any(model.on_gpu for model in models),
             models=tuple(models),
         )
 
@@ -95,7 +95,7 @@ class Health:
             question=shown.question.text if shown and shown.finish else "",
             answer=shown.content if shown else "",
             expected=shown.question.expected if shown else "",
-            speed=evidence.speeds[-1] if evidence.speeds else None,
+            speed=evidence.usual_speed or (evidence.speeds[-1] if evidence.speeds else None),
             baseline=baseline,
             vram_used=evidence.card.used if evidence.card else None,
             vram_total=evidence.card.total if evidence.card else None,
@@ -104,3 +104,10 @@ class Health:
             on_gpu=evidence.checks_gpu,
             fix=advise(verdict, evidence.card.fault_kind if evidence.card else "other"),
         )
+
+
+def _all_answer(models: Sequence[Health]) -> str:
+    """Word one reason for several healthy models. It claims only what holds for each."""
+    if len({model.verdict.reason for model in models}) == 1:
+        return f"each loaded model gives {models[0].verdict.reason}"
+    return "; ".join(f"{model.profile} gives {model.verdict.reason}" for model in models)

@@ -29,16 +29,25 @@ class Evidence:
     obstacle: str = ""  # what keeps the evidence from being gathered, in words
     checks_gpu: bool = True  # False with --url, or if the operator has turned the check off
     checks_speed: bool = True  # only a deployed server has a baseline
-    wrong_access: str = ""  # how its API key differs from the deployed one, in words
+    finding: Verdict | None = None  # from a check that has judged a reply itself
+    checked: tuple[type, ...] = ()  # the classes of the checks so far
+    usual_speed: float | None = None  # measured for a baseline
+
+    # What the server says of itself.
     kind: str = "chat"  # the model's KIND, or `router`, whose models are judged one by one
+    slots: int = 0
+    context: int = 0  # of one slot
+    most_models: int = 0  # that a router loads at once; 0 is no limit
+    model_path: str = ""
+    gpu_share: float | None = None  # of the model's memory
 
 
 def judge(evidence: Evidence) -> Verdict:
     """Name the state after the lowest layer that is broken. Missing evidence is never healthy."""
     return (
         _below_the_api(evidence)
+        or evidence.finding
         or _at_the_api(evidence)
-        or _as_a_router(evidence)
         or _off_the_card(evidence)
         or _by_answers(evidence)
         or _by_speed(evidence)
@@ -61,8 +70,6 @@ def _at_the_api(evidence: Evidence) -> Verdict | None:
     service, activity = evidence.service, evidence.activity
     if service == "unauthorized":
         return Verdict("unauthorized", "the server refuses the API key")
-    if evidence.wrong_access:
-        return Verdict("unauthorized", evidence.wrong_access)
     if service == "unloaded":
         return Verdict("asleep", "the model is not loaded; its next request loads it")
     if service == "asleep":
@@ -74,11 +81,6 @@ def _at_the_api(evidence: Evidence) -> Verdict | None:
     if service in ("closed", "loading", "silent"):
         return Verdict("loading", "the model is loading")
     return None
-
-
-def _as_a_router(evidence: Evidence) -> Verdict | None:
-    is_up = evidence.kind == "router" and evidence.service == "ready"
-    return Verdict("ok", "the router answers") if is_up else None
 
 
 def _off_the_card(evidence: Evidence) -> Verdict | None:
@@ -139,6 +141,10 @@ def _by_speed(evidence: Evidence) -> Verdict:
     speeds, floor = evidence.speeds, evidence.floor
     if evidence.checks_gpu and not (evidence.card and evidence.presence):
         return Verdict("unknown", "a right answer, but the card's driver does not respond")
+    if evidence.gpu_share and evidence.gpu_share < 1:
+        return Verdict(
+            "ok", f"a right answer, with {evidence.gpu_share:.0%} of the model on the GPU"
+        )
     if not evidence.checks_speed:
         return Verdict("ok", "a right answer" + (", on the GPU" if evidence.checks_gpu else ""))
     if len(speeds) >= 2 and max(speeds[-2:]) < floor:

@@ -79,6 +79,8 @@ class Answer:
     nan: bool = False
     tokens: int = 0
     speed: float = 0  # tokens a second, by the server's own clock if it is a chat model
+    stall: str = ""  # why the server counts as hung, if no answer came
+    is_withdrawn: bool = False  # the question gave up its place behind other requests
 
 
 def questions(style: ProbeStyle, preamble: str = "") -> Iterator[Question]:

@@ -10,6 +10,10 @@ DEFAULT_LIMIT = 4  # of --models-max
 EVICTS_WHEN_IDLE = 10724
 
 
+class ListingError(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Listed:
     name: str
@@ -23,11 +27,13 @@ class Listed:
         return self.state in ("loading", "loaded", "sleeping")
 
 
-def models(api: Api) -> list[Listed] | None:
-    """List a router's models, or return None if it does not answer."""
+def models(api: Api) -> list[Listed]:
+    """List a router's models. Raise ListingError if it gives none."""
     reply = api.request("/v1/models", QUICK_TIMEOUT)
     if reply.status != 200:
-        return None
+        raise ListingError(f"the router does not list its models: {reply}")
+    if not items(reply.get("data")):
+        raise ListingError("the router lists no models")
     return [
         Listed(
             str(model.get("id")),

@@ -90,7 +90,7 @@ def arguments(values: Mapping[str, str], dialect: Dialect) -> list[str]:
     values = {**values, **derive("", values)}
     words = [values["MODEL_FLAG"], values["MODEL"], "--metrics"]
     for name, flag in _flags(dialect).items():
-        if value := values.get(name):
+        if (value := values.get(name)) and values.get(_only_with(name, dialect)):
             words += shlex.split(value) if flag == ITSELF else [values.get(flag, flag), value]
     return words
 
@@ -100,8 +100,19 @@ def compose_command(dialect: Dialect) -> list[str]:
     lines = ["${MODEL_FLAG} '${MODEL}' --metrics"]
     for name, flag in _flags(dialect).items():
         word = f"${{{flag}:-}}" if flag in MODEL_FLAGS else flag
-        lines.append(f"${{{name}:-}}" if flag == ITSELF else f"${{{name}:+{word} '${{{name}:-}}'}}")
+        line = f"${{{name}:-}}" if flag == ITSELF else f"${{{name}:+{word} '${{{name}:-}}'}}"
+        condition = _only_with(name, dialect)
+        lines.append(line if condition == name else f"${{{condition}:+{line}}}")
     return lines
+
+
+def _only_with(name: str, dialect: Dialect) -> str:
+    """Return the key that must be set for a key's flag to be passed. That is usually the key itself.
+
+    The router of an old build gives its own --alias to every model, and then ends because they
+    clash. The preset file has the aliases anyway, and only a single model has a LOAD_MODE.
+    """
+    return "LOAD_MODE" if name == "ALIAS" and not dialect.spec_draft else name
 
 
 def _flags(dialect: Dialect) -> dict[str, str]:

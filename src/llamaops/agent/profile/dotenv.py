@@ -5,6 +5,7 @@ There are three differences from Compose. `KEY= # note` is empty, where Compose 
 variable.
 """
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,6 +47,11 @@ def parse(text: str, place: str) -> tuple[list[Entry], list[Problem]]:
 
 def values(text: str) -> dict[str, str]:
     """Return the valid assignments of a file. If a key is repeated, the last one wins."""
+    return dict(_values(text))
+
+
+@functools.lru_cache(maxsize=256)  # a change reads the same few files a hundred times
+def _values(text: str) -> dict[str, str]:
     return {entry.key: entry.value for entry in parse(text, "")[0]}
 
 

@@ -130,7 +130,7 @@ def _model(value: str) -> str:
 
 def _profile_names(value: str) -> str:
     names = [name.strip().removesuffix(".env") for name in value.split(",")]
-    if not all(re.fullmatch(r"\w[\w.+-]*", name, re.ASCII) for name in names):
+    if not all(re.fullmatch(r"\w[\w.+-]*", name) for name in names):
         raise ValueError
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"{twice[0]} is named twice")

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 from ..adopt import backup
 from ..errors import refusal
-from ..probe import gate
 from ..probe.health import Health
 from ..progress import report
 from ..resources.base import Outcome
+from ..servers import recovery
 from ..stack import memlock, neighbours, release_files, server
 from ..state import access, disk, releases
 from ..state.releases import Release
 from ..verdict import Verdict
-from . import recovery
+from . import gate
 from .compare import BuildComparison
-from .plan import describe_start, keeps_server, own_services
+from .plan import changed_settings, describe_start, keeps_server, own_services
 from .result import ChangeResult
 from .transaction import Transaction
 
@@ -33,12 +33,13 @@ def apply(tx: Transaction) -> ChangeResult:
         current = releases.current()
         if tx.request.action == "deploy" and current and not any(it.differences for it in outcomes):
             outcomes += own_services(tx.node, current)
+        outcomes += changed_settings(current.settings if current else None, candidate.settings)
         restart, comparison = _needs_restart(tx, candidate), None
         if restart:
             tx.drain()
         if tx.request.most_loss is not None and current:
             comparison = BuildComparison(
-                tx.node, current, tx.request.most_loss, alone=tx.request.unattended
+                tx.node, candidate, tx.request.most_loss, alone=tx.request.unattended
             )
             tx.drain()
         tx.protect_edits()

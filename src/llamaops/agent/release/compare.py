@@ -8,9 +8,10 @@ from ..bench.results import Benchmark
 from ..bench.spec import BenchSpec
 from ..errors import Exit, Failure, Problem, refusal
 from ..progress import report
+from ..servers.deployed import DeployedServer
+from ..stack import served
 from ..state.releases import Release
 from ..state.settings import NodeSettings
-from .heal import heal_after_benchmark
 
 SPEC = BenchSpec(cases=("short", "long"), runs=5)
 
@@ -18,17 +19,23 @@ SPEC = BenchSpec(cases=("short", "long"), runs=5)
 class BuildComparison:
     """Benchmarks the old build when it is created, and the new one later. The caller holds the lock."""
 
-    def __init__(self, node: NodeSettings, old: Release, most_loss: float, *, alone: bool) -> None:
+    def __init__(self, node: NodeSettings, new: Release, most_loss: float, *, alone: bool) -> None:
         """With `alone`, a benchmark that other clients have disturbed ends the change."""
         self.node, self.most_loss, self.alone = node, most_loss, alone
         self.changes: tuple[speed_change.SpeedChange, ...] = ()
-        require_idle_and_healthy(node, old.baselines)
+        require_idle_and_healthy(DeployedServer(node))
+        old = served.release(node)
+        if not old or [it.profile for it in old.members] != [it.profile for it in new.members]:
+            cause = f"the server does not run {new.profile}, which {node.env_file} names"
+            raise refusal("", cause, "Run restart, so that both builds are timed on one profile.")
         self.old = {it.profile: self._time_old(it) for it in reversed(old.members)}
 
     def require_fast_enough(self, new: Release, baselines: Mapping[str, float]) -> None:
         for member in reversed(new.members):  # so that the first ones are left loaded
             old = self.old[member.profile]
-            found = archive.save(_time(NodeTarget(self.node, baselines, member.profile), member))
+            report("timing", f"{member.profile} on {member.image}")
+            target = NodeTarget(DeployedServer(self.node, baselines), member.profile)
+            found = archive.save(target.benchmark(SPEC, str(member.image)))
             name = str(new.image) if len(self.old) == 1 else f"{member.profile} on {new.image}"
             self._require_undisturbed(found)
             if found.trouble:
@@ -45,8 +52,9 @@ class BuildComparison:
                 raise Failure(Exit.UNHEALTHY, problem)
 
     def _time_old(self, member: Release) -> Benchmark:
-        target = NodeTarget(self.node, member.baselines, member.profile)
-        found = archive.save(heal_after_benchmark(target, _time(target, member)))
+        report("timing", f"{member.profile} on {member.image}")
+        target = NodeTarget(DeployedServer(self.node), member.profile)
+        found = archive.save(target.benchmark_and_heal(SPEC, str(member.image)))
         if found.trouble:
             healing = found.healing
             restarted = f"; it was restarted, and is {healing.name}" if healing else ""
@@ -59,8 +67,3 @@ class BuildComparison:
     def _require_undisturbed(self, found: Benchmark) -> None:
         if self.alone and (found.verdict.name == "busy" or any(it.shared for it in found.levels)):
             raise refusal("", "clients used the server while it was timed", "Try again later.")
-
-
-def _time(target: NodeTarget, release: Release) -> Benchmark:
-    report("timing", f"{release.profile} on {release.image}")
-    return target.benchmark(SPEC, str(release.image))

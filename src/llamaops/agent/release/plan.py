@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 
+from .. import wire
 from ..errors import Failure, refusal
 from ..profile import dotenv, exposure
 from ..resources.base import Outcome
@@ -12,9 +13,10 @@ from ..stack.release_files import compose_file
 from ..state import access, last_verdict, lock, releases, settings, store
 from ..state.change import Change, DesiredStack
 from ..state.releases import Image, Release
-from ..state.settings import NodeSettings
+from ..state.settings import GateSettings, NodeSettings
 from ..state.store import digest
 from ..system.files import read_text
+from ..verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class ReleasePlan:
     steps: tuple[str, ...] = ()  # what happens to the server, in words
     is_first: bool = False  # the node has no release yet
     image: Image | None = None
+    settings: GateSettings | None = None  # that the node keeps until a new release has passed
 
 
 def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
@@ -39,7 +42,9 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     )
     if current and before:
         release_files.refuse_if_moved(before, node)
+    kept = before.with_gate(current.settings).gate if current and before else None
     outcomes = release_files.differences(node, release, change.secrets_env)
+    outcomes += changed_settings(kept, release.settings)
     verified = current and current.is_same_as(release) and not releases.PENDING.exists()
     if not verified and not any(outcome.differences for outcome in outcomes):
         outcomes.append(
@@ -48,13 +53,12 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     is_new_key = change.secrets_env not in (None, access.deployed(node))
     if is_new_key and not any(outcome.differences for outcome in outcomes):
         outcomes.append(Outcome("release", ("its secrets differ from those that were deployed",)))
-    offered = (change.offer.template, change.offer.profiles.get(release.profile, release.env))
     notes = []
-    if offered != (release.template, release.env):
+    if set(_texts(change.offer, release.profile)) - set(_own_texts(release)):
         notes.append(
-            "your profile or template was rolled back here, so it is not applied unless you --force"
+            "your profile, template or a setting was rolled back here, "
+            "so it is not applied unless you --force"
         )
-    last, locked_by = last_verdict.summary(), lock.holder("change")
     steps = (describe_start(release),) if any(it.differences for it in outcomes) else ()
     if steps and current and not is_new_key and keeps_server(node, current, release):
         steps = ("leave the server running, and verify it",)
@@ -64,13 +68,22 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
         outcomes,
         release.profile,
         notes,
-        last,
-        locked_by,
+        _last_verdict(),
+        lock.holder("change"),
         _is_unverified(),
         steps,
         is_first=not current,
         image=release.image,
+        settings=kept,
     )
+
+
+def changed_settings(before: GateSettings | None, after: GateSettings | None) -> list[Outcome]:
+    if not before or not after or before == after:
+        return []
+    old, new = wire.encode(before), wire.encode(after)
+    lines = tuple(f"{name}: {old[name]} -> {new[name]}" for name in new if old[name] != new[name])
+    return [Outcome("the settings that verify the server", lines)]
 
 
 def own_services(node: NodeSettings, current: Release) -> list[Outcome]:
@@ -130,15 +143,25 @@ def require_key_if_needed(
         exposure.refuse_if_open(release.profile, release.values["HOST"], flags)
 
 
+def _last_verdict() -> last_verdict.Summary | None:
+    """Return the last verdict, unless the server has been stopped since."""
+    container = server.inspect()
+    if not (container and container.running) and server.was_stopped(container):
+        return last_verdict.Summary(Verdict("stopped", "the operator stopped the server"), 0)
+    return last_verdict.summary()
+
+
 def _is_unverified() -> bool:
     """Say whether this start of the server lacks a healthy verdict.
 
     A crash loop can look like running.
     """
-    container, last = server.inspect(), last_verdict.overall()
+    container = server.inspect()
     if not container or (not container.running and server.was_stopped(container)):
         return False
-    return not (last and last.start == container.started_at and last.verdict.healthy)
+    lasts = last_verdict.each().values()
+    is_of_this_start = all(last.start.startswith(container.started_at) for last in lasts)
+    return not (lasts and is_of_this_start and all(last.verdict.healthy for last in lasts))
 
 
 def candidate_for(node: NodeSettings, change: Change) -> Release:
@@ -148,18 +171,15 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
     that the node is running.
     """
     request, offer, current = change.request, change.offer, releases.current()
-    gpu = "" if node.gpu == settings.DEFAULT_GPU else node.gpu
     if current is None:
         if request.action != "deploy":
             raise refusal("", "this node has no release yet", "Run deploy.")
         env = offer.profiles[offer.first_profile]
-        first = Release(offer.first_profile, env, offer.template, "", offer.first_image, gpu=gpu)
-        return _composed(first)
+        first = Release(offer.first_profile, env, offer.template, "", offer.first_image)
+        return _composed(replace(first, gpu=_image_gpu(offer), settings=offer.settings))
 
     release = edits.as_on_disk(node, change, current)
     match request.action:
-        case "deploy" if release.gpu != gpu:  # its image is for another kind of card
-            return _updated(replace(release, image=offer.first_image, gpu=gpu), offer, force=True)
         case "deploy":
             return _updated(release, offer, force=request.force)
         case "switch-profile" | "tune":
@@ -172,8 +192,9 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
             return _composed(replace(release, image=replace(release.image, id="")))
         case "rollback":
             earlier = _earlier(current, request.release)
-            left_behind = (offer.template, offer.profiles.get(earlier.profile, ""))
-            return _composed(replace(earlier, passed_over=tuple(map(digest, left_behind))))
+            earlier = replace(earlier, settings=earlier.settings or current.settings)
+            left_behind = map(digest, _texts(offer, earlier.profile))
+            return _composed(replace(earlier, passed_over=tuple(left_behind)))
     return _composed(release)
 
 
@@ -181,14 +202,38 @@ def still_passed_over(release: Release, offer: DesiredStack) -> tuple[str, ...]:
     """Return the rolled-back texts that stay unapplied. One that was edited or applied is dropped."""
     if not offer.template:  # the node itself has asked for this change
         return release.passed_over
-    offered = {offer.template, offer.profiles.get(release.profile, "")}
-    unapplied = set(map(digest, offered - {release.template, release.env}))
-    return tuple(text for text in release.passed_over if text in unapplied)
+    unapplied = set(_texts(offer, release.profile)) - set(_own_texts(release))
+    return tuple(text for text in release.passed_over if text in map(digest, unapplied))
+
+
+def _texts(offer: DesiredStack, profile: str) -> list[str]:
+    """List what a deploy would give the release of a profile. A rollback holds these back."""
+    env = [offer.profiles[profile]] if profile in offer.profiles else []
+    return [offer.template, *env, _as_text(offer.settings)]
+
+
+def _own_texts(release: Release) -> list[str]:
+    return [release.template, release.env, _as_text(release.settings)]
+
+
+def _as_text(gate: GateSettings | None) -> str:
+    return store.dumps(gate) if gate else ""
+
+
+def _image_gpu(offer: DesiredStack) -> str:
+    return (
+        offer.settings.gpu if offer.settings and offer.settings.gpu != settings.DEFAULT_GPU else ""
+    )
 
 
 def _updated(release: Release, offer: DesiredStack, *, force: bool) -> Release:
-    """Take the inventory's edits to the active profile and to the Compose template."""
+    """Take the inventory's edits to the active profile, the Compose template and the settings."""
     held_back = () if force else release.passed_over
+    if digest(_as_text(offer.settings)) not in held_back:
+        release = replace(release, settings=offer.settings)
+        if release.gpu != _image_gpu(offer):  # its image and its files are for another kind of card
+            release = replace(release, image=offer.first_image, gpu=_image_gpu(offer))
+            held_back = ()
     env = offer.profiles.get(release.profile)
     if env and digest(env) not in held_back:
         release = replace(release, env=env, edited_by_hand=False)

@@ -122,7 +122,7 @@ def _check_disk(
 ) -> None:
     needs = Counter[Path]()
     for download in downloads:
-        needs.update(download.missing_bytes(Path(node.models_dir)))
+        needs |= Counter(download.missing_bytes(Path(node.models_dir)))  # two may share a file
     if not release.image.id and not images.is_local(release.image):
         needs[docker_root] += (
             PULL_SPACE if release.image.name else int(change.recipe.space_gib * 2**30)

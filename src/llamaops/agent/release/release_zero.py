@@ -2,12 +2,14 @@
 
 from ..adopt import backup
 from ..errors import Exit, Failure
-from ..probe import gate
 from ..progress import report
+from ..servers import recovery
+from ..servers.deployed import DeployedServer
+from ..servers.verify import verify
 from ..stack import edits, server
 from ..state import releases
 from ..state.change import Request
-from . import recovery
+from . import gate
 from .result import ChangeResult
 from .transaction import HAND_BUILT, Transaction, ignore_cancel
 
@@ -35,7 +37,7 @@ def start(saved: backup.Saved, tx: Transaction) -> ChangeResult:
             backup.start(saved)
         except Failure as failure:
             raise Failure(Exit.UNHEALTHY, *failure.problems) from None
-        health = gate.require_ok(HAND_BUILT, gate.verify(tx.node, {}))
+        health = gate.require_ok(HAND_BUILT, verify(DeployedServer(tx.node, {})))
     return ChangeResult(0, saved.stack.image_name, health, None, [])
 
 
@@ -47,12 +49,14 @@ def roll_back(saved: backup.Saved, tx: Transaction) -> ChangeResult:
             report("starting", f"release 0, {HAND_BUILT}")
             backup.restore_stack(saved, tx.node)
             tx.wait_for_load(None)
-            gate.require_ok(HAND_BUILT, gate.verify(tx.node, {}))
+            gate.require_ok(HAND_BUILT, verify(DeployedServer(tx.node, {})))
             ignore_cancel()
             backup.retire_releases(saved)
         backup.restore_units(saved, tx.node)
         recovery.end()
-        health = gate.verify(tx.node, {})  # again, since a reload of systemd can take the GPU
+        health = verify(
+            DeployedServer(tx.node, {})
+        )  # again, since a reload of systemd can take the GPU
     if not health.verdict.healthy:
         raise Failure(Exit.UNHEALTHY, gate.rejection(HAND_BUILT, health))
     return ChangeResult(0, saved.stack.image_name, health, tx.downtime, [])

@@ -14,16 +14,18 @@ from pathlib import Path
 
 from .. import clock, progress, wire
 from ..errors import Exit, Failure, Problem, as_failure, refusal
-from ..probe import gate
 from ..profile import dotenv
 from ..progress import Event
+from ..servers import recovery
+from ..servers.deployed import DeployedServer
+from ..servers.verify import verify
 from ..state import lock, releases, settings, store
 from ..state.change import Change, Request
 from ..system import processes
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text, write_text
 from ..system.systemd import is_stopping, unit_state
-from . import recovery, release_zero
+from . import gate, release_zero
 from .apply import apply, preflight_only
 from .result import ChangeResult
 from .transaction import Transaction
@@ -142,7 +144,7 @@ def _recover_and_report(node: settings.NodeSettings, began_from: str) -> Line:
         release = releases.current()
         if release and not gate.wait_for_load(node, release):  # it died while it was restoring
             recovery.restore(node)
-        health = gate.verify(node, releases.baselines())
+        health = verify(DeployedServer(node))
     if release and recovery.fingerprint(node) != began_from and health.verdict.name == "ok":
         return Line(done=ChangeResult(release.number, str(release.image), health, None, []))
     code = Exit.ROLLED_BACK if health.verdict.healthy else Exit.UNHEALTHY

@@ -10,18 +10,21 @@ from pathlib import Path
 
 from .. import clock
 from ..errors import Exit, Failure, Problem, as_failure
-from ..probe import causes, gate
 from ..probe.health import Health
 from ..progress import report
+from ..servers import causes, recovery
+from ..servers.deployed import DeployedServer
+from ..servers.drain import drain
+from ..servers.verify import verify
 from ..stack import edits, endpoint, release_files, server
-from ..state import access, disk, history, lock, releases, speeds
+from ..state import access, disk, history, last_verdict, lock, releases, settings, speeds
 from ..state.change import Change
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system import processes
 from ..system.files import read_text
-from . import preflight, recovery
-from .drain import drain, let_good_answers_finish, stop_and_free_gpu
+from . import gate, preflight
+from .free_gpu import stop_and_free_gpu
 from .plan import candidate_for, still_passed_over
 from .result import ChangeResult
 
@@ -66,6 +69,8 @@ class Transaction:
         """Work out which release the request asks for."""
         self._files_before = edits.on_disk(self.node)
         self.candidate = candidate_for(self.node, self.change)
+        self._record_old_settings(self.candidate)
+        self.node = self.node.with_gate(self.candidate.settings)
         return self.candidate
 
     def prepare(self, candidate: Release) -> Release:
@@ -78,7 +83,7 @@ class Transaction:
 
     def drain(self) -> None:
         if not self.request.now:
-            drain(self.node)
+            drain(DeployedServer(self.node))
 
     def protect_edits(self) -> None:
         """Back up hand edits. Refuse if one was made during the preflight, which can take an hour."""
@@ -92,7 +97,7 @@ class Transaction:
         try:
             self.stopped_at = clock.monotonic()
             recovery.begin(self.node, self.change.who, str(self.request))
-            stop_and_free_gpu(self.node)
+            stop_and_free_gpu(settings.installed())
             yield
         except (Exception, KeyboardInterrupt) as error:
             ignore_cancel()
@@ -130,8 +135,8 @@ class Transaction:
     def verify(self, candidate: Release) -> Health:
         """Put the running server through the gate. A release's first start sets its baseline."""
         is_new = not self._matching_release(candidate)
-        baselines = self.baselines(candidate)
-        health = gate.verify_release(self.node, baselines, candidate, measure_baseline=is_new)
+        deployed = DeployedServer(self.node, self.baselines(candidate))
+        health = gate.verify_release(deployed, candidate, is_new=is_new)
         self._suspects += [candidate] if causes.may_be_damage(health) else []
         return health
 
@@ -160,6 +165,7 @@ class Transaction:
         access.stage(self.node, read_text(self.node.secrets_file) or "", release.number)
         if release != releases.current():
             releases.commit(release)
+        release_files.write_settings(release)
         access.drop_unused_keys(self.node)
         for name, speed in measured.items():
             speeds.add(name, "probe", speed, occasion=f"release {release.number}")
@@ -169,11 +175,12 @@ class Transaction:
     def restore(self) -> Health:
         """Start the previous release, and verify that too."""
         previous = recovery.restore(self.node)
+        self.node = settings.installed()
         if previous is None and not server.is_hand_built():
             cause = "the first deploy failed, so no server runs"
             raise Failure(Exit.UNHEALTHY, Problem("", cause, "Its downloads are kept."))
         self.wait_for_load(previous)
-        health = gate.verify(self.node, releases.baselines())
+        health = verify(DeployedServer(self.node))
         self._suspects += [previous] if previous and causes.may_be_damage(health) else []
         name = previous.profile if previous else HAND_BUILT
         if not health.verdict.healthy:
@@ -181,6 +188,12 @@ class Transaction:
             raise Failure(Exit.UNHEALTHY, Problem(name, cause, "Run doctor."))
         report("restored", f"{name} answers again: {health.pace or 'it is busy'}")
         return health
+
+    def _record_old_settings(self, candidate: Release) -> None:
+        """Give a release of version 0.1 the settings that it runs with, so that a rollback has them."""
+        current = releases.current()
+        if current and not current.settings and candidate.settings:
+            releases.commit(replace(current, settings=settings.installed().gate))
 
     def _with_sound_models(self, routine: Callable[["Transaction"], ChangeResult]) -> ChangeResult:
         """Run a routine. If a start fails and a model is damaged, run it again, which fetches that."""
@@ -209,11 +222,18 @@ class Transaction:
     def _fall_back(self, failure: Failure) -> Failure:
         try:
             if self.request.unattended:
-                let_good_answers_finish(self.node)
+                self._let_good_answers_finish()
             self.restore()
         except (Failure, OSError) as error:
             return Failure(Exit.UNHEALTHY, *failure.problems, *as_failure(error).problems)
         return Failure(Exit.ROLLED_BACK, *failure.problems)
+
+    def _let_good_answers_finish(self) -> None:
+        """Drain the server that has failed, for up to an hour, unless its answers are garbage."""
+        last = last_verdict.overall()
+        if not last or last.verdict.name != "garbage":
+            with suppress(Failure):
+                drain(DeployedServer(self.node), max(self.node.drain_seconds, 3600))
 
     def _exit_code(self, failure: Failure) -> Exit:
         if failure.code in (Exit.ROLLED_BACK, Exit.UNHEALTHY):

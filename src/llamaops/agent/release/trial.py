@@ -5,12 +5,14 @@ from ..bench.node import NodeTarget
 from ..bench.spec import BenchSpec
 from ..bench.trials import Trial
 from ..errors import Unfit, refusal
-from ..probe import gate
+from ..servers.deployed import DeployedServer
+from ..servers.verify import verify
 from ..stack import release_files, server
 from ..state import releases
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..verdict import Verdict
+from . import gate
 from .result import ChangeResult
 from .transaction import Transaction, ignore_cancel
 
@@ -26,7 +28,7 @@ def try_candidate(tx: Transaction) -> ChangeResult:
     with tx.server_lock():
         if trial:
             trials.save(candidate.env, trial)
-            health = gate.verify(tx.node, serving.baselines)
+            health = verify(DeployedServer(tx.node))
         else:
             tx.drain()
             tx.protect_edits()
@@ -53,19 +55,20 @@ def _measure(tx: Transaction, candidate: Release) -> Trial:
     """Start and benchmark a candidate. Only MIN_TPS applies, since a slow result is useful too."""
     release_files.write(tx.node, candidate)
     tx.start(candidate)
-    verdict = gate.verify_release(tx.node, {}, candidate).verdict
+    deployed = DeployedServer(tx.node, {})
+    verdict = gate.verify_release(deployed, candidate).verdict
     _require_fair(verdict)
     if verdict.name != "ok":
         container = server.inspect()
         error = container.last_error() if container and verdict.name == "down" else ""
         return Trial(error or str(verdict))
-    benchmark = NodeTarget(tx.node, {}).benchmark(SPEC, str(candidate.image))
+    benchmark = NodeTarget(deployed).benchmark(SPEC, str(candidate.image))
     _require_fair(benchmark.verdict)
     return Trial(benchmark.trouble, benchmark)
 
 
 def _require_fair(verdict: Verdict) -> None:
-    """What says nothing of the candidate is not held against it."""
+    """Stop the trial if the server is busy or the GPU is lost. Neither is the candidate's fault."""
     if verdict.name == "busy":
         raise refusal("", "clients keep the candidate busy", "Stop them for as long as tune runs.")
     if verdict.name == "gpu-lost":

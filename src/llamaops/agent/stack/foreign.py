@@ -14,6 +14,9 @@ from . import server
 from .server import Container
 
 PROGRAM = "llama-server"
+_READ_VARIABLES = {
+    f"LLAMA_ARG_{it}" for it in ("CACHE_RAM", "DEVICE", "SPLIT_MODE", "TENSOR_SPLIT")
+}
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def _describe(pid: int) -> Found:
     name = f"{PurePath(model).name or 'router'} ({store.digest(repr(sorted(values.items())))[:6]})"
     env = {"HOST": "127.0.0.1", "PORT": "8080", "PROFILE": name, "KIND": kind_of(values)}
     env |= {key: values[key] for key in ("MODEL", "HOST", "PORT") if values.get(key)}
-    env |= {key: environment[key] for key in environment.keys() & {"LLAMA_ARG_CACHE_RAM"}}
+    env |= {key: it for key, it in environment.items() if key in _READ_VARIABLES}
     group, parent = processes.control_group(pid), processes.parent_name(pid)
     docker = re.search(r"docker[-/]([0-9a-f]{64})", group)
     if container := docker and server.named(docker[1]):

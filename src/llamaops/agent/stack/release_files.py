@@ -60,8 +60,18 @@ def write(node: NodeSettings, release: Release, secrets_env: str | None = None) 
 def write_back(node: NodeSettings, release: Release) -> None:
     """Write a release that has run before. The models' disk may be full, and has no reserve."""
     _write_files(node, release, access.deployed(node))
+    write_settings(release)
     with suppress(OSError):
         select_models(node, release)
+
+
+def write_settings(release: Release) -> None:
+    """Give the node the settings of its current release. If that fails, the next deploy does it."""
+    node = store.load(settings.SETTINGS, NodeSettings)
+    if node and release.settings not in (None, node.gate):
+        with suppress(OSError):
+            for path in (settings.SETTINGS, store.mirror(settings.SETTINGS)):
+                owned.write(path, store.dumps(node.with_gate(release.settings)))
 
 
 def _write_files(node: NodeSettings, release: Release, secrets_env: str) -> None:

@@ -1,19 +1,56 @@
-"""What a node serves, in a form from which another node can serve the same."""
+"""What a node serves. Every command that needs to know asks here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..images import images
+from ..profile import dotenv
+from ..state import releases
 from ..state.releases import Image, Release
+from ..state.settings import NodeSettings
+from ..system.files import read_text
+from . import server
+
+
+def release(node: NodeSettings) -> Release | None:
+    """Return the current release, with the profile that its server was really started from.
+
+    That is another one after a switch by hand. A server that is not running serves the release.
+    """
+    current = releases.current()
+    if not current or server.is_hand_built():
+        return None
+    container = server.inspect()
+    if not container or not container.running or _was_started_from(container, current.env_file):
+        return current
+    config = Path(node.stack_dir, "configs", f"{Path(container.profile).name}.env")
+    texts = (read_text(path) or "" for path in (config, node.env_file))
+    own = {key: value for key, value in container.env.items() if key != "LLAMA_API_KEY"}
+    env = next((it for it in texts if _was_started_from(container, it)), dotenv.dumps(own))
+    profile = container.profile or current.profile
+    return replace(current, profile=profile, env=env, model=None, other_models=(), cache_ram="")
+
+
+def _was_started_from(container: server.Container, env: str) -> bool:
+    values = dotenv.values(env)
+    return bool(values) and all(container.env.get(key, "") == it for key, it in values.items())
 
 
 @dataclass(frozen=True)
 class Served:
+    """What another node needs in order to serve the same."""
+
     profile: str
     image: Image  # a ref with its commit, or a name with its digest
     is_portable: bool  # False for an image that is in no registry
 
 
-def of(release: Release) -> Served:
+def portable(node: NodeSettings) -> Served | None:
+    served = release(node)
+    return _portable(served) if served else None
+
+
+def _portable(release: Release) -> Served:
     image = release.image
     if image.ref:
         return Served(release.profile, Image(ref=image.ref, commit=image.commit), is_portable=True)

@@ -100,9 +100,10 @@ class Container:
     @property
     def cards_named(self) -> int:
         """Return the number of cards that its arguments spread the model over, and at least 1."""
-        shares = re.findall(r"[\d.]*\d", self.option("-ts", "--tensor-split") or "")
-        names = (self.option("--device", "-dev") or "").split(",")
-        if self.option("-sm", "--split-mode") == "none":
+        split = self.setting("TENSOR_SPLIT", "-ts", "--tensor-split") or ""
+        shares = re.findall(r"[\d.]*\d", split)
+        names = (self.setting("DEVICE", "--device", "-dev") or "").split(",")
+        if self.setting("SPLIT_MODE", "-sm", "--split-mode") == "none":
             return 1
         with_a_share = sum(bool(it.strip("0.")) for it in shares) or len(names)
         return min(len(names), with_a_share)
@@ -111,6 +112,10 @@ class Container:
         """Return the value of the last of these flags in its arguments."""
         values = [value for flag, value in pairwise(self.args) if flag in flags]
         return values[-1] if values else None
+
+    def setting(self, variable: str, *flags: str) -> str | None:
+        """Like `option`. With none of the flags, the server reads LLAMA_ARG_ and this name."""
+        return self.option(*flags) or self.env.get(f"LLAMA_ARG_{variable}")
 
     def number(self, *flags: str) -> int | None:
         """Like `option`, for a whole number above 0. Any other value gives None."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .releases import Image
+from .settings import GateSettings
 
 Action = Literal[
     "deploy", "switch-profile", "upgrade", "rebuild", "restart", "start", "rollback", "tune"
@@ -34,6 +35,7 @@ class DesiredStack:
     profiles: dict[str, str]  # each as the node's .env
     first_profile: str
     first_image: Image
+    settings: GateSettings | None = None
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The latest verdict, from whichever command probed the server last."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from ..clock import Moment
@@ -40,24 +41,23 @@ def load(model: str = "") -> LastVerdict | None:
     return store.load(store.RUNTIME / models.file(model, FILE), LastVerdict)
 
 
-def save(standing: LastVerdict, model: str = "") -> None:
-    store.save(store.RUNTIME / models.file(model, FILE), standing)
+def save(last: LastVerdict, model: str, served: Collection[str]) -> None:
+    """Save a model's verdict, and forget those of models that are not served now."""
+    store.save(store.RUNTIME / models.file(model, FILE), last)
+    for gone in each().keys() - served:
+        (store.RUNTIME / models.file(gone, FILE)).unlink(missing_ok=True)
 
 
-def of_models() -> dict[str, LastVerdict]:
-    """Return the latest verdict on each model of the router that was probed last."""
-    server, found = load(), {name: load(name) for name in models.having(FILE)}
-    start = f"{server.start} " if server else None
-    return {name: it for name, it in found.items() if it and start and it.start.startswith(start)}
+def each() -> dict[str, LastVerdict]:
+    """Return the latest verdict on each model. A server's only model has the empty name."""
+    found = {model: load(model) for model in ("", *models.having(FILE))}
+    return {model: last for model, last in found.items() if last}
 
 
 def overall() -> LastVerdict | None:
-    """Return the server's verdict, or that of its first model that is not healthy."""
-    server = load()
-    for name, last in of_models().items():
-        if server and server.verdict.healthy and not last.verdict.healthy:
-            return replace(server, verdict=last.verdict.about(name), at=last.at)
-    return server
+    """Return the latest verdict on the server's worst model."""
+    named = [replace(last, verdict=last.verdict.about(model)) for model, last in each().items()]
+    return min(named, key=lambda last: last.verdict.rank, default=None)
 
 
 def summary() -> Summary | None:

@@ -4,8 +4,10 @@ Each line of the record is an entry, and a later one replaces an earlier one of 
 are appended, so threads need no lock. A line that is lost only makes llamaops delete less.
 """
 
+import functools
 import itertools
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -99,18 +101,30 @@ def _load() -> dict[tuple[str, str], Entry]:
     if (text := read_text(FILE)) is None:
         return {_key(entry): entry for entry in ownership.of_version_0_1()}
     found: dict[tuple[str, str], Entry] = {}
-    for entry in filter(None, (store.loads(line, Entry, FILE) for line in text.splitlines())):
-        found.pop(key := _key(entry), None)
+    resolve = functools.cache(_resolved)  # most files share a few folders
+    for entry in filter(None, map(_entry, text.splitlines())):
+        key = _key(entry, resolve)
+        found.pop(key, None)
         if entry.mark is not None:
             found[key] = entry
     return found
 
 
-def _key(entry: Entry) -> tuple[str, str]:
+@functools.lru_cache(maxsize=1024)
+def _entry(line: str) -> Entry | None:
+    return store.loads(line, Entry, FILE)
+
+
+def _resolved(folder: str) -> str:
+    return str(Path(folder or "/").resolve())
+
+
+def _key(entry: Entry, resolve: Callable[[str], str] = _resolved) -> tuple[str, str]:
     """A folder may have been moved, with a link left in its place."""
     if entry.sort not in ("file", "model"):
         return entry.sort, entry.name
-    return entry.sort, str(Path(entry.name).parent.resolve() / Path(entry.name).name)
+    folder, _, name = entry.name.rpartition("/")
+    return entry.sort, f"{resolve(folder)}/{name}"
 
 
 def _line(entry: Entry) -> str:

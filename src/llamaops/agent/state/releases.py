@@ -11,6 +11,7 @@ from ..profile.command import Dialect, arguments, derive
 from ..profile.keys import CHOSEN_CACHE_RAM
 from ..wire import IF_SET
 from . import store
+from .settings import GateSettings
 
 RELEASES = store.STATE / "releases"
 # While this exists, the stack may be an unverified release. Its content is only for the history.
@@ -63,9 +64,13 @@ class Release:
     passed_over: tuple[str, ...] = ()
     edited_by_hand: bool = False
     other_models: tuple[Model, ...] = field(default=(), metadata=IF_SET)  # of MODELS
-    gpu: str = field(default="", metadata=IF_SET)  # its kind of card, unless that is the default
+    gpu: str = field(
+        default="", metadata=IF_SET
+    )  # the card that its image is for, unless that is the default
     # MiB for each model that sets no CACHE_RAM. Empty if the RAM holds llama-server's own default.
     cache_ram: str = field(default="", metadata=IF_SET)
+    # None for a release of version 0.1, which has whatever settings the node has.
+    settings: GateSettings | None = field(default=None, metadata=IF_SET)
 
     @property
     def env_file(self) -> str:
@@ -103,7 +108,8 @@ class Release:
 
     def is_same_as(self, other: "Release") -> bool:
         ours, theirs = ((dotenv.values(r.env), r.compose, r.image, r.models) for r in (self, other))
-        return ours == theirs
+        both_have_settings = self.settings and other.settings
+        return ours == theirs and (not both_have_settings or self.settings == other.settings)
 
 
 def list_releases() -> list[Release]:

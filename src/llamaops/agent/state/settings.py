@@ -1,6 +1,6 @@
 """The node's settings, which `deploy` leaves there so that the agent can work alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +38,17 @@ class Secrets:
 
 
 @dataclass(frozen=True)
+class GateSettings:
+    """Those of the node's settings that decide whether a server passes. A release holds its own."""
+
+    gpu: GpuName
+    devices: tuple[str, ...]
+    probe: ProbeStyle
+    floor_share: float
+    stall_seconds: float
+
+
+@dataclass(frozen=True)
 class NodeSettings:
     stack_dir: str
     models_dir: str
@@ -64,9 +75,13 @@ class NodeSettings:
     gpu: GpuName = DEFAULT_GPU
 
     @property
-    def watches_llama_server(self) -> bool:
-        """Say whether the node has a llama-server that llamaops watches, but did not deploy."""
-        return self.engine is not None and self.engine.engine == "llama-server"
+    def gate(self) -> GateSettings:
+        return GateSettings(
+            self.gpu, self.devices, self.probe, self.floor_share, self.stall_seconds
+        )
+
+    def with_gate(self, gate: GateSettings | None) -> "NodeSettings":
+        return replace(self, **vars(gate)) if gate else self
 
     @property
     def compose_file(self) -> Path:

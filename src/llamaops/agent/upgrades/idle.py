@@ -1,14 +1,12 @@
 """Waiting for a moment at which an unattended upgrade disturbs nobody."""
 
-from dataclasses import replace
-
 from .. import clock
 from ..errors import Failure, refusal
-from ..probe.server_probe import ServerProbe
 from ..progress import duration
-from ..release.drain import drain
-from ..stack import server
-from ..state import lock, releases
+from ..servers.deployed import DeployedServer
+from ..servers.drain import drain
+from ..stack import served, server
+from ..state import lock, settings
 from ..state.settings import NodeSettings
 from ..watchdog import pause
 
@@ -18,7 +16,7 @@ LONGEST_WAIT = 3 * 3600  # seconds
 
 def operators_wish() -> str:
     """Say why the operator would want no upgrade now, if that is so."""
-    if not releases.current() or server.is_hand_built():
+    if not served.release(settings.installed()):
         return "the server is not one that llamaops deployed"
     if server.was_stopped(container := server.inspect()) and not (container and container.running):
         return "the server is stopped"
@@ -32,8 +30,7 @@ def wait(node: NodeSettings) -> str:
     for _ in clock.polling(LONGEST_WAIT, node.interval):
         if wish := operators_wish():
             return wish
-        (probe := ServerProbe(node, {})).locate()
-        step = probe.read_log().last_step
+        step = DeployedServer(node).find().read_log().last_step
         is_quiet = clock.monotonic() - since >= needed
         if step != last_step or lock.holder("change") or (is_quiet and _is_answering(node)):
             last_step, since = step, clock.monotonic()
@@ -46,7 +43,7 @@ def wait(node: NodeSettings) -> str:
 def _is_answering(node: NodeSettings) -> bool:
     """Say whether a request is running. A long answer logs nothing until it ends."""
     try:
-        drain(replace(node, drain_seconds=0))
+        drain(DeployedServer(node), seconds=0)
     except Failure:
         return True
     return False

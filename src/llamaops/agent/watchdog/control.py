@@ -37,7 +37,7 @@ class WatchdogStatus:
     undelivered: int
     other_guards: list[str]
     log: tuple[str, ...]
-    models: dict[str, ModelStatus] = field(default_factory=dict)  # of a router
+    models: dict[str, ModelStatus] = field(default_factory=dict)  # if the server has several
     is_failing: bool = False  # its last pass could not do its work
 
 
@@ -66,7 +66,8 @@ def status() -> WatchdogStatus:
         log=logfile.last_lines(5),
         models={
             name: ModelStatus(last.verdict.name, budget.left(node, name), name in incidents)
-            for name, last in last_verdict.of_models().items()
+            for name, last in last_verdict.each().items()
+            if name
         },
     )
 

@@ -5,44 +5,34 @@ from collections.abc import Callable
 
 from .. import clock
 from ..errors import Failure
-from ..gpu.kind import Gpu
-from ..probe.api_probe import ApiProbe
+from ..probe.probe import Probe
 from ..progress import report
 from ..state import disk, store
 from ..system.commands import run
 from ..system.files import write_text
 from ..verdict import Verdict
-from .target import Diagnostics
+
+Diagnostics = dict[str, str]  # file names, and their text
 
 FOLDER = store.STATE / "incidents"
 MAX_INCIDENTS = 10
 MAX_FILE_CHARACTERS = 2**19  # characters of a file, from its end
 
 
-def collect(probe: ApiProbe, gpu: Gpu) -> Diagnostics:
-    """Collect the files that every kind of probe can give."""
+def collect(probe: Probe) -> Diagnostics:
+    model, evidence = probe.instance, probe.evidence
     answers = [
-        {
-            "question": answer.question.prompt,
-            "status": answer.reply.status,
-            "reply": answer.reply.text,
-        }
-        for answer in probe.evidence.answers
+        {"question": it.question.prompt, "status": it.reply.status, "reply": it.reply.text}
+        for it in evidence.answers
     ]
     files = {"answers.json": json.dumps(answers, indent=1)} if answers else {}
-    return files | (gpu.report() if probe.evidence.checks_gpu else {})
-
-
-def numbers_in(reply: str) -> str:
-    """Return a JSON reply with only its numbers and switches. A slot's texts are a client's."""
-
-    def without_texts(entry: dict[str, object]) -> dict[str, object]:
-        return {key: it for key, it in entry.items() if isinstance(it, int | float | dict)}
-
-    try:
-        return json.dumps(json.loads(reply, object_hook=without_texts), indent=1)
-    except ValueError:
-        return "it gave no JSON"
+    if evidence.checks_gpu:
+        files |= model.gpu.report()
+    if model.container:
+        files["server.log"] = "\n".join(model.container.safe_lines(2000))
+    if evidence.service == "ready":
+        files |= model.pages()
+    return files
 
 
 def save(verdict: Verdict, collect: Callable[[], Diagnostics]) -> str:

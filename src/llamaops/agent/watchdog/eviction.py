@@ -15,7 +15,7 @@ _WINDOWED_WITH_NO_KEY = ("llama4",)
 
 def risk(container: Container, api: Api) -> str:
     """Say why a probe can evict a cached prompt, or return an empty string if it cannot."""
-    cache = container.option("--cache-ram", "-cram") or container.env.get("LLAMA_ARG_CACHE_RAM")
+    cache = container.setting("CACHE_RAM", "--cache-ram", "-cram")
     if cache == "0":
         return "it has no prompt cache"
     props = api.request("/props", QUICK_TIMEOUT)

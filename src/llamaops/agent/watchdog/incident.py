@@ -11,8 +11,8 @@ from ..state import durable, history, last_verdict, models
 from ..state.settings import NodeSettings
 from . import budget, diagnostics, metrics
 from .alerts import Alert, AlertKind
+from .diagnostics import Diagnostics
 from .outbox import AlertSender
-from .target import Diagnostics, Remedy
 
 FILE = "incident.json"
 SUSPECT = "suspect"
@@ -52,7 +52,7 @@ def reopen() -> None:
 
 
 class Incidents:
-    """The incidents of the server, or of one model of a router."""
+    """The incidents of the server, or of one of its several models."""
 
     def __init__(self, node: NodeSettings, sender: AlertSender, model: str = "") -> None:
         self.node, self.sender, self.model, self.open = node, sender, model, current(model)
@@ -104,19 +104,19 @@ class Incidents:
         action = f"The watchdog has given up: {words}.{remedy}"
         self._announce("gave-up", "gave-up", action, health.fix)
 
-    def attempt(self, remedy: Remedy, before: Health) -> Health:
+    def attempt(self, action: str, remedy: Callable[[], Health], before: Health) -> Health:
         metrics.count("remedies", model=self.model)
         try:
-            after = remedy.apply()
+            after = remedy()
         except (Failure, OSError) as error:
             problem = as_failure(error).problems[0]
             report("failed", str(problem), problem.details)
-            self.record(remedy.action, "failed", before, str(problem))
+            self.record(action, "failed", before, str(problem))
             return before
         self.report(after.verdict.name, after.verdict.reason)
         outcome = "failed" if after.verdict.is_fault else "ok"
         reason = f"for {before.verdict.name}; now {after.verdict.name}"
-        self.record(remedy.action, outcome, after, reason)
+        self.record(action, outcome, after, reason)
         return after
 
     def record(self, action: str, outcome: str, health: Health, reason: str) -> None:
@@ -137,7 +137,7 @@ class Incidents:
             if age is None:
                 self._save(replace(incident, well_since=None))
             elif age >= (SETTLING_PASSES - 0.5) * self.node.interval:
-                last = last_verdict.load(self.model)
+                last = last_verdict.load(self.model) or last_verdict.overall()
                 if last and last.verdict.name == "asleep":
                     unloaded = (
                         "it is not loaded now"

@@ -45,7 +45,7 @@ def _totals(model: str) -> dict[str, int]:
 
 
 def _text(node: NodeSettings, in_incident: Collection[str]) -> str:
-    lasts = {"": last_verdict.load(), **last_verdict.of_models()}
+    lasts = {"": last_verdict.overall()} | last_verdict.each()
 
     def each(value: Callable[[str], float]) -> dict[str, float]:
         return {_labels(model=model): value(model) for model in lasts}

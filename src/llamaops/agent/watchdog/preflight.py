@@ -3,9 +3,10 @@
 import shlex
 
 from ..errors import refusal
-from ..probe import engine_probe
-from ..probe.engines import defaults
-from ..probe.foreign_probe import ForeignProbe
+from ..probe.checks import PASSIVE
+from ..probe.probe import Probe
+from ..servers.engine_apis import defaults
+from ..servers.kinds import server_of
 from ..state import releases, settings, store
 from ..state.settings import NodeSettings
 from ..system.systemd import UNITS
@@ -31,15 +32,15 @@ def refuse_if_taken() -> None:
 
 def refuse_if_misconfigured(node: NodeSettings, key: str) -> None:
     """Refuse a wrong address or a needless GPU check. The watchdog would restart a working engine."""
-    foreign = [ForeignProbe(node, key=key)] if node.watches_llama_server else []
-    for probe in foreign or engine_probe.for_each_model(node, key):
-        probe.check_passive()
+    server = server_of(node, key)
+    for model in server.instances(PASSIVE):
+        probe = Probe(model).examine(PASSIVE)
         verdict = probe.verdict
         if verdict.is_fault and not probe.is_undecided:
             hint = f"{_HINTS.get(verdict.name, _OTHERWISE)} --force installs the watchdog anyway."
             raise refusal("", f"the engine looks {verdict}", hint)
-    for found in (probe.found for probe in foreign if probe.found and node.engine):
-        _refuse_another_restart(node.engine.restart if node.engine else (), found.restart)
+    if node.engine and (right := server.restart_command()) is not None:
+        _refuse_another_restart(node.engine.restart, right)
 
 
 def _refuse_another_restart(given: tuple[str, ...], right: tuple[str, ...]) -> None:

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from .. import clock
+from ..probe.probe import Check, Probe
 from ..progress import report
 from ..stack import server
 from ..stack.server import Container
 from ..state import durable, history
 from ..system.commands import ANY_STATUS, run
 from ..system.files import read_text
+from ..verdict import Verdict
 from . import metrics
 
 FILE = "last-start.json"  # the last that was seen to have loaded
@@ -22,7 +24,24 @@ class Start:
     restarts: int  # by Docker, which counts from 0 again whenever it is told to start it
 
 
-def notice(container: Container) -> None:
+class Restarts(Check):
+    """Docker is not restarting the server over and over. Other restarts go into the history."""
+
+    is_server_wide = True
+
+    def applies(self, probe: Probe) -> bool:
+        return not probe.instance.name
+
+    def run(self, probe: Probe) -> Verdict | None:
+        container = probe.instance.container
+        if container and probe.evidence.service in ("ready", "asleep"):
+            _notice(container)
+        elif container and probe.verdict.name == "loading" and (words := _crash_loop(container)):
+            return Verdict("down", words)
+        return None
+
+
+def _notice(container: Container) -> None:
     before = durable.load(FILE, Start)
     if before and before.time == container.started_at:
         return
@@ -40,7 +59,7 @@ def notice(container: Container) -> None:
         _record("unknown", container, "started by hand" + (suspects and f", or by {suspects}"))
 
 
-def crash_loop(container: Container) -> str | None:
+def _crash_loop(container: Container) -> str | None:
     """Describe a crash loop, if there is one.
 
     At any one moment, such a server looks as if it is loading.

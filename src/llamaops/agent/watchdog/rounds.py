@@ -1,4 +1,4 @@
-"""Checking a router's models in turn, so that a probe in one model's queue holds up no other."""
+"""Checking a server's models in turn, so that a probe in one model's queue holds up no other."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait

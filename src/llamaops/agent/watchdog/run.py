@@ -1,25 +1,30 @@
 """One pass of the watchdog, as its timer runs it."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 
 from .. import progress
 from ..errors import Failure, refusal
 from ..probe.health import Health
+from ..probe.instance import Instance
+from ..probe.probe import Probe
+from ..servers.base import Server
+from ..servers.kinds import server_of
+from ..stack import server as container
 from ..state import last_verdict, lock, releases, settings
 from ..state.settings import NodeSettings
-from . import budget, incident, logfile, metrics, outage, pause
+from . import budget, diagnostics, examine, incident, logfile, metrics, outage, pause
 from .incident import Incidents
 from .outbox import AlertSender
-from .target import Target
 
 
 def run_once() -> None:
     progress.listen(logfile.write)
-    guard_once(settings.installed(), _target)
+    guard_once(settings.installed(), _server)
 
 
-def guard_once(node: NodeSettings, find: Callable[[NodeSettings], Target | None]) -> None:
+def guard_once(node: NodeSettings, find: Callable[[NodeSettings], Server | None]) -> None:
     def write_metrics() -> None:
         metrics.write(node, incident.all_open())
 
@@ -29,31 +34,30 @@ def guard_once(node: NodeSettings, find: Callable[[NodeSettings], Target | None]
         outage.reported(node, sender),
     ):
         pause.expire()
-        if not pause.current() and not lock.holder("server") and (target := find(node)):
-            _guard(node, target, sender)
+        if _may_act() and (server := find(node)):
+            _guard(server, sender)
     write_metrics()
 
 
-def _target(node: NodeSettings) -> Target | None:
+def _may_act() -> bool:
+    return not pause.current() and not lock.holder("server")
+
+
+def _server(node: NodeSettings) -> Server | None:
     """Return what is to be watched. An interrupted change is undone first."""
-    if node.engine and not node.watches_llama_server:
-        from .engine_target import EngineTarget
-
-        return EngineTarget(node, node.engine)
-    from .llama_target import DeployedTarget, ForeignTarget
-
     if node.engine:
-        return ForeignTarget(node, node.engine.restart)
+        return server_of(node)
     if releases.PENDING.exists():
-        from ..release import recovery
+        from ..servers import recovery
 
         try:
             recovery.recover(node)
-        except Failure:  # such as a hung Docker, which the remedies below can cure
+        except Failure:  # such as a hung Docker, which the remedies can cure
             if not releases.current():
                 raise
-    if release := releases.current():
-        return DeployedTarget(node, release)
+    if releases.current():
+        _notice_a_start_by_hand()
+        return server_of(settings.installed())  # the recovery may have restored the settings
     from ..stack.release_files import lost_releases
 
     if lost := lost_releases(node):
@@ -61,67 +65,99 @@ def _target(node: NodeSettings) -> Target | None:
     return None
 
 
-def _guard(node: NodeSettings, server: Target, sender: AlertSender) -> None:
-    """Check and heal the server, and then each of its models if it is a router."""
-    _check_and_heal(node, server, Incidents(node, sender))
-    if (names := server.models()) is None:
-        return
-    for gone in incident.all_open().keys() - {"", *names}:
-        Incidents(node, sender, gone).close("it is no longer served")
-
-    def check(name: str) -> None:
-        if not pause.current() and not lock.holder("server"):
-            _check_and_heal(node, server.model_target(name), Incidents(node, sender, name))
-
-    if names:
-        from . import rounds  # only a router needs its imports
-
-        rounds.check_each(names, check, node.interval)
+def _notice_a_start_by_hand() -> None:
+    if container.STOPPED.exists():
+        with suppress(Failure), lock.hold("server", "the watchdog"):
+            if (found := container.inspect()) and found.running:
+                container.STOPPED.unlink(missing_ok=True)
 
 
-def _check_and_heal(node: NodeSettings, target: Target, incidents: Incidents) -> None:
-    last = last_verdict.load(target.model)
-    health = target.check(urgent=incidents.is_unsettled(), warn=incidents.suspect)
+def _guard(server: Server, sender: AlertSender) -> None:
+    models = server.instances(examine.CHECKS)
+    names = [model.name for model in models]
+
+    def find_and_check(name: str) -> None:
+        if _may_act() and (model := server.instance(name, examine.CHECKS)).name == name:
+            _check_and_heal(server, model, sender)
+
+    if len(models) == 1:
+        _check_and_heal(server, models[0], sender)
+    else:
+        from . import rounds  # one model needs no threads
+
+        rounds.check_each(names, find_and_check, server.node.interval)
+    if models[0].name or Probe(models[0]).is_undecided:  # the list of models is known
+        _settle_other_incidents(server.node, sender, names)
+
+
+def _settle_other_incidents(node: NodeSettings, sender: AlertSender, names: list[str]) -> None:
+    for name in incident.all_open().keys() - names:
+        incidents = Incidents(node, sender, name)
+        if name:
+            incidents.close("it is no longer served")
+        else:  # the whole server was at fault, and lists its models again
+            verdicts = {last.verdict.name for last in last_verdict.each().values()}
+            incidents.observe(None, verified=bool(verdicts & {"ok", "asleep"}))
+
+
+def _check_and_heal(server: Server, model: Instance, sender: AlertSender) -> None:
+    incidents = Incidents(server.node, sender, model.name)
+    last = last_verdict.load(model.name)
+    probe = examine.look(server, model, urgent=incidents.is_unsettled(), warn=incidents.suspect)
+    health = server.health(probe) if probe else None
     if health and not health.verdict.is_fault and (not last or last.verdict != health.verdict):
         incidents.report(health.verdict.name, health.verdict.reason)
-    if health and health.verdict.is_fault and not _is_already_reported(node, incidents, health):
+    if probe and health and health.verdict.is_fault and not _is_already_reported(incidents, health):
         with ExitStack() as held:
             try:
                 held.enter_context(lock.hold("server", "the watchdog"))
             except Failure:
                 return  # a change holds the lock, and has caused what was seen
-            health = target.confirm()
-            if health.verdict.is_fault and not pause.current():
-                health = _respond(node, target, incidents, health)
-    incidents.observe(health, verified=target.is_verified())
+            probe = examine.confirm(server, probe)
+            health = server.health(probe) if probe else None
+            if probe and health and health.verdict.is_fault and not pause.current():
+                health = _respond(server, probe, incidents, health)
+    incidents.observe(health, verified=_is_verified(model))
 
 
-def _is_already_reported(node: NodeSettings, incidents: Incidents, health: Health) -> bool:
+def _is_verified(model: Instance) -> bool:
+    """Accept a right answer. Accept an unloaded model too, whose fault has ended with its process."""
+    last = last_verdict.load(model.name)
+    can_be_unloaded = model.name or not model.container
+    proofs = ("ok", "asleep") if can_be_unloaded else ("ok",)
+    return last is not None and last.verdict.name in proofs
+
+
+def _is_already_reported(incidents: Incidents, health: Health) -> bool:
+    node = incidents.node
     is_spent = budget.current(node, incidents.model).exhausted
     nothing_to_do = node.observe_only or not health.is_curable or is_spent
     return nothing_to_do and incidents.has_announced(health.verdict.name)
 
 
-def _respond(node: NodeSettings, target: Target, incidents: Incidents, health: Health) -> Health:
-    """Save the evidence, alert the operator, and try each remedy until no restart could help further."""
+def _respond(server: Server, probe: Probe, incidents: Incidents, health: Health) -> Health:
+    """Save the evidence, alert the operator, and try each remedy for as long as one could help."""
+    from ..servers import heal  # most passes need none of its imports
+
+    node, model = server.node, probe.instance
+    evidence = partial(diagnostics.collect, probe)
     if not health.is_curable:
-        incidents.begin(health, "It is left running: a restart would not help.", target.diagnostics)
+        incidents.begin(health, "It is left running: a restart would not help.", evidence)
     elif node.observe_only:
-        incidents.begin(
-            health, "The watchdog is in observe-only mode, and does nothing.", target.diagnostics
-        )
-        remedy = next(target.remedies())
+        incidents.begin(health, "The watchdog is in observe-only mode, and does nothing.", evidence)
+        remedy = next(server.remedies(probe))
         progress.report("observed", f"it would {remedy.action} {remedy.words}")
         incidents.record(f"would-{remedy.action}", "observed", health, remedy.words)
-    elif not budget.spend(node, target.model):
-        incidents.give_up(health, target.diagnostics)
+    elif not budget.spend(node, model.name):
+        incidents.give_up(health, evidence)
     else:
-        incidents.begin(health, "It is being restarted.", target.diagnostics, acting=True)
-        for remedy in target.remedies():
+        incidents.begin(health, "It is being restarted.", evidence, acting=True)
+        for remedy in server.remedies(probe):
             progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")
-            health = incidents.attempt(remedy, health)
+            apply = partial(heal.apply, server, remedy, model, examine.nobody_waits)
+            health = incidents.attempt(remedy.action, apply, health)
             if not health.is_curable:
                 break
         if health.lasting_cause:  # a restart has shown it, and the first alert could not
-            incidents.give_up(health, target.diagnostics)
+            incidents.give_up(health, evidence)
     return health

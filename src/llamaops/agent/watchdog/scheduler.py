@@ -5,9 +5,12 @@ from dataclasses import dataclass, field, replace
 
 from .. import clock
 from ..probe.answers import is_right
+from ..probe.checks import ANSWER_AND_SPEED, Idle
 from ..probe.log import Log
-from ..probe.server_probe import ServerProbe
+from ..probe.probe import Probe
+from ..servers.base import last_probe
 from ..state import lock, models, speeds, store
+from ..state.settings import NodeSettings
 from . import anomalies, eviction, pause, schedule
 from .anomalies import Traffic
 from .schedule import Unverified
@@ -42,32 +45,35 @@ def load(model: str = "") -> ScheduleState | None:
 
 
 class ProbeScheduler:
-    def __init__(self, probe: ServerProbe) -> None:
-        assert probe.container, "only a running server has traffic"
-        self.probe, self.node, self.container = probe, probe.node, probe.container
-        state = load(probe.model)
-        if not state or state.start != self.container.started_at:
-            risk = eviction.risk(self.container, probe.api) if probe.kind == "chat" else ""
-            state = ScheduleState(self.container.started_at, risk, clock.monotonic())
-        self.state, self._sleep = state, self.container.number("--sleep-idle-seconds")
+    def __init__(self, node: NodeSettings, probe: Probe) -> None:
+        model = probe.instance
+        assert model.container, "only a running server has traffic"
+        self.node = node
+        self.probe = probe
+        self.model = model
+        self.asked = last_probe(model)
+        state = load(model.name)
+        if not state or state.start != model.container.started_at:
+            risk = eviction.risk(model.container, model.api) if probe.kind == "chat" else ""
+            state = ScheduleState(model.container.started_at, risk, clock.monotonic())
+        self.state = state
+        self._sleep = model.container.number("--sleep-idle-seconds")
         self._on_one_line = self._holds_up_others = False
 
-    def run(self, *, urgent: bool, warn: Callable[[str], None]) -> bool:
-        """Read the traffic, and probe if that is due. Return False if nothing new was learnt."""
-        probe, log = self.probe, self.probe.read_log()
+    def run(self, *, urgent: bool, warn: Callable[[str], None]) -> None:
+        """Read the traffic, and ask the model if that is due."""
+        log = self.model.read_log()
         if not urgent and self._is_falling_asleep(log):
-            return False
-        probe.wait_for_progress()
-        if probe.verdict.name == "wedged":
-            return True
+            return
+        if self.probe.examine([Idle()]).verdict.name == "wedged":
+            return
         self._update_state(log)
         if urgent or self._is_due():
             self._ask(warn)
         self._save()
-        return bool(probe.evidence.answers)
 
     def _save(self) -> None:
-        store.save(store.RUNTIME / models.file(self.probe.model, FILE), self.state)
+        store.save(store.RUNTIME / models.file(self.model.name, FILE), self.state)
 
     def _is_falling_asleep(self, log: Log) -> bool:
         """Say whether to leave the server alone so that it can sleep. Reading counters resets its idle time.
@@ -80,12 +86,11 @@ class ProbeScheduler:
         return clock.monotonic() - state.touched < sleep + 2 * self.node.interval + self.probe.stall
 
     def _update_state(self, log: Log) -> None:
-        probe, state, now, asked = self.probe, self.state, clock.monotonic(), self.probe.asked
-        work = probe.workload
-        decodes, busy = (
-            work.decodes if work else None,
-            bool(work and work.requests) or not probe.is_undecided,
-        )
+        probe, state, asked = self.probe, self.state, self.asked
+        now = clock.monotonic()
+        work = probe.queue.workload
+        decodes = work.decodes if work else None
+        busy = bool(work and work.requests) or not probe.is_undecided
         moved = busy or decodes != state.decodes or log.last_step not in ("", state.last_step)
         probed = -1 if not asked or asked.task is None else asked.task
         is_used = (log.last_task or 0) > max(probed, 0) or (decodes or 0) != (
@@ -96,7 +101,7 @@ class ProbeScheduler:
             unverified = Unverified(probe=asked.at.seconds)
         self._on_one_line = self._holds_up_others = False
         if moved and (is_used or busy):
-            slots = (work.slots or probe.api.slots(1)) if work else ()
+            slots = (work.slots or self.model.api.slots(1)) if work else ()
             users, counters = log.after(probed), work.counters if work else {}
             prompt_tokens = counters.get("prompt_tokens_total", 0)
             sample = anomalies.TrafficSample(
@@ -129,13 +134,13 @@ class ProbeScheduler:
     def _record_speed(self, users: Log, counted: tuple[int, ...]) -> None:
         new = (it for it in users.answers if it.task not in counted)
         if timed := sorted(it.speed for it in new if it.tokens >= anomalies.MIN_TIMED_TOKENS):
-            speeds.add(self.container.profile, "traffic", timed[len(timed) // 2])
+            speeds.add(self.model.profile, "traffic", timed[len(timed) // 2])
 
     def _is_due(self) -> bool:
         state, now, setting = self.state, clock.monotonic(), self.node.probe_after_traffic
         if state.traffic.suspicion and not (state.busy and now < state.traffic.no_queueing_until):
             return True
-        if not self.probe.asked and not state.unverified.seconds:
+        if not self.asked and not state.unverified.seconds:
             return True  # a new start, which holds nobody's prompt yet
         spares_prompts = bool(state.eviction) if setting is None else not setting
         return schedule.is_due(
@@ -151,7 +156,7 @@ class ProbeScheduler:
         )
 
     def _has_long_first_line(self) -> bool:
-        """Say whether an answer that the last pass did not see has had no line break for an interval."""
+        """Return True if a new answer has run for a whole interval with no line break, as `????` does."""
         last, unverified = self.state.traffic.last, self.state.unverified
         if not unverified.doubts or all(
             it.has_line_break or not it.busy for it in unverified.slots
@@ -160,7 +165,7 @@ class ProbeScheduler:
         clock.sleep(TIMING)
         return any(
             0 < anomalies.growth(last, slot) / TIMING * self.node.interval <= slot.decoded
-            for slot in self.probe.api.slots(1)
+            for slot in self.model.api.slots(1)
             if not slot.has_line_break
         )
 
@@ -169,7 +174,7 @@ class ProbeScheduler:
 
         def stays_in_queue() -> bool:
             if clock.monotonic() - self.state.touched >= self.node.interval:
-                self._update_state(probe.read_log())
+                self._update_state(self.model.read_log())
                 self._save()
                 if found := self.state.traffic.suspicion:
                     warn(found.words)
@@ -177,8 +182,7 @@ class ProbeScheduler:
 
         probe = self.probe
         probe.record(activity=None)
-        probe.stays_in_queue = stays_in_queue
-        probe.check_answer_and_speed()
+        probe.examine([ANSWER_AND_SPEED], stays_in_queue)
         traffic, rest = self.state.traffic, clock.monotonic() + self.node.probe_interval
         if traffic.suspicion and probe.verdict.name != "busy":
             traffic = anomalies.dismiss(traffic, until=rest)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ..gpu.kinds import gpu_of
 from ..models import integrity
+from ..probe.health import Health
 from ..stack.server import Container
 from ..state import releases
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..verdict import Cause, VerdictName
-from .health import Health
 
 
 def lasting(node: NodeSettings, container: Container, verdict: VerdictName) -> Cause | None:

@@ -7,10 +7,10 @@ from datetime import datetime
 from typing import Any, ClassVar
 
 from .. import clock
+from ..probe.api import QUICK_TIMEOUT, Api
+from ..probe.questions import Answer, Question, ask
 from ..state.settings import EngineName
 from ..system.reply import Reply, items, number
-from .api import QUICK_TIMEOUT, Api
-from .questions import Answer, Question, ask
 
 UNLOAD_TIMEOUT = 40  # seconds; LocalAI waits 30 for a busy model
 

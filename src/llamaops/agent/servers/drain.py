@@ -1,0 +1,63 @@
+"""Letting a server's running requests finish."""
+
+from .. import clock
+from ..errors import Failure, refusal
+from ..probe.instance import Instance
+from ..probe.probe import Probe
+from ..probe.ready import Listens
+from ..probe.stall import StallDetector
+from ..progress import Reminder
+from .base import Server
+
+_CHECKS = (Listens(),)
+
+
+def drain(server: Server, seconds: float | None = None, skip: str | None = None) -> None:
+    """Wait until no model but `skip` is working, or refuse. A hung model is not waited for."""
+    seconds = server.node.drain_seconds if seconds is None else seconds
+    deadline = clock.monotonic() + seconds
+    work = _Work(skip)
+    remind = Reminder("waiting")
+    while [model for model in server.instances(_CHECKS) if work.goes_on(model)]:
+        if work.is_certain and clock.monotonic() >= deadline:
+            raise work.refusal(seconds)
+        remind("for running requests")
+        clock.sleep(0.2)
+
+
+class _Work:
+    """Follows each model's requests from one round to the next."""
+
+    def __init__(self, skip: str | None) -> None:
+        self._skip = skip
+        self._detectors: dict[str, StallDetector] = {}
+        self._obstacle = ""
+        self.is_certain = False  # the last round saw progress, so the wait is not for a hang
+
+    def goes_on(self, model: Instance) -> bool:
+        probe = Probe(model).examine(_CHECKS)
+        evidence = probe.evidence
+        is_up = evidence.service in ("ready", "silent")  # a queue can take every HTTP thread
+        if model.name == self._skip or not model.container or not is_up:
+            return False
+        self._obstacle = evidence.obstacle
+        if evidence.obstacle:
+            self.is_certain = True
+            return True
+        start = model.container.started_at
+        detector = self._detectors.setdefault(start, probe.stall_detector())
+        if not detector.has_stalled:
+            detector.poll()
+        is_working = detector.has_requests and not detector.has_stalled
+        if is_working:
+            self.is_certain = detector.has_moved
+        else:
+            detector.note_progress()
+        return is_working
+
+    def refusal(self, seconds: float) -> Failure:
+        cause = f"requests are still running after {seconds:.0f} s"
+        if self._obstacle:
+            cause = f"requests may be running, but {self._obstacle}"
+        hint = "Try again later, or cut them off with --now."
+        return refusal("", f"{cause}; the server is untouched", hint)

@@ -1,0 +1,75 @@
+"""The watchdog's two looks at a model: the one of each pass, and the one that confirms a fault."""
+
+from collections.abc import Callable
+
+from .. import clock
+from ..probe.checks import ANSWER_AND_SPEED, SHORT_REQUEST_TIMEOUT, STATUS
+from ..probe.instance import Instance
+from ..probe.probe import Probe
+from ..servers.base import Server
+from ..state import lock
+from .blind_scheduler import BlindScheduler
+from .restarts import Restarts
+from .scheduler import ProbeScheduler
+
+CHECKS = (*STATUS, Restarts())  # of every pass; a scheduler says when the model is also asked
+START_SECONDS = 30  # for a unit or a script to start a server that the operator runs
+DOCKER_RESTART_SECONDS = 3  # in which Docker restarts a server that has crashed
+
+
+def look(
+    server: Server, model: Instance, *, urgent: bool, warn: Callable[[str], None]
+) -> Probe | None:
+    """Check a model, and ask it if that is due. Return None if nothing was learnt.
+
+    `warn` is called with each anomaly in its traffic.
+    """
+    probe = Probe(model).examine(CHECKS)
+    if probe.is_undecided and model.container:
+        ProbeScheduler(server.node, probe).run(urgent=urgent, warn=warn)
+    elif probe.is_undecided:
+        BlindScheduler(server.node, probe).run(urgent=urgent)
+    probe.examine(server.own_checks)
+    answers = probe.evidence.answers
+    was_not_asked = probe.is_undecided and not answers
+    was_crowded_out = probe.verdict.name == "busy" and not any(it.finish for it in answers)
+    if was_not_asked or was_crowded_out or lock.holder("server"):
+        return None
+    server.save(probe)
+    return probe
+
+
+def confirm(server: Server, first: Probe) -> Probe | None:
+    """Check a fault a second time. Return None if the server no longer has that model.
+
+    The caller holds the lock.
+    """
+    fault = first.verdict.name
+    if fault == "down" or first.evidence.service == "silent":
+        server.wait_for_process(START_SECONDS)
+    if fault == "down":
+        clock.sleep(DOCKER_RESTART_SECONDS)
+    timeout_confirms = fault in ("wedged", "garbage")
+    stall_share = 1 / 8 if timeout_confirms else 1
+    model = server.instance(first.instance.name, CHECKS, SHORT_REQUEST_TIMEOUT, stall_share)
+    if model.name != first.instance.name:
+        return None
+    second = Probe(model, SHORT_REQUEST_TIMEOUT, stall_share)
+    checks = [*CHECKS, ANSWER_AND_SPEED, *server.own_checks]
+    second.examine(checks, None if timeout_confirms else nobody_waits)
+    probe = first if _stands(first, second) else second
+    server.save(probe)
+    return probe
+
+
+def nobody_waits() -> bool:
+    """Return True unless a change is waiting. The watchdog gives way to an operator's change."""
+    return not lock.holder("change")
+
+
+def _stands(first: Probe, second: Probe) -> bool:
+    """Only progress clears a hang, and only an answer clears garbage."""
+    if first.verdict.name == "wedged":
+        return second.verdict.name == "wedged" or (second.timed_out and second.is_undecided)
+    no_answer = second.timed_out and second.verdict.name != "garbage"
+    return first.verdict.name == "garbage" and no_answer
