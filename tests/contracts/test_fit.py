@@ -69,6 +69,7 @@ def assert_close(predicted, real):
     assert predicted["RS"] == pytest.approx(real["RS"], rel=0.01)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("cache", ["f16", "q8_0", "q4_0"])
 @pytest.mark.parametrize("context", ["1000", "4K", "8K"])
 def test_the_chat_model(llama, context, cache):
@@ -76,6 +77,7 @@ def test_the_chat_model(llama, context, cache):
     assert_close(*predicted_and_real(llama, downloads.chat_model(), settings))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("make", [models.gemma3, models.gemma4, models.qwen35])
 @pytest.mark.parametrize(
     "settings",

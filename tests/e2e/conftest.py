@@ -26,7 +26,7 @@ LONGEST_FIRST = [
     "test_fleet.py",
 ]
 # These share one lab, and are in every run. The other journeys are for `test --full`.
-IN_EVERY_RUN = ("test_stack.py", "test_node_contract.py", "test_kills.py")
+IN_EVERY_RUN = ("test_stack.py", "test_node_contract.py")
 
 
 @pytest.hookimpl(tryfirst=True)

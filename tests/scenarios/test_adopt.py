@@ -39,6 +39,7 @@ def test_adopt_and_its_preview_only_read(hand_built, inv, tmp_path):
     assert (hand_built.files(), hand_built.server) == before
 
 
+@pytest.mark.full
 def test_a_takeover_gives_the_same_server_and_a_rollback_gives_all_back(hand_built, inv):
     world = hand_built
     files, config, old = theirs(world), world.pve.disk.read(CONFIG), world.server
@@ -68,6 +69,7 @@ def test_a_takeover_gives_the_same_server_and_a_rollback_gives_all_back(hand_bui
     assert theirs(world) == files
 
 
+@pytest.mark.full
 def test_a_takeover_that_fails_or_loses_power_puts_the_hand_built_stack_back(hand_built, inv):
     world = hand_built
     world.disk.edit(COMPOSE, "--jinja", "--api-key s3cret-key --jinja")

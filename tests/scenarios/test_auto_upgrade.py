@@ -34,6 +34,7 @@ def upgrade(world, *, has_begun=False):
     return [(it["verdict"], it["message"]) for it in world.inbox.alerts]
 
 
+@pytest.mark.full
 def test_on_its_schedule_a_good_build_is_kept_and_a_rollback_is_respected(node, inv):
     old, new = node.server.container.image, publish(node)
     node.jump_wall_clock(86400 - node.wall_clock % 86400 - 60)
@@ -49,6 +50,7 @@ def test_on_its_schedule_a_good_build_is_kept_and_a_rollback_is_respected(node, 
     assert (upgrade(node), node.server.container.image) == ([], old)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("faults", "said"),
     [
@@ -71,6 +73,7 @@ def test_a_worse_build_is_rejected_once_and_removed(node, faults, said):
     assert (upgrade(node)[0][0], node.server.container.image) == ("upgraded", newer)
 
 
+@pytest.mark.full
 def test_a_node_that_builds_follows_the_newest_tag(world, inv):
     world.deploy(llama_image=None, llama_ref="b8646", llama_auto_upgrade="daily")
     assert upgrade(world)[0][0] == "upgraded"
@@ -78,6 +81,7 @@ def test_a_node_that_builds_follows_the_newest_tag(world, inv):
     assert (upgrade(world), len(world.node.docker.builds)) == ([], 2)
 
 
+@pytest.mark.full
 def test_it_waits_for_idleness_and_holds_no_lock_meanwhile(node, inv):
     new, client = publish(node), node.client(tokens=200, times=8, pause=100)
     begin_an_upgrade(node)
@@ -88,6 +92,7 @@ def test_it_waits_for_idleness_and_holds_no_lock_meanwhile(node, inv):
     assert upgrade(node, has_begun=True)[0][0] == "upgraded"
 
 
+@pytest.mark.full
 def test_a_client_that_comes_meanwhile_is_not_cut_off_and_the_build_is_not_blamed(node):
     old, new, clients = node.server.container.image, publish(node), []
     stop = node.at_each_start(lambda: clients or clients.append(node.client(tokens=1500, times=3)))
@@ -110,6 +115,7 @@ def test_a_stop_and_a_pause_are_respected(node, inv, task, after):
     assert (upgrade(node, has_begun=after), node.server) == ([], server)
 
 
+@pytest.mark.full
 def test_an_obstacle_is_told_once(node):
     new = publish(node)
     node.disk.free = 2**30
@@ -123,6 +129,7 @@ def test_an_obstacle_is_told_once(node):
     assert (upgrade(node)[0][0], node.server.container.image) == ("upgraded", new)
 
 
+@pytest.mark.full
 def test_a_profile_that_was_rolled_back_stays_so(node, inv):
     inv.profile("small", "CTX=1024")
     inv("deploy")

@@ -9,6 +9,7 @@ from tests.sim.world import URL
 BRIEF = ("--cases", "short", "--runs", "1")
 
 
+@pytest.mark.full
 def test_a_run_is_kept_compared_and_drawn(deployed, inv, tmp_path):
     first = inv.json("bench", "--depth", "200", "--tokens", "64", "--plot", tmp_path / "a.png")
     assert [it["level"]["case"] for it in first["levels"]] == ["short", "long", "sustained"]

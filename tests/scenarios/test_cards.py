@@ -32,6 +32,7 @@ def heal_and_reboot(world):
     return ran.text
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("card", [dri.NoCard])
 def test_a_node_with_no_card_hears_no_word_about_one(bare_world, inv):
     said = first_day(bare_world) + heal_and_reboot(bare_world)
@@ -42,6 +43,7 @@ def test_a_node_with_no_card_hears_no_word_about_one(bare_world, inv):
     assert inv.json("status")["image"] == f"{PUBLISHED}:server"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("card", [dri.Card, APU, INTEL], ids=["amd", "apu", "intel"])
 def test_a_vulkan_card_from_a_bare_host_to_a_reboot(bare_world, inv):
     said = first_day(bare_world)

@@ -122,6 +122,7 @@ def cache_ram(world):
     return world.server.env.get("LLAMA_ARG_CACHE_RAM")
 
 
+@pytest.mark.full
 def test_the_prompt_cache_gets_what_fit_says_is_left(world, inv):
     world.node.memory = 6 * GIB
     assert " note " not in world.deploy().out
@@ -182,6 +183,7 @@ def test_the_server_counts_the_cards_as_fit_does_unless_the_profile_chooses(worl
     assert world.server.env["CUDA_DEVICE_ORDER"] == "FASTEST_FIRST"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("edit", "command"),
     [

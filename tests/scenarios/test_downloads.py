@@ -62,6 +62,7 @@ def test_a_download_that_an_older_version_began_is_continued(deployed, inv):
     assert "(3 MiB, from 2 MiB)" in inv("switch-profile", "new").out
 
 
+@pytest.mark.full
 def test_the_image_is_built_while_the_model_downloads(world, inv):
     world.publish("acme/chat-GGUF", LARGE, bytes_a_second=3000)  # for 1050 s; a build takes 1200
     inv.node["llama_image"] = None
@@ -115,6 +116,7 @@ def test_a_model_that_is_here_needs_no_hub_and_a_new_upload_is_not_picked_up(dep
     assert "fetching" not in inv("switch-profile", "small").out
 
 
+@pytest.mark.full
 def test_the_old_server_is_guarded_during_a_download(deployed, inv):
     inv.profile("new", deployed.publish("acme/new", LARGE, bytes_a_second=5000))
     switch = inv.start("switch-profile", "new")

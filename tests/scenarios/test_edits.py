@@ -1,5 +1,7 @@
 """Edits by hand on the node, and `sync`."""
 
+import pytest
+
 from tests.sim.world import STATE
 from tests.support import write
 
@@ -10,6 +12,7 @@ def backups(world, path):
     return world.node("cat", f"{STATE}/backups{path}.*")
 
 
+@pytest.mark.full
 def test_an_edited_env_stops_a_deploy_and_restart_applies_it(deployed, inv):
     inv("switch-profile", "large")
     inv("switch-profile", "small")

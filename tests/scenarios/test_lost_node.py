@@ -15,6 +15,7 @@ def rebuild(world):
     return world.inv.json("deploy")
 
 
+@pytest.mark.full
 def test_a_build_from_a_branch(world, inv):
     world.deploy(llama_image=None)
     assert not inv.json("status")["folder_is_behind"]

@@ -22,6 +22,7 @@ WantedBy=multi-user.target
 """
 
 
+@pytest.mark.full
 def test_prune_removes_only_downloads_that_nothing_names(deployed, inv):
     own = f"{MODELS}/models--me--mine"
     deployed.disk.write(f"{own}/blobs/abc", "mine")

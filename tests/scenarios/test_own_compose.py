@@ -56,6 +56,7 @@ def test_a_switch_a_restart_and_a_remedy_leave_the_neighbour_running(with_a_ui, 
     assert (bool(ui(world)), world.server) == (True, None)
 
 
+@pytest.mark.full
 def test_a_deploy_converges_the_neighbour_and_leaves_the_server_running(with_a_ui, inv):
     world, server = with_a_ui, with_a_ui.server
     for change in (
@@ -93,6 +94,7 @@ def test_a_neighbour_that_does_not_stay_up_is_rolled_back(with_a_ui, inv):
     assert world.disk.contents("/opt/llama") == files
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("text", "said"),
     [

@@ -139,6 +139,7 @@ def by_a_process_through_a_link_elsewhere(world, link):
     Process(world.node, ["other", "-m", "/etc/chat.gguf", f"a/{'b' * 300}"], Signal().wait)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "use",
     [
@@ -210,6 +211,7 @@ def test_the_previous_build_stays_however_many_switches_follow(deployed, inv):
     assert inv.json("rollback", "--to", "1")["image"] == "llama:b9222"
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("named", [{"llama_image": "a/server:0"}, {"llama_image": None}])
 def test_the_build_that_the_inventory_names_stays(world, inv, named):
     docker = world.node.docker

@@ -64,6 +64,7 @@ def test_an_answer_in_progress_is_completed(deployed, inv):
     assert [answer["usage"]["completion_tokens"] for answer in client.answers] == [1400]
 
 
+@pytest.mark.full
 def test_an_answer_that_outlasts_the_wait_refuses_the_change(world, inv):
     world.deploy("CTX=16K")
     server, client = world.server, world.client(tokens=15000, ignore_eos=True)

@@ -57,6 +57,7 @@ def test_the_operators_compose_file_reaches_no_bundle_and_no_output(deployed, in
         assert all(word in text for word in ("llama:b9222", "MYSQL_PWD", "debug", "2048"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("file", "edit"),
     [
@@ -75,6 +76,7 @@ def test_a_secret_in_a_hand_edit_is_neither_shown_nor_pulled(deployed, inv, file
     assert "PRIVATE" not in said + str(committed(inv.folder))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("model", ["", "small"])
 @pytest.mark.parametrize("flags", ["", "--verbosity 5"])
 def test_a_clients_text_is_in_no_bundle_no_incident_and_no_alert(world, inv, flags, model):

@@ -31,6 +31,7 @@ def test_a_preview_and_a_refusal_change_nothing(bare, inv):
     assert bare.files() == before
 
 
+@pytest.mark.full
 def test_a_bare_host_ends_in_a_right_answer_though_interrupted(bare, inv):
     boot = bare.pve.boot_id
     assert inv.json("provision", "--yes", code=1)["reboot_needed"]

@@ -12,7 +12,7 @@ from tests.scenarios.test_privacy import bundle, committed, send_private_request
 from tests.sim.docker import Image
 from tests.sim.models import Model
 from tests.sim.world import STATE
-from tests.support import write
+from tests.support import seeds, write
 
 STACK, MODELS = "/opt/llama", "/opt/llama/models"
 NAMES = ("notes.txt", "db.env", "mine-Q4_K_M.gguf", "data/chats.db", "main", "a b.ini", ".hidden")

@@ -5,6 +5,7 @@ import pytest
 from tests.scenarios.test_auto_upgrade import NAME, publish, upgrade
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("profile", "first"), [("large", "large"), ("rag", "small")])
 def test_after_a_switch_by_hand_each_command_takes_what_runs(world, inv, profile, first):
     world.add_retrieval_profiles()
@@ -44,6 +45,7 @@ def test_a_deploy_does_not_call_a_stopped_server_ok(deployed, inv, by_hand):
     assert "ago: stopped" in inv("deploy").out
 
 
+@pytest.mark.full
 def test_kubernetes_gets_the_inventorys_image_and_not_the_build_that_was_served(
     world, inv, tmp_path
 ):

@@ -33,6 +33,7 @@ def test_a_rollback_restores_the_card_and_a_deploy_respects_that(deployed, inv):
     assert on_the_node(deployed, "gpu") == "none"
 
 
+@pytest.mark.full
 def test_a_floor_that_the_server_misses_is_not_kept(deployed, inv):
     deployed.engine.slowness = deployed.server.container.image.slowness = 1.05
     before = on_the_node(deployed, "floor_share")

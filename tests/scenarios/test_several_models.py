@@ -124,6 +124,7 @@ def test_a_switch_waits_for_a_members_running_request(rag, inv):
     assert (len(client.answers), client.failures) == (1, [])
 
 
+@pytest.mark.full
 def test_a_request_that_comes_for_an_idle_model_during_the_drain_is_not_cut_off(deployed, inv):
     small = deployed.publish("acme/s", Model(weights_mib=500)) + "\nCTX=8192"
     inv.profile("small", small)
@@ -194,6 +195,7 @@ class TestARouterThatDoesNotListItsModels:
         rag.await_alert("ended")
         assert (rag.alerts, rag.remedies) == ([("began", "unknown"), ("ended", "ok")], [])
 
+    @pytest.mark.full
     def test_no_request_is_cut_off(self, rag, inv, listing):
         client = rag.client(tokens=1000, model="small")
         rag.wait(1)
@@ -229,6 +231,7 @@ def test_fit_adds_up_the_worst_set(deployed, inv):
     assert vram["either"] == pytest.approx(vram["small"] + vram["large"], abs=2)
 
 
+@pytest.mark.full
 def test_prune_keeps_every_members_files(rag, inv):
     inv("switch-profile", "rerank")
     inv("switch-profile", "rag")

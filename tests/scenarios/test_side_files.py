@@ -1,5 +1,7 @@
 """Every file that a model needs arrives with it, and belongs to the release."""
 
+import pytest
+
 from tests.sim.models import Model
 from tests.sim.services import Repository
 from tests.support import write
@@ -83,6 +85,7 @@ def test_an_upload_resumes_and_is_checked(deployed, inv, tmp_path):
     assert "sending" not in inv("switch-profile", "own").out
 
 
+@pytest.mark.full
 def test_prune_frees_side_files_once_no_profile_or_release_names_them(deployed, inv):
     write(inv.path.parent / "profiles/chat.jinja", "one")
     deployed.publish("acme/adapter")

@@ -1,5 +1,6 @@
 """The speed over time."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -7,6 +8,7 @@ from llamaops.agent.state import speeds
 from llamaops.agent.state.speeds import DAY, Sample
 
 
+@pytest.mark.full
 def test_probes_traffic_and_events_are_shown_and_drawn(deployed, inv, tmp_path):
     usual = deployed.engine.model.speed
     deployed.client(tokens=200, times=5, pause=200).wait()

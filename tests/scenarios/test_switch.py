@@ -60,6 +60,7 @@ def test_a_release_that_fails_the_gate_is_rolled_back(deployed, inv, line, model
     assert (last["action"], last["outcome"]) == ("switch-profile bad", "rolled back")
 
 
+@pytest.mark.full
 def test_a_load_that_takes_minutes_is_waited_for(deployed, inv):
     inv.profile("big", deployed.publish("acme/big", Model(load_seconds=200)))
     assert inv.json("switch-profile", "big")["downtime"] > 200

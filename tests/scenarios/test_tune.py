@@ -34,6 +34,7 @@ def test_a_sweep_outlives_bad_candidates_and_recommends_the_good_one(put_back, i
     assert "exists" in inv(*SWEEP, "--save", "tuned", code=2).err
 
 
+@pytest.mark.full
 def test_a_sweep_that_is_killed_goes_on_from_there(put_back, inv):
     sweep = inv.start(*SWEEP, "--yes")
     sweep.await_line("timing")

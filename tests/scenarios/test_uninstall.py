@@ -1,5 +1,7 @@
 """Leaving: `uninstall`, and profiles that the operator has deleted."""
 
+import pytest
+
 from tests.sim.hand_built import build_by_hand
 from tests.sim.world import STATE
 
@@ -9,6 +11,7 @@ def calls_of_the_agent(world):
     return [path for path, it in files.items() if "llamaops-agent" in f"{path} {it}"]
 
 
+@pytest.mark.full
 def test_a_plain_stack_is_left_and_deploy_takes_it_on_again(world, inv):
     world.deploy(llama_auto_upgrade="daily")
     inv("switch-profile", "large")

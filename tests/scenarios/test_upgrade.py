@@ -1,5 +1,7 @@
 """Upgrades, rollbacks, the history and prune."""
 
+import pytest
+
 from tests.sim.docker import Image
 from tests.sim.world import STATE
 
@@ -23,6 +25,7 @@ def test_an_upgrade_that_cannot_work_leaves_the_server_alone(world, inv):
     assert world.server is server
 
 
+@pytest.mark.full
 def test_a_branch_is_resolved_once(deployed, inv):
     commit = deployed.hub.git_refs["refs/heads/master"]
     built = inv.json("upgrade", "--ref", "master")["image"]
@@ -43,6 +46,7 @@ def test_a_published_image_is_pulled_again_only_by_a_rebuild(deployed, inv):
     assert deployed.server.container.image is second
 
 
+@pytest.mark.full
 def test_the_history_has_each_change_and_five_releases_are_kept(deployed, inv):
     for name in ("large", "small", "large", "small", "large"):
         inv("switch-profile", name)

@@ -7,7 +7,8 @@ from posixpath import join, normpath
 
 import yaml
 
-_VARIABLE = re.compile(r"\$\$|\$\{(\w+)(?::([-+])((?:[^{}]|\{[^{}]*\})*))?\}")
+_NESTED = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*"  # text with up to two levels of braces
+_VARIABLE = re.compile(rf"\$\$|\$\{{(\w+)(?::([-+])({_NESTED}))?\}}")
 
 
 class Override(list):

@@ -34,6 +34,4 @@ def test_only_the_code_of_a_kind_of_card_names_a_vendor():
         path = file.relative_to(source).as_posix()
         if not re.search("agent/gpu/|nvidia", path) and path not in lists:
             text = re.sub(names, "", re.sub(r"(?m)^from .*", "", file.read_text()))
-            assert not re.findall(r"(?i).*(?:nvidia|cuda|\bamd\b|\bintel\b|rocm|vulkan).*", text), (
-                path
-            )
+            assert not re.findall(r"(?i)nvidia|cuda|\bamd\b|\bintel\b|rocm|vulkan", text), path

@@ -77,6 +77,7 @@ def test_an_engine_that_is_not_as_described_is_refused(world, inv, engine):
     assert "only watches" in inv("restart", code=2).err
 
 
+@pytest.mark.full
 @every_engine
 def test_a_long_request_and_hours_of_probes_do_no_harm(world, inv, engine):
     inv("deploy")

@@ -37,11 +37,13 @@ def test_a_fault_is_named_and_healed_with_one_restart(
     assert inv.json("health")["verdict"] == "ok"
 
 
+@pytest.mark.full
 def test_garbage_on_a_server_that_nobody_uses_is_found_by_the_next_probe(deployed):
     deployed.fault("garbage")
     assert 1700 < deployed.wait_until(lambda: deployed.remedies) < 1900
 
 
+@pytest.mark.full
 def test_a_hang_of_a_build_that_still_shows_its_counters(deployed, inv):
     inv("upgrade", "--ref", "master")
     deployed.client(tokens=1000)
@@ -110,6 +112,7 @@ def test_a_fault_that_always_returns_spends_the_budget_and_alerts_once(deployed,
     assert inv.json("watchdog.status")["restarts_left"] == 2
 
 
+@pytest.mark.full
 def test_the_budget_is_full_again_after_an_hour_with_no_fault(deployed, inv):
     def restarts_left_after(seconds):
         deployed.wait(seconds)

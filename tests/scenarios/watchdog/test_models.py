@@ -68,6 +68,7 @@ def test_the_router_is_restarted_if_a_reload_does_not_help(world):
     assert world.engine_of("small")
 
 
+@pytest.mark.full
 def test_a_model_that_no_restart_cures_spends_its_own_budget(world, inv):
     world.deploy_a_router()
     world.server.container.image.answers_garbage = True  # from each next load on
@@ -115,6 +116,7 @@ def test_looking_changes_neither_what_is_loaded_nor_what_is_evicted_next(world, 
     assert (world.remedies, world.alerts) == ([], [])
 
 
+@pytest.mark.full
 def test_clients_that_evict_each_other_cause_no_alert(world):
     world.deploy_a_router("MODELS=small,embed\nMODELS_MAX=1")
     use(world, "small")
@@ -123,6 +125,7 @@ def test_clients_that_evict_each_other_cause_no_alert(world):
     assert (world.remedies, world.alerts) == ([], [])
 
 
+@pytest.mark.full
 def test_a_sleeping_model_is_not_woken(world, inv):
     inv.profile("small", "SLEEP_IDLE_SECONDS=60")
     world.deploy_a_router()

@@ -57,6 +57,7 @@ def test_all_slots_busy_with_a_queue(unharmed):
     assert passes(unharmed) > before + 3
 
 
+@pytest.mark.full
 def test_a_silent_slow_load(unharmed):
     unharmed.deploy(model=Model(load_seconds=200))
     unharmed.fault("crash")  # Docker starts it again, and so nobody holds the lock

@@ -39,6 +39,7 @@ def test_a_pass_that_fails_alerts_once_and_sends_no_heartbeat(world):
     assert len(world.inbox.heartbeats) > beats
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("damage", ["", "{", "[1]", '{"format": 1}'])
 def test_no_single_damaged_file_keeps_the_server_down(world, inv, damage):
     inv.env["KEY"] = "s3cret"
@@ -57,6 +58,7 @@ def test_no_single_damaged_file_keeps_the_server_down(world, inv, damage):
         world.disk.write(file, whole)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["1-good.json", "9.json", "1.json.bak", "notes.json", "0.json"])
 def test_a_stray_file_among_the_releases_is_ignored(deployed, inv, name):
     inv("switch-profile", "large")
@@ -88,6 +90,7 @@ def test_on_a_disk_that_fills_at_the_commit_the_exit_code_says_what_serves(deplo
     assert (code, assert_whole(deployed)) in ((0, "large"), (3, "small"))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("seconds", range(2, 9))
 def test_a_deploy_onto_a_crash_loop_is_no_success(deployed, inv, seconds):
     def kill_after_a_while(process):
@@ -146,6 +149,7 @@ def test_a_cause_that_outlasts_a_restart_is_named_with_its_fix(deployed, fault, 
     assert deployed.remedies == []
 
 
+@pytest.mark.full
 def test_a_corrupt_inforom_is_only_a_warning(deployed, inv):
     deployed.card.has_corrupt_inforom = True
     assert inv.json("health")["verdict"] == "ok"

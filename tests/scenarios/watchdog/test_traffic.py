@@ -40,6 +40,7 @@ def test_a_probe_keeps_its_place_in_a_queue_that_outlasts_the_stall_time(world):
     assert world.remedies == HEALED
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("shares_the_cpu", [False, True])
 def test_a_deep_prompt_in_large_batches_is_left_alone(world, shares_the_cpu):
     world.deploy("CTX=32K\nBATCH=8192", Model(prompt_speed=60, half_speed_depth=2048))
@@ -92,6 +93,7 @@ def test_status_never_shows_an_old_ok_as_current(deployed, inv):
     assert inv.json("status", code=1)["verdict"] == "unknown"
 
 
+@pytest.mark.full
 def test_a_conversation_on_one_slot_of_a_hybrid_model_keeps_its_cached_prompt(world, inv):
     world.deploy("CTX=64K", HYBRID)
     turns, asked = [{"role": "user", "content": prompt_of(4000)}], len(world.engine.questions)
