@@ -16,7 +16,7 @@ def client(seed: int, deadline: float) -> Counter[str]:
     dice, tally = random.Random(seed), Counter[str]()
     while time.monotonic() < deadline:
         numbers = " ".join(str(dice.randrange(10)) for _ in range(dice.randrange(300, 1200)))
-        kind, prompt, tokens, patience = dice.choice(
+        kind, prompt, tokens, timeout = dice.choice(
             [
                 ("short", "What is the capital of Italy?", 24, 300),
                 ("long prompt", f"{numbers}\nWhich number came first?", 24, 300),
@@ -25,7 +25,7 @@ def client(seed: int, deadline: float) -> Counter[str]:
                 ("abandoned", ESSAY, 600, 1),
             ]
         )
-        answered = chat(prompt, tokens, patience) is not None
+        answered = chat(prompt, tokens, timeout) is not None
         tally[kind if answered or kind == "abandoned" else "FAILED"] += 1
         time.sleep(dice.choice([0, 0, 2, 10, 40]))
     return tally

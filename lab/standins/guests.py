@@ -62,12 +62,12 @@ def start(vmid: str) -> None:
         raise PveError(f"startup for container '{vmid}' failed")
 
 
-def stop(vmid: str, *, patience: int | None) -> None:
-    """Shut down, and kill after `patience` seconds; with None, kill at once."""
+def stop(vmid: str, *, timeout: int | None) -> None:
+    """Shut down, and kill after `timeout` seconds; with None, kill at once."""
     refuse_if_locked(vmid)
     if not is_running(vmid):
         raise PveError(f"CT {vmid} not running")
-    how = ["--kill"] if patience is None else ["--timeout", str(patience)]
+    how = ["--kill"] if timeout is None else ["--timeout", str(timeout)]
     subprocess.run(["lxc-stop", "-n", vmid, *how])
     subprocess.run(["systemctl", "stop", f"pve-container@{vmid}"])
 
@@ -127,7 +127,7 @@ def main(argv: list[str]) -> None:
     for vmid in order if argv == ["startall"] else reversed(order):
         try:
             if argv == ["stopall"] and is_running(vmid):
-                stop(vmid, patience=int(startup[vmid].get("down", 60)))
+                stop(vmid, timeout=int(startup[vmid].get("down", 60)))
             elif argv == ["startall"] and options[vmid].get("onboot") == "1":
                 time.sleep(pause)
                 start(vmid)

@@ -63,13 +63,13 @@ def _run_or_stop(argv: list[str]) -> None:
         case ["start", vmid]:
             guests.start(vmid)
         case ["stop", vmid]:
-            guests.stop(vmid, patience=None)
+            guests.stop(vmid, timeout=None)
         case ["shutdown", vmid, *words]:
-            guests.stop(vmid, patience=int(_options(words).get("timeout", 60)))
+            guests.stop(vmid, timeout=int(_options(words).get("timeout", 60)))
         case ["reboot", vmid, *words]:
             if not guests.is_running(vmid):
                 raise PveError(f"VM {vmid} not running")
-            guests.stop(vmid, patience=int(_options(words).get("timeout", 60)))
+            guests.stop(vmid, timeout=int(_options(words).get("timeout", 60)))
             guests.start(vmid)
         case ["exec", vmid, "--", *command] | ["enter", vmid, *command]:
             _attach(vmid, command)

@@ -16,7 +16,7 @@ from tests.sim.models import Model
 from tests.sim.process import Process
 from tests.support import eventually, free_port
 
-PATIENCE = 60  # for a reply that must come
+TIMEOUT = 60  # for a reply that must come
 # ChatML, with the model's turn opened in a thought that it never closes.
 THINKER = """\
 {%- for m in messages %}<|im_start|>{{ m.role }}
@@ -73,21 +73,21 @@ class Server:
         self._launch_router(["--port", str(port), "--metrics", "--models-max", str(limit)])
         self.wait_until(lambda: self.has_ended or self.get("/health").status == 200)
 
-    def get(self, path, timeout=PATIENCE):
+    def get(self, path, timeout=TIMEOUT):
         return self.api.request(path, timeout)
 
-    def chat(self, prompt, tokens, timeout=PATIENCE, **more):
+    def chat(self, prompt, tokens, timeout=TIMEOUT, **more):
         return self.api.request("/v1/chat/completions", timeout, _body(prompt, tokens, **more))
 
     def open_stream(self, prompt, tokens=-1, **more):
         """The open response, and what hangs up."""
         data = json.dumps(_body(prompt, tokens, stream=True, ignore_eos=True, **more)).encode()
         post, held = http.StreamedPost(f"{self.url}/v1/chat/completions", data, {}), ExitStack()
-        return held.enter_context(post.response(PATIENCE)), lambda: (post.cut(), held.close())
+        return held.enter_context(post.response(TIMEOUT)), lambda: (post.cut(), held.close())
 
     def send_and_leave_open(self, prompt, tokens):
         """Returns the connection, whose reply has not been waited for."""
-        connection = http.connection_to(self.url, PATIENCE)
+        connection = http.connection_to(self.url, TIMEOUT)
         connection.connect()
         connection.request(
             "POST", "/v1/chat/completions", json.dumps(_body(prompt, tokens, ignore_eos=True)), {}

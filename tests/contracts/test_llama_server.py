@@ -14,18 +14,18 @@ from llamaops.agent.probe.questions import ask, questions
 from llamaops.agent.probe.speed import Speed
 from llamaops.agent.stack import safe_log
 from llamaops.operations.probe import probe_url
-from tests.contracts.servers import PATIENCE
+from tests.contracts.servers import TIMEOUT
 
 BRIEFLY = 0.3  # seconds, for a reply that must not come
 ROOMY = ("-c", "131072")  # an answer then runs for minutes
 
 
-def verdict(server, timeout=PATIENCE):
+def verdict(server, timeout=TIMEOUT):
     return probe_url(server.url, timeout, "", exact_ok=False).verdict.name
 
 
 def work(server):
-    return server.api.workload(PATIENCE)
+    return server.api.workload(TIMEOUT)
 
 
 def logged(server):
@@ -42,7 +42,7 @@ def test_ok(server):
     before, reply = work(server), server.chat("Hello", 20)
     assert reply.get("choices", 0, "finish_reason") == "length"
     assert reply.get("timings", "predicted_n") == reply.get("usage", "completion_tokens") == 20
-    after, (slot,) = work(server), server.api.slots(PATIENCE)
+    after, (slot,) = work(server), server.api.slots(TIMEOUT)
     assert (after.requests, after.generated - before.generated) == (0, 20)
     assert after.decodes - before.decodes in (20, 21)
     assert (slot.busy, slot.decoded, slot.cap) == (False, 20, 20)
@@ -61,14 +61,14 @@ def test_ok(server):
 def test_garbage(server):
     server.start("-c", "512", model="nan")
     assert server.get("/health").get() == {"status": "ok"}
-    answer = ask(server.api, next(questions("question")), 32, PATIENCE)
+    answer = ask(server.api, next(questions("question")), 32, TIMEOUT)
     assert (answer.content, answer.finish, answer.nan) == ("?" * 32, "length", True)
     assert verdict(server) == "garbage"
 
     reply = server.chat("Hello", -1)  # with no limit, it runs until the context is full
     assert reply.get("usage", "prompt_tokens") + reply.get("usage", "completion_tokens") == 512
     server.wait_until(lambda: logged(server).answers[-1].truncated)
-    assert not server.api.slots(PATIENCE)[0].has_line_break
+    assert not server.api.slots(TIMEOUT)[0].has_line_break
 
 
 def test_wedged(server):
@@ -81,9 +81,7 @@ def test_wedged(server):
 def test_slow(server):
     """A probe takes the speed from the server's own clock, and so does a reader of its log."""
     evidence = Evidence(floor=10**7, checks_gpu=False)
-    probe = Probe(Instance(server.start().api, evidence, PATIENCE)).examine(
-        [RightAnswer(), Speed()]
-    )
+    probe = Probe(Instance(server.start().api, evidence, TIMEOUT)).examine([RightAnswer(), Speed()])
     assert probe.verdict.name == "slow"
     server.wait_until(lambda: len(logged(server).answers) == 3)
     assert logged(server).answers[-1].speed == pytest.approx(probe.evidence.speeds[-1], rel=0.05)
@@ -97,7 +95,7 @@ def test_busy(server):
     before = work(server)
     assert before.slots[0].busy
     server.wait_until(lambda: work(server).slots[0].decoded > before.slots[0].decoded)
-    probe = Probe(Instance(server.api, Evidence(), PATIENCE)).examine([Idle()])
+    probe = Probe(Instance(server.api, Evidence(), TIMEOUT)).examine([Idle()])
     assert probe.verdict.name == "busy"
 
     first.close()  # it stays in the queue for as long as another client's stream flows

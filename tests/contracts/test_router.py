@@ -8,7 +8,7 @@ from llamaops.agent.probe.answers import is_right
 from llamaops.agent.probe.api import Api
 from llamaops.agent.probe.questions import Question
 from llamaops.agent.profile.recognise import recognise
-from tests.contracts.servers import PATIENCE
+from tests.contracts.servers import TIMEOUT
 
 
 def states(server):
@@ -25,7 +25,7 @@ def ask(api, kind, model="", query="Who painted the Mona Lisa?"):
     passages = tuple(retrieval.PASSAGES.values())
     question = Question(query, retrieval.PASSAGES[query], kind=kind, passages=passages)
     body = retrieval.request_body(question, model)
-    return retrieval.read_answer(question, api.request(retrieval.PATHS[kind], PATIENCE, body))
+    return retrieval.read_answer(question, api.request(retrieval.PATHS[kind], TIMEOUT, body))
 
 
 def child_api(model):
@@ -47,7 +47,7 @@ def test_each_kind_answers_its_own_requests(server):
 
     (listed,) = (it for it in router.models(server.api) if it.name == "embedding")
     assert recognise(listed.args, {}).values["KIND"] == "embedding"
-    work = child_api(listed).workload(PATIENCE)
+    work = child_api(listed).workload(TIMEOUT)
     assert (work.generated, work.counters["prompt_tokens_total"], work.decodes > 0) == (0, 0, True)
 
 
@@ -66,9 +66,9 @@ def test_a_killed_child_stays_dead_behind_a_healthy_health(server):
     port = child.url.rpartition(":")[2]
     server.wait_until(lambda: f"[{port:>5}] " in server.log)
     server.signal_its_child(SIGKILL)
-    server.wait_until(lambda: not child.request("/health", PATIENCE).status)
+    server.wait_until(lambda: not child.request("/health", TIMEOUT).status)
     assert server.get("/health").status == 200
     # The real router sometimes misses the end of a child, and lists it until it is unloaded.
     router.unload(server.api, "chat")
     server.wait_until(lambda: states(server)["chat"] == "unloaded")
-    assert not child.request("/health", PATIENCE).status
+    assert not child.request("/health", TIMEOUT).status

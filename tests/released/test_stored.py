@@ -17,7 +17,7 @@ from llamaops.agent.state import access, deployers, history, last_verdict, setti
 from llamaops.agent.state.releases import Release
 from llamaops.agent.upgrades import record
 from llamaops.agent.watchdog import budget, incident, metrics, outbox, pause, restarts, scheduler
-from llamaops.config import briefing, inventory, profiles, secrets
+from llamaops.config import for_agent, inventory, profiles, secrets
 from tests.released.conftest import FIRST, SECOND, VERSIONS, unpack
 
 OF_BOTH = {
@@ -43,9 +43,9 @@ DOCUMENTS = {
     SECOND: OF_BOTH
     | {
         "etc/llamaops/access.json": access.Access,
-        "etc/llamaops/deployed.json": deployers.Record,
+        "etc/llamaops/deployed.json": deployers.DeployLog,
         "etc/llamaops/upgrades.json": record.Settings,
-        "var/lib/llamaops/upgrades.json": record.Record,
+        "var/lib/llamaops/upgrades.json": record.UpgradeState,
     },
 }
 
@@ -88,10 +88,10 @@ def test_the_operators_folder_gives_the_settings_that_the_node_has(tmp_path):
     state, folder = unpack(FIRST, "node", tmp_path), unpack(FIRST, "operator", tmp_path) / "adopted"
     node = inventory.load(folder / "inventory/hosts.yml").nodes["lxc1004"]
     stored = store.load(state / "etc/llamaops/node.json", settings.NodeSettings)
-    assert briefing.node_settings(node) == stored
+    assert for_agent.node_settings(node) == stored
     release = store.load(state / "var/lib/llamaops/releases/5.json", Release)
     assert profiles.named(node.folder, "daily").args == release.args
-    assert briefing.offer(node).template == release.template
+    assert for_agent.desired_stack(node).template == release.template
 
 
 def test_a_folder_that_init_made(tmp_path):

@@ -8,7 +8,7 @@ from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.proxmox.pve import ProxmoxFacts
 from llamaops.agent.resources.files import File
 from llamaops.agent.state.settings import Secrets
-from llamaops.config import briefing, inventory, nvidia, plans, provisioning
+from llamaops.config import for_agent, inventory, nvidia, plans, provisioning
 from tests.released.conftest import FIRST, SECOND, pinned, unpack
 from tests.support import write
 
@@ -52,15 +52,15 @@ def hosts(folder):
 
 def every_plan(host, node):
     card = driver.DriverFacts((), "6.14", None, None, None, False, True, False, False)
-    course = driver.DriverPlan(Module("580.95.05", "open"))
+    driver_plan = driver.DriverPlan(Module("580.95.05", "open"))
     guest = toolkit.GuestFacts("580.95.05", False, False, False, False, 0, True, False)
     container = ProxmoxFacts(ContainerConfig(""), False, (devices.device("/dev/nvidia0", None),))
     return (
-        plans.for_node(node, briefing.offer(node), Secrets())
+        plans.for_node(node, for_agent.desired_stack(node), Secrets())
         + plans.for_driver(host, [node])
         + plans.for_passthrough(node, container)
-        + nvidia.for_driver(host, card, course)
-        + nvidia.for_persistence(host, card, course)
+        + nvidia.for_driver(host, card, driver_plan)
+        + nvidia.for_persistence(host, card, driver_plan)
         + provisioning.for_container(node, None)
         + provisioning.for_python(node)
         + nvidia.for_guest(node, guest, in_container=True)
@@ -84,7 +84,7 @@ def test_the_templates_of_a_release_have_their_variables_and_filters(folder):
     write(folder / "templates/compose/compose.yaml.j2", using(f"image command devices {common}"))
     write(folder / "templates/env/profile.env.j2", using("values.MODEL derived.PROFILE"))
     _, node = hosts(folder)
-    offer = briefing.offer(node)
+    offer = for_agent.desired_stack(node)
     assert offer.template.startswith("used ")
     assert offer.profiles["daily"].startswith("used ")
-    assert briefing.dockerfile(node).endswith(" ".join(FILTERS.values()))
+    assert for_agent.dockerfile(node).endswith(" ".join(FILTERS.values()))

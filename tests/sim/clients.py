@@ -14,14 +14,14 @@ def prompt_of(tokens):
     return "word" * (tokens - 2)
 
 
-def chat(url, prompt=ESSAY, tokens=-1, *, patience=None, key="", **more):
-    """The last document of the reply. After `patience` seconds it hangs up, and raises TimeoutError."""
+def chat(url, prompt=ESSAY, tokens=-1, *, timeout=None, key="", **more):
+    """The last document of the reply. After `timeout` seconds it hangs up, and raises TimeoutError."""
     body = {"messages": [{"role": "user", "content": prompt}], "max_tokens": tokens, **more}
     login = {"Authorization": f"Bearer {key}"} if key else {}
     connection = network.send(f"{url}/v1/chat/completions", body, login)
-    deadline = None if patience is None else scheduler.now + patience
-    if patience is not None:
-        scheduler.later(patience, connection.close)
+    deadline = None if timeout is None else scheduler.now + timeout
+    if timeout is not None:
+        scheduler.later(timeout, connection.close)
     try:
         response = connection.getresponse()
         text = response.read().decode()

@@ -11,7 +11,7 @@ from llamaops.agent.gpu.nvidia.kind import Nvidia
 from llamaops.agent.stack.project import Project
 from llamaops.agent.stack.release_files import compose_file
 from llamaops.agent.state.releases import Image
-from llamaops.config import briefing, scaffold
+from llamaops.config import for_agent, scaffold
 from tests.sim import compose_model
 from tests.support import write
 from tests.unit.test_inventory import BASE, load
@@ -76,7 +76,7 @@ def test_each_setting_is_kept_or_named(tmp_path_factory, server, neighbour, on_t
     folder = tmp_path_factory.getbasetemp() / "own-file"
     write(folder / "compose/one.yaml", scaffold.adopted_compose(made.document, "here"))
     node = load(folder, f"{BASE}      llama_service: llm\n      llama_models_dir: /opt/ai/models\n")
-    text = compose_file(briefing.offer(node.nodes["one"]).template, Image("any"))
+    text = compose_file(for_agent.desired_stack(node.nodes["one"]).template, Image("any"))
     secrets = {f"/opt/ai/secrets.d/{key}.env": values for key, values in made.secrets.items()}
     private = {f"/opt/ai/secrets.d/{key}": yaml.dump(it) for key, it in made.private.items()}
     resolved = compose_model.resolve(

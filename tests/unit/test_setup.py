@@ -49,9 +49,9 @@ WORKING = {"installed": OLD, "loaded": OLD.version, "libraries": OLD.version}
     ],
 )
 def test_what_provision_does_about_the_driver(found, installs, reboots):
-    course = decide(replace(BARE, **found), PINNED, None)
-    assert replace(course, reboot="") == DriverPlan(installs and Module(PINNED, installs))
-    assert bool(course.reboot) is reboots
+    driver_plan = decide(replace(BARE, **found), PINNED, None)
+    assert replace(driver_plan, reboot="") == DriverPlan(installs and Module(PINNED, installs))
+    assert bool(driver_plan.reboot) is reboots
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class Verdict:
 
     @property
     def is_curable(self) -> bool:
-        """Say whether a restart can cure a fault of this kind."""
+        """Return whether a restart can cure a fault of this kind."""
         return self.name in ("down", "garbage", "wedged", "slow", "cpu-fallback")
 
 

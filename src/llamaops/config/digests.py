@@ -11,21 +11,21 @@ from llamaops.agent.resources.files import File
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.state.deployers import Deployment
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.inventory import Host
 
 API_KEY = "the API key"
 
 
 def of_deploy(
-    node: Host, plan: Plan, kept: settings.Secrets, offer: DesiredStack | None
+    node: Host, plan: Plan, kept: settings.Secrets, desired: DesiredStack | None
 ) -> Deployment:
     values: dict[str, object] = {
         API_KEY: kept.api_key,
         "the webhook": kept.webhook,
         "the heartbeat": kept.heartbeat,
     }
-    on_the_node = wire.encode(briefing.node_settings(node))
+    on_the_node = wire.encode(for_agent.node_settings(node))
     values |= {f"the setting {name}": value for name, value in on_the_node.items()}
     files = (step.resource for step in plan.steps if isinstance(step.resource, File))
     listed_apart = (
@@ -38,11 +38,11 @@ def of_deploy(
         for file in files
         if file.show != "secret" and not file.path.startswith(listed_apart)
     }
-    if offer:
-        values["the Compose template"] = offer.template
-        for name, env in offer.profiles.items():
+    if desired:
+        values["the Compose template"] = desired.template
+        for name, env in desired.profiles.items():
             given = dotenv.values(env)
             values |= {f"{key} of {name}": given.pop(key, None) for key in KEYS}
             values[f"a variable of {name}"] = {k: v for k, v in given.items() if k not in DERIVED}
     digests = {name: store.digest(json.dumps(value)) for name, value in values.items()}
-    return Deployment(briefing.operator_name(), str(node.folder.inventory.resolve()), digests)
+    return Deployment(for_agent.operator_name(), str(node.folder.inventory.resolve()), digests)

@@ -17,7 +17,7 @@ from llamaops.agent.stack import server
 from llamaops.agent.state import store
 from llamaops.agent.state.releases import Image, Release
 from llamaops.agent.state.settings import EngineSettings
-from llamaops.config import briefing, profiles, secrets
+from llamaops.config import for_agent, profiles, secrets
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import as_yaml
 from llamaops.remote import program
@@ -71,9 +71,11 @@ def files(node: Host, profile: str) -> dict[str, bytes]:
 def _release(node: Host, name: str) -> Release:
     if node.settings.watchdog_engine:
         raise refusal(node.name, "runs a server that llamaops only watches", "Name another --host.")
-    offer = briefing.offer(node)
-    profile = profiles.named(node.folder, name or offer.first_profile)
-    image = node.settings.llama_image or offer.first_image.name or briefing.named_image(node).name
+    desired = for_agent.desired_stack(node)
+    profile = profiles.named(node.folder, name or desired.first_profile)
+    image = (
+        node.settings.llama_image or desired.first_image.name or for_agent.named_image(node).name
+    )
     if not image:
         hint = f"Set llama_image to one of {PUBLISHED_IMAGES}, or to your own in a registry."
         raise refusal(node.name, "builds its image, and Kubernetes needs a published one", hint)
@@ -83,7 +85,7 @@ def _release(node: Host, name: str) -> Release:
     if (host := profile.values["HOST"]) not in ("0.0.0.0", "::"):
         raise refusal(profile.name, f"has HOST={host}, which no Service reaches", "Remove HOST.")
     pinned = Image(image, dialect=Dialect.from_name(image))
-    release = Release(profile.name, offer.profiles[profile.name], "", "", pinned)
+    release = Release(profile.name, desired.profiles[profile.name], "", "", pinned)
     if not secrets.has_api_key(node):
         exposure.refuse_if_open(profile.name, host, release.flags())
     return release
@@ -93,9 +95,9 @@ def _settings(node: Host, release: Release) -> pod.PodSettings:
     """Keep the watchdog's rules, and leave out what needs the card or the node."""
     longest = node.settings.watchdog_longest_request
     engine = EngineSettings("llama-server", server.url(release.values), (), (), False, longest)
-    rules = replace(briefing.node_settings(node), engine=engine, gpu="none", devices=())
+    rules = replace(for_agent.node_settings(node), engine=engine, gpu="none", devices=())
     rules = replace(rules, models_dir=MODELS_MOUNT, metrics_file="", alert_command=())
-    return pod.PodSettings(rules, release, briefing.hub_endpoint(node))
+    return pod.PodSettings(rules, release, for_agent.hub_endpoint(node))
 
 
 def _deployment(name: str, spec: Json) -> Json:
@@ -110,7 +112,7 @@ def _deployment(name: str, spec: Json) -> Json:
 
 
 def _pod(name: str, node: Host, release: Release, config_maps: list[str]) -> Json:
-    runtime = briefing.gpu(node).runtime_class
+    runtime = for_agent.gpu(node).runtime_class
     fetch = _agent("fetch", _mount("models", MODELS_MOUNT))
     return {
         **({"runtimeClassName": runtime} if runtime else {}),
@@ -129,7 +131,7 @@ def _pod(name: str, node: Host, release: Release, config_maps: list[str]) -> Jso
 
 
 def _server(name: str, node: Host, release: Release) -> Json:
-    values = briefing.default_variables(node) | release.values
+    values = for_agent.default_variables(node) | release.values
     cache = PurePosixPath(MODELS_MOUNT, SERVERS_CACHE, "none" if members.names(values) else "")
     values |= {"LLAMA_CACHE": str(cache), "LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
     has_key = secrets.has_api_key(node)
@@ -139,7 +141,7 @@ def _server(name: str, node: Host, release: Release) -> Json:
     ]
     if (slots := values.get("SLOT_SAVE_PATH", MODELS_MOUNT)) != MODELS_MOUNT:
         mounts.append(_mount("models", slots, subPath="slots"))
-    cards = briefing.gpu(node).pod_resources()
+    cards = for_agent.gpu(node).pod_resources()
     return {
         "name": "server",
         "image": release.image.name,

@@ -41,7 +41,7 @@ def embedded(group: Source, models: list[Source]) -> dict[str, str]:
 
 
 def _is_shared(key: str) -> bool:
-    """Say whether a key has one value for the router and all of its models."""
+    """Return whether a key has one value for the router and all of its models."""
     return key in ("HOST", "PORT") or key.startswith(("GGML_", "CUDA_DEVICE_"))
 
 

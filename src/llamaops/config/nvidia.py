@@ -10,15 +10,15 @@ from llamaops.config.inventory import Host
 TOOLKIT_KEY = "/usr/share/keyrings/nvidia-container-toolkit.asc"
 
 
-def for_driver(host: Host, found: driver.DriverFacts, course: driver.DriverPlan) -> Plan:
-    installs_now = bool(course.install) and not course.reboot
+def for_driver(host: Host, found: driver.DriverFacts, driver_plan: driver.DriverPlan) -> Plan:
+    installs_now = bool(driver_plan.install) and not driver_plan.reboot
     decided = {
         "build_packages": [*headers(found), "dkms", "build-essential", "curl"]
-        if course.install
+        if driver_plan.install
         else [],
-        "block_nouveau": bool(course.install or found.holder),
+        "block_nouveau": bool(driver_plan.install or found.holder),
         "install_driver": installs_now,
-        "module": course.install,
+        "module": driver_plan.install,
         "later_kernels": _kernels(found)[1:] if installs_now else [],
     }
     return roles.plan(host.folder, ("driver",), host.variables | decided)
@@ -37,8 +37,8 @@ def _kernels(found: driver.DriverFacts) -> list[str]:
     return list(dict.fromkeys((found.kernel, found.next_kernel or found.kernel)))
 
 
-def for_persistence(host: Host, found: driver.DriverFacts, course: driver.DriverPlan) -> Plan:
-    lacks_unit = (found.can_persist or bool(course.install)) and not found.has_persistence
+def for_persistence(host: Host, found: driver.DriverFacts, driver_plan: driver.DriverPlan) -> Plan:
+    lacks_unit = (found.can_persist or bool(driver_plan.install)) and not found.has_persistence
     return roles.plan(host.folder, ("persistence",), host.variables | {"lacks_unit": lacks_unit})
 
 

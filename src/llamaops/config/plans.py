@@ -9,21 +9,21 @@ from llamaops.agent.resources.converge import Plan
 from llamaops.agent.resources.files import File
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
-from llamaops.config import briefing, extras, own_compose, roles
-from llamaops.config.briefing import device_paths, node_settings
+from llamaops.config import extras, for_agent, own_compose, roles
+from llamaops.config.for_agent import device_paths, node_settings
 from llamaops.config.inventory import Host
 from llamaops.remote import program
 
 
 def for_node(
-    node: Host, offered: DesiredStack, kept: settings.Secrets, *, force: bool = False
+    node: Host, desired: DesiredStack, kept: settings.Secrets, *, force: bool = False
 ) -> Plan:
     decided = (
-        _synced(node, offered, force)
+        _synced(node, desired, force)
         | _agent(node, replace(kept, api_key=""))
         | _secrets(node, kept)
         | _upgrades(node)
-        | {"profile_files": [f"{name}.env" for name in offered.profiles]}
+        | {"profile_files": [f"{name}.env" for name in desired.profiles]}
     )
     upgrades = ["upgrades"] if node.settings.llama_auto_upgrade else []
     names = ("agent", "llama", "boot", "sync", "watchdog", *upgrades, "cleanup")
@@ -80,9 +80,9 @@ def _upgrades(node: Host) -> dict[str, object]:
         return {"upgrades_are_off": True}
     from llamaops.agent.upgrades import record
 
-    recipe = briefing.recipe(node, briefing.builds_image(node))
+    build_spec = for_agent.build_spec(node, for_agent.builds_image(node))
     loss = node.settings.llama_auto_upgrade_max_loss
-    given = record.Settings(schedule, loss, recipe, briefing.hub_endpoint(node))
+    given = record.Settings(schedule, loss, build_spec, for_agent.hub_endpoint(node))
     return {
         "upgrades_are_off": False,
         "upgrade_settings_path": str(record.SETTINGS),
@@ -102,13 +102,13 @@ def _agent(node: Host, kept: settings.Secrets) -> dict[str, object]:
     }
 
 
-def for_sync(node: Host, offered: DesiredStack, *, force: bool) -> Plan:
-    return roles.plan(node.folder, ("sync",), node.variables | _synced(node, offered, force))
+def for_sync(node: Host, desired: DesiredStack, *, force: bool) -> Plan:
+    return roles.plan(node.folder, ("sync",), node.variables | _synced(node, desired, force))
 
 
-def _synced(node: Host, offered: DesiredStack, force: bool) -> dict[str, object]:
+def _synced(node: Host, desired: DesiredStack, force: bool) -> dict[str, object]:
     return {
-        "profiles": [{"name": name, "env": env} for name, env in offered.profiles.items()],
+        "profiles": [{"name": name, "env": env} for name, env in desired.profiles.items()],
         "extra_files": extras.read(node.folder),
         "edits": "replace" if force else "refuse",
     }

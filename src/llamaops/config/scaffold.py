@@ -26,7 +26,7 @@ class NewFile:
     secret: bool = False
 
     def is_taken(self) -> bool:
-        """Say whether the path exists with other content."""
+        """Return whether the path exists with other content."""
         same = self.path.is_file() and self.path.read_bytes() == self.text.encode()
         return os.path.lexists(self.path) and not same
 

@@ -196,7 +196,7 @@ def mistakes(variables: Located) -> dict[str, Problem]:
 
 
 def is_always_read(key: str, is_node: bool) -> bool:
-    """Say whether a mistake in a key stops every task. Other roles may use a key that does not."""
+    """Return whether a mistake in a key stops every task. Other roles may use a key that does not."""
     if key == "ansible_connection":
         return False
     if key not in KEYS or key.startswith("ansible_") or key in _READ_ON_EVERY_HOST:
@@ -205,7 +205,7 @@ def is_always_read(key: str, is_node: bool) -> bool:
 
 
 def _is_meant_for_us(key: str) -> bool:
-    """Say whether an unknown key is a mistake, and not another role's key."""
+    """Return whether an unknown key is a mistake, and not another role's key."""
     is_typo = len(key) > len("lxc_id") and typo_of(key, KEYS)  # short keys are all alike
     return key.startswith("llama_") or (key.startswith(OURS) and bool(is_typo))
 

@@ -60,12 +60,12 @@ def text(node: Host, served: Served) -> str:
     ) + as_yaml({key: value for key, value in values.items() if value})
 
 
-def difference(offer: DesiredStack, served: Served) -> str:
+def difference(desired: DesiredStack, served: Served) -> str:
     """Say what a first deploy from this folder would serve, unless the node serves just that."""
-    first, image = offer.first_image, served.image
+    first, image = desired.first_image, served.image
     names = (first.name, first.ref) == (image.name.partition("@")[0], image.ref)
     is_fixed = _FIXED_BUILD.fullmatch(first.name or first.ref) or first.ref == image.commit != ""
-    if offer.first_profile == served.profile and (first == image or (names and is_fixed)):
+    if desired.first_profile == served.profile and (first == image or (names and is_fixed)):
         return ""
     latest = "the latest " if names and not is_fixed and not first.commit else ""
-    return f"a rebuilt node would serve {offer.first_profile} on {latest}{first}"
+    return f"a rebuilt node would serve {desired.first_profile} on {latest}{first}"

@@ -41,7 +41,7 @@ def resolve(values: dict[str, str], profile: Path) -> tuple[dict[str, str], tupl
 
 
 def stands_for(written: str | None, value: str | None) -> bool:
-    """Say whether a value is the node's path for a file that was written as `local:PATH`."""
+    """Return whether a value is the node's path for a file that was written as `local:PATH`."""
     is_upload = (value or "").startswith(f"{MODELS_MOUNT}/{UPLOADS}/")
     return is_upload and (written or "").startswith(LOCAL)
 

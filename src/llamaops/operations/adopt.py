@@ -14,7 +14,7 @@ from llamaops.agent.errors import Failure, refusal
 from llamaops.agent.profile import members, reader
 from llamaops.agent.proxmox import guest
 from llamaops.agent.proxmox import pve as proxmox
-from llamaops.config import briefing, own_compose, scaffold
+from llamaops.config import for_agent, own_compose, scaffold
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.scaffold import NewFile
@@ -120,7 +120,7 @@ def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
         config = run.on(host).call(proxmox.containers)[str(node.settings.lxc_vmid)]
         settings |= {"lxc_hostname": name} if (name := config.option("hostname")) else {}
     return settings | {
-        **briefing.gpu_settings(found.gpu),
+        **for_agent.gpu_settings(found.gpu),
         "llama_adopted": found.container,
         "llama_service": found.service,
         "llama_dir": found.folder,

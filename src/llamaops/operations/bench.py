@@ -32,7 +32,7 @@ DEFAULT_CONTEXT = 4096  # assumed for a server that does not say
 class AnyServer(BenchTarget):
     api: Api
     capacity: Capacity
-    patience: float
+    stall: float
     model: str
     kind: Kind = "chat"
 
@@ -41,7 +41,7 @@ class AnyServer(BenchTarget):
 
     def examine(self, *, must_be_idle: bool = False) -> Health:
         evidence = Evidence(checks_gpu=False, checks_speed=False, kind=self.kind)
-        probe = Probe(Instance(self.api, evidence, self.patience, model=self.model))
+        probe = Probe(Instance(self.api, evidence, self.stall, model=self.model))
         if must_be_idle and self.capacity.slots:
             probe.examine([Idle()])
         probe.examine([AnyKind()])
@@ -49,9 +49,7 @@ class AnyServer(BenchTarget):
         return dataclasses.replace(Health.of(probe.evidence), fix="")
 
 
-def at_url(
-    api: Api, wish: BenchSpec, model: str, context: int | None, patience: float
-) -> Benchmark:
+def at_url(api: Api, spec: BenchSpec, model: str, context: int | None, stall: float) -> Benchmark:
     props, listed = (
         api.request("/props", QUICK_TIMEOUT),
         items(api.request("/v1/models", QUICK_TIMEOUT).get("data")),
@@ -63,16 +61,16 @@ def at_url(
         )
     model = model or "".join(names)
     if props.get("role") == "router":
-        props = api.request(f"/props?{urlencode({'model': model})}", patience)
+        props = api.request(f"/props?{urlencode({'model': model})}", stall)
     told = [props.get("default_generation_settings", "n_ctx")]
     told += [entry.get("max_model_len") for entry in listed if entry.get("id") == model]
     context = context or int(max(map(number, told))) or DEFAULT_CONTEXT
     slots = int(number(props.get("total_slots"))) or None
-    subject = AnyServer(api, Capacity(slots, context, context), patience, model)
+    subject = AnyServer(api, Capacity(slots, context, context), stall, model)
     require_ok(subject.examine(must_be_idle=True))
     if subject.kind != "chat":
         subject.capacity = Capacity(slots, min(context, DEFAULT_UBATCH), context)
-    return Benchmark(model or "server", props.text_at("build_info"), *measure(subject, wish))
+    return Benchmark(model or "server", props.text_at("build_info"), *measure(subject, spec))
 
 
 def measure_and_compare(

@@ -10,7 +10,7 @@ from llamaops.agent.release import runner
 from llamaops.agent.release.result import ChangeResult
 from llamaops.agent.state.change import Change, Request
 from llamaops.agent.state.releases import Image
-from llamaops.config import briefing, profiles, values
+from llamaops.config import for_agent, profiles, values
 from llamaops.config.inventory import Host
 from llamaops.operations import upload
 from llamaops.operations.run import Run
@@ -23,7 +23,7 @@ def perform(run: Run, node: Host, request: Request) -> ChangeResult:
     return launch(run, node, _change(run, node, request))
 
 
-def rehearse(run: Run, node: Host, request: Request) -> None:
+def run_preflight(run: Run, node: Host, request: Request) -> None:
     """Run only the preflight: download, build and check, and leave the server as it is."""
     if request.action in ("switch-profile", "upgrade", "rebuild"):
         change = _change(run, node, replace(request, preflight_only=True))
@@ -86,7 +86,7 @@ def wanted_image(ref: str | None, name: str | None) -> Image:
 def _change(run: Run, node: Host, request: Request) -> Change:
     if request.profile:
         request = replace(request, profile=profiles.named(node.folder, request.profile).name)
-    change = briefing.change(node, request, run.warner(node))
+    change = for_agent.change(node, request, run.warner(node))
     if request.profile:
         upload.send(run, node, profiles.named(node.folder, request.profile).uploads)
     return change

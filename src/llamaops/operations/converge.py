@@ -3,7 +3,7 @@
 from llamaops.agent.resources import converge as on_host
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
-from llamaops.config.briefing import operator_name
+from llamaops.config.for_agent import operator_name
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 

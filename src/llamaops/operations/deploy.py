@@ -21,7 +21,7 @@ from llamaops.agent.state import access, lock
 from llamaops.agent.state.change import Request
 from llamaops.agent.state.last_verdict import Summary
 from llamaops.agent.system import systemd
-from llamaops.config import briefing, plans, profiles, secrets, served
+from llamaops.config import for_agent, plans, profiles, secrets, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.operations import reminders, threads
@@ -39,9 +39,9 @@ if TYPE_CHECKING:
 @dataclass
 class Deployed:
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)  # by host
-    survey: ReleasePlan | None = None  # what happens to the server
+    release_plan: ReleasePlan | None = None  # what happens to the server
     health: Health | None = None  # None if the model was not asked
-    standing: Summary | None = None  # the last verdict, and its age
+    last_known: Summary | None = None  # the last verdict, and its age
     skipped: str = ""  # in a preview: why the node cannot be checked
     endpoint: Endpoint | None = None
     is_first: bool = False  # it made the node's first release
@@ -69,10 +69,10 @@ class Deploy:
     def __init__(self, run: Run, node: Host, request: Request) -> None:
         """Render everything first, so that a mistake in the operator's files changes nothing."""
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
-        change = briefing.change(node, request)
+        change = for_agent.change(node, request)
         self.secrets = secrets.for_node(node)
         self.takeover: Takeover | None = None  # of a node that has been adopted
-        self.plan = plans.for_node(node, change.offer, self.secrets, force=request.force)
+        self.plan = plans.for_node(node, change.desired, self.secrets, force=request.force)
         self.change = replace(change, secrets_env=plans.secrets_env(node, self.plan))
         self.undoing: str | None = None  # set if this would undo a deploy from another folder
         self.node_driver_plan = Plan((), {})
@@ -83,7 +83,7 @@ class Deploy:
     def deployment(self) -> Deployment:
         from llamaops.config import digests
 
-        return digests.of_deploy(self.node, self.plan, self.secrets, self.change.offer)
+        return digests.of_deploy(self.node, self.plan, self.secrets, self.change.desired)
 
     def preview(self) -> Deployed:
         """Return what would change. This writes nothing on any host."""
@@ -108,8 +108,8 @@ class Deploy:
     def clear(self, show_plan: ShowPlan | None = None) -> Deployed:
         """Preview, and refuse if the node is locked or the operator does not agree."""
         done = self.preview()
-        if done.survey and done.survey.locked_by:
-            raise lock.locked_error(done.survey.locked_by, self.node.name)
+        if done.release_plan and done.release_plan.locked_by:
+            raise lock.locked_error(done.release_plan.locked_by, self.node.name)
         if show_plan:
             show_plan(done)
         self._ask(done)
@@ -120,7 +120,7 @@ class Deploy:
         restarts_guest = self.host and any(o.disruption for o in done.outcomes[self.host.name])
         if self.host:
             self._apply_host(self.host, done)
-        guest_started = bool(restarts_guest) or not done.survey
+        guest_started = bool(restarts_guest) or not done.release_plan
         if guest_started:
             self.run.rejoin(self.node)
             self._preview_node(done)
@@ -137,16 +137,16 @@ class Deploy:
     def _facts(self, host: Host, *, may_start: bool = False) -> proxmox.ProxmoxFacts:
         vmid = self.node.settings.lxc_vmid or 0
         return self.run.on(host).call(
-            proxmox.facts, vmid, briefing.device_paths(self.node), may_start
+            proxmox.facts, vmid, for_agent.device_paths(self.node), may_start
         )
 
-    def _survey(self) -> ReleasePlan:
+    def _plan_release(self) -> ReleasePlan:
         return self.run.on(self.node).call(
-            plan_release, briefing.node_settings(self.node), self.change
+            plan_release, for_agent.node_settings(self.node), self.change
         )
 
-    def _node_plan(self, plan: Plan, survey: ReleasePlan | None) -> Plan:
-        kept = survey.settings if survey else None
+    def _node_plan(self, plan: Plan, release_plan: ReleasePlan | None) -> Plan:
+        kept = release_plan.settings if release_plan else None
         return self.node_driver_plan + plans.with_gate(self.node, plan, kept)
 
     def _preview_host(self, host: Host, facts: proxmox.ProxmoxFacts) -> list[Outcome]:
@@ -162,26 +162,26 @@ class Deploy:
             from llamaops.operations.takeover import Takeover
 
             self.takeover = Takeover(self.run, self.node, self.change, container)
-            takeover = self.takeover.survey()
+            takeover = self.takeover.plan_release()
         if takeover:  # the hand-built profiles are saved first, so they may be replaced
-            plan = plans.for_node(self.node, self.change.offer, self.secrets, force=True)
-        found.survey = takeover or self._survey()
-        found.standing = found.survey.standing
-        for note in found.survey.notes:
+            plan = plans.for_node(self.node, self.change.desired, self.secrets, force=True)
+        found.release_plan = takeover or self._plan_release()
+        found.last_known = found.release_plan.last_known
+        for note in found.release_plan.notes:
             self.run.say(self.node, "note", note)
-        for text, hint in reminders.for_deploy(self.node, self.secrets, found.survey):
+        for text, hint in reminders.for_deploy(self.node, self.secrets, found.release_plan):
             self.run.say(self.node, "note", text, (hint,))
-        if found.survey.is_first and (record := served.path(self.node)).is_file():
+        if found.release_plan.is_first and (record := served.path(self.node)).is_file():
             text = f"it gets what it last served, from {shown(record)}"
             hint = "To use the profile and build that the inventory names, delete that file."
             self.run.say(self.node, "note", text, (hint,))
-        resources = check(self.run, self.node, self._node_plan(plan, found.survey))
+        resources = check(self.run, self.node, self._node_plan(plan, found.release_plan))
         if takeover:  # the old profiles go to release 0 whole, so their diffs would only be noise
             configs = f"{self.node.settings.llama_dir}/configs/"
             resources = [
                 replace(it, new=it.new or it.label.startswith(configs)) for it in resources
             ]
-        found.outcomes[self.node.name] = resources + found.survey.outcomes
+        found.outcomes[self.node.name] = resources + found.release_plan.outcomes
         if any_differ(found.outcomes[self.node.name]):
             from llamaops.operations import stale
 
@@ -208,7 +208,9 @@ class Deploy:
         self._report_unchanged(self.node, outcomes)
         # A reload of systemd can take the GPU from a running container.
         is_disturbed = guest_started or any(change.reloads for change in done.changes)
-        if not done.health and (is_disturbed or (done.survey and done.survey.is_unverified)):
+        if not done.health and (
+            is_disturbed or (done.release_plan and done.release_plan.is_unverified)
+        ):
             from llamaops.agent.commands import healthcheck
             from llamaops.agent.stack import endpoint
 
@@ -221,26 +223,30 @@ class Deploy:
         from llamaops.operations import stale, upload
         from llamaops.operations.change import launch
 
-        if done.survey and done.survey.profile in self.node.folder.profiles():
+        if done.release_plan and done.release_plan.profile in self.node.folder.profiles():
             upload.send(
-                self.run, self.node, profiles.named(self.node.folder, done.survey.profile).uploads
+                self.run,
+                self.node,
+                profiles.named(self.node.folder, done.release_plan.profile).uploads,
             )
         outcomes = self.takeover.perform(self.secrets) if self.takeover else []
         agent, (plan, key) = self.run.on(self.node), plans.key_apart(self.node, self.plan)
-        agent.call(access.drop_unused_keys, briefing.node_settings(self.node))
+        agent.call(access.drop_unused_keys, for_agent.node_settings(self.node))
         key_outcomes = check(self.run, self.node, key)
-        outcomes += converge(self.run, self.node, self._node_plan(plan, done.survey), "deploy")
+        outcomes += converge(
+            self.run, self.node, self._node_plan(plan, done.release_plan), "deploy"
+        )
         stale.record(self.run, self.node, self.deployment, with_key=False)
         if self.takeover:
             self.takeover.finish()
             done.is_first = self.takeover.is_due
-        done.survey = self._survey()
-        if any_differ(done.survey.outcomes):
+        done.release_plan = self._plan_release()
+        if any_differ(done.release_plan.outcomes):
             released = launch(self.run, self.node, self.change)
             done.health, outcomes = released.health, outcomes + released.outcomes
             done.endpoint, done.is_first = released.endpoint, released.release == 1
         else:
-            outcomes += done.survey.outcomes
+            outcomes += done.release_plan.outcomes
             agent.call(release_files.refresh_configs)
         converge(
             self.run, self.node, key, "deploy"

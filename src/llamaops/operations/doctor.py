@@ -17,7 +17,7 @@ from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import guest
 from llamaops.agent.stack import release_files, server
 from llamaops.agent.system import systemd
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 
@@ -50,7 +50,7 @@ class Doctor:
     def __init__(self, run: Run, node: Host, *, before_reboot: bool = False) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         self.before_reboot, self.found = before_reboot, Diagnosis()
-        self.context = briefing.check_context(node)
+        self.context = for_agent.check_context(node)
         self.inside: Host | None = None  # the node, by a route that works
 
     def examine(self) -> Diagnosis:
@@ -110,7 +110,7 @@ class Doctor:
 
     def _examine_the_server(self, inside: Host) -> None:
         agent = self.run.on(inside)
-        if agent.call(release_files.are_ours, briefing.node_settings(self.node)):
+        if agent.call(release_files.are_ours, for_agent.node_settings(self.node)):
             self._check(inside, check_runner.OF_THE_STACK)
         elif not agent.call(server.is_hand_built):
             fix = "Run deploy, or adopt if you have built a stack by hand."

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from llamaops.agent.fit import sources
 from llamaops.agent.fit.estimate import Estimate, FreeMemory
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.files import typed
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
@@ -17,9 +17,9 @@ def without_node(
     model = Path(values["MODEL"])
     if file or (model.is_absolute() and model.is_file()):
         return sources.of_file(typed(file or str(model)), values, free)
-    return sources.of_hub(values, briefing.hub(None), free) if from_hub else None
+    return sources.of_hub(values, for_agent.hub(None), free) if from_hub else None
 
 
 def on_node(run: Run, node: Host, values: dict[str, str], free: FreeMemory) -> Estimate:
-    settings, hub = briefing.node_settings(node), briefing.hub(node)
+    settings, hub = for_agent.node_settings(node), for_agent.hub(node)
     return run.on(node).call(sources.on_node, settings, values, hub, free)

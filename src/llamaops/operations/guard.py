@@ -5,7 +5,7 @@ from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.servers import foreign
 from llamaops.agent.state import last_verdict
 from llamaops.agent.watchdog import preflight
-from llamaops.config import briefing, digests, plans, secrets
+from llamaops.config import digests, for_agent, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale
 from llamaops.operations.converge import check, converge
@@ -27,7 +27,7 @@ class DeployGuard:
         found = Deployed({self.node.name: check(self.run, self.node, self.plan)})
         if found.changes and not self.force:
             agent.call(
-                preflight.refuse_if_misconfigured, briefing.node_settings(self.node), self.key
+                preflight.refuse_if_misconfigured, for_agent.node_settings(self.node), self.key
             )
         if found.changes:
             self.undoing = stale.warn(self.run, self.node, self.deployment)
@@ -46,7 +46,7 @@ class DeployGuard:
         if self.accept_slower:
             agent.call(foreign.forget_baselines)
         elif not done.changes:
-            done.standing = agent.call(last_verdict.summary)
+            done.last_known = agent.call(last_verdict.summary)
             return done
         done.outcomes[self.node.name] = converge(self.run, self.node, self.plan, "deploy")
         stale.record(self.run, self.node, self.deployment)

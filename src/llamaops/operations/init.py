@@ -12,7 +12,7 @@ from llamaops.agent.errors import refusal
 from llamaops.agent.proxmox import guest, machines, preflight
 from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.state.settings import DEFAULT_GPU
-from llamaops.config import briefing, inventory, profiles, scaffold, schema
+from llamaops.config import for_agent, inventory, profiles, scaffold, schema
 from llamaops.config.files import Folder, read_text
 from llamaops.config.groups import NODES, PROXMOX
 from llamaops.config.inventory import Inventory
@@ -77,7 +77,7 @@ def with_facts(run: Run, answers: Answers) -> Answers:
     host = run.inventory.host_of(node)
     agent = run.on(host or node)
     cards = agent.call(machines.free_cards, answers.gpu.lower())
-    found = briefing.gpu_settings(cards)
+    found = for_agent.gpu_settings(cards)
     if host and str(answers.vmid) not in agent.call(proxmox.containers):
         keys = ("lxc_storage", "lxc_template_storage", "lxc_bridge")
         found |= agent.call(preflight.proposals, {key: node.variables[key] for key in keys})

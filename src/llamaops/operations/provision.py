@@ -14,7 +14,7 @@ from llamaops.agent.proxmox.config import ContainerConfig
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.state import lock, releases
 from llamaops.agent.system import systemd
-from llamaops.config import briefing, plans, provisioning
+from llamaops.config import for_agent, plans, provisioning
 from llamaops.config.inventory import Host
 from llamaops.operations.deploy import require_healthy
 from llamaops.operations.nvidia.stages import NvidiaStages
@@ -32,7 +32,7 @@ class Provision:
     ) -> None:
         self.run, self.node, self.host = run, node, run.inventory.host_of(node)
         refuse_if_any(it for host in (self.host, node) if host for it in host.provision_problems)
-        self.may_reboot, self.gpu = may_reboot, briefing.gpu(node)
+        self.may_reboot, self.gpu = may_reboot, for_agent.gpu(node)
         self.vmid, self.done = node.settings.lxc_vmid or 0, Provisioned()
         self.stages = Stages(run, node, self.done)
         if self.gpu.installs_driver:
@@ -168,7 +168,7 @@ class Provision:
     def _verify(self) -> None:
         agent = self.run.on(self.node)  # this also proves that the inventory's own route works
         names = check_runner.boot_order(
-            briefing.check_context(self.node), check_runner.BELOW_THE_STACK
+            for_agent.check_context(self.node), check_runner.BELOW_THE_STACK
         )
         if problems := self._failed_checks(self.node, names):
             raise Failure(Exit.CHECK_FAILED, problems[0].at(self.node.name))
@@ -177,6 +177,6 @@ class Provision:
             self.done.health = require_healthy(self.node, agent.call(healthcheck.start_and_verify))
 
     def _failed_checks(self, host: Host, names: list[str]) -> list[Problem]:
-        context = briefing.check_context(self.node)
+        context = for_agent.check_context(self.node)
         results = self.run.on(host).call(check_runner.run_checks, context, names, "strict")
         return [Problem("", it.detail, it.fix) for it in results.values() if it.fix]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from llamaops.agent.release.plan import ReleasePlan
 from llamaops.agent.state.releases import Image
 from llamaops.agent.state.settings import Secrets
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.files import spelled
 from llamaops.config.inventory import Host
 
@@ -25,13 +25,13 @@ def for_deploy(node: Host, kept: Secrets, plan: ReleasePlan) -> Iterator[Reminde
 
 def _another_profile(node: Host, served: str) -> Iterator[Reminder]:
     named = spelled(node.settings.llama_profile.removesuffix(".env"), node.folder.profiles())
-    if named != served and not briefing.is_default(node, "llama_profile"):
+    if named != served and not for_agent.is_default(node, "llama_profile"):
         text = f"it serves {served}, and llama_profile is only for a first deploy"
         yield text, f"To serve {named}, run: switch-profile {shlex.quote(named)}"
 
 
 def _another_build(node: Host, served: Image) -> Iterator[Reminder]:
-    given, named = node.settings, briefing.named_image(node)
+    given, named = node.settings, for_agent.named_image(node)
     key, flag, value = (
         ("llama_image", "--image", given.llama_image)
         if given.llama_image
@@ -41,6 +41,6 @@ def _another_build(node: Host, served: Image) -> Iterator[Reminder]:
         served.name,
         served.name.partition("@")[0],
     )
-    if not is_served and (given.llama_image or not briefing.is_default(node, key)):
+    if not is_served and (given.llama_image or not for_agent.is_default(node, key)):
         text = f"it serves {served}, and {key} is only for a first deploy"
         yield text, f"To serve {named}, run: upgrade {flag} {shlex.quote(value)}"

@@ -12,7 +12,7 @@ from llamaops.agent.resources.files import File
 from llamaops.agent.stack.release_files import compose_file
 from llamaops.agent.state.settings import Secrets
 from llamaops.agent.system.files import write_text
-from llamaops.config import briefing, plans
+from llamaops.config import for_agent, plans
 from llamaops.config.inventory import Host, Inventory
 
 
@@ -52,16 +52,18 @@ def render_kubernetes(nodes: list[Host], profile: str, out: Path) -> list[Path]:
 def _files(inventory: Inventory, node: Host) -> dict[str, list[File]]:
     if node.settings.watchdog_engine:
         return {node.name: _written_by(plans.for_guard(node, Secrets()))}
-    offer, stack = briefing.offer(node), briefing.node_settings(node)
+    desired, stack = for_agent.desired_stack(node), for_agent.node_settings(node)
     files = {
         node.name: [
-            *_written_by(plans.for_node(node, offer, Secrets())),
-            File(str(stack.compose_file), content=compose_file(offer.template, offer.first_image)),
-            File(str(stack.env_file), content=offer.profiles[offer.first_profile]),
+            *_written_by(plans.for_node(node, desired, Secrets())),
+            File(
+                str(stack.compose_file), content=compose_file(desired.template, desired.first_image)
+            ),
+            File(str(stack.env_file), content=desired.profiles[desired.first_profile]),
         ]
     }
-    if briefing.builds_image(node):
-        dockerfile = File(f"{stack.stack_dir}/build/Dockerfile", content=briefing.dockerfile(node))
+    if for_agent.builds_image(node):
+        dockerfile = File(f"{stack.stack_dir}/build/Dockerfile", content=for_agent.dockerfile(node))
         files[node.name].append(dockerfile)
     if host := inventory.host_of(node):
         wanted = kinds.devices(stack.devices, on_this_host=False)

@@ -15,7 +15,7 @@ from llamaops.agent.stack.release_files import OWN_PART
 from llamaops.agent.state import settings, store
 from llamaops.agent.state.change import DesiredStack
 from llamaops.agent.system.files import read_text, write_text
-from llamaops.config import briefing, extras, files, own_compose, plans, profiles, served
+from llamaops.config import extras, files, for_agent, own_compose, plans, profiles, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.operations import converge
@@ -44,7 +44,7 @@ class Update:
 
 
 def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
-    plan = plans.for_sync(node, briefing.offer(node), force=force)
+    plan = plans.for_sync(node, for_agent.desired_stack(node), force=force)
     run.on(node).call(settings.installed)
     if skipped := extras.skipped(node.folder):
         text = f"these are never copied. Use scp to put a model in {node.settings.llama_models_dir}"
@@ -57,20 +57,20 @@ def push(run: Run, node: Host, *, force: bool, check: bool) -> list[Outcome]:
 
 
 def pull(run: Run, node: Host, included: list[str], *, force: bool, check: bool) -> list[Outcome]:
-    offer = briefing.offer(node, _unless_a_deleted_profile(node))
+    desired = for_agent.desired_stack(node, _unless_a_deleted_profile(node))
     names = [it.removeprefix(f"{node.settings.llama_dir}/").removeprefix("./") for it in included]
     synced = [extra.path for extra in extras.read(node.folder)]
     held = run.on(node).call(
-        node_side.node_files, offer, synced, [it for it in names if it != COMPOSE_FILE]
+        node_side.node_files, desired, synced, [it for it in names if it != COMPOSE_FILE]
     )
     if held.others:
         text = "llamaops did not put these there. To pull one, add --include PATH"
         run.say(node, "skipped", text, held.others)
     updates = [
-        *_profile_updates(node, offer, held),
+        *_profile_updates(node, desired, held),
         *_extra_updates(node, held),
-        *_template_update(node, offer, held, names),
-        *_served_update(run, node, offer, held),
+        *_template_update(node, desired, held, names),
+        *_served_update(run, node, desired, held),
     ]
     hint = "Merge them by hand, or take the node's with --force, which keeps yours as .bak."
     refuse_if_any(
@@ -94,7 +94,7 @@ def pull(run: Run, node: Host, included: list[str], *, force: bool, check: bool)
     return outcomes
 
 
-def _unless_a_deleted_profile(node: Host) -> briefing.Warn:
+def _unless_a_deleted_profile(node: Host) -> for_agent.Warn:
     """Refuse each mistake but for a missing profile in the record, which a pull replaces."""
 
     def refuse(problem: Problem) -> None:
@@ -104,8 +104,8 @@ def _unless_a_deleted_profile(node: Host) -> briefing.Warn:
     return refuse
 
 
-def _served_update(run: Run, node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
-    if not held.served or not served.difference(offer, held.served):
+def _served_update(run: Run, node: Host, desired: DesiredStack, held: NodeFiles) -> list[Update]:
+    if not held.served or not served.difference(desired, held.served):
         return []
     if not held.served.is_portable:
         text = f"{held.served.image} is in no registry, so a rebuilt node needs a copy of it"
@@ -134,7 +134,7 @@ def _compare(
     return True, ours is not None and not is_base(ours)
 
 
-def _profile_updates(node: Host, offer: DesiredStack, held: NodeFiles) -> list[Update]:
+def _profile_updates(node: Host, desired: DesiredStack, held: NodeFiles) -> list[Update]:
     """Turn the node's edits into profile updates.
 
     An edit of `.env` goes to the profile that it came from.
@@ -142,8 +142,8 @@ def _profile_updates(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
     updates: dict[str, Update] = {}
     for copy in filter(None, (*held.configs, held.env)):
         name = Path(copy.path).stem
-        edited, conflict = _compare(copy, offer.profiles.get(name), reader.same)
-        is_lost = name not in offer.profiles and held.served and name == held.served.profile
+        edited, conflict = _compare(copy, desired.profiles.get(name), reader.same)
+        is_lost = name not in desired.profiles and held.served and name == held.served.profile
         if not edited and not is_lost:
             continue
         place = f"{node.name}: {'.env' if copy is held.env else copy.path}"
@@ -151,19 +151,21 @@ def _profile_updates(node: Host, offer: DesiredStack, held: NodeFiles) -> list[U
             raise refusal(
                 place, f"and {copy.path} were edited differently", "Make them agree on the node."
             )
-        _refuse_edited_members(copy, offer.profiles.get(name, ""), place)
+        _refuse_edited_members(copy, desired.profiles.get(name, ""), place)
         source = node.folder.profiles().get(name)
         text = profiles.with_values(
             files.read_text(source, profiles.LIMIT_KIB) if source else "",
             reader.read(copy.text, place),
-            briefing.profile_defaults(node),
+            for_agent.profile_defaults(node),
         )
         updates[name] = Update(node.folder.inventory / f"profiles/{name}.env", text, copy, conflict)
     return list(updates.values())
 
 
-def _refuse_edited_members(copy: NodeFile, offered: str, place: str) -> None:
-    edited, *known = (members.of(dotenv.values(it)) for it in (copy.text, copy.base or "", offered))
+def _refuse_edited_members(copy: NodeFile, in_folder: str, place: str) -> None:
+    edited, *known = (
+        members.of(dotenv.values(it)) for it in (copy.text, copy.base or "", in_folder)
+    )
     if edited and edited not in known:
         hint = "Make that edit in the model's own profile, and run deploy --force."
         raise refusal(place, "has an edit to its MEMBER_ keys, which cannot be pulled", hint)
@@ -184,7 +186,7 @@ def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:
 
 
 def _template_update(
-    node: Host, offer: DesiredStack, held: NodeFiles, included: list[str]
+    node: Host, desired: DesiredStack, held: NodeFiles, included: list[str]
 ) -> list[Update]:
     """Turn an edited compose.yaml into the operator's own Compose file, template, or both."""
     if not held.compose or not held.release:
@@ -198,16 +200,16 @@ def _template_update(
             f"{node.name}: {held.compose.path}", "its command or its image was edited", hint
         )
     if COMPOSE_FILE not in included:
-        _refuse_secrets(node, template, known=f"{held.compose.base}\n{offer.template}")
-    texts = (template, held.compose.base or "", offer.template)
+        _refuse_secrets(node, template, known=f"{held.compose.base}\n{desired.template}")
+    texts = (template, held.compose.base or "", desired.template)
     ours, theirs = zip(*(text.partition(OWN_PART)[::2] for text in texts), strict=True)
     updates = []
-    for (edited, base, offered), file, text in (
+    for (edited, base, in_folder), file, text in (
         (ours, _template_file(node), _as_jinja(ours[0])),
         (theirs, own_compose.path(node), theirs[0]),
     ):
-        if edited not in (base, offered):
-            updates.append(Update(file, text, held.compose, conflict=offered != base))
+        if edited not in (base, in_folder):
+            updates.append(Update(file, text, held.compose, conflict=in_folder != base))
     return updates
 
 
@@ -234,7 +236,7 @@ def _template_file(node: Host) -> Path:
     own = [
         file
         for root in node.folder.search("templates")[:2]
-        if (file := root / briefing.COMPOSE).is_file()
+        if (file := root / for_agent.COMPOSE).is_file()
     ]
-    default = node.folder.root / "templates" / briefing.COMPOSE
+    default = node.folder.root / "templates" / for_agent.COMPOSE
     return next((file for file in own if file.is_relative_to(node.folder.root)), default)

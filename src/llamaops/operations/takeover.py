@@ -8,7 +8,7 @@ from llamaops.agent.resources.base import Outcome
 from llamaops.agent.servers import recovery
 from llamaops.agent.state.change import Change
 from llamaops.agent.state.settings import Secrets
-from llamaops.config import briefing, own_compose, plans
+from llamaops.config import for_agent, own_compose, plans
 from llamaops.config.inventory import Host
 from llamaops.operations.change import launch
 from llamaops.operations.converge import converge
@@ -20,9 +20,9 @@ class Takeover:
         self.run, self.node, self.change, self.container = run, node, change, container
         self.is_due = False
 
-    def survey(self) -> ReleasePlan | None:
+    def plan_release(self) -> ReleasePlan | None:
         """Plan the takeover. Return None if the stack has been taken over already."""
-        settings = briefing.node_settings(self.node)
+        settings = for_agent.node_settings(self.node)
         secret_files = own_compose.secret_files(self.node)
         found = self.run.on(self.node).call(
             takeover.plan_takeover, settings, self.change, self.container, secret_files
@@ -37,9 +37,9 @@ class Takeover:
         """
         if not self.is_due:
             return []
-        agent, offer, purpose = self.run.on(self.node), self.change.offer, str(self.change)
-        model = dotenv.values(offer.profiles[offer.first_profile])["MODEL"]
-        agent.call(recovery.recover, briefing.node_settings(self.node))
+        agent, desired, purpose = self.run.on(self.node), self.change.desired, str(self.change)
+        model = dotenv.values(desired.profiles[desired.first_profile])["MODEL"]
+        agent.call(recovery.recover, for_agent.node_settings(self.node))
         agent.call(backup.save, self.container, self.node.settings.llama_models_dir, model, purpose)
         first = converge(self.run, self.node, plans.for_takeover(self.node, secrets), "deploy")
         released = launch(self.run, self.node, self.change)

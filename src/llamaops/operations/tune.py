@@ -11,7 +11,7 @@ from llamaops.agent.bench.trials import Trial
 from llamaops.agent.errors import Exit, Failure, Problem, refusal
 from llamaops.agent.release import runner
 from llamaops.agent.state.change import Request
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.candidates import Candidate
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
@@ -61,8 +61,8 @@ class Sweep:
     def __init__(self, run: Run, node: Host, candidates: list[Candidate], *, now: bool) -> None:
         self.run, self.node, self.candidates = run, node, candidates
         self.name, templates = candidates[0].profile.name, Templates(node.folder)
-        self.change = briefing.change(node, Request("tune", self.name, now=now), run.warner(node))
-        defaults = briefing.profile_defaults(node)
+        self.change = for_agent.change(node, Request("tune", self.name, now=now), run.warner(node))
+        defaults = for_agent.profile_defaults(node)
         self.envs = [it.profile.with_defaults(defaults).env(templates) for it in candidates]
         self.tried: list[Tried] = []
 
@@ -89,9 +89,11 @@ class Sweep:
             self.tried.append(Tried(candidate, trial))
 
     def _try(self, env: str) -> Trial:
-        offer = replace(self.change.offer, profiles=self.change.offer.profiles | {self.name: env})
+        desired = replace(
+            self.change.desired, profiles=self.change.desired.profiles | {self.name: env}
+        )
         try:
-            change = replace(self.change, offer=offer)
+            change = replace(self.change, desired=desired)
             done = self.run.on(self.node).call(runner.launch, change, program.source())
         except KeyboardInterrupt:
             self.run.leave(self.node)

@@ -3,7 +3,7 @@
 from llamaops.agent.commands.uninstall import BOOT_UNIT, Removal, find, remove
 from llamaops.agent.progress import counted
 from llamaops.agent.state import store
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
 from llamaops.operations.deploy import require_healthy
@@ -12,7 +12,7 @@ from llamaops.operations.run import Run
 
 def uninstall(run: Run, node: Host, *, purge: bool, check: bool) -> Removal:
     """Return what was removed, or with `check` what would be."""
-    settings = briefing.node_settings(node)
+    settings = for_agent.node_settings(node)
     plain_unit = Templates(node.folder).file("systemd/plain-compose.service.j2", node.variables)
     if not (found := run.on(node).call(find, settings, purge)):
         run.say(node, "ok", "there is nothing of llamaops to remove")
@@ -28,7 +28,7 @@ def uninstall(run: Run, node: Host, *, purge: bool, check: bool) -> Removal:
         return found
     what = "the server, its models and llamaops" if found.removes_stack else "llamaops"
     run.operator.require_consent(node.name, f"remove {what} from {node.name}")
-    health = run.on(node).call(remove, settings, purge, plain_unit, briefing.operator_name())
+    health = run.on(node).call(remove, settings, purge, plain_unit, for_agent.operator_name())
     run.say(node, "removed", what)
     if health and health.verdict.name != "busy":
         require_healthy(node, health)
@@ -44,7 +44,7 @@ def _say_what_stays(run: Run, node: Host, purge: bool) -> None:
     if not node.settings.watchdog_engine:
         if not purge:
             staying.append(f"the stack in {node.settings.llama_dir}, which starts at boot")
-        if briefing.gpu(node).has_card:
+        if for_agent.gpu(node).has_card:
             staying.append("the driver, the passthrough, and the host's unit for the device files")
         staying.append("Docker")
     if staying:

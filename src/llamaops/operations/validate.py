@@ -11,7 +11,7 @@ from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.probe.health import Health
 from llamaops.agent.proxmox import guest
 from llamaops.agent.verdict import VerdictName
-from llamaops.config import briefing
+from llamaops.config import for_agent
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
 from llamaops.operations.doctor import Doctor
@@ -31,7 +31,7 @@ class Validation:
 
 def validate(run: Run, node: Host, reboot_first: str | None) -> Validation:
     host = run.inventory.host_of(node)
-    context = briefing.check_context(node)
+    context = for_agent.check_context(node)
     on_host, on_node = boot_order(context, ON_THE_HOST), boot_order(context, ON_THE_NODE)
     old_boot = _reboot(run, node, host, reboot_first) if reboot_first else None
     links: dict[str, CheckResult] = {}

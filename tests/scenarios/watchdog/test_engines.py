@@ -58,7 +58,7 @@ def test_a_hang_that_unloading_cannot_end_is_restarted(world, inv, engine, reaso
     if "longer" in reason:  # as in a hang with the GPU at full load
         engine.process.compute(1)
     with pytest.raises(TimeoutError):
-        engine.chat(patience=5)
+        engine.chat(timeout=5)
     world.await_alert("ended")
     assert world.alerts == [("began", "wedged"), ("ended", "ok")]
     assert world.remedies == [("unload", "failed"), ("restart", "ok")]

@@ -36,7 +36,7 @@ def test_a_fault_is_healed(world, inv, flags, fault, verdict):
     server = world.server
     assert (inv.json("deploy")["baseline"], world.server) == (25, server)
     world.fault(fault)
-    world.client(tokens=100, patience=60)
+    world.client(tokens=100, timeout=60)
     assert world.await_alert("ended") < 600
     assert [it for it in world.alerts if it[1] != "suspect"] == [
         ("began", verdict),

@@ -16,7 +16,7 @@ from tests.support import seeds
 def use(world, model):
     if model == "embed":
         return world.client("A cat", model=model, send=clients.embed, times=10**4, pause=5)
-    return world.client(tokens=50, model=model, times=10**4, pause=5, patience=60)
+    return world.client(tokens=50, model=model, times=10**4, pause=5, timeout=60)
 
 
 def named_alerts(world):

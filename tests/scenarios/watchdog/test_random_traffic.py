@@ -19,23 +19,23 @@ class Habit:
 
     prompt: int
     cap: int
-    patience: float | None
+    timeout: float | None
     stream: bool
     pause: float
 
     @staticmethod
     def random(dice, room):
-        patience = dice.choice([None, None, None, 3, 15])
+        timeout = dice.choice([None, None, None, 3, 15])
         return Habit(
             prompt=dice.choice([10, 200, room // 2]),
             cap=dice.choice([-1, -1, 1, 8, 64, 400]),
-            patience=patience,
-            stream=bool(patience) and dice.random() < 0.7,
+            timeout=timeout,
+            stream=bool(timeout) and dice.random() < 0.7,
             pause=dice.choice([0, 2, 20, 45, 200]),
         )
 
     def start(self, world, name, **options):
-        options |= {"patience": self.patience, "stream": self.stream, "pause": self.pause}
+        options |= {"timeout": self.timeout, "stream": self.stream, "pause": self.pause}
         return world.client(name + prompt_of(self.prompt), self.cap, times=10**4, **options)
 
 

@@ -24,7 +24,7 @@ def test_garbage_behind_a_stream_of_short_answers_is_healed(world, inv, model):
 def test_garbage_is_healed_when_a_person_hangs_up_and_retries(world, pause):
     world.deploy("CTX=32K", watchdog_probe_after_traffic=False)
     world.fault("garbage")
-    world.client(stream=True, patience=3, times=100, pause=pause)
+    world.client(stream=True, timeout=3, times=100, pause=pause)
     assert world.wait_until(lambda: world.remedies) < 120
     assert world.remedies == HEALED
 
@@ -101,7 +101,7 @@ def test_a_conversation_on_one_slot_of_a_hybrid_model_keeps_its_cached_prompt(wo
     for number, pause in enumerate(pauses):
         if number % 9 == 4:  # the person stops an answer, and asks something else
             with pytest.raises(TimeoutError):
-                world.chat(messages=turns, stream=True, patience=4)
+                world.chat(messages=turns, stream=True, timeout=4)
             turns[-1] = {"role": "user", "content": "Go on, but more briefly."}
             world.wait(10)
         reply = world.chat(messages=turns, tokens=2048 if number % 2 else -1)

@@ -55,7 +55,7 @@ class Stack:
 
     @property
     def is_plain(self) -> bool:
-        """Say whether `docker run` made it, and not Compose."""
+        """Return whether `docker run` made it, and not Compose."""
         return not self.compose_files
 
     @property

@@ -88,7 +88,7 @@ def is_carried_by_the_profile(variable: str) -> bool:
 
 
 def is_moved(target: str, mounts: dict[str, str], models_dir: str) -> bool:
-    """Say whether a path in the old container is where our own models mount will be."""
+    """Return whether a path in the old container is where our own models mount will be."""
     return (
         PurePosixPath(target).is_relative_to(MODELS_MOUNT)
         and mounts.get(MODELS_MOUNT) != models_dir

@@ -39,7 +39,7 @@ class BenchTarget(ABC):
 
     api: Api
     capacity: Capacity
-    patience: float  # seconds in which some request must advance
+    stall: float  # seconds in which some request must advance
     model: str = ""
     kind: Kind = "chat"
 
@@ -128,11 +128,11 @@ def _round(target: BenchTarget, level: Level, bodies: list[dict[str, Any]]) -> t
             "the benchmark was cancelled",
         )
         try:
-            while wait(running, min(POLL_SECONDS, target.patience)).not_done:
+            while wait(running, min(POLL_SECONDS, target.stall)).not_done:
                 observations.append(target.observe())
                 remind(f"{level}: {streams[0].progress}")
                 # Each batch of a long prompt takes longer than the last.
-                timeout = max(target.patience, *(4 * stream.longest_step for stream in streams))
+                timeout = max(target.stall, *(4 * stream.longest_step for stream in streams))
                 if clock.monotonic() - max(stream.heard_at for stream in streams) > timeout:
                     why = f"no sign of progress for {timeout:.0f} s"
                     break

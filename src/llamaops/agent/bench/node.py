@@ -38,7 +38,7 @@ class NodeTarget(BenchTarget):
         self.instance = instance
         self.evidence = evidence
         self.api = instance.api
-        self.patience = instance.stall
+        self.stall = instance.stall
         self.kind = probe.kind
         slot = evidence.context
         whole = container.number("-c", "--ctx-size") or slot

@@ -45,7 +45,7 @@ class Status:
     upgrades: str = ""  # how the last unattended upgrade went
 
 
-def gather(offer: DesiredStack) -> Status:
+def gather(desired: DesiredStack) -> Status:
     node, release = settings.installed(), releases.current()
     deployed = DeployedServer(node)
     models = deployed.instances(STATUS)
@@ -55,7 +55,7 @@ def gather(offer: DesiredStack) -> Status:
     container = server.inspect() if deployed.docker_answers else None
     running = container if container and container.running else None
     serving = served.release(node) if deployed.docker_answers else release
-    differences = _differences(node, offer, release, running) if release else {}
+    differences = _differences(node, desired, release, running) if release else {}
     if lost := release_files.lost_releases(node):
         differences[lost.text] = [lost.fix]
     return Status(
@@ -109,13 +109,13 @@ def _as_of_now(node: NodeSettings, model: Instance, last: last_verdict.LastVerdi
 
 
 def _differences(
-    node: NodeSettings, offer: DesiredStack, release: Release, running: server.Container | None
+    node: NodeSettings, desired: DesiredStack, release: Release, running: server.Container | None
 ) -> dict[str, list[str]]:
     env, compose = read_text(node.env_file) or "", read_text(node.compose_file) or ""
     profile = dotenv.values(env).get("PROFILE", release.profile)
-    offered = offer.profiles.get(profile, "")
+    in_folder = desired.profiles.get(profile, "")
     template = (
-        offer.template or release.template
+        desired.template or release.template
     )  # the operator's template is left out if it has a mistake
     on_disk = replace(release, profile=profile, env=env, cache_ram="")
     try:
@@ -123,7 +123,7 @@ def _differences(
     except Failure as failure:
         return {".env has a mistake, so restart would refuse it": list(map(str, failure.problems))}
     mismatch = running and release_files.mismatch(running, on_disk, access.deployed_key(node))
-    env_changes = [] if reader.same(offered, env) else env_diff(offered, env)
+    env_changes = [] if reader.same(in_folder, env) else env_diff(in_folder, env)
     expected = release_files.compose_file(template, release.image)
     return {
         f".env differs from the inventory's {profile}": env_changes,

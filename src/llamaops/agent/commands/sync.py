@@ -35,7 +35,7 @@ class NodeFiles:
     others: tuple[str, ...]  # files that llamaops did not put there
 
 
-def node_files(offer: DesiredStack, extras: list[str], included: list[str]) -> NodeFiles:
+def node_files(desired: DesiredStack, extras: list[str], included: list[str]) -> NodeFiles:
     """Read what may be pulled. `extras` are the operator's files/, and `included` were asked for."""
     node, release = settings.installed(), releases.current()
     stack = Path(node.stack_dir)
@@ -59,7 +59,7 @@ def node_files(offer: DesiredStack, extras: list[str], included: list[str]) -> N
     if (
         release
         and (text := read_text(node.env_file))
-        and not edits.known_profile(node, offer, release, text)
+        and not edits.known_profile(node, desired, release, text)
     ):
         name = Path(dotenv.values(text).get("PROFILE") or release.profile).name
         # It was edited from what last ran, which may be older than what was last synced.
@@ -68,7 +68,7 @@ def node_files(offer: DesiredStack, extras: list[str], included: list[str]) -> N
         )
         path = f"configs/{name}.env"
         env = NodeFile(path, text, next(ran, None) or store.last_written(stack / path))
-    if release and (text := edits.edited_compose(node, offer, release)):
+    if release and (text := edits.edited_compose(node, desired, release)):
         compose = NodeFile(node.compose_file.name, text, release.template)
     return NodeFiles(
         [copy for copy in copies if _is_profile(copy.path)],

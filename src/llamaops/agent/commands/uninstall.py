@@ -67,7 +67,10 @@ def find(given: NodeSettings, purge: bool) -> Removal:
     paths = _stack_files(node, leaving) if is_searched else []
     staying = _staying(node, paths) if is_searched else ()
     paths += [Path(node.metrics_file)] if node.metrics_file and settings.SETTINGS.exists() else []
-    paths += [*logfile.files(), store.STATE] if purge else [disk.RESERVE]
+    if purge:
+        paths += [*logfile.files(), store.STATE]
+    else:
+        paths.append(disk.RESERVE)
     paths += [store.mirror(AGENT), AGENT, *settings.files()]
     images = tags.own_images() if is_searched else []
     return Removal(

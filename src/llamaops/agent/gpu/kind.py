@@ -97,7 +97,7 @@ class Gpu:
 
     @classmethod
     def is_passed_by(cls, hooks: list[str], variables: Mapping[str, str]) -> bool:
-        """Say whether one of a container's mount hooks gives it the card, with these variables."""
+        """Return whether one of a container's mount hooks gives it the card, with these variables."""
         return False
 
     def keep_choice_of_cards(self, service: Json) -> bool:

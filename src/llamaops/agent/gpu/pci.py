@@ -23,7 +23,7 @@ class PciDevice:
         return f"{self.vendor:04x}:{self.device_id:04x}"
 
     def is_reserved(self) -> bool:
-        """Say whether it goes to vfio-pci at every boot, before its own driver can take it."""
+        """Return whether it goes to vfio-pci at every boot, before its own driver can take it."""
         override = (read_text(DEVICES / self.address / "driver_override") or "").strip()
         files = (Path("/proc/cmdline"), *Path("/etc/modprobe.d").glob("*.conf"))
         settings = "\n".join(read_text(file) or "" for file in files)

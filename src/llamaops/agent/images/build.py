@@ -21,13 +21,13 @@ from . import build_cache
 JOB_MEMORY = 2 * 2**30  # a compiler can take this much for one of llama.cpp's kernel files
 
 
-def build(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image:
+def build(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image:
     """Build an image. A ref is resolved only once, so a rebuild of `master` builds the same commit."""
-    image = replace(image, commit=image.commit or resolve(recipe.repository, image.ref))
-    for_the_card = gpu.build_arguments(recipe.cuda_version)
+    image = replace(image, commit=image.commit or resolve(build_spec.repository, image.ref))
+    for_the_card = gpu.build_arguments(build_spec.cuda_version)
     number = re.fullmatch(r"b(\d+)", image.ref)
     arguments = {
-        "LLAMA_REPOSITORY": recipe.repository,
+        "LLAMA_REPOSITORY": build_spec.repository,
         "LLAMA_REF": image.ref,
         "LLAMA_COMMIT": image.commit,
         "LLAMA_BUILD_NUMBER": number[1] if number else "0",
@@ -36,8 +36,8 @@ def build(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image
     }
     how = ", ".join(f"{name}={arguments[name]}" for name in (*for_the_card, "JOBS"))
     report("building", f"{image} with {how}")
-    with temporary_folder(RUNTIME) as context, build_cache.recorded(recipe.dockerfile):
-        (context / "Dockerfile").write_text(recipe.dockerfile)
+    with temporary_folder(RUNTIME) as context, build_cache.recorded(build_spec.dockerfile):
+        (context / "Dockerfile").write_text(build_spec.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
         options += ["--no-cache"] if no_cache else []
         ran = run_with_progress(

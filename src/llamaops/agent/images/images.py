@@ -23,7 +23,7 @@ def describe(name: str) -> dict[str, Any] | None:
 
 
 def is_local(image: Image) -> bool:
-    """Say whether an image can be used with no pull and no build."""
+    """Return whether an image can be used with no pull and no build."""
     if image.id:
         return bool(describe(image.id))
     local = describe(image.name) if image.name else None
@@ -42,13 +42,13 @@ def _digest_in(described: dict[str, Any], name: str) -> str:
     return str(next(digests, "").partition("@")[2])
 
 
-def obtain(image: Image, recipe: BuildSpec, gpu: Gpu, *, no_cache: bool = False) -> Image:
+def obtain(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool = False) -> Image:
     if image.id and not is_local(image):
         hint = "Run rebuild to get it again, or choose another with upgrade."
         raise refusal(str(image), f"its image {image.tag} has been removed from the node", hint)
     pinned = image
     if not image.id:
-        pinned = _pull(image) if image.name else build(image, recipe, gpu, no_cache=no_cache)
+        pinned = _pull(image) if image.name else build(image, build_spec, gpu, no_cache=no_cache)
     owned.add("image tag", pinned.tag, pinned.id, pinned.ref)
     run("docker", "tag", pinned.id, pinned.tag)
     return pinned if image.id else replace(pinned, dialect=_dialect(pinned, gpu))

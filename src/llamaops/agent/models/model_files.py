@@ -196,7 +196,7 @@ def on_the_node(path: str, mounts: Mounts) -> Path | None:
 
 
 def _has_part(models: Path, model: Model, mark: str) -> bool:
-    """Say whether a model's projector or MTP layers are here. The latter can be inside the model."""
+    """Return whether a model's projector or MTP layers are here. The latter can be inside the model."""
     with suppress(OSError, ValueError):
         keys = gguf.model_keys(models / model.files[0]) if mark == quants.MTP else {}
         if keys.get(f"{keys.get('general.architecture')}.nextn_predict_layers"):

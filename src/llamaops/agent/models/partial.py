@@ -25,7 +25,7 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class Record:
+class MissingParts:
     gaps: tuple[Gap, ...]
 
 
@@ -41,14 +41,14 @@ class PartialFile:
         return self.plain, self.path, self._record
 
     def gaps(self, size: int) -> list[Gap]:
-        record = store.load(self._record, Record)
+        record = store.load(self._record, MissingParts)
         if record and size_of(self.path) == size:
             return list(record.gaps)
         return [Gap(min(size_of(self.plain), size), size)]
 
     def begin(self, size: int) -> list[Gap]:
         """Create the file, or continue the one that is there. Return its gaps."""
-        store.save(self._record, Record(tuple(gaps := self.gaps(size))))
+        store.save(self._record, MissingParts(tuple(gaps := self.gaps(size))))
         if size_of(self.path) != size and self.plain.exists():
             self.plain.replace(self.path)
         with self.path.open("ab") as file:
@@ -57,7 +57,7 @@ class PartialFile:
 
     def save(self, gaps: list[Gap]) -> None:
         """Record the gaps. What is not in them reaches the disk first."""
-        record = Record(tuple(Gap(it.start, it.end) for it in gaps if it))
+        record = MissingParts(tuple(Gap(it.start, it.end) for it in gaps if it))
         with self.path.open("ab") as file:
             sync_file(file)
         store.save(self._record, record)

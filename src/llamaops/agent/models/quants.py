@@ -24,7 +24,7 @@ def choose(paths: Iterable[str], quant: str) -> list[str]:
 
 
 def is_exact(path: str, quant: str) -> bool:
-    """Say whether a file is an exact match for this quant."""
+    """Return whether a file is an exact match for this quant."""
     tag = re.escape(quant or DEFAULT_QUANTS[0])
     return bool(re.search(rf"(?:^|(?<!UD)[-./]){tag}[.-]", PurePosixPath(path).name, re.IGNORECASE))
 

@@ -20,7 +20,7 @@ def is_right(answer: Answer) -> bool:
 
 
 def is_unfinished(answer: Answer) -> bool:
-    """Say whether an answer ran out of tokens before it reached the point, as a thinking model's can."""
+    """Return whether an answer ran out of tokens before it reached the point, as a thinking model's can."""
     return answer.finish == "length" and not is_right(answer) and not corruption(answer)
 
 
@@ -35,7 +35,7 @@ def is_wrong(answer: Answer) -> bool:
 
 
 def _is_still_thinking(answer: Answer) -> bool:
-    """Say whether an answer ran out of tokens while it was reasoning about the question."""
+    """Return whether an answer ran out of tokens while it was reasoning about the question."""
     unparsed = answer.content.lstrip().startswith("<think>") and "</think>" not in answer.content
     thoughts = answer.content if unparsed else "" if answer.content.strip() else answer.reasoning
     words = filter(None, (answer.question.expected, answer.question.subject))
@@ -70,6 +70,6 @@ def repeating_tail(text: str) -> str | None:
 
 
 def _is_layout(unit: str, run: int, before_backwards: str) -> bool:
-    """Say whether a repeat is only a rule, a table's border or an indent in a text that has words too."""
+    """Return whether a repeat is only a rule, a table's border or an indent in a text that has words too."""
     is_drawn = _RULE.fullmatch(unit) and (unit.strip() or before_backwards.startswith("\n"))
     return bool(is_drawn and run < _MAX_RULE and before_backwards.strip())

@@ -52,7 +52,7 @@ class Workload:
         return {"decodes": self.decodes, **({"slots": positions} if positions else {})}
 
     def has_served_others(self, before: "Workload", ours: int) -> bool:
-        """Say whether more than `ours` tokens were generated since `before`.
+        """Return whether more than `ours` tokens were generated since `before`.
 
         Counters have six digits.
         """

@@ -52,7 +52,7 @@ class Health:
 
     @property
     def is_curable(self) -> bool:
-        """Say whether a restart can help.
+        """Return whether a restart can help.
 
         The watchdog, the post-boot check and `bench` all use this.
         """

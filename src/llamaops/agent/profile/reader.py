@@ -82,7 +82,7 @@ def read(text: str, place: str) -> dict[str, str]:
 
 
 def same(one: str, other: str) -> bool:
-    """Say whether two texts are profiles with the same values."""
+    """Return whether two texts are profiles with the same values."""
     if dotenv.parse(one, "") == dotenv.parse(other, ""):  # an older llamaops may have allowed it
         return True
     try:

@@ -121,7 +121,7 @@ def _paired(args: list[str]) -> Iterator[tuple[str, str | None]]:
 
 
 def _fits(name: str, value: str, found: Mapping[str, str]) -> bool:
-    """Say whether a value can go in its profile key unchanged. 160K and a second -ot cannot."""
+    """Return whether a value can go in its profile key unchanged. 160K and a second -ot cannot."""
     if name == "LORA" and (name in found or "," in value):  # these add up
         return False
     if name in _AS_WRITTEN or name not in KEYS:
@@ -135,7 +135,7 @@ def _fits(name: str, value: str, found: Mapping[str, str]) -> bool:
 
 
 def _is_overridden(name: str, extra: list[str]) -> bool:
-    """Say whether EXTRA_ARGS has this flag already.
+    """Return whether EXTRA_ARGS has this flag already.
 
     It comes last, so a later value must go there too.
     """

@@ -37,7 +37,7 @@ def pids(vmid: int) -> tuple[int, ...]:
 
 
 def runs(vmid: int, program: str) -> bool:
-    """Say whether a process of that name runs in the container, even inside Docker."""
+    """Return whether a process of that name runs in the container, even inside Docker."""
     return bool(set(pids(vmid)) & set(processes.named(program).pids))
 
 

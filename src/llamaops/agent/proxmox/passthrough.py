@@ -76,7 +76,7 @@ def _access(device: Device, groups: Mapping[str, int]) -> str:
 
 
 def has_hook(config: ContainerConfig) -> bool:
-    """Say whether a hook of LXC's brings in the device files and the libraries at each start."""
+    """Return whether a hook of LXC's brings in the device files and the libraries at each start."""
     variables = dict(value.partition("=")[::2] for value in config.raw("lxc.environment"))
     hooks = config.raw("lxc.hook.mount")
     return any(kind.is_passed_by(hooks, variables) for kind in KINDS.values())

@@ -24,7 +24,7 @@ class ReleasePlan:
     outcomes: list[Outcome]
     profile: str
     notes: list[str]
-    standing: last_verdict.Summary | None
+    last_known: last_verdict.Summary | None
     locked_by: str | None
     is_unverified: bool = False  # the running server has had no healthy verdict since it started
     steps: tuple[str, ...] = ()  # what happens to the server, in words
@@ -54,7 +54,7 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     if is_new_key and not any(outcome.differences for outcome in outcomes):
         outcomes.append(Outcome("release", ("its secrets differ from those that were deployed",)))
     notes = []
-    if set(_texts(change.offer, release.profile)) - set(_own_texts(release)):
+    if set(_texts(change.desired, release.profile)) - set(_own_texts(release)):
         notes.append(
             "your profile, template or a setting was rolled back here, "
             "so it is not applied unless you --force"
@@ -99,7 +99,7 @@ def own_services(node: NodeSettings, current: Release) -> list[Outcome]:
 
 
 def keeps_server(node: NodeSettings, current: Release, candidate: Release) -> bool:
-    """Say whether the running container is just what the candidate would start."""
+    """Return whether the running container is just what the candidate would start."""
     from ..stack import project
 
     container, secrets_env = server.inspect(), access.deployed(node)
@@ -152,7 +152,7 @@ def _last_verdict() -> last_verdict.Summary | None:
 
 
 def _is_unverified() -> bool:
-    """Say whether this start of the server lacks a healthy verdict.
+    """Return whether this start of the server lacks a healthy verdict.
 
     A crash loop can look like running.
     """
@@ -170,20 +170,20 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
     The inventory's profile and image are used by the first deploy only. Later deploys keep those
     that the node is running.
     """
-    request, offer, current = change.request, change.offer, releases.current()
+    request, desired, current = change.request, change.desired, releases.current()
     if current is None:
         if request.action != "deploy":
             raise refusal("", "this node has no release yet", "Run deploy.")
-        env = offer.profiles[offer.first_profile]
-        first = Release(offer.first_profile, env, offer.template, "", offer.first_image)
-        return _composed(replace(first, gpu=_image_gpu(offer), settings=offer.settings))
+        env = desired.profiles[desired.first_profile]
+        first = Release(desired.first_profile, env, desired.template, "", desired.first_image)
+        return _composed(replace(first, gpu=_image_gpu(desired), settings=desired.settings))
 
     release = edits.as_on_disk(node, change, current)
     match request.action:
         case "deploy":
-            return _updated(release, offer, force=request.force)
+            return _updated(release, desired, force=request.force)
         case "switch-profile" | "tune":
-            env = offer.profiles[request.profile]
+            env = desired.profiles[request.profile]
             switched = replace(release, profile=request.profile, env=env, edited_by_hand=False)
             return _composed(switched)
         case "upgrade" if request.image:
@@ -193,23 +193,23 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
         case "rollback":
             earlier = _earlier(current, request.release)
             earlier = replace(earlier, settings=earlier.settings or current.settings)
-            left_behind = map(digest, _texts(offer, earlier.profile))
+            left_behind = map(digest, _texts(desired, earlier.profile))
             return _composed(replace(earlier, passed_over=tuple(left_behind)))
     return _composed(release)
 
 
-def still_passed_over(release: Release, offer: DesiredStack) -> tuple[str, ...]:
+def still_passed_over(release: Release, desired: DesiredStack) -> tuple[str, ...]:
     """Return the rolled-back texts that stay unapplied. One that was edited or applied is dropped."""
-    if not offer.template:  # the node itself has asked for this change
+    if not desired.template:  # the node itself has asked for this change
         return release.passed_over
-    unapplied = set(_texts(offer, release.profile)) - set(_own_texts(release))
+    unapplied = set(_texts(desired, release.profile)) - set(_own_texts(release))
     return tuple(text for text in release.passed_over if text in map(digest, unapplied))
 
 
-def _texts(offer: DesiredStack, profile: str) -> list[str]:
+def _texts(desired: DesiredStack, profile: str) -> list[str]:
     """List what a deploy would give the release of a profile. A rollback holds these back."""
-    env = [offer.profiles[profile]] if profile in offer.profiles else []
-    return [offer.template, *env, _as_text(offer.settings)]
+    env = [desired.profiles[profile]] if profile in desired.profiles else []
+    return [desired.template, *env, _as_text(desired.settings)]
 
 
 def _own_texts(release: Release) -> list[str]:
@@ -220,25 +220,29 @@ def _as_text(gate: GateSettings | None) -> str:
     return store.dumps(gate) if gate else ""
 
 
-def _image_gpu(offer: DesiredStack) -> str:
+def _image_gpu(desired: DesiredStack) -> str:
     return (
-        offer.settings.gpu if offer.settings and offer.settings.gpu != settings.DEFAULT_GPU else ""
+        desired.settings.gpu
+        if desired.settings and desired.settings.gpu != settings.DEFAULT_GPU
+        else ""
     )
 
 
-def _updated(release: Release, offer: DesiredStack, *, force: bool) -> Release:
+def _updated(release: Release, desired: DesiredStack, *, force: bool) -> Release:
     """Take the inventory's edits to the active profile, the Compose template and the settings."""
     held_back = () if force else release.passed_over
-    if digest(_as_text(offer.settings)) not in held_back:
-        release = replace(release, settings=offer.settings)
-        if release.gpu != _image_gpu(offer):  # its image and its files are for another kind of card
-            release = replace(release, image=offer.first_image, gpu=_image_gpu(offer))
+    if digest(_as_text(desired.settings)) not in held_back:
+        release = replace(release, settings=desired.settings)
+        if release.gpu != _image_gpu(
+            desired
+        ):  # its image and its files are for another kind of card
+            release = replace(release, image=desired.first_image, gpu=_image_gpu(desired))
             held_back = ()
-    env = offer.profiles.get(release.profile)
+    env = desired.profiles.get(release.profile)
     if env and digest(env) not in held_back:
         release = replace(release, env=env, edited_by_hand=False)
-    if digest(offer.template) not in held_back:
-        release = _composed(replace(release, template=offer.template))
+    if digest(desired.template) not in held_back:
+        release = _composed(replace(release, template=desired.template))
     return release
 
 

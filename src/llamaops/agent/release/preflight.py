@@ -74,7 +74,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
         return fetched
 
     no_cache = change.request.no_cache
-    obtain_image = partial(images.obtain, release.image, change.recipe, gpu, no_cache=no_cache)
+    obtain_image = partial(images.obtain, release.image, change.build_spec, gpu, no_cache=no_cache)
     release, image = parallel.together(fetch_models, obtain_image)
     if image != release.image:
         compose = release_files.compose_file(release.template, image)
@@ -125,7 +125,7 @@ def _check_disk(
         needs |= Counter(download.missing_bytes(Path(node.models_dir)))  # two may share a file
     if not release.image.id and not images.is_local(release.image):
         needs[docker_root] += (
-            PULL_SPACE if release.image.name else int(change.recipe.space_gib * 2**30)
+            PULL_SPACE if release.image.name else int(change.build_spec.space_gib * 2**30)
         )
     if change.request.action in ("rollback", "restart", "start") and not needs:
         return  # these must work on a full disk, which the reserve makes possible

@@ -75,7 +75,7 @@ def launch(change: Change, program: str) -> ChangeResult:
 
 def _require_able_watchdog(change: Change, program: str) -> None:
     """Refuse to leave an older watchdog with models that it may take for broken."""
-    values = dotenv.values(change.offer.profiles.get(change.request.profile, ""))
+    values = dotenv.values(change.desired.profiles.get(change.request.profile, ""))
     if values.keys() & {"KIND_FLAG", "MODELS"} and read_text(settings.AGENT) != program:
         cause = "needs the watchdog of this llamaops, and the node has another"
         raise refusal(change.request.profile, cause, "Run deploy first.")

@@ -160,7 +160,7 @@ class Transaction:
             number=earlier.number if earlier and is_current else releases.next_number(),
             baseline=earlier.baseline if earlier else health.speed or 0,
             baselines=baselines,
-            passed_over=still_passed_over(candidate, self.change.offer),
+            passed_over=still_passed_over(candidate, self.change.desired),
         )
         access.stage(self.node, read_text(self.node.secrets_file) or "", release.number)
         if release != releases.current():

@@ -31,7 +31,7 @@ def lasting(node: NodeSettings, container: Container, verdict: VerdictName) -> C
 
 
 def may_be_damage(health: Health) -> bool:
-    """Say whether a start has failed as it would with a damaged model."""
+    """Return whether a start has failed as it would with a damaged model."""
     return any(it.verdict.name in ("down", "garbage") for it in (health, *health.models))
 
 

@@ -56,7 +56,7 @@ class Engine(ABC):
         return ask(api, question, tokens, timeout, model.name, **self.options)
 
     def chats(self, model: LoadedModel) -> bool:
-        """Say whether a model is a chat model. This is used when the operator names none."""
+        """Return whether a model is a chat model. This is used when the operator names none."""
         return True
 
     def installed(self) -> list[str] | None:

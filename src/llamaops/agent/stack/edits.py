@@ -19,12 +19,12 @@ from .safe_text import env_diff
 def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     """Return the current release with the `.env` that is on disk. Refuse if an edit would be lost."""
     request = change.request
-    if (compose := edited_compose(node, change.offer, current)) and not request.force:
+    if (compose := edited_compose(node, change.desired, current)) and not request.force:
         raise hand_edit(node.compose_file, compose_diff(current.compose, compose, current))
     env = read_text(node.env_file)
     if env is None:
         return current
-    if known := known_profile(node, change.offer, current, env):
+    if known := known_profile(node, change.desired, current, env):
         return known
     if request.force:
         return current
@@ -33,19 +33,19 @@ def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
     if request.action != "deploy" and reader.same(env, current.env):
         return current  # an edit that `restart` made part of a release stays on record there
     unedited = (
-        change.offer.profiles.get(current.profile, "") if current.edited_by_hand else current.env
+        change.desired.profiles.get(current.profile, "") if current.edited_by_hand else current.env
     )
     raise hand_edit(node.env_file, env_diff(unedited, env))
 
 
-def edited_compose(node: NodeSettings, offer: DesiredStack, current: Release) -> str | None:
+def edited_compose(node: NodeSettings, desired: DesiredStack, current: Release) -> str | None:
     on_disk = read_text(node.compose_file)
-    expected = (current.compose, compose_file(offer.template or current.template, current.image))
+    expected = (current.compose, compose_file(desired.template or current.template, current.image))
     return None if on_disk in expected else on_disk
 
 
 def known_profile(
-    node: NodeSettings, offer: DesiredStack, current: Release, env: str
+    node: NodeSettings, desired: DesiredStack, current: Release, env: str
 ) -> Release | None:
     """Recognise a known profile that was copied over `.env`.
 
@@ -53,7 +53,7 @@ def known_profile(
     """
     configs = Path(node.stack_dir).glob("configs/*.env")
     known = [] if current.edited_by_hand else [(current.profile, current.env)]
-    known += offer.profiles.items()
+    known += desired.profiles.items()
     known += [(path.stem, text) for path in configs for text in store.versions(path)]
     claimed = dotenv.values(env).get("PROFILE")
     for name, text in sorted(known, key=lambda profile: profile[0] != claimed):

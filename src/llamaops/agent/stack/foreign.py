@@ -63,7 +63,7 @@ def at_port(port: int) -> Found | None:
 
 
 def was_stopped(restart: tuple[str, ...]) -> bool:
-    """Say whether the operator stopped a server. This needs a restart command of systemctl or docker."""
+    """Return whether the operator stopped a server. This needs a restart command of systemctl or docker."""
     try:
         match restart:
             case ("systemctl", "restart", unit):

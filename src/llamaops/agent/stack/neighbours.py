@@ -35,7 +35,7 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Record:
+class StartedServices:
     project: str = server.PROJECT
     services: dict[str, Started] = field(default_factory=dict)
 
@@ -77,7 +77,7 @@ def converge(node: NodeSettings, *, only_if_changed: bool = False) -> None:
     """Start, recreate or remove neighbours, to match the files on disk. The server is not touched."""
     before = _load()
     resolved = project.on_disk(node)
-    after = Record(resolved.name, _wanted(resolved))
+    after = StartedServices(resolved.name, _wanted(resolved))
     if (only_if_changed and after == before) or not (before.services or after.services):
         return
     kept = after.services.keys() if after.project == before.project else set[str]()
@@ -85,7 +85,7 @@ def converge(node: NodeSettings, *, only_if_changed: bool = False) -> None:
         # Compose does not notice that a mounted file has changed.
         if name not in kept or was.files not in ("", after.services[name].files):
             _remove(before.project, name, for_good=name not in kept)
-    store.save(RECORD, Record(after.project, dict.fromkeys(after.services, Started())))
+    store.save(RECORD, StartedServices(after.project, dict.fromkeys(after.services, Started())))
     if after.services:
         up = ("up", "--detach", "--no-deps", *after.services)
         server.compose(Path(node.stack_dir), *up, timeout=UP_TIMEOUT)
@@ -132,7 +132,7 @@ def _remove(project_name: str, service: str, *, for_good: bool) -> None:
 
 
 def _has_unnamed_volume(container: str) -> bool:
-    """Say whether a container has a volume that a new one would not find again."""
+    """Return whether a container has a volume that a new one would not find again."""
     mounts = (dockerd.container(container) or {}).get("Mounts", ())
     return any(re.fullmatch("[0-9a-f]{64}", mount.get("Name", "")) for mount in mounts)
 
@@ -176,5 +176,5 @@ def _filters(project_name: str) -> tuple[str, str]:
     return f"--filter=label={LABEL}.project={project_name}", f"--filter=label={LABEL}.oneoff=False"
 
 
-def _load() -> Record:
-    return store.load(RECORD, Record) or Record()
+def _load() -> StartedServices:
+    return store.load(RECORD, StartedServices) or StartedServices()

@@ -52,7 +52,7 @@ def restarters_of(names: tuple[str, ...]) -> list[Path]:
 
 
 def starts_or_restarts(text: str, names: tuple[str, ...]) -> bool:
-    """Say whether a unit, or one line of a cron file, starts or restarts something with these names."""
+    """Return whether a unit, or one line of a cron file, starts or restarts something with these names."""
     text = _with_scripts(text)
     itself = r"(?<![\w-]){}(\.service|/|/[\w.-]+\.(sh|ya?ml))?(?![\w/.-])"  # not a folder inside it
     named = any(re.search(itself.format(re.escape(name)), text) for name in names)

@@ -41,7 +41,7 @@ def write(node: NodeSettings, release: Release) -> None:
 
 
 def _is_whole(env: str) -> bool:
-    """Say whether a file is a profile of several models, and no hand edit has broken it."""
+    """Return whether a file is a profile of several models, and no hand edit has broken it."""
     values = dotenv.values(env)
     return bool(members.names(values)) and values.get("MODEL") == members.preset_path(values)
 

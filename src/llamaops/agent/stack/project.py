@@ -88,7 +88,7 @@ def shown(node: NodeSettings) -> dict[str, Any]:
 
 
 def has_stale_secrets(node: NodeSettings, container: server.Container) -> bool:
-    """Say whether the server was started before a change to one of its files in secrets.d."""
+    """Return whether the server was started before a change to one of its files in secrets.d."""
     if f"{SECRETS_FOLDER}/" not in (read_text(node.compose_file) or ""):
         return False
     variables = on_disk(node).server.get("environment", {}).items()

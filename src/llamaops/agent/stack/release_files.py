@@ -131,7 +131,7 @@ def write_config(node: NodeSettings, release: Release) -> None:
 
 
 def are_ours(node: NodeSettings) -> bool:
-    """Say whether the stack on disk is one of llamaops's. Either record may have been lost."""
+    """Return whether the stack on disk is one of llamaops's. Either record may have been lost."""
     return bool(releases.current()) or owned.has(node.compose_file)
 
 
@@ -173,7 +173,7 @@ def refuse_if_moved(before: NodeSettings, now: NodeSettings) -> None:
 
 
 def is_extra(path: PurePath) -> bool:
-    """Say whether a file in the stack's folder is one of the operator's own, which `sync` copies."""
+    """Return whether a file in the stack's folder is one of the operator's own, which `sync` copies."""
     *folders, name = path.parts
     ours = str(path) == "compose.yaml" or folders[:1] in (
         ["configs"],

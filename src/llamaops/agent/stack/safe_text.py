@@ -39,7 +39,7 @@ _YAML_LINE = re.compile(r"( *)(- +)?(?:([\"']?[\w./-]+[\"']?):(?: +|$))?(.*)")
 
 
 def is_plain(name: str, value: str) -> bool:
-    """Say whether a value is made of numbers, short words, paths, addresses and flags."""
+    """Return whether a value is made of numbers, short words, paths, addresses and flags."""
     words = filter(None, re.split(r"[\s,=]+", value))
     is_suspect = is_secret(name, value) or any(map(_announces_a_secret, value.split()))
     return not value or (not is_suspect and all(map(_PLAIN.fullmatch, words)))

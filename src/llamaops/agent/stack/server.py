@@ -204,7 +204,7 @@ def named(name: str) -> Container | None:
 
 
 def _was_stopped_manually(found: dict[str, Any]) -> bool:
-    """Say whether `docker stop` stopped it. Docker records that in a file, but not in `inspect`."""
+    """Return whether `docker stop` stopped it. Docker records that in a file, but not in `inspect`."""
     record = (
         read_text(Path(found["HostnamePath"]).with_name("config.v2.json"))
         if found["HostnamePath"]
@@ -214,7 +214,7 @@ def _was_stopped_manually(found: dict[str, Any]) -> bool:
 
 
 def was_stopped(container: Container | None) -> bool:
-    """Say whether a server that is not running was stopped on purpose, with `stop` or by hand."""
+    """Return whether a server that is not running was stopped on purpose, with `stop` or by hand."""
     return STOPPED.exists() or (STARTED.exists() and (not container or container.stopped_by_hand))
 
 

@@ -61,9 +61,9 @@ class Request:
 class Change:
     request: Request
     who: str
-    offer: DesiredStack
+    desired: DesiredStack
     hub: HubConfig
-    recipe: BuildSpec
+    build_spec: BuildSpec
     secrets_env: str | None = field(default=None, repr=False)  # None keeps the deployed one
 
     def __str__(self) -> str:

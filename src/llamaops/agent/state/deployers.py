@@ -27,7 +27,7 @@ class Replacement:
 
 
 @dataclass(frozen=True)
-class Record:
+class DeployLog:
     digests: dict[str, str] = field(default_factory=dict)
     replacements: tuple[Replacement, ...] = ()
 
@@ -37,7 +37,7 @@ def undone_by(deployment: Deployment) -> list[Replacement]:
 
     A value that is new undoes nothing, so a folder that has moved or is up to date is never asked.
     """
-    record, own = store.load(RECORD, Record) or Record(), (deployment.who, deployment.folder)
+    record, own = store.load(RECORD, DeployLog) or DeployLog(), (deployment.who, deployment.folder)
     latest = {
         it.name: it for it in record.replacements if deployment.digests.get(it.name) == it.digest
     }
@@ -49,13 +49,13 @@ def undone_by(deployment: Deployment) -> list[Replacement]:
 
 
 def save(deployment: Deployment) -> None:
-    record, now = store.load(RECORD, Record) or Record(), history.now()
+    record, now = store.load(RECORD, DeployLog) or DeployLog(), history.now()
     replaced = (
         Replacement(name, before, deployment.who, deployment.folder, now)
         for name, digest in deployment.digests.items()
         if (before := record.digests.get(name, digest)) != digest
     )
-    after = Record(
+    after = DeployLog(
         record.digests | deployment.digests, (*record.replacements, *replaced)[-MAX_REPLACEMENTS:]
     )
     if after != record:

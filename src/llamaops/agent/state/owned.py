@@ -45,7 +45,7 @@ def forget(sort: Sort, name: str | Path) -> None:
 
 
 def has(path: Path) -> bool:
-    """Say whether llamaops has put a file here. It may have been edited since."""
+    """Return whether llamaops has put a file here. It may have been edited since."""
     return _key(Entry("file", str(path))) in _load()
 
 

@@ -62,7 +62,7 @@ def try_flock(file: IO[str], *, shared: bool) -> bool:
 
 
 def is_blocked(device: str) -> bool:
-    """Say whether opening a device file is forbidden. `stat` does not show a guest's device rules."""
+    """Return whether opening a device file is forbidden. `stat` does not show a guest's device rules."""
     try:
         os.close(os.open(Path(device), os.O_RDWR))
     except OSError as error:

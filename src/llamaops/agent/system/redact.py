@@ -22,7 +22,7 @@ def redact(text: str) -> str:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Say whether a variable or a flag looks like a secret, by its name or by a password in it."""
+    """Return whether a variable or a flag looks like a secret, by its name or by a password in it."""
     return bool(_SECRET_NAME.search(name) or _LOGIN.search(value))
 
 

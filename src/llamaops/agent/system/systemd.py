@@ -75,7 +75,7 @@ def reboot() -> None:
 
 
 def in_container() -> bool:
-    """Say whether this is a container. systemd creates this file when it starts in one."""
+    """Return whether this is a container. systemd creates this file when it starts in one."""
     return Path("/run/systemd/container").exists()
 
 
@@ -84,7 +84,7 @@ def is_stopping() -> bool:
 
 
 def is_stopped(name: str) -> bool:
-    """Say whether a unit was told to stop. One that failed or does not exist was not."""
+    """Return whether a unit was told to stop. One that failed or does not exist was not."""
     properties = "--property=LoadState,ActiveState"
     shown = run("systemctl", "show", properties, "--", name).out.split()
     inactive = "ActiveState=inactive" in shown or "ActiveState=deactivating" in shown

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 
 def is_url(text: str) -> bool:
-    """Say whether `system.http` can use this address."""
+    """Return whether `system.http` can use this address."""
     try:
         parts = urlsplit(text)
         whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

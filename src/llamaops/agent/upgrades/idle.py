@@ -14,8 +14,8 @@ QUIET_PASSES = 10  # of the watchdog, with no request
 LONGEST_WAIT = 3 * 3600  # seconds
 
 
-def operators_wish() -> str:
-    """Say why the operator would want no upgrade now, if that is so."""
+def reason_to_skip() -> str:
+    """Return why the upgrade must be skipped, or ""."""
     if not served.release(settings.installed()):
         return "the server is not one that llamaops deployed"
     if server.was_stopped(container := server.inspect()) and not (container and container.running):
@@ -24,12 +24,12 @@ def operators_wish() -> str:
 
 
 def wait(node: NodeSettings) -> str:
-    """Wait until the server has been idle for a while. Return what the operator wishes meanwhile."""
+    """Wait until the server has been idle for a while. Return a reason to skip, if one arises."""
     needed = min(QUIET_PASSES * node.interval, node.probe_interval / 2)  # a probe is a request too
     last_step, since = "", clock.monotonic()
     for _ in clock.polling(LONGEST_WAIT, node.interval):
-        if wish := operators_wish():
-            return wish
+        if reason := reason_to_skip():
+            return reason
         step = DeployedServer(node).find().read_log().last_step
         is_quiet = clock.monotonic() - since >= needed
         if step != last_step or lock.holder("change") or (is_quiet and _is_answering(node)):
@@ -41,7 +41,7 @@ def wait(node: NodeSettings) -> str:
 
 
 def _is_answering(node: NodeSettings) -> bool:
-    """Say whether a request is running. A long answer logs nothing until it ends."""
+    """Return whether a request is running. A long answer logs nothing until it ends."""
     try:
         drain(DeployedServer(node), seconds=0)
     except Failure:

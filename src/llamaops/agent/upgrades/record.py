@@ -15,12 +15,12 @@ MAX_TRIED = 1000
 class Settings:
     schedule: str
     most_loss: float
-    recipe: BuildSpec
+    recipe: BuildSpec  # the name is stored
     hub_endpoint: str
 
 
 @dataclass(frozen=True)
-class Record:
+class UpgradeState:
     tried: tuple[str, ...] = ()  # commits and image IDs, which are never tried again
     images: tuple[str, ...] = ()  # the IDs of those that it has fetched, and may remove
     time: str = ""
@@ -28,8 +28,8 @@ class Record:
     trouble: str = ""  # the last obstacle that the operator was told about
 
 
-def load() -> Record:
-    return durable.load(FILE, Record) or Record()
+def load() -> UpgradeState:
+    return durable.load(FILE, UpgradeState) or UpgradeState()
 
 
 def update(**fields: Any) -> None:

@@ -32,7 +32,7 @@ def run_once() -> None:
     if not (given := store.load(record.SETTINGS, record.Settings)):
         return
     try:
-        outcome = idle.operators_wish() or Upgrade(node, given).attempt()
+        outcome = idle.reason_to_skip() or Upgrade(node, given).attempt()
     except Exception as error:
         problem = as_failure(error).problems[0]
         outcome = f"it was put off: {problem}"
@@ -81,8 +81,8 @@ class Upgrade:
         request = Request("upgrade", image=new, most_loss=self.given.most_loss, unattended=True)
         ready = self._change(replace(request, preflight_only=True)).prepared or new
         record.update(images=(*record.load().images, ready.id))
-        if wish := idle.wait(self.node):
-            return wish
+        if reason := idle.wait(self.node):
+            return reason
         if _running() != self.old:
             return "the operator changed the build meanwhile"
         # Before the change, so that a build that takes the whole node down is not tried again.

@@ -65,7 +65,7 @@ class Incidents:
         return bool(incident and incident.fault == fault and not incident.well_since)
 
     def is_unsettled(self) -> bool:
-        """Say whether the model must be probed at once, because only an answer can settle its state."""
+        """Return whether the model must be probed at once, because only an answer can settle its state."""
         incident, last = self.open, last_verdict.load(self.model)
         if last and last.verdict.is_fault and not self.has_announced(last.verdict.name):
             return True  # `health` has seen it first

@@ -72,7 +72,7 @@ def after_work(
 def _ended_normally(
     answer: Finished, earlier: Finished | None, cap: int | None, caps: tuple[int, ...]
 ) -> bool | None:
-    """Say whether an answer ended before its limit. Return None if its limit is unknown.
+    """Return whether an answer ended before its limit. Return None if its limit is unknown.
 
     The log does not give a request's limit. Only a slot does.
     """

@@ -34,7 +34,7 @@ class ScheduleState:
     unverified: Unverified = field(default_factory=Unverified)
 
     def saw_normal_traffic(self, start: str, seconds: float) -> bool:
-        """Say whether the watchdog saw this start's traffic in the last `seconds`, with no fault in it."""
+        """Return whether the watchdog saw this start's traffic in the last `seconds`, with no fault in it."""
         is_recent = self.start == start and clock.monotonic() - self.touched <= seconds
         has_doubts = self.unverified.doubts >= schedule.MAX_DOUBTS or self.traffic.suspicion
         return is_recent and not has_doubts
@@ -76,9 +76,9 @@ class ProbeScheduler:
         store.save(store.RUNTIME / models.file(self.model.name, FILE), self.state)
 
     def _is_falling_asleep(self, log: Log) -> bool:
-        """Say whether to leave the server alone so that it can sleep. Reading counters resets its idle time.
+        """Return whether to leave the server alone so that it can sleep.
 
-        A hung server never sleeps, so this has a limit.
+        Reading counters resets its idle time. A hung server never sleeps, so this has a limit.
         """
         state, sleep = self.state, self._sleep
         if not sleep or state.busy or not state.touched or log.last_step != state.last_step:

@@ -15,7 +15,7 @@ from llamaops.cli.output import benchmarks, plots, sweeps
 from llamaops.cli.output.estimates import print_estimate
 from llamaops.cli.output.terminal import Result
 from llamaops.config import candidates, profiles
-from llamaops.config.briefing import operator_name, profile_defaults
+from llamaops.config.for_agent import operator_name, profile_defaults
 from llamaops.config.inventory import Host
 from llamaops.config.location import locate
 from llamaops.operations import fit as estimates

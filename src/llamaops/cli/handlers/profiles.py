@@ -12,7 +12,7 @@ from llamaops.agent.progress import Event
 from llamaops.agent.state.settings import DEFAULT_GPU
 from llamaops.cli.output.terminal import Result, Terminal
 from llamaops.config import inventory as inventories
-from llamaops.config.briefing import profile_defaults
+from llamaops.config.for_agent import profile_defaults
 from llamaops.config.location import locate
 from llamaops.config.profiles import named_or_at, readable
 

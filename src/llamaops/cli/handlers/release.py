@@ -69,7 +69,7 @@ def cancel(fleet: Fleet) -> Result:
 
 def _release(fleet: Fleet, request: Request) -> Result:
     def preflight(run: Run, node: Host) -> Result:
-        change.rehearse(run, node, request)
+        change.run_preflight(run, node, request)
         return Result()
 
     def action(run: Run, node: Host) -> Result:

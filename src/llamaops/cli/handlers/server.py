@@ -16,7 +16,7 @@ from llamaops.cli.output.speeds import print_speeds
 from llamaops.cli.output.status import print_history, print_status
 from llamaops.cli.output.terminal import Result
 from llamaops.config import served
-from llamaops.config.briefing import offer, operator_name
+from llamaops.config.for_agent import desired_stack, operator_name
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 from llamaops.operations.shell import ssh_command
@@ -24,7 +24,7 @@ from llamaops.operations.shell import ssh_command
 
 def status(fleet: Fleet) -> Result:
     def action(run: Run, node: Host) -> Result:
-        desired = offer(node, warn=run.warner(node))
+        desired = desired_stack(node, warn=run.warner(node))
         found = run.on(node).call(gather, desired)
         behind = served.difference(desired, found.served) if found.served else ""
         return print_status(fleet.terminal, node.name, found, behind)

@@ -6,7 +6,7 @@ from llamaops.agent.watchdog import control
 from llamaops.cli.fleet import Fleet
 from llamaops.cli.output.status import print_watchdog
 from llamaops.cli.output.terminal import Result
-from llamaops.config.briefing import operator_name
+from llamaops.config.for_agent import operator_name
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 

@@ -37,7 +37,7 @@ def print_plan(terminal: Terminal, node: Host, plan: Deployed) -> None:
         elif names:
             parts.append(f"change {', '.join(names)}")
         details = [f"{it.disruption} (it asks first)" for it in changes if it.disruption]
-        details += plan.survey.steps if plan.survey and host == node.name else ()
+        details += plan.release_plan.steps if plan.release_plan and host == node.name else ()
         if parts:
             terminal.tell(host, Event("plan", "; ".join(parts), tuple(details)))
 
@@ -62,7 +62,7 @@ def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
         key = secrets.api_key_in_a_shell(node) if is_for_a_try else None
         step = prove if done.is_first else USE_IT
         fields |= _print_endpoint(terminal, node.name, done.endpoint, step, key)
-    elif last := done.standing:
+    elif last := done.last_known:
         text = (
             f"last verdict, {duration(last.age)} ago: {last.verdict.name} ({last.verdict.reason})"
         )
@@ -146,7 +146,7 @@ def _summary(terminal: Terminal, done: Deployed, verb: str, fields: dict[str, ob
     new = sum(outcome.new for outcome in done.changes)
     files = f" ({counted(new, 'new file')})" if new else ""
     summary = f"{len(changes)} {verb}{files}, {unchanged} ok in {duration(terminal.elapsed)}"
-    profile = {"profile": done.survey.profile} if done.survey else {}
+    profile = {"profile": done.release_plan.profile} if done.release_plan else {}
     return Result(
         {"changed": len(changes), "changes": changes, **profile, **fields}, Exit.OK, summary
     )

@@ -38,18 +38,18 @@ class NvidiaStages(Stages):
         if not (machine := self.machine):
             return []
         try:
-            found, course = self._read(machine)
-            if self.upgrades and (module := _newer(machine, found, course)):
-                self.upgrade, course = (
+            found, driver_plan = self._read(machine)
+            if self.upgrades and (module := _newer(machine, found, driver_plan)):
+                self.upgrade, driver_plan = (
                     DriverUpgrade(self, machine, found, module),
                     DriverPlan(module),
                 )
         except Failure as failure:
             return [replace(it, place=it.place or machine.name) for it in failure.problems]
-        plan = nvidia.for_driver(machine, found, course)
+        plan = nvidia.for_driver(machine, found, driver_plan)
         steps = tuple(step for step in plan.steps if isinstance(step.resource, Package))
         self._packages = Plan(steps, {})
-        problems = self.run.on(machine).call(secure_boot.obstacles) if course.install else []
+        problems = self.run.on(machine).call(secure_boot.obstacles) if driver_plan.install else []
         problems += self.upgrade.obstacles() if self.upgrade else []
         return [it.at(machine.name) for it in problems]
 
@@ -60,17 +60,17 @@ class NvidiaStages(Stages):
     def preview_driver(self) -> None:
         if not (machine := self.machine):
             return
-        found, course = self._read(machine)
-        self.check(machine, nvidia.for_driver(machine, found, course))
-        self.check(machine, self._plan_device_files(machine, found, course))
-        self.done.reboot = course.reboot
+        found, driver_plan = self._read(machine)
+        self.check(machine, nvidia.for_driver(machine, found, driver_plan))
+        self.check(machine, self._plan_device_files(machine, found, driver_plan))
+        self.done.reboot = driver_plan.reboot
         if self.upgrade:
             self.done.outcomes[machine.name].append(self.upgrade.outcome())
-        if (module := course.install) and course.reboot:  # its role waits for the reboot
+        if (module := driver_plan.install) and driver_plan.reboot:  # its role waits for the reboot
             step = f"install {module} after the reboot"
             consent = f"install the NVIDIA driver {module.version}"
             self.done.outcomes[machine.name].append(Outcome("NVIDIA driver", (step,), consent))
-        if course.install or course.reboot or self.upgrade or not found.loaded:
+        if driver_plan.install or driver_plan.reboot or self.upgrade or not found.loaded:
             self.done.skipped = "the driver is not loaded yet"
 
     def apply_driver(self, *, may_reboot: bool) -> list[Host]:
@@ -91,28 +91,30 @@ class NvidiaStages(Stages):
         self.converge(self.inside, self._plan_guest(found))
 
     def _install(self, machine: Host, *, may_reboot: bool) -> None:
-        found, course = self._read(machine)
-        if course.install:
-            action = f"install the NVIDIA driver {course.install.version}"
+        found, driver_plan = self._read(machine)
+        if driver_plan.install:
+            action = f"install the NVIDIA driver {driver_plan.install.version}"
             self.run.operator.require_consent(machine.name, action)
-        self.converge(machine, nvidia.for_driver(machine, found, course))
-        if course.install and not course.reboot:
-            found, course = self._read(machine)
-        if not course.reboot:
-            self.converge(machine, self._plan_device_files(machine, found, course))
+        self.converge(machine, nvidia.for_driver(machine, found, driver_plan))
+        if driver_plan.install and not driver_plan.reboot:
+            found, driver_plan = self._read(machine)
+        if not driver_plan.reboot:
+            self.converge(machine, self._plan_device_files(machine, found, driver_plan))
         elif may_reboot:
             reboot.host(self.run, machine, self.node)
             self._install(machine, may_reboot=False)
         else:
-            self.done.reboot = course.reboot
+            self.done.reboot = driver_plan.reboot
 
     def _read(self, machine: Host) -> tuple[DriverFacts, DriverPlan]:
         found, given = self.run.on(machine).call(driver.facts), machine.settings
         return found, driver.decide(found, given.nvidia_driver_version, given.nvidia_module_type)
 
-    def _plan_device_files(self, machine: Host, found: DriverFacts, course: DriverPlan) -> Plan:
+    def _plan_device_files(
+        self, machine: Host, found: DriverFacts, driver_plan: DriverPlan
+    ) -> Plan:
         nodes = plans.for_driver(machine, self.run.inventory.guests_of(machine))
-        return nodes + nvidia.for_persistence(machine, found, course)
+        return nodes + nvidia.for_persistence(machine, found, driver_plan)
 
     def _read_guest(self) -> toolkit.GuestFacts:
         if not (found := self.run.on(self.inside).call(toolkit.facts)).module:
@@ -127,9 +129,9 @@ class NvidiaStages(Stages):
         return nvidia.for_guest(self.node, found, in_container=needs_libraries)
 
 
-def _newer(machine: Host, found: DriverFacts, course: DriverPlan) -> Module | None:
+def _newer(machine: Host, found: DriverFacts, driver_plan: DriverPlan) -> Module | None:
     """Return the inventory's driver, if another one is installed and works."""
-    if course.install or course.reboot or not found.installed:
+    if driver_plan.install or driver_plan.reboot or not found.installed:
         return None
     given = machine.settings
     flavour = given.nvidia_module_type or found.installed.flavour

@@ -13,7 +13,7 @@ from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
 from llamaops.config import nvidia
-from llamaops.config.briefing import operator_name
+from llamaops.config.for_agent import operator_name
 from llamaops.config.inventory import Host
 from llamaops.operations import reboot
 from llamaops.operations.stages import Stages

@@ -106,7 +106,7 @@ def choose(found: DriverFacts, version: str, flavour: Flavour | None) -> Module:
 
 
 def is_cut_short() -> bool:
-    """Say whether the installer was killed, and nobody has installed a working driver since."""
+    """Return whether the installer was killed, and nobody has installed a working driver since."""
     if not UNFINISHED.exists():
         return False
     agree = smi.module_version() is not None and smi.module_version() == smi.library_version()

@@ -94,7 +94,7 @@ def _guarded(node: Host) -> settings.EngineSettings | None:
     )
 
 
-def offer(node: Host, warn: Warn | None = None) -> DesiredStack:
+def desired_stack(node: Host, warn: Warn | None = None) -> DesiredStack:
     """Render the desired stack. A mistake is refused, or with `warn` it is reported and left out."""
     given, templates = node.settings, Templates(node.folder)
     usable, problems = profiles.readable(node.folder)
@@ -184,14 +184,12 @@ def _collected(problems: list[Problem]) -> Iterator[None]:
 
 
 def _slot_folders(
-    node: Host, offered: Iterable[profiles.Profile], own: own_compose.OwnCompose
+    node: Host, usable: Iterable[profiles.Profile], own: own_compose.OwnCompose
 ) -> dict[str, str]:
     """Return the node's folder for each SLOT_SAVE_PATH that the operator does not mount."""
     given = node.settings
     paths = {
-        PurePosixPath(it.values["SLOT_SAVE_PATH"])
-        for it in offered
-        if "SLOT_SAVE_PATH" in it.values
+        PurePosixPath(it.values["SLOT_SAVE_PATH"]) for it in usable if "SLOT_SAVE_PATH" in it.values
     }
     return {
         str(path): f"{given.llama_models_dir}/{path.relative_to(MODELS_MOUNT)}"
@@ -230,17 +228,19 @@ def hub_endpoint(node: Host | None) -> str:
 
 def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
     """Build a change. With `warn`, a mistake is refused only if the request uses that file."""
-    offered = offer(node, warn)
-    if request.profile and request.profile not in offered.profiles:
+    desired = desired_stack(node, warn)
+    if request.profile and request.profile not in desired.profiles:
         profiles.named(node.folder, request.profile).env(Templates(node.folder))  # it raises
     if request.image and request.image.ref:
         request = replace(request, image=image_of(node, request.image.ref))
-    image = offered.first_image if request.action == "deploy" else request.image
+    image = desired.first_image if request.action == "deploy" else request.image
     may_build = request.action == "rebuild" or (image and image.ref)
-    return Change(request, operator_name(), offered, hub(node, warn), recipe(node, bool(may_build)))
+    return Change(
+        request, operator_name(), desired, hub(node, warn), build_spec(node, bool(may_build))
+    )
 
 
-def recipe(node: Host, may_build: bool) -> BuildSpec:
+def build_spec(node: Host, may_build: bool) -> BuildSpec:
     given = node.settings
     text = dockerfile(node) if may_build else ""
     return BuildSpec(text, given.llama_repository, given.llama_cuda_version, given.llama_build_gib)
