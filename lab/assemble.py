@@ -21,7 +21,7 @@ PROGRAMS = {
         "usr/sbin/modprobe": "driver:modprobe",
         "usr/sbin/modinfo": "installer:modinfo",
         "usr/sbin/update-initramfs": "installer:update_initramfs",
-        "usr/local/bin/lab-kernel": "driver:boot",
+        "usr/local/bin/lab-kernel": "kernel:boot",
     },
     "guest": {
         "app/llama-server": "cuda:entrypoint",

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -25,36 +24,6 @@ CARD = Path("/sys/bus/pci/devices/0000:01:00.0")
 GTX_1060 = {"vendor": "0x10de", "device": "0x1c03", "class": "0x030000"}
 TOOLKIT_CONFIG = Path("/etc/nvidia-container-runtime/config.toml")
 NVML = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
-
-
-def boot(argv: list[str]) -> None:
-    """`lab-kernel mount` hides the real kernel's modules; `load` is systemd-modules-load."""
-    if argv == ["mount"]:
-        from . import amdgpu, firmware
-
-        DEVICES.parent.mkdir(exist_ok=True)
-        DEVICES.write_text(Path("/proc/devices").read_text())
-        for folder in (MODULES, Path("/sys/bus")):
-            subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder], check=True)
-        subprocess.run(["mount", "--bind", DEVICES, "/proc/devices"], check=True)
-        firmware.boot()
-        kind = KIND.read_text() if KIND.exists() else "nvidia"
-        if kind == "amd":
-            amdgpu.plug_in()
-        if kind == "nvidia":
-            _plug_in()
-        return
-    for listing in filter(Path.exists, sorted(Path("/etc/modules-load.d").glob("*.conf"))):
-        for name in re.findall(r"^\s*(\w[\w-]*)", listing.read_text(), re.MULTILINE):
-            modprobe([name])
-
-
-def _plug_in() -> None:
-    CARD.mkdir(parents=True)
-    for name, value in GTX_1060.items():
-        (CARD / name).write_text(f"{value}\n")
-    if "blacklist nouveau" not in INITRAMFS.read_text():
-        (MODULES / "nouveau").mkdir()
 
 
 def modprobe(argv: list[str]) -> int:

@@ -12,7 +12,6 @@ from llamaops.config.files import shown
 from llamaops.config.inventory import Host, Inventory
 from llamaops.config.location import DEFAULT, locate
 from llamaops.operations import threads
-from llamaops.operations.fleet import roll
 from llamaops.operations.run import Run
 
 Action = Callable[[Run, Host], Result]
@@ -82,17 +81,32 @@ class Fleet:
         return self._collect(lambda nodes: threads.each(step, nodes, forks))
 
     def roll(self, action: Action, preflight: Action | None = None) -> Result:
-        """Change the nodes in turn. See `operations/fleet.py` for the rules."""
+        """Run the preflight on every node, and then change `serial` nodes at a time.
 
-        def check(node: Host) -> Exit:
-            if not (code := self._attempt(preflight or connect, node)):
-                del self._results[node.name]  # so that it counts as skipped until it is changed
-            return code
+        A failed preflight stops everything, and a failed change stops the nodes after it. A node
+        that the preflight cannot reach is left out.
+        """
+        return self._collect(partial(self._roll, action, preflight))
 
-        change, forks = partial(self._attempt, action), self.forks
-        return self._collect(
-            lambda nodes: roll(nodes, change, check if preflight else None, self.serial, forks)
-        )
+    def _roll(self, action: Action, preflight: Action | None, nodes: list[Host]) -> Exit:
+        checked: dict[str, Exit] = {}
+        try:
+            if preflight and len(nodes) > 1:
+                checked = self._run_all(preflight, nodes, self.forks)
+        finally:  # a node that has passed counts as skipped until it is changed
+            self._results = {name: it for name, it in self._results.items() if it.code}
+        left_out = {name for name, code in checked.items() if code == Exit.UNREACHABLE}
+        codes = [code for name, code in checked.items() if name not in left_out]
+        waiting = [node for node in nodes if node.name not in left_out]
+        while waiting and not any(codes):
+            codes += self._run_all(action, waiting[: self.serial], self.serial).values()
+            del waiting[: self.serial]
+        worst = max(codes, key=lambda code: (code == Exit.UNHEALTHY, code), default=Exit.OK)
+        return worst or (Exit.UNREACHABLE if left_out else Exit.OK)
+
+    def _run_all(self, action: Action, nodes: list[Host], at_once: int) -> dict[str, Exit]:
+        threads.each(partial(self._attempt, action), nodes, at_once)
+        return {node.name: self._results[node.name].code for node in nodes}
 
     def _attempt(self, action: Action, node: Host, *, grouped: bool = False) -> Exit:
         self._results[node.name] = INTERRUPTED  # until it ends

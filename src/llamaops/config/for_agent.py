@@ -6,7 +6,7 @@ import re
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import PurePosixPath
 
 from llamaops.agent.check import CheckContext
@@ -49,35 +49,22 @@ def check_context(node: Host) -> CheckContext:
 
 
 def node_settings(node: Host) -> settings.NodeSettings:
+    """Each field takes the inventory's key of its name, after `llama_` or `watchdog_`."""
     given = node.settings
+    by_name = {re.sub(r"^(llama|watchdog)_", "", key): value for key, value in vars(given).items()}
+    by_name |= {
+        "name": node.name,
+        "stack_dir": given.llama_dir,
+        "devices": device_paths(node),
+        "metrics_file": given.watchdog_metrics_file or "",
+        "engine": _watched_engine(node),
+    }
     return settings.NodeSettings(
-        stack_dir=given.llama_dir,
-        models_dir=given.llama_models_dir,
-        devices=device_paths(node),
-        probe=given.llama_probe,
-        floor_share=given.llama_floor_share,
-        stall_seconds=given.llama_stall_seconds,
-        drain_seconds=given.llama_drain_seconds,
-        postboot_delay=given.llama_postboot_delay,
-        postboot_always_restart=given.llama_postboot_always_restart,
-        probe_interval=given.watchdog_probe_interval,
-        restart_budget=given.watchdog_restart_budget,
-        budget_window=given.watchdog_budget_window,
-        name=node.name,
-        interval=given.watchdog_interval,
-        observe_only=given.watchdog_observe_only,
-        restart_docker=given.watchdog_restart_docker,
-        probe_after_traffic=given.watchdog_probe_after_traffic,
-        runaway_tokens=given.watchdog_runaway_tokens,
-        webhook_format=given.watchdog_webhook_format,
-        alert_command=given.watchdog_alert_command,
-        metrics_file=given.watchdog_metrics_file or "",
-        engine=_guarded(node),
-        gpu=given.llama_gpu,
+        **{it.name: by_name[it.name] for it in fields(settings.NodeSettings)}
     )
 
 
-def _guarded(node: Host) -> settings.EngineSettings | None:
+def _watched_engine(node: Host) -> settings.EngineSettings | None:
     given = node.settings
     if not given.watchdog_engine:
         return None
@@ -233,7 +220,7 @@ def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
         profiles.named(node.folder, request.profile).env(Templates(node.folder))  # it raises
     if request.image and request.image.ref:
         request = replace(request, image=image_of(node, request.image.ref))
-    image = desired.first_image if request.action == "deploy" else request.image
+    image = desired.first_image if request.is_deploy else request.image
     may_build = request.action == "rebuild" or (image and image.ref)
     return Change(
         request, operator_name(), desired, hub(node, warn), build_spec(node, bool(may_build))

@@ -5,8 +5,7 @@ Most deploys change nothing, so what only a change needs is imported when one is
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,41 +18,20 @@ from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
 from llamaops.agent.state import access, lock
 from llamaops.agent.state.change import Request
-from llamaops.agent.state.last_verdict import Summary
 from llamaops.agent.system import systemd
 from llamaops.config import for_agent, plans, profiles, secrets, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.operations import reminders, threads
 from llamaops.operations.converge import any_differ, ask, check, converge
+from llamaops.operations.deploy_result import Deployed, ShowPlan
 from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
-    from llamaops.agent.stack.endpoint import Endpoint
     from llamaops.agent.state.deployers import Deployment
     from llamaops.operations.guard import DeployGuard
     from llamaops.operations.takeover import Takeover
-
-
-@dataclass
-class Deployed:
-    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)  # by host
-    release_plan: ReleasePlan | None = None  # what happens to the server
-    health: Health | None = None  # None if the model was not asked
-    last_known: Summary | None = None  # the last verdict, and its age
-    skipped: str = ""  # in a preview: why the node cannot be checked
-    endpoint: Endpoint | None = None
-    is_first: bool = False  # it made the node's first release
-
-    @property
-    def changes(self) -> list[Outcome]:
-        return [
-            outcome for found in self.outcomes.values() for outcome in found if outcome.differences
-        ]
-
-
-ShowPlan = Callable[[Deployed], None]
 
 
 def deploy_for(run: Run, node: Host, request: Request) -> Deploy | DeployGuard:

@@ -9,7 +9,7 @@ from llamaops.config import digests, for_agent, plans, secrets
 from llamaops.config.inventory import Host
 from llamaops.operations import stale
 from llamaops.operations.converge import check, converge
-from llamaops.operations.deploy import Deployed, ShowPlan
+from llamaops.operations.deploy_result import Deployed, ShowPlan
 from llamaops.operations.run import Run
 
 

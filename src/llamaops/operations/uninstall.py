@@ -48,7 +48,4 @@ def _say_what_stays(run: Run, node: Host, purge: bool) -> None:
             staying.append("the driver, the passthrough, and the host's unit for the device files")
         staying.append("Docker")
     if staying:
-        needs = (
-            "" if purge or node.settings.watchdog_engine else ", since the stack needs most of them"
-        )
-        run.say(node, "kept", f"these stay{needs}:", tuple(staying))
+        run.say(node, "kept", "not removed:", tuple(staying))

@@ -104,8 +104,8 @@ def _as_of_now(node: NodeSettings, model: Instance, last: last_verdict.LastVerdi
         if age <= node.probe_interval + MAX_UNVERIFIED + 2 * node.interval:
             return last.verdict
     elif notes and notes.saw_normal_traffic(last.start, 2 * node.interval + node.stall_seconds):
-        return Verdict("busy", "it is in use and shows no sign of a fault; it was last probed")
-    return Verdict("unknown", "the watchdog has not verified it lately; its last right answer came")
+        return Verdict("busy", "it is in use, and shows no sign of a fault")
+    return Verdict("unknown", "the last right answer is too old")
 
 
 def _differences(

@@ -22,7 +22,7 @@ from .transaction import Transaction
 
 def apply(tx: Transaction) -> ChangeResult:
     candidate = tx.choose()
-    if tx.request.action != "deploy":  # a deploy has printed its own plan
+    if not tx.request.is_deploy:  # a deploy has printed its own plan
         report("plan", describe_start(candidate))
     candidate = tx.prepare(candidate)
     with tx.server_lock():
@@ -31,7 +31,7 @@ def apply(tx: Transaction) -> ChangeResult:
         if server.is_hand_built():  # a diff of its files could show secrets
             outcomes = [Outcome(it.label, ("replaces the hand-built one",)) for it in outcomes]
         current = releases.current()
-        if tx.request.action == "deploy" and current and not any(it.differences for it in outcomes):
+        if tx.request.is_deploy and current and not any(it.differences for it in outcomes):
             outcomes += own_services(tx.node, current)
         outcomes += changed_settings(current.settings if current else None, candidate.settings)
         restart, comparison = _needs_restart(tx, candidate), None
@@ -74,7 +74,7 @@ def _with_running_limit(tx: Transaction, candidate: Release) -> Release:
 
 def _needs_restart(tx: Transaction, candidate: Release) -> bool:
     current = releases.current()
-    if tx.request.action not in ("deploy", "start") or not current:
+    if not tx.request.may_keep_server or not current:
         return True
     is_new_key = tx.change.secrets_env not in (None, access.deployed(tx.node))
     return is_new_key or not keeps_server(tx.node, current, candidate)
@@ -101,8 +101,7 @@ def _commit_if_healthy(
 
 
 def _converge_neighbours(tx: Transaction) -> None:
-    """Only a deploy or a rollback starts a neighbour. Other changes leave them as they are."""
-    if tx.request.action in ("deploy", "rollback"):
+    if tx.request.starts_neighbours:
         neighbours.converge(tx.node)
         neighbours.require_well()
 

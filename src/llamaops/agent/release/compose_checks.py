@@ -12,7 +12,7 @@ from ..stack import project, server
 from ..stack.project import Project
 from ..stack.release_files import OWN_PART
 from ..state import access, releases
-from ..state.change import Action
+from ..state.change import Request
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.commands import ANY_STATUS, CommandResult, run
@@ -24,7 +24,7 @@ _OFFLINE = "\n---\nservices:\n  {}:\n    networks: !reset []\n    ports: !reset 
 
 
 def check_network(
-    resolved: Project, release: Release, old: server.Container | None, action: Action
+    resolved: Project, release: Release, old: server.Container | None, request: Request
 ) -> None:
     host, port = release.values["HOST"], release.values["PORT"]
     if resolved.is_on_node_network:
@@ -38,7 +38,7 @@ def check_network(
     ports = resolved.server.get("ports", ())
     inner = [str(it["target"]) for it in ports]
     current = releases.current()
-    if action not in ("deploy", "rollback") and current and old and old.address is not None:
+    if not request.starts_neighbours and current and old and old.address is not None:
         inner = [current.values["PORT"]]  # other containers use it, published or not
     if inner and port not in inner:
         cause = f"has PORT={port}, but the server's clients use port {inner[0]} of its container"

@@ -172,7 +172,7 @@ def candidate_for(node: NodeSettings, change: Change) -> Release:
     """
     request, desired, current = change.request, change.desired, releases.current()
     if current is None:
-        if request.action != "deploy":
+        if not request.is_deploy:
             raise refusal("", "this node has no release yet", "Run deploy.")
         env = desired.profiles[desired.first_profile]
         first = Release(desired.first_profile, env, desired.template, "", desired.first_image)

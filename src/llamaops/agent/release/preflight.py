@@ -51,7 +51,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     downloads = [model_files.locate(folder, it.values, hub, it.model, mounts) for it in served]
     sides = [side for it in served for side in side_files.locate(folder, it.values, hub)]
     _check_disk(node, change, release, [*downloads, *sides], docker_root)
-    compose_checks.check_network(resolved, release, old, change.request.action)
+    compose_checks.check_network(resolved, release, old, change.request)
     writable = resolved.mounts(docker_root, only_writable=True)
     for member in served:
         side_files.require_present(folder, member, mounts)
@@ -59,7 +59,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     cache_ram = _check_memory(folder, hub, release, downloads, fit.free_memory(gpu, card), card)
     if cache_ram is not None and "LLAMA_ARG_CACHE_RAM" not in resolved.server["environment"]:
         release = replace(release, cache_ram=str(cache_ram))
-    if change.request.action in ("deploy", "rollback"):
+    if change.request.starts_neighbours:
         compose_checks.prepare_neighbours(resolved)
 
     def fetch_models() -> Release:
@@ -127,8 +127,8 @@ def _check_disk(
         needs[docker_root] += (
             PULL_SPACE if release.image.name else int(change.build_spec.space_gib * 2**30)
         )
-    if change.request.action in ("rollback", "restart", "start") and not needs:
-        return  # these must work on a full disk, which the reserve makes possible
+    if change.request.is_repair and not needs:
+        return  # the reserve makes room for it
     places = [*needs, docker_root, Path(node.stack_dir), disk.RESERVE]
     volume = {place: disk.existing_parent(place).stat().st_dev for place in places}
     for place in places:

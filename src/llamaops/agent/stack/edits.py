@@ -28,9 +28,9 @@ def as_on_disk(node: NodeSettings, change: Change, current: Release) -> Release:
         return known
     if request.force:
         return current
-    if request.action in ("restart", "start"):
+    if request.takes_edited_env:
         return _applied(current, env, str(node.env_file))
-    if request.action != "deploy" and reader.same(env, current.env):
+    if not request.is_deploy and reader.same(env, current.env):
         return current  # an edit that `restart` made part of a release stays on record there
     unedited = (
         change.desired.profiles.get(current.profile, "") if current.edited_by_hand else current.env

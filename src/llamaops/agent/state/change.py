@@ -52,6 +52,30 @@ class Request:
     accept_slower: bool = False  # forget the profile's baseline
     unattended: bool = False  # nobody asked for it now, so it must cut no request off
 
+    @property
+    def is_deploy(self) -> bool:
+        return self.action == "deploy"
+
+    @property
+    def takes_edited_env(self) -> bool:
+        """Return whether a hand edit of `.env` becomes the release."""
+        return self.action in ("restart", "start")
+
+    @property
+    def may_keep_server(self) -> bool:
+        """Return whether a server that runs the release already is left running."""
+        return self.action in ("deploy", "start")
+
+    @property
+    def starts_neighbours(self) -> bool:
+        """Return whether the stack's other services are changed too."""
+        return self.action in ("deploy", "rollback")
+
+    @property
+    def is_repair(self) -> bool:
+        """Return whether it starts what has run before. That must work on a full disk."""
+        return self.action in ("rollback", "restart", "start")
+
     def __str__(self) -> str:
         subject = self.profile or self.image or (self.release is not None and f"to {self.release}")
         return f"{self.action} {subject}" if subject else self.action

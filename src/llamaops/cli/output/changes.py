@@ -10,7 +10,7 @@ from llamaops.agent.progress import Event, counted, duration
 from llamaops.cli.output.health import health_columns, print_health
 from llamaops.cli.output.terminal import Result, Terminal
 from llamaops.config import secrets
-from llamaops.operations.deploy import Deployed
+from llamaops.operations.deploy_result import Deployed
 
 if TYPE_CHECKING:
     from llamaops.agent.release.result import ChangeResult

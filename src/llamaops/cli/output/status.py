@@ -18,7 +18,7 @@ from llamaops.cli.output.terminal import Result, Terminal, local_time
 def print_status(terminal: Terminal, host: str, status: Status, behind: str = "") -> Result:
     """Print a status. `behind` says what a node that is rebuilt from this folder would lack."""
     health = status.health
-    age = f", {duration(status.age)} ago" if status.age is not None else ""
+    age = f" (probed {duration(status.age)} ago)" if status.age is not None else ""
     rows = {
         "serving": status.endpoint,
         "profile": health.profile,
