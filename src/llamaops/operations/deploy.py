@@ -16,20 +16,21 @@ from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.release.plan import ReleasePlan, plan_release
 from llamaops.agent.resources.base import Outcome
 from llamaops.agent.resources.converge import Plan
+from llamaops.agent.stack import endpoint, release_files
 from llamaops.agent.state import access, lock
 from llamaops.agent.state.change import Request
+from llamaops.agent.state.deployers import Deployment
 from llamaops.agent.system import systemd
-from llamaops.config import for_agent, plans, profiles, secrets, served
+from llamaops.config import digests, for_agent, plans, profiles, secrets, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
-from llamaops.operations import reminders, threads
+from llamaops.operations import reminders, stale, threads
 from llamaops.operations.converge import any_differ, ask, check, converge
 from llamaops.operations.deploy_result import Deployed, ShowPlan
 from llamaops.operations.run import Run
 
 if TYPE_CHECKING:
     from llamaops.agent.probe.health import Health
-    from llamaops.agent.state.deployers import Deployment
     from llamaops.operations.guard import DeployGuard
     from llamaops.operations.takeover import Takeover
 
@@ -59,8 +60,6 @@ class Deploy:
 
     @cached_property
     def deployment(self) -> Deployment:
-        from llamaops.config import digests
-
         return digests.of_deploy(self.node, self.plan, self.secrets, self.change.desired)
 
     def preview(self) -> Deployed:
@@ -161,8 +160,6 @@ class Deploy:
             ]
         found.outcomes[self.node.name] = resources + found.release_plan.outcomes
         if any_differ(found.outcomes[self.node.name]):
-            from llamaops.operations import stale
-
             self.undoing = stale.warn(self.run, self.node, self.deployment)
             if schedule := self.node.settings.llama_auto_upgrade:
                 self.run.on(self.node).call(systemd.check_calendar, schedule, "llama_auto_upgrade")
@@ -178,8 +175,6 @@ class Deploy:
     def _apply_node(self, done: Deployed, guest_started: bool) -> None:
         outcomes = done.outcomes[self.node.name]
         if any_differ(outcomes):
-            from llamaops.operations import stale
-
             outcomes = self._change_node(done)
             stale.record(self.run, self.node, self.deployment)
         done.outcomes[self.node.name] = outcomes
@@ -190,15 +185,13 @@ class Deploy:
             is_disturbed or (done.release_plan and done.release_plan.is_unverified)
         ):
             from llamaops.agent.commands import healthcheck
-            from llamaops.agent.stack import endpoint
 
             health = self.run.on(self.node).call(healthcheck.verify)
             done.health = require_healthy(self.node, health, has_changed=bool(done.changes))
             done.endpoint = self.run.on(self.node).call(endpoint.current)
 
     def _change_node(self, done: Deployed) -> list[Outcome]:
-        from llamaops.agent.stack import release_files
-        from llamaops.operations import stale, upload
+        from llamaops.operations import upload
         from llamaops.operations.change import launch
 
         if done.release_plan and done.release_plan.profile in self.node.folder.profiles():

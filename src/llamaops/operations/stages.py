@@ -8,7 +8,7 @@ from llamaops.agent.system import docker_setup, systemd
 from llamaops.config import provisioning
 from llamaops.config.inventory import Host
 from llamaops.operations.converge import any_differ, check, converge
-from llamaops.operations.deploy import Deployed
+from llamaops.operations.deploy_result import Deployed
 from llamaops.operations.run import Run
 
 
