@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .. import clock
 from ..clock import Moment
 from ..errors import Exit, Failure, Problem, did_you_mean, refusal
 from ..gpu.kinds import gpu_of
@@ -78,8 +79,26 @@ class Server(ABC):
         """Return the command that would restart the process, as far as the machine shows that."""
         return None
 
-    def wait_for_process(self, seconds: float) -> None:  # noqa: B027
-        """Wait for a server that something else is starting."""
+    def wait_for_process(self, seconds: float) -> None:
+        """Wait for a server that something else is starting.
+
+        It gets at least the stall time, and more while it reads files.
+        """
+        moved = clock.monotonic()
+        most_loaded = 0
+        while clock.monotonic() - moved < max(seconds, self.node.stall_seconds):
+            model = self.find()
+            evidence = model.look(model.found)
+            if evidence.process == "stopped" or evidence.service not in (
+                "closed",
+                "silent",
+                "loading",
+            ):
+                return
+            if (loaded := model.processes().bytes_loaded()) > most_loaded + 2**20:
+                moved = clock.monotonic()
+                most_loaded = loaded
+            clock.sleep(1)
 
     def load_again(self, before: Instance) -> None:  # noqa: B027
         """Load a model after a remedy, if its users had it loaded."""

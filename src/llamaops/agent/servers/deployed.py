@@ -68,6 +68,9 @@ class DeployedServer(LlamaServer):
         else:
             recovery.restore_over_edits(self.node)
 
+    def wait_for_process(self, seconds: float) -> None:
+        """Do nothing: Docker has started the process when its command returns."""
+
     def find_damage(self, health: Health) -> Cause | None:
         from . import causes
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from .. import clock
 from ..clock import Moment
 from ..probe.answers import is_right
 from ..probe.api import Api
@@ -91,20 +90,6 @@ class EngineServer(Server):
             self._model(probe.instance.model).wait_until_unloaded(self.node.stall_seconds)
 
         yield replace(remedy, apply=restart)
-
-    def wait_for_process(self, seconds: float) -> None:
-        """Wait for the engine to answer. It gets the stall time, and more while it reads files."""
-        moved = clock.monotonic()
-        most_loaded = 0
-        while clock.monotonic() - moved < max(seconds, self.node.stall_seconds):
-            model = self.find()
-            evidence = model.look(model.found)
-            if evidence.process == "stopped" or evidence.service not in ("closed", "silent"):
-                return
-            if (loaded := model.processes().bytes_loaded()) > most_loaded + 2**20:
-                moved = clock.monotonic()
-                most_loaded = loaded
-            clock.sleep(1)
 
     def load_again(self, before: Instance) -> None:
         """Load the model with a question, at the context size that its users had."""
