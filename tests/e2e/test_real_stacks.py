@@ -134,7 +134,7 @@ def test_the_caddy_recipe_streams_over_tls_with_files_from_the_hub_and_from_here
     files = f"DRAFT_MODEL={layout.LOOKUP_MODEL}\nCHAT_TEMPLATE_FILE=local:chat.jinja"
     lab.inv.profile("small", f"ALIAS=zed,abe\nSLOT_SAVE_PATH=/slots\n{files}")
     lab.inv("deploy")
-    assert not lab.node("ss -Hltn sport = 8089")
+    assert lab.node("ss -Hltn sport = 8089").split()[3::5] == ["127.0.0.1:8089"]
 
     root = "/var/lib/docker/volumes/llama_caddy/_data/caddy/pki/authorities/local/root.crt"
     curl = f"curl -fsSN --cacert {root} https://localhost"
@@ -150,6 +150,11 @@ def test_the_caddy_recipe_streams_over_tls_with_files_from_the_hub_and_from_here
     lab.node(
         f"""{curl}/slots/0?action=save -d '{{"filename": "kept"}}' && test -s /opt/llama/slots/kept"""
     )
+
+    with lab.inv.start("restart") as restart:
+        lab.node.wait_until("iptables -t nat -S OUTPUT | grep -q llamaops-hold")
+        assert "Paris" in lab.node(f"{curl}/v1/chat/completions -d '{json.dumps(QUESTION)}'")
+        assert "1 request waited" in restart.communicate()[0]
 
     server = lab.started()
     write(lab.inv.folder / "files/Caddyfile", caddyfile.replace("\n}", "\n\theader X-New yes\n}"))

@@ -151,3 +151,48 @@ def test_a_bad_schedule_changes_nothing_and_none_removes_the_timer(node, inv):
     assert not node.disk.glob("/etc/systemd/**/llama-auto-upgrade*")
     assert node.node.systemd.unit("llama-auto-upgrade.timer").active == "inactive"
     assert inv.json("deploy")["changed"] == 0
+
+
+def test_a_build_is_held_to_the_baseline_when_the_old_server_has_lost_speed(node):
+    node.engine.slowness = 1 / 0.55
+    new = publish(node, slowness=1 / 0.6)
+    assert [verdict for verdict, _ in upgrade(node)] == ["upgrade put off"]
+    assert [verdict for verdict, _ in upgrade(node)] == ["upgrade rejected"]
+    assert node.server.container.image is not new
+
+
+def test_a_pull_that_fails_is_told(node):
+    del node.node.docker.registry[NAME]
+    ((verdict, message),) = upgrade(node)
+    assert (verdict, "cannot be pulled" in message) == ("upgrade put off", True)
+
+
+@pytest.mark.full
+def test_a_build_that_lost_the_network_is_told_and_tried_again(world):
+    world.deploy(llama_image=None, llama_ref="b8646", llama_auto_upgrade="daily")
+    world.node.docker.build_error = "fatal: unable to access the repository: Could not resolve host"
+    assert [verdict for verdict, _ in upgrade(world)] == ["upgrade put off"]
+    world.node.docker.build_error = ""
+    assert [verdict for verdict, _ in upgrade(world)] == ["upgraded"]
+
+
+@pytest.mark.parametrize(("cuts", "last"), [(1, ["upgraded"]), (2, [])])
+def test_a_power_cut_is_told_and_the_build_gets_one_more_try(node, cuts, last):
+    new = publish(node)
+    for told in ["upgrade put off", "upgrade rejected"][:cuts]:
+        begin_an_upgrade(node)
+        node.wait_until(lambda: node.engine and node.server.container.image is new)
+        node.cut_power()
+        node.await_alert("upgrade")
+        assert node.alerts == [("upgrade", told)]
+        node.wait(60)
+    assert [verdict for verdict, _ in upgrade(node)] == last
+
+
+def test_one_that_waits_for_quiet_is_shown_and_its_image_is_kept(node, inv):
+    publish(node)
+    node.client("Hello", 2, times=10**4, pause=20)
+    begin_an_upgrade(node)
+    node.wait(120)
+    assert "waits for an idle server" in inv.json("status")["upgrades"]
+    assert "image" not in inv("prune", "--check").out

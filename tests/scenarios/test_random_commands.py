@@ -91,10 +91,15 @@ class Story:
     def change(self):
         world, dice, words = self.world, self.dice, self.random_change()
         server, profile, settings = world.server, self.profile, self.gate_settings
+        user = world.client(tokens=100, times=10**4, pause=10, key=self.key, model="qwen3.6")
         command = self.inv.start(*words)
         was_killed = dice.random() < 0.3 and self.kill_the_runner(command, dice.randrange(70))
         ran = command.result(None)
         self.steps.append((words, was_killed, ran.code, ran.err))
+        user.stop()
+        if not was_killed:
+            assert [it for it in user.failures if "Invalid API Key" not in str(it)] == []
+            assert "??" not in str(user.answers)
 
         if ran.code == 0:
             self.key = self.inv.env["KEY"] if words[0] == "deploy" else self.key
@@ -202,6 +207,7 @@ class Story:
 
     def check_the_server(self):
         assert self.world.server.api.keys == {self.key}
+        self.world.wait_until(lambda: not self.world.node.rules, 10)
         reply = self.world.chat("What is the capital of France?", key=self.key, model="qwen3.6")
         assert "Paris" in reply["choices"][0]["message"]["content"]
 

@@ -77,6 +77,8 @@ def test_a_kill_before_each_command_and_each_write(deployed, inv, victim):
             deployed.cut_power()
         code = switch.wait()
         went_through.append(CONTEXTS[assert_whole(deployed)] != before)
+        deployed.wait_until(lambda: not deployed.node.rules, 60)
+        assert deployed.chat("Hello", 1, timeout=5)
         if victim == "runner":
             assert code in ((0,) if went_through[-1] else (2, 3))
 

@@ -84,7 +84,7 @@ class Container:
         self.entrypoint = self.entrypoint or list(self.image.entrypoint)
         self.started_at, self.restarts, self.exit_code, self.error = 0, 0, 0, ""
         self.is_stopped_by_hand, self.is_restarting, self.has_lost_the_card = False, False, False
-        self.deaths, self.pause_before_restart = [], 0.1
+        self.starts, self.deaths, self.pause_before_restart = [], [], 0.1
 
     @property
     def is_running(self):
@@ -303,6 +303,7 @@ class Docker:
             container.exit_code = 128
             return
         container.started_at, container.exit_code = scheduler.wall, 0
+        container.starts.append(scheduler.wall)
         container.has_lost_the_card = self.loses_the_card
         container.process = self.run_inside(container, [*container.entrypoint, *container.command])
         container.process.on_exit.append(lambda: self._record_exit(container))

@@ -137,6 +137,8 @@ def _exec(docker, _options, name, _nvidia_smi):
 
 def _events(docker, options):
     container = docker.container(options["--filter"][0].removeprefix("container="))
+    if "event=start" in options["--filter"]:
+        return [str(int(time * 1e9)) for time in container.starts]
     return [f"die {status}" for status in container.deaths]
 
 

@@ -17,9 +17,9 @@ import jinja2
 
 import llamaops
 from llamaops.agent import progress
-from llamaops.agent.system import commands, dockerd, downloads, http, namespaces
+from llamaops.agent.system import commands, dockerd, downloads, http, namespaces, packets
 from llamaops.remote import connection, target
-from tests.sim import network, ssh, threads
+from tests.sim import firewall, network, ssh, threads
 from tests.sim.paths import SimPath, simulated_os
 from tests.sim.scheduler import scheduler
 
@@ -95,6 +95,8 @@ EVERYWHERE = [
     (commands.stream, _stream),
     (dockerd.send, _send_to_dockerd),
     (http.connection_to, network.Connection),
+    (http.free_port, firewall.free_port),
+    (packets.sent_from, firewall.sent_from),
     (http.try_to_listen, network.try_to_listen),
     (namespaces.network_of, contextlib.nullcontext),  # all processes share the node's ports
     (downloads.open_url, network.open_url),

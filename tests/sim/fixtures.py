@@ -49,3 +49,11 @@ def deployed(world, request):
 def inv(bare_world):
     """Runs a command as the operator, and requires its exit code."""
     return bare_world.inv
+
+
+@pytest.fixture
+def shipped(world):
+    """The guest serves the shipped profile as `small`, with default settings."""
+    world.like_the_shipped_profile("small")
+    world.inv("deploy")
+    return world

@@ -63,7 +63,8 @@ class Api:
                 it for it in exchange.json["messages"] if "role" not in it
             ]:
                 error = f"Failed to parse messages: Missing 'role' in message: {json.dumps(bad[0])}"
-                self._log(f"W srv    operator(): got exception: {json.dumps({'error': error})}")
+                logged = json.dumps({"error": {"code": 500, "message": error}}, separators=",:")
+                self._log(f"W srv    operator(): got exception: {logged}")
                 return _refuse(exchange, 500, error)
             case "/v1/chat/completions":
                 if "-v" in self.options or int(self.options.get("-lv", 3)) > 4:

@@ -4,7 +4,7 @@ import uuid
 from signal import SIGKILL, SIGSTOP
 
 from llamaops.agent.system.commands import CommandResult
-from tests.sim import debian
+from tests.sim import debian, firewall
 from tests.sim.disk import Disk
 from tests.sim.pipes import Pipe
 from tests.sim.process import Process
@@ -23,14 +23,16 @@ class Machine:
         self.docker, self.packages, self.on_boot = None, {}, []
         self.runs_sshd, self.ssh_connections = True, []
         self.has_dns = True
+        self.rules, self.can_end_sockets = [], True  # of iptables; and whether `ss -K` works
         self.sysfs_watchers = host.sysfs_watchers if host else []  # each is called before a read
         self.lock_limit = 8 * 2**20  # or None
         self.systemd = Systemd(self)
         # Each is called with the machine and its arguments. None is a program that is not installed.
-        self.programs = debian.PROGRAMS | self.systemd.programs()
+        self.programs = debian.PROGRAMS | firewall.PROGRAMS | self.systemd.programs()
         self._breakpoint = None
         for path in ("/etc/systemd/system", "/var/lib", "/var/log", "/var/tmp", "/opt", "/root"):
             self.disk(path).mkdir(parents=True, exist_ok=True)
+        self.disk.write(firewall.RELAY, "")
 
     @property
     def is_up(self):
@@ -38,6 +40,7 @@ class Machine:
 
     def boot(self):
         self.boot_id, self.booted_at = str(uuid.uuid4()), scheduler.now
+        self.rules = []
         self.disk.remove("/run")
         self.disk("/run/lock").mkdir(parents=True)
         if self.host:

@@ -1,8 +1,10 @@
 """HTTP between simulated processes. No socket is ever opened."""
 
 import errno
+import itertools
 import json
 import os
+import re
 import urllib.error
 from contextlib import suppress
 from http.client import RemoteDisconnected
@@ -16,13 +18,18 @@ LOCAL_ADDRESSES = ("0.0.0.0", "127.0.0.1", "::", "::1")
 # What a port leads to when the caller's own machine has no listener on it: the test's servers, and
 # for the operator and the clients, the first node.
 fallbacks = []
+nodes = []  # the first is the one whose firewall the clients meet
+_peers = itertools.cycle(range(50000, 60000))
 
 
 class Listener:
-    """`handler` is called with each `Exchange`, in a new thread of the process."""
+    """`handler` is called with each `Exchange`, in a new thread of the process.
+
+    With no handler, it is a socket unit whose service does not read yet.
+    """
 
     def __init__(self, process, handler):
-        self.process, self.handler, self.exchanges = process, handler, set()
+        self.process, self.handler, self.exchanges = process, handler, {}
         process.on_exit.append(self._break_off)
 
     def _break_off(self):
@@ -52,8 +59,21 @@ class Exchange:
         self.path, _, self.query = target.partition("?")
         self.body, self.request_headers = body, headers
         self.status, self.headers, self.reply = None, {}, Pipe()
-        self.begun, self.on_hang_up, self._listener = Signal(), None, listener
-        listener.exchanges.add(self)
+        self.begun, self.on_hang_up, self._listeners = Signal(), None, []
+        self.peer, self.sent_at, self.written_at = next(_peers), scheduler.now, scheduler.now
+        self._arrive(listener)
+
+    def _arrive(self, listener):
+        self.listener = listener
+        self._listeners.append(listener)
+        listener.exchanges[self] = None
+        if listener.handler:
+            listener.process.start_thread(lambda: listener.handler(self))
+
+    def pass_on(self, machine, port):
+        """As a relay on the machine does, with a connection of its own."""
+        listener = machine.listeners.get(_past_the_firewall(machine, port))
+        return self._arrive(listener) if listener else self.end()
 
     @property
     def json(self):
@@ -69,11 +89,13 @@ class Exchange:
         self.begun.notify()
 
     def write(self, data):
+        self.written_at = scheduler.now
         with suppress(BrokenPipeError):
             self.reply.write(data)
 
     def end(self):
-        self._listener.exchanges.discard(self)
+        for listener in self._listeners:
+            listener.exchanges.pop(self, None)
         self.reply.close()
         self.begun.notify()
 
@@ -95,8 +117,18 @@ class Exchange:
         self.hang_up()
 
 
+def _past_the_firewall(machine, port):
+    """The port that a client's new connection reaches, or None if its request would be reset."""
+    rules = [it for it in machine.rules if f" --dport {port} " in it and "! --dport" not in it]
+    if redirect := re.search(r"--to-destination :(\d+)", " ".join(rules)):
+        return int(redirect[1])
+    return None if any("tcp-reset" in rule for rule in rules) else port
+
+
 class Connection:
     """What the product uses of `http.client.HTTPConnection`, and of its socket."""
+
+    has_mark = True  # the agent's own connections pass a hold
 
     def __init__(self, url, timeout):
         parts = urlsplit(url)
@@ -107,7 +139,11 @@ class Connection:
         scheduler.sleep(ROUND_TRIP)
         own = scheduler.process and scheduler.process.machine
         tables = [own.listeners, fallbacks[0]] if own else fallbacks
-        self._listener = next((table[self.port] for table in tables if self.port in table), None)
+        is_marked = own and self.has_mark
+        port = (
+            _past_the_firewall(own or nodes[0], self.port) if nodes and not is_marked else self.port
+        )
+        self._listener = next((table[port] for table in tables if port in table), None)
         if not self._listener or self.host not in (*LOCAL_ADDRESSES, "localhost"):
             raise ConnectionRefusedError(errno.ECONNREFUSED, os.strerror(errno.ECONNREFUSED))
 
@@ -117,7 +153,6 @@ class Connection:
     def request(self, _method, target, body, headers):
         exchange = self._exchange = Exchange(self._listener, target, body, headers)
         exchange.reply.timeout = self._timeout
-        self._listener.process.start_thread(lambda: self._listener.handler(exchange))
         if scheduler.process:
             scheduler.process.on_exit.append(self.close)
 
@@ -141,6 +176,7 @@ class Connection:
 def send(url, body=None, headers=(), timeout=None):
     """Send a request, and return the connection. The caller reads its response, and closes it."""
     connection, parts = Connection(url, timeout), urlsplit(url)
+    connection.has_mark = False
     connection.connect()
     target = f"{parts.path or '/'}?{parts.query}"
     connection.request("", target, None if body is None else json.dumps(body), dict(headers))

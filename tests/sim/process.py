@@ -31,6 +31,7 @@ class Process:
         self.on_terminate, self.ignores_interrupts = None, False
         self.globals = {}  # its own copy of what the product keeps in modules
         self.open_devices, self.memory, self.vram_mib = (), 2**20, 0
+        self.swapped = 0
         self.cards = []  # the addresses of those that its VRAM is spread over
         self.cores_busy, self._cpu_seconds, self._cpu_since = 0, 0.0, scheduler.now
         if machine:

@@ -43,7 +43,8 @@ def _of_process(process, names):
         case ["cgroup"]:
             return f"0::/system.slice/{process.unit.name}\n" if process.unit else "0::/user.slice\n"
         case ["status"]:
-            return f"VmRSS: {int(process.memory) // 1024} kB\n"
+            own, swapped = int(process.memory) // 1024, process.swapped // 1024
+            return f"VmRSS: {own} kB\nRssAnon: {own} kB\nVmSwap: {swapped} kB\n"
         case ["limits"]:
             is_lifted = not process.container or process.container.lifts_memlock
             limit = (process.machine.lock_limit if is_lifted else 8 * 2**20) or "unlimited"

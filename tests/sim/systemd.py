@@ -8,8 +8,10 @@ from collections import defaultdict
 from fnmatch import fnmatch
 from functools import partial
 
+from tests.sim import network
 from tests.sim.options import split_options
 from tests.sim.pipes import Pipe
+from tests.sim.process import Process
 from tests.sim.scheduler import Signal, Unmodelled, scheduler
 
 FOLDERS = ("/etc/systemd/system", "/lib/systemd/system")
@@ -215,6 +217,8 @@ class Systemd:
 
     def systemctl(self, options, words):
         verb, *names = words
+        if any("*" in name or name.endswith(".socket") for name in names):
+            return self._by_pattern(verb, names[0])
         units = [self.unit(name) for name in names]
         match verb:
             case "show":
@@ -233,6 +237,13 @@ class Systemd:
             if error := self._act(verb, unit, options):
                 return error
         return None
+
+    def _by_pattern(self, verb, pattern):
+        for unit in [it for it in self.units.values() if fnmatch(it.name, pattern)]:
+            if verb == "stop":
+                self.stop(unit)
+            else:
+                print(unit.name)
 
     def _act(self, verb, unit, options):
         match verb:
@@ -286,7 +297,17 @@ class Systemd:
         lines += [f"ExecStartPre=sleep {delay}" for delay in options.get("--on-active", [])]
         unit.load("\n".join(lines))
         unit.is_transient = True
+        for line in options.get("--socket-property", []):
+            if line.startswith("ListenStream="):
+                self._listen(unit, int(re.search(r"\d+$", line)[0]))
         self.begin_start(unit)
+
+    def _listen(self, unit, port):
+        """The socket of a service. Here it lasts just as long as that, which starts at once."""
+        owner = Process(self.machine, ["socket"], Signal().wait)
+        owner.unit, owner.container = unit, None
+        unit.socket = self.machine.listeners[port] = network.Listener(owner, None)
+        owner.on_exit.append(lambda: self.machine.listeners.pop(port))
 
     def journalctl(self, options, matches):
         runs = [match.removeprefix("_SYSTEMD_INVOCATION_ID=") for match in matches]

@@ -4,7 +4,7 @@ import json
 import re
 from signal import SIGKILL, SIGSTOP
 
-from lab.layout import RECIPE
+from lab.layout import CHECKOUT, RECIPE
 from tests.sim import clients, debian, docker_cli, network, nvidia, ssh
 from tests.sim.docker import Image
 from tests.sim.machine import Machine
@@ -38,6 +38,7 @@ class World:
         services = Process(None, ["services"], Signal().wait)
         ports = {HUB_PORT: self.hub, INBOX_PORT: self.inbox}
         network.fallbacks[:] = [{it: network.Listener(services, ports[it]) for it in ports}]
+        network.nodes.clear()
         ssh.machines.clear()
         ssh.machines["pve"] = self.pve
         self.publish(MODEL.partition(":")[0])
@@ -45,6 +46,7 @@ class World:
     def _connect(self, guest):
         ssh.machines[guest.name] = guest
         network.fallbacks.append(guest.listeners)
+        network.nodes.append(guest)
 
     def with_a_guest(self, config=LAB_CONFIG):
         """As the lab starts: the driver, a container and Docker are there, and no stack."""
@@ -103,6 +105,13 @@ class World:
             model = Model(kind=kind, weights_mib=100, prompt_speed=5000)
             self.inv.profile(name, f"{self.publish(f'acme/{name}', model)}\nKIND={kind}")
         self.inv.group("rag", "MODELS=small,embed")
+
+    def like_the_shipped_profile(self, name, **traits):
+        """Add qwen3.6-mtp under this name, on a hybrid model of 20 tok/s that loads in 40 s."""
+        shape = {"speed": 20, "is_hybrid": True, "has_mtp": True, "load_seconds": 40}
+        model = self.publish(f"acme/{name}", Model(**shape | {"essay_tokens": 600} | traits))
+        text = (CHECKOUT / "inventory/profiles/qwen3.6-mtp.env").read_text()
+        self.inv.group(name, re.sub(r"(?m)^MODEL=.*", model, text))
 
     def deploy_a_router(self, lines="MODELS=small,embed", **settings):
         self.add_retrieval_profiles()

@@ -14,6 +14,7 @@ from llamaops.agent.probe import log
 from llamaops.agent.probe.api import Slot, Workload
 from llamaops.agent.probe.contention import Contention
 from llamaops.agent.probe.log import Finished
+from llamaops.agent.watchdog import streams
 from llamaops.agent.watchdog.alerts import Alert, webhook_request
 from llamaops.agent.watchdog.anomalies import Traffic, TrafficSample, dismiss, observe
 from llamaops.agent.watchdog.eviction import has_partial_memory
@@ -204,3 +205,23 @@ def test_each_service_gets_its_own_form_and_a_models_words_stay_words():
     assert text.endswith(b"Fix: Do it.")
     assert str(make_header(decode_header(headers.pop("Title")))) == "n\u00f6de: garbage"
     assert headers == {"Priority": "high", "Tags": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("tokens", "is_broken"),
+    [
+        (["?"] * 20, True),
+        ([" the", " cat", " sat"] * 8, True),
+        ([""] * 20, True),
+        (["\u4e2d", " \u043c\u0438\u0440", " ok", "\u0633", "\ud55c", "\u0e01"], True),
+        (["?"] * 3, False),
+        (["|", "---", "|", "---", "|", "---", "|", "\n", "|", " Bread"], False),
+        (["\u79c1", "\u306f", "\u30d1\u30f3", " (bread)", " \u03b1", "\u3067\u3059"], False),
+        ([f" {number}," for number in range(30)], False),
+    ],
+)
+def test_a_stream_is_broken_only_if_all_of_it_repeats_or_is_a_jumble(tokens, is_broken):
+    events = (json.dumps({"choices": [{"delta": {"content": it}}]}) for it in tokens)
+    data = "".join(f"a1\r\ndata: {event}\n\n\r\n" for event in events).encode()
+    assert streams.tokens_in(b'tent":"cut off"}' + data) == tokens
+    assert streams.is_broken(tokens) == is_broken

@@ -44,14 +44,18 @@ class Reminder:
     """
 
     def __init__(
-        self, status: str, every: float = 10, to: Callable[[Event], None] | None = None
+        self,
+        status: str,
+        every: float = 10,
+        first_after: float | None = None,
+        to: Callable[[Event], None] | None = None,
     ) -> None:
         self._status, self._every, self._send = (
             status,
             every,
             to or (lambda event: _listener(event)),
         )
-        self._due = clock.monotonic() + every
+        self._due = clock.monotonic() + (every if first_after is None else first_after)
         self._first: tuple[float, float] | None = None  # a time, and the fraction then
         self._shown = -1.0
 

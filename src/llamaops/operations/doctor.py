@@ -124,6 +124,8 @@ class Doctor:
         health = self.found.health = agent.call(healthcheck.check)
         if health.verdict.name in ("busy", "asleep"):
             self.found.sound["answer"] = f"not checked: {health.verdict.reason}"
+        for warning in health.warnings:
+            self._add("answer", CheckResult(warning.text, warning.fix))
         for name, result in server_checks.results(health).items():
             layer = server_checks.CHECKS[name][0]
             if result.fix:

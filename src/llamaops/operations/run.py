@@ -60,6 +60,11 @@ class Run:
         with self._opening[host.name]:
             return self._session(host, self.operator)
 
+    def unattended(self, host: Host) -> Session:
+        """Like `on`, but fail where the operator would have to be asked."""
+        with self._opening[host.name]:
+            return self._session(host, Unattended())
+
     def is_on(self, host: Host) -> bool:
         return host.name in self._sessions
 
@@ -67,9 +72,7 @@ class Run:
         """Start the agents in the background, unless that needs a question to the operator."""
 
         def start(host: Host, *modules: str) -> None:
-            with self._opening[host.name]:
-                session = self._session(host, Unattended())
-                session.preload(tuple(f"llamaops.agent.{name}" for name in modules))
+            self.unattended(host).preload(tuple(f"llamaops.agent.{name}" for name in modules))
 
         sys.setswitchinterval(0.0005)  # or each packet of a handshake waits for an import
         program.packed()  # not on a thread, where each file read would wait for an import too

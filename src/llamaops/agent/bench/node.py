@@ -10,7 +10,8 @@ from ..progress import report
 from ..servers import heal
 from ..servers.base import chosen
 from ..servers.deployed import DeployedServer
-from ..servers.verify import health_of, verify
+from ..servers.verify import always, health_of, verify
+from ..stack.hold import Hold
 from ..state import lock
 from ..verdict import Verdict
 from .measure import BenchTarget, Observation, measure
@@ -28,7 +29,7 @@ class NodeTarget(BenchTarget):
         instance = chosen(server.instances(PASSIVE), model)[0]
         self.model = instance.name
         if instance.name:
-            require_ok(verify(server, instance.name))
+            require_ok(verify(server, instance.name, always))
             instance = server.instance(instance.name, PASSIVE)
         probe = Probe(instance).examine(PASSIVE)
         evidence, container = probe.evidence, instance.container
@@ -47,7 +48,7 @@ class NodeTarget(BenchTarget):
         self.capacity = Capacity(evidence.slots or 1, slot, max(whole, slot))
 
     def probe(self) -> Verdict:
-        self.health = verify(self.server, self.model)
+        self.health = verify(self.server, self.model, always)
         return self.health.verdict
 
     def observe(self) -> Observation:
@@ -69,7 +70,7 @@ class NodeTarget(BenchTarget):
             self.instance.profile, build, levels, verdict, card.total if card else None
         )
 
-    def benchmark_and_heal(self, spec: BenchSpec, build: str) -> Benchmark:
+    def benchmark_and_heal(self, spec: BenchSpec, build: str, hold: Hold) -> Benchmark:
         """Also heal a server that the benchmark has left faulty, and add its new verdict."""
         benchmark = self.benchmark(spec, build)
         if not self.health or not self.health.is_curable:
@@ -77,14 +78,14 @@ class NodeTarget(BenchTarget):
         report(
             "healing", f"the server is {benchmark.verdict.name} after the run, so it is restarted"
         )
-        return replace(benchmark, healing=heal.restart(self.server).verdict)
+        return replace(benchmark, healing=heal.restart(self.server, hold).verdict)
 
 
 def require_idle_and_healthy(server: DeployedServer) -> None:
     lock.wait_until_free("watchdog")  # a pass that had begun may be asking the model
     probes = [Probe(model).examine([*PASSIVE, Idle()]) for model in server.instances(PASSIVE)]
     is_idle = all(probe.is_undecided or probe.verdict.name == "asleep" for probe in probes)
-    require_ok(verify(server) if is_idle else health_of(server, probes))
+    require_ok(verify(server, stays_in_queue=always) if is_idle else health_of(server, probes))
 
 
 def require_ok(health: Health) -> None:

@@ -1,5 +1,6 @@
 """The node's side of `bench`."""
 
+from contextlib import closing
 from dataclasses import replace
 
 from ..bench import archive
@@ -9,6 +10,7 @@ from ..bench.spec import BenchSpec
 from ..errors import refusal
 from ..servers.deployed import DeployedServer
 from ..stack import served
+from ..stack.hold import Hold
 from ..state import history, lock, settings
 
 
@@ -21,7 +23,8 @@ def run(spec: BenchSpec, who: str, model: str = "") -> Benchmark:
         deployed = DeployedServer(node)
         require_idle_and_healthy(deployed)
         target = NodeTarget(deployed, model)
-        result = archive.save(target.benchmark_and_heal(spec, str(release.image)))
+        with closing(Hold(node)) as hold:
+            result = archive.save(target.benchmark_and_heal(spec, str(release.image), hold))
         entry = history.Entry(who, "bench", "failed" if result.trouble else "ok", release.number)
         history.add(
             replace(entry, profile=result.profile, image=result.build, reason=result.trouble)

@@ -5,18 +5,22 @@ from ..servers import verify as verifying
 from ..servers.deployed import DeployedServer
 from ..servers.kinds import server_of
 from ..stack import server
+from ..stack.hold import Hold
 from ..state import lock, settings
 from ..system.commands import ANY_STATUS, run
+from ..watchdog import notices
 
 
 def check(model: str = "") -> Health:
-    return verifying.check_now(server_of(settings.installed()), model)
+    return notices.add_to(verifying.check_now(server_of(settings.installed()), model))
 
 
 def verify() -> Health:
     """Wait for the model to load, and then probe it."""
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
-        return verifying.verify(DeployedServer(settings.installed()))
+        return verifying.verify(
+            DeployedServer(settings.installed()), stays_in_queue=verifying.always
+        )
 
 
 def start_and_verify() -> Health:
@@ -25,6 +29,9 @@ def start_and_verify() -> Health:
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
         container = server.inspect()
         if not (container and container.running) and not server.was_stopped(container):
-            server.start(node)
-            run("systemctl", "start", "--no-block", "llama-compose.service", accept=ANY_STATUS)
-        return verifying.verify(DeployedServer(node))
+            with Hold(node) as hold:
+                server.start(node)
+                hold.begin()
+                run("systemctl", "start", "--no-block", "llama-compose.service", accept=ANY_STATUS)
+                return verifying.verify(DeployedServer(node))
+        return verifying.verify(DeployedServer(node), stays_in_queue=verifying.always)

@@ -14,6 +14,7 @@ from ..state import history, lock, releases, settings
 from ..state.releases import Image
 from ..state.settings import NodeSettings
 from ..system.files import read_text
+from ..upgrades import record
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def _images(named: tuple[Image, ...]) -> Removers:
     needed |= {tags.last_built_from(image.ref) for image in named}
     needed |= {found["Id"] for it in named if it.name and (found := images.describe(it.name))}
     needed |= {hand_built.stack.image_id} if (hand_built := backup.load()) else set()
+    needed |= set(upgrade.images) if (upgrade := record.load()).waiting else set()
     return {
         Prunable("image", ", ".join(it.tags), size(it.size), it.tags): it.remove
         for it in tags.unused(needed)

@@ -8,7 +8,7 @@ from ..errors import refusal
 from ..probe.ready import Listens
 from ..servers.base import chosen
 from ..servers.deployed import DeployedServer
-from ..servers.drain import drain
+from ..servers.drain import drain_for_a_stop
 from ..stack import project, server
 from ..stack.children import Child
 from ..state import disk, history, lock, releases, settings
@@ -27,7 +27,7 @@ def stop(who: str, now: bool) -> None:
         )
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
         if not now:
-            drain(DeployedServer(node))
+            drain_for_a_stop(node)
         disk.make_room()
         write_text(server.STOPPED, purpose)
         server.stop()
@@ -36,7 +36,7 @@ def stop(who: str, now: bool) -> None:
 
 def let_requests_finish() -> None:
     if releases.current():
-        drain(DeployedServer(settings.installed()))
+        drain_for_a_stop(settings.installed())
 
 
 def allow_start() -> None:

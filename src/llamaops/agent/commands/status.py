@@ -23,7 +23,7 @@ from ..state.settings import NodeSettings
 from ..system.files import read_text
 from ..upgrades import record
 from ..verdict import Verdict
-from ..watchdog import scheduler
+from ..watchdog import notices, scheduler
 from ..watchdog.schedule import MAX_UNVERIFIED
 from . import speed_history
 
@@ -50,7 +50,7 @@ def gather(desired: DesiredStack) -> Status:
     deployed = DeployedServer(node)
     models = deployed.instances(STATUS)
     known = [_last_known(deployed, Probe(model).examine(STATUS)) for model in models]
-    health = combine(models, [health for health, _ in known])
+    health = notices.add_to(combine(models, [health for health, _ in known]))
     age = max((age for _, age in known if age is not None), default=None)
     container = server.inspect() if deployed.docker_answers else None
     running = container if container and container.running else None

@@ -10,9 +10,9 @@ from ..images import build_cache, tags
 from ..probe.health import Health
 from ..progress import report
 from ..servers.deployed import DeployedServer
-from ..servers.drain import drain
-from ..servers.verify import verify
-from ..stack import edits, model_use, neighbours, release_files, server
+from ..servers.drain import drain_for_a_stop
+from ..servers.verify import always, verify
+from ..stack import edits, hold, model_use, neighbours, release_files, server
 from ..state import access, disk, history, lock, owned, releases, settings, store
 from ..state.ownership import mark_of
 from ..state.settings import AGENT, NodeSettings
@@ -89,7 +89,7 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
     with lock.hold("change", purpose):
         found = find(node, purge)
         if found.removes_stack:
-            drain(DeployedServer(node))
+            drain_for_a_stop(node)
         for unit in found.units:  # the timers come first, so that they start nothing meanwhile
             run("systemctl", "disable", "--now", "--no-reload", unit, timeout=180)
         with lock.hold("server", purpose, wait=lock.LONG_WAIT):
@@ -100,7 +100,9 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
                 server.remove()
             _replace_units(found, plain_unit)
             if found.keeps_stack and (running := server.inspect()) and running.running:
-                health = verify(DeployedServer(node))  # a reload can take the GPU
+                # A reload of systemd can take the GPU.
+                health = verify(DeployedServer(node), stays_in_queue=always)
+            hold.remove_all(node.drain_seconds)
             history.add(history.Entry(who, "uninstall", "ok"))
             _remove_files(node, found, purge)
     folders.remove(store.RUNTIME)

@@ -19,6 +19,13 @@ from ..system.host import cores, memory
 from . import build_cache
 
 JOB_MEMORY = 2 * 2**30  # a compiler can take this much for one of llama.cpp's kernel files
+# What git, apt, curl, Docker and the compiler say when the network or the node fails them.
+_NOT_THE_BUILDS_FAULT = re.compile(
+    r"could not resolve|temporary failure|unable to access|failed to (fetch|connect|resolve source)"
+    r"|connection (timed out|reset|refused)|network is unreachable|i/o timeout|early EOF|RPC failed"
+    r"|TLS handshake|too ?many ?requests|no space left|killed signal|cannot allocate memory",
+    re.IGNORECASE,
+)
 
 
 def build(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool) -> Image:
@@ -49,6 +56,9 @@ def build(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool) -> I
             context,
             fraction_of=_compiled,
         )
+        if ran.status and _NOT_THE_BUILDS_FAULT.search("\n".join(ran.tail(60))):
+            hint = "Check the node's network, disk and memory, and try again."
+            raise refusal(str(image), "could not be built now", hint, ran.tail(25))
         if ran.status:
             raise Unfit(
                 str(image), "does not build", "Try another ref, or a published image.", ran.tail(25)

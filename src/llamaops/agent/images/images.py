@@ -54,11 +54,11 @@ def obtain(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool = Fa
     return pinned if image.id else replace(pinned, dialect=_dialect(pinned, gpu))
 
 
-def pull(name: str) -> None:
-    """Pull an image. If that fails, a copy that the node has will do."""
+def pull(name: str, *, newest: bool = False) -> None:
+    """Pull an image. If that fails, a copy that the node has will do, unless `newest` is set."""
     report("pulling", name)
     ran = run_with_progress("pulling", "docker", "pull", "--", name, fraction_of=_layer_counter())
-    if ran.status and not describe(name):
+    if ran.status and (newest or not describe(name)):
         raise refusal(
             name,
             "cannot be pulled",
@@ -69,7 +69,7 @@ def pull(name: str) -> None:
         report("note", f"{name} cannot be pulled, so the node's copy is used", ran.tail(1))
 
 
-def pull_server(name: str) -> None:
+def pull_server(name: str, *, newest: bool = False) -> None:
     """Pull a server's image. The tag and digest that the node did not have, or had from us, are ours."""
     form = "--format={{.Repository}}:{{.Tag}} {{.Repository}}@{{.Digest}}"
     theirs = set(run("docker", "images", "--digests", form).out.split())
@@ -78,7 +78,7 @@ def pull_server(name: str) -> None:
         for it in owned.entries("image tag")
         if (describe(it.name) or {}).get("Id") == it.mark
     }
-    pull(name)
+    pull(name, newest=newest)
     pulled = describe(name) or {}
     for tag in {*pulled["RepoTags"], *pulled["RepoDigests"]} - theirs:
         owned.add("image tag", tag, pulled["Id"])

@@ -9,8 +9,7 @@ from . import retrieval
 from .answers import is_unfinished, is_wrong
 from .api import QUICK_TIMEOUT
 from .probe import Check, Probe
-from .questions import PREAMBLE, SHORT_ANSWER, THINKING_ANSWER, long_preamble, questions
-from .queue import Planned
+from .questions import PREAMBLE, SHORT_ANSWER, THINKING_ANSWER, essay, long_preamble, questions
 from .ready import Ready
 from .speed import Speed
 
@@ -82,9 +81,6 @@ class RightAnswer(Check):
 
     preamble: str = ""
 
-    def questions(self, probe: Probe) -> list[Planned]:
-        return [(next(questions(probe.instance.style, self.preamble)), THINKING_ANSWER)]
-
     def run(self, probe: Probe) -> None:
         kind = probe.kind
         style = probe.instance.style
@@ -113,13 +109,7 @@ class LongPrompt(Check):
         has_room = evidence.context >= 2 * CHAT_TOKENS
         return probe.is_undecided and evidence.kind == "chat" and has_room
 
-    def questions(self, probe: Probe) -> list[Planned]:
-        return self._with_preamble(probe).questions(probe)
-
     def run(self, probe: Probe) -> None:
-        self._with_preamble(probe).run(probe)
-
-    def _with_preamble(self, probe: Probe) -> RightAnswer:
         container = probe.instance.container
         ubatch = (container and container.number("-ub", "--ubatch-size")) or DEFAULT_UBATCH
         reply = probe.instance.api.request("/tokenize", QUICK_TIMEOUT, {"content": PREAMBLE})
@@ -127,7 +117,8 @@ class LongPrompt(Check):
         paragraph = len(tokens) if isinstance(tokens, list) and tokens else len(PREAMBLE) / 4
         sentence = paragraph / 6  # the most that rounding to whole sentences adds or lacks
         room = probe.evidence.context - CHAT_TOKENS
-        return RightAnswer(long_preamble(min(1.1 * ubatch + sentence, room - sentence) / paragraph))
+        paragraphs = min(1.1 * ubatch + sentence, room - sentence) / paragraph
+        probe.run(RightAnswer(long_preamble(paragraphs)))
 
 
 class Wake(Check):
@@ -142,30 +133,26 @@ class Wake(Check):
             probe.run(check)
 
 
-class Together(Check):
-    """Checks whose questions wait for one round of a busy server's queue together."""
-
-    def __init__(self, *checks: Check) -> None:
-        self.checks = checks
+class AnswerAndSpeed(Check):
+    """Those two checks, for a server that is in use. Both questions join its queue together."""
 
     def run(self, probe: Probe) -> None:
-        if probe.evidence.kind == "chat":
-            wanted = (check for check in self.checks if check.applies(probe))
-            probe.queue.plan([question for check in wanted for question in check.questions(probe)])
+        if probe.kind == "chat":
+            question = next(questions(probe.instance.style))
+            probe.queue.plan([(question, THINKING_ANSWER), (essay(), SHORT_ANSWER)])
         try:
-            for check in self.checks:
-                probe.run(check)
+            probe.run(RightAnswer())
+            probe.run(Speed())
         finally:
             probe.queue.leave()
 
 
 PASSIVE = (Ready(), CardWorks(), OnGpu())  # these do not use the server's queue
 STATUS = (*PASSIVE, SameKey())
-ANSWER_AND_SPEED = Together(RightAnswer(), Speed())
 HEALTH = (*STATUS, Idle(), RightAnswer(), Speed())
-START = (*PASSIVE, Wake(), ANSWER_AND_SPEED)  # for a server that has run before
+START = (*PASSIVE, Wake(), AnswerAndSpeed())  # for a server that has run before
 
 
 def gate(speed: Speed) -> tuple[Check, ...]:
-    """List the checks for a server that has never run before."""
-    return (*PASSIVE, Wake(), Together(RightAnswer(), LongPrompt(), speed))
+    """List the checks for a server that has never run before. It has no other clients."""
+    return (*PASSIVE, Wake(), RightAnswer(), LongPrompt(), speed)

@@ -30,6 +30,7 @@ class Health:
     on_gpu: bool = True  # False if it is meant to run on the CPU
     models: tuple["Health", ...] = ()  # if the server has several
     cards: tuple[CardMemory, ...] = ()
+    warnings: tuple[Cause, ...] = ()  # troubles that the watchdog has noticed
 
     @staticmethod
     def of_several(models: Sequence["Health"], profile: str) -> "Health":

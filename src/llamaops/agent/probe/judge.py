@@ -9,6 +9,8 @@ from ..verdict import Verdict
 from .answers import corruption, is_right, is_wrong
 from .questions import Answer
 
+USUAL_SHARE = 0.8  # of the baseline; a speed above this is the usual one
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -25,6 +27,8 @@ class Evidence:
     answers: tuple[Answer, ...] = ()
     speeds: tuple[float, ...] = ()  # of warm answers
     floor: float = 0
+    baseline: float = 0
+    was_shared: bool = False  # other requests ran beside the last one that was timed
     rival: str = ""  # another user of the card or the CPU, in words
     obstacle: str = ""  # what keeps the evidence from being gathered, in words
     checks_gpu: bool = True  # False with --url, or if the operator has turned the check off
@@ -154,4 +158,9 @@ def _by_speed(evidence: Evidence) -> Verdict:
     if not speeds or speeds[-1] < floor:
         return Verdict("unknown", "a right answer, but its speed could not be measured")
     where = "on the GPU, " if evidence.checks_gpu else ""
-    return Verdict("ok", f"a right answer, {where}at its usual speed")
+    speed = evidence.usual_speed or speeds[-1]
+    if speed >= USUAL_SHARE * evidence.baseline:
+        return Verdict("ok", f"a right answer, {where}at its usual speed")
+    beside = ", beside other requests" if evidence.was_shared else ""
+    share = f"{speed / evidence.baseline:.0%} of its usual speed{beside}"
+    return Verdict("ok", f"a right answer, {where}at {share}")

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 _START = re.compile(r"listening on https?://")  # a restarted container keeps its earlier lines
 _TASK = re.compile(r"\| task (\d+) \|")
 _FAILURE = re.compile(r"task id = (\d+), error: (Compute error|Invalid input batch)")
 _CANCEL = re.compile(r"cancel task, id_task = (\d+)")
 _HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
+_EXCEPTION = re.compile(r'got exception: \{"error": ?\{"code": ?500')
+_READ = re.compile(r"prompt processing\b.*?n_(?:tokens|past) = +(\d{1,9})")
 _TIMING = re.compile(r"(?<!prompt )eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
 
 
@@ -27,6 +30,8 @@ class Log:
     answers: tuple[Finished, ...] = ()
     failed: tuple[int, ...] = ()  # tasks; a full context is no failure
     cancelled: tuple[int, ...] = ()  # tasks whose client hung up
+    errors_in_a_row: int = 0  # replies with status 500, since the last answer
+    running: int | None = None  # the tokens read so far of a request that has not ended
 
     def after(self, task: int) -> "Log":
         """Return only what the log says about tasks after this one."""
@@ -54,4 +59,22 @@ def read(lines: tuple[str, ...]) -> Log:
             prompt = int(held[1]) - answer.tokens
             answers[answer.task] = replace(answer, truncated="truncated = 1" in line, prompt=prompt)
     cancelled = tuple(int(cancel[1]) for cancel in map(_CANCEL.search, lines) if cancel)
-    return Log(last_step, max(tasks, default=None), tuple(answers.values()), failed, cancelled)
+    last_task = max(tasks, default=None)
+    finished = tuple(answers.values())
+    return Log(last_step, last_task, finished, failed, cancelled, _errors(lines), _running(lines))
+
+
+def _errors(lines: tuple[str, ...]) -> int:
+    since_an_answer = takewhile(lambda line: not _TIMING.search(line), reversed(lines))
+    return sum(bool(_EXCEPTION.search(line) or _FAILURE.search(line)) for line in since_an_answer)
+
+
+def _running(lines: tuple[str, ...]) -> int | None:
+    for line in reversed(lines):
+        if _HELD.search(line):
+            return None
+        if read := _READ.search(line):
+            return int(read[1])
+        if "processing task" in line:
+            return 0
+    return None

@@ -12,7 +12,7 @@ from .api import QUICK_TIMEOUT
 from .instance import Instance
 from .judge import judge
 from .questions import Answer, Question
-from .queue import Planned, Queue
+from .queue import Queue
 from .stall import StallDetector
 
 
@@ -24,10 +24,6 @@ class Check(ABC):
 
     def applies(self, probe: "Probe") -> bool:
         return probe.is_undecided
-
-    def questions(self, probe: "Probe") -> list[Planned]:
-        """List what it will ask, for `Together`."""
-        return []
 
     @abstractmethod
     def run(self, probe: "Probe") -> Verdict | None:

@@ -64,10 +64,6 @@ class Question:
         """Return the prompt without its preamble."""
         return self.prompt.rpartition(PREAMBLE.partition("\n\n")[2])[2]
 
-    @property
-    def purpose(self) -> str:
-        return "speed" if not self.expected else "long prompt" if "\n" in self.prompt else "answer"
-
 
 @dataclass(frozen=True)
 class Answer:

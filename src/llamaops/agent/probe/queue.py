@@ -79,14 +79,10 @@ class Queue:
     def _take_queued(self, question: Question) -> _Sent | None:
         if self._planned and (work := self.read_workload()) and work.requests:
             self._queued = [self._send(*planned) for planned in self._planned]
-            self._planned = []
             self.was_crowded = True
-        for planned in self._planned:
-            if planned[0].purpose == question.purpose:
-                self._planned.remove(planned)
-                break
+        self._planned = []
         for sent in self._queued:
-            if sent.question.purpose == question.purpose:
+            if bool(sent.question.expected) == bool(question.expected):
                 self._queued.remove(sent)
                 return sent
         return None

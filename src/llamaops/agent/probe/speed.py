@@ -8,9 +8,9 @@ from ..clock import polling
 from . import retrieval
 from .answers import is_right
 from .api import Workload
+from .judge import USUAL_SHARE
 from .probe import Check, Probe
 from .questions import SHORT_ANSWER, Answer, essay
-from .queue import Planned
 
 BASELINE_TOKENS = 128
 RETRIEVAL_TIMINGS = 3  # such a request takes milliseconds, so the fastest of a few is taken
@@ -23,19 +23,12 @@ class Speed(Check):
     def applies(self, probe: Probe) -> bool:
         return probe.is_undecided and probe.evidence.checks_speed
 
-    def questions(self, probe: Probe) -> list[Planned]:
-        return [(essay(), SHORT_ANSWER)]
-
     def run(self, probe: Probe) -> None:
         _measure(probe, SHORT_ANSWER)
 
 
 class Baseline(Speed):
     """Like `Speed`, and it records the median of three long essays as the model's usual speed."""
-
-    def questions(self, probe: Probe) -> list[Planned]:
-        short = super().questions(probe) if probe.evidence.floor else []
-        return short + [(essay(), BASELINE_TOKENS)] * 3
 
     def run(self, probe: Probe) -> None:
         if probe.evidence.floor:  # a short essay finds a slow server sooner
@@ -58,7 +51,9 @@ def _measure(probe: Probe, tokens: int) -> float | None:
         probe.record(answers=(*probe.evidence.answers, answer))
         if not answer.speed:
             continue
-        if answer.speed < probe.evidence.floor and _had_other_clients(probe, before, answer):
+        is_low = answer.speed < max(probe.evidence.floor, USUAL_SHARE * probe.evidence.baseline)
+        probe.record(was_shared=is_low and _had_other_clients(probe, before, answer))
+        if answer.speed < probe.evidence.floor and probe.evidence.was_shared:
             sharers = (probe.evidence.slots or 1) * probe.instance.loaded_models
             share = probe.evidence.floor / sharers  # requests slow each other
             if answer.speed < share or not probe.queue.stays:

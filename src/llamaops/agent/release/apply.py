@@ -35,13 +35,9 @@ def apply(tx: Transaction) -> ChangeResult:
             outcomes += own_services(tx.node, current)
         outcomes += changed_settings(current.settings if current else None, candidate.settings)
         restart, comparison = _needs_restart(tx, candidate), None
-        if restart:
-            tx.drain()
+        tx.drain()
         if tx.request.most_loss is not None and current:
-            comparison = BuildComparison(
-                tx.node, candidate, tx.request.most_loss, alone=tx.request.unattended
-            )
-            tx.drain()
+            comparison = BuildComparison(tx, candidate, tx.request.most_loss)
         tx.protect_edits()
         access.write_deployed(tx.node)  # this backs up an edited secrets.env
         running = None if restart else _commit_if_healthy(tx, candidate, outcomes)
@@ -83,13 +79,12 @@ def _needs_restart(tx: Transaction, candidate: Release) -> bool:
 def _commit_if_healthy(
     tx: Transaction, candidate: Release, outcomes: list[Outcome]
 ) -> tuple[Release, Health] | None:
-    """Commit a release whose server is running already. If that is faulty, drain it and return None."""
+    """Commit a release whose server is running already. Return None if that is faulty."""
     health = tx.verify(candidate)
     if health.verdict.name == "busy":
         raise refusal("", "the server is too busy to be verified", "Try again later.")
     if health.verdict.name != "ok":
         report("note", f"the running server is {health.verdict.name}, so it will be restarted")
-        tx.drain()
         return None
     server.STOPPED.unlink(missing_ok=True)
     with tx.server_kept():
@@ -119,7 +114,7 @@ def _swap(
         tx.start(candidate)
         health = gate.require_ok(candidate.profile, tx.verify(candidate))
         if comparison:
-            comparison.require_fast_enough(candidate, tx.baselines(candidate))
+            comparison.require_fast_enough(candidate, health)
         _converge_neighbours(tx)
         committed = tx.commit(candidate, health)
     with suppress(OSError):  # it is committed, so a recovery would only start it again

@@ -37,6 +37,7 @@ def start(saved: backup.Saved, tx: Transaction) -> ChangeResult:
             backup.start(saved)
         except Failure as failure:
             raise Failure(Exit.UNHEALTHY, *failure.problems) from None
+        tx.hold.begin()
         health = gate.require_ok(HAND_BUILT, verify(DeployedServer(tx.node, {})))
     return ChangeResult(0, saved.stack.image_name, health, None, [])
 

@@ -1,12 +1,13 @@
 """The result of a change to the server."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..bench.speed_change import SpeedChange
 from ..bench.trials import Trial
 from ..probe.health import Health
 from ..resources.base import Outcome
 from ..stack.endpoint import Endpoint
+from ..stack.hold import Waited
 from ..state.releases import Image
 
 
@@ -22,3 +23,4 @@ class ChangeResult:
     preflight_only: bool = False
     endpoint: Endpoint | None = None
     prepared: Image | None = None  # after only the preflight
+    waited: Waited = field(default_factory=Waited)

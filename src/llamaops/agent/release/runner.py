@@ -19,6 +19,7 @@ from ..progress import Event
 from ..servers import recovery
 from ..servers.deployed import DeployedServer
 from ..servers.verify import verify
+from ..stack.hold import Hold
 from ..state import lock, releases, settings, store
 from ..state.change import Change, Request
 from ..system import processes
@@ -139,12 +140,15 @@ def _routine(request: Request) -> Callable[[Transaction], ChangeResult]:
 
 
 def _recover_and_report(node: settings.NodeSettings, began_from: str) -> Line:
-    recovery.recover(node)
-    with lock.hold("server", "the check after a recovery", wait=lock.LONG_WAIT):
+    with lock.hold("server", "the recovery of a change", wait=lock.LONG_WAIT), Hold(node) as hold:
+        if releases.PENDING.exists():
+            recovery.undo_interrupted(node)
+        hold.begin()
         release = releases.current()
         if release and not gate.wait_for_load(node, release):  # it died while it was restoring
             recovery.restore(node)
-        health = verify(DeployedServer(node))
+            hold.begin()
+        health = verify(DeployedServer(settings.installed()))
     if release and recovery.fingerprint(node) != began_from and health.verdict.name == "ok":
         return Line(done=ChangeResult(release.number, str(release.image), health, None, []))
     code = Exit.ROLLED_BACK if health.verdict.healthy else Exit.UNHEALTHY

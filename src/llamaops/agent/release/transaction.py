@@ -4,7 +4,7 @@ The routines that put them in order are in `apply.py`, `trial.py` and `release_z
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from ..servers.deployed import DeployedServer
 from ..servers.drain import drain
 from ..servers.verify import verify
 from ..stack import edits, endpoint, release_files, server
+from ..stack.hold import Hold
 from ..state import access, disk, history, last_verdict, lock, releases, settings, speeds
 from ..state.change import Change
 from ..state.releases import Release
@@ -37,6 +38,7 @@ class Transaction:
 
     def __init__(self, node: NodeSettings, change: Change) -> None:
         self.node, self.change, self.request = node, change, change.request
+        self.hold = Hold(node)
         self.candidate: Release | None = None
         self.stopped_at: float | None = None
         self.downtime: float | None = None
@@ -61,6 +63,7 @@ class Transaction:
             self._record("tried", reason=result.trial.failure)
         elif not result.preflight_only:
             self._record("ok", result)
+            result = replace(result, waited=self.hold.waited)
             with suppress(Failure):  # the change has succeeded, even if Docker is silent now
                 return replace(result, endpoint=endpoint.current())
         return result
@@ -78,10 +81,14 @@ class Transaction:
         self.candidate = preflight.prepare(self.node, self.change, candidate)
         return self.candidate
 
-    def server_lock(self) -> AbstractContextManager[None]:
-        return lock.hold("server", str(self.change), wait=lock.LONG_WAIT)
+    @contextmanager
+    def server_lock(self) -> Iterator[None]:
+        """Take the server. Requests that come after `drain` wait until the end of the block."""
+        with lock.hold("server", str(self.change), wait=lock.LONG_WAIT), closing(self.hold):
+            yield
 
     def drain(self) -> None:
+        self.hold.begin()
         if not self.request.now:
             drain(DeployedServer(self.node))
 
@@ -121,6 +128,7 @@ class Transaction:
         self.wait_for_load(candidate)
 
     def wait_for_load(self, release: Release | None) -> None:
+        self.hold.begin()  # the new server may have another port
         loaded = gate.wait_for_load(self.node, release)
         self.downtime = clock.monotonic() - self.stopped_at if loaded and self.stopped_at else None
 
@@ -160,6 +168,7 @@ class Transaction:
             number=earlier.number if earlier and is_current else releases.next_number(),
             baseline=earlier.baseline if earlier else health.speed or 0,
             baselines=baselines,
+            measured=earlier.measured if earlier else {k: v or 0 for k, v in measured.items()},
             passed_over=still_passed_over(candidate, self.change.desired),
         )
         access.stage(self.node, read_text(self.node.secrets_file) or "", release.number)

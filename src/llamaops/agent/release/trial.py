@@ -6,7 +6,7 @@ from ..bench.spec import BenchSpec
 from ..bench.trials import Trial
 from ..errors import Unfit, refusal
 from ..servers.deployed import DeployedServer
-from ..servers.verify import verify
+from ..servers.verify import always, verify
 from ..stack import release_files, server
 from ..state import releases
 from ..state.releases import Release
@@ -28,7 +28,7 @@ def try_candidate(tx: Transaction) -> ChangeResult:
     with tx.server_lock():
         if trial:
             trials.save(candidate.env, trial)
-            health = verify(DeployedServer(tx.node))
+            health = verify(DeployedServer(tx.node), stays_in_queue=always)
         else:
             tx.drain()
             tx.protect_edits()

@@ -152,7 +152,10 @@ class Server(ABC):
         if model.container and verdict.name in ("ok", "slow") and not is_candidate:
             speeds.add(model.profile, "probe", speed, f"{start} {verdict.name}")
         cards = evidence.card.each if evidence.card else ()
-        last = LastVerdict(verdict, Moment.now(), speed, start, asked, prompt_speed, cards)
+        now = Moment.now()
+        earlier = last_verdict.load(model.name)
+        last_right = now if verdict.name == "ok" else earlier.last_right if earlier else None
+        last = LastVerdict(verdict, now, speed, start, asked, prompt_speed, cards, last_right)
         last_verdict.save(last, model.name, model.all_names)
 
     def new_instance(

@@ -6,8 +6,11 @@ from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..probe.ready import Listens
 from ..probe.stall import StallDetector
-from ..progress import Reminder
+from ..progress import Reminder, counted, duration
+from ..stack.hold import Hold
+from ..state.settings import NodeSettings
 from .base import Server
+from .deployed import DeployedServer
 
 _CHECKS = (Listens(),)
 
@@ -17,12 +20,19 @@ def drain(server: Server, seconds: float | None = None, skip: str | None = None)
     seconds = server.node.drain_seconds if seconds is None else seconds
     deadline = clock.monotonic() + seconds
     work = _Work(skip)
-    remind = Reminder("waiting")
-    while [model for model in server.instances(_CHECKS) if work.goes_on(model)]:
+    remind = Reminder("waiting", first_after=0)
+    while busy := [model for model in server.instances(_CHECKS) if work.goes_on(model)]:
         if work.is_certain and clock.monotonic() >= deadline:
             raise work.refusal(seconds)
-        remind("for running requests")
+        left = duration(max(deadline - clock.monotonic(), 0))
+        remind(f"for {counted(work.count(busy), 'running request')}; {left} left")
         clock.sleep(0.2)
+
+
+def drain_for_a_stop(node: NodeSettings) -> None:
+    """Let the running requests finish. New ones fail at once, since no server is coming."""
+    with Hold(node, turn_away=True):
+        drain(DeployedServer(node))
 
 
 class _Work:
@@ -54,6 +64,11 @@ class _Work:
         else:
             detector.note_progress()
         return is_working
+
+    def count(self, models: list[Instance]) -> int:
+        starts = (model.container.started_at for model in models if model.container)
+        workloads = (self._detectors[it].workload for it in starts if it in self._detectors)
+        return max(sum(work.requests for work in workloads if work), 1)
 
     def refusal(self, seconds: float) -> Failure:
         cause = f"requests are still running after {seconds:.0f} s"

@@ -20,12 +20,13 @@ from .router import RouterModel
 class LlamaServer(Server):
     def running(self, container: Container, name: str = "") -> Instance:
         """Return the instance of a process that runs."""
-        share = self.node.floor_share * self.baselines.get(container.profile, 0)
+        baseline = self.baselines.get(container.profile, 0)
         instance = self.new_instance(
             Api(container.url, container.api_key, container.network),
             container,
             process="running",
-            floor=max(share, container.min_speed),
+            baseline=baseline,
+            floor=max(self.node.floor_share * baseline, container.min_speed),
             kind=container.kind,
             most_models=members.most_loaded(container.env),
         )

@@ -18,7 +18,11 @@ MAX_ATTEMPTS = 2  # times to join the queue, when other clients keep the speed f
 MAX_LOADS = 3
 
 
-def _always() -> bool:
+StaysInQueue = Callable[[], bool] | None
+
+
+def always() -> bool:
+    """Keep a probe's place in the queue of a server that is in use, for as long as it advances."""
     return True
 
 
@@ -39,7 +43,7 @@ def wait_for_load(server: Server, sizes: Mapping[str, int] | None = None) -> boo
     return all(probe.is_undecided or probe.verdict.name == "asleep" for probe in probes)
 
 
-def verify(server: Server, model: str = "", stays_in_queue: Callable[[], bool] = _always) -> Health:
+def verify(server: Server, model: str = "", stays_in_queue: StaysInQueue = None) -> Health:
     """Wait for each model that is loaded or loading, and check its answer and its speed.
 
     With none loaded, the first is loaded. `model` names the only one to load and check.
@@ -66,13 +70,13 @@ def verify_one(
     server: Server,
     instance: Instance,
     checks: Sequence[Check],
-    stays_in_queue: Callable[[], bool] = _always,
+    stays_in_queue: StaysInQueue = None,
 ) -> Probe:
     for attempt in range(MAX_ATTEMPTS):
         if attempt or instance.name:  # one of several may have been loaded or evicted meanwhile
             instance = server.instance(instance.name, checks, math.inf)
         probe = Probe(instance, math.inf).examine([*checks, *server.own_checks], stays_in_queue)
-        if probe.verdict.name != "busy" or not stays_in_queue():
+        if probe.verdict.name != "busy" or (stays_in_queue and not stays_in_queue()):
             break
     server.save(probe)
     return probe

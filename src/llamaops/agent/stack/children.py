@@ -20,6 +20,10 @@ class Child(Container):
     router: Container | None = field(default=None, repr=False)
 
     @property
+    def whole(self) -> Container:
+        return self.router or self
+
+    @property
     def log_prefix(self) -> str:
         return f"[{self.env['PORT']:>5}] "
 

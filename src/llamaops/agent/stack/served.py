@@ -28,7 +28,9 @@ def release(node: NodeSettings) -> Release | None:
     own = {key: value for key, value in container.env.items() if key != "LLAMA_API_KEY"}
     env = next((it for it in texts if _was_started_from(container, it)), dotenv.dumps(own))
     profile = container.profile or current.profile
-    return replace(current, profile=profile, env=env, model=None, other_models=(), cache_ram="")
+    return replace(
+        current, profile=profile, env=env, model=None, other_models=(), cache_ram="", baseline=0
+    )
 
 
 def _was_started_from(container: server.Container, env: str) -> bool:

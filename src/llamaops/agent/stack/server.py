@@ -53,6 +53,8 @@ class Container:
     labels: dict[str, str] = field(default_factory=dict, repr=False)
     address: str | None = None  # on a Docker network; None on the node's own
     published: dict[str, tuple[str, str]] = field(default_factory=dict)  # by the port inside
+    is_restarting: bool = False  # it has died, and Docker will start it again
+    memory_limit: int = 0
 
     @property
     def listener(self) -> tuple[str, str] | None:
@@ -84,13 +86,30 @@ class Container:
         return 0
 
     @property
+    def whole(self) -> "Container":
+        """Return the server that this process is a part of, which is usually itself."""
+        return self
+
+    @property
+    def inner_port(self) -> int:
+        """Return the port that the process itself listens on."""
+        port = self.env.get("PORT", "")
+        return int(port) if port.isdecimal() else 8080
+
+    @property
+    def inner_network(self) -> int:
+        """Like `network`, for that port."""
+        return self.network or (0 if self.address is None else self.pid)
+
+    @property
     def api_key(self) -> str:
         return self.env.get("LLAMA_API_KEY", "").partition(",")[0]
 
     @property
-    def start_time(self) -> int:
-        """Return when it started, in whole seconds of the wall clock."""
-        return int(datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp())
+    def start_time(self) -> float:
+        """Return when it started, by the wall clock."""
+        whole = datetime.fromisoformat(f"{self.started_at[:19]}+00:00").timestamp()
+        return whole + float(f"0{self.started_at[19:].rstrip('Z')}")
 
     @property
     def min_speed(self) -> float:
@@ -126,9 +145,11 @@ class Container:
 
     def start_log(self) -> str:
         """Return the first two minutes of this start's log, which say if it finds no card."""
-        since = self.start_time
-        fraction = self.started_at[19:].rstrip("Z").ljust(10, "0") if "." in self.started_at else ""
-        return self._log(since=f"{since}{fraction}", until=since + 120)
+        return self.log_between(self.start_time, self.start_time + 120)
+
+    def log_between(self, since: float, until: float) -> str:
+        """The times are those of the wall clock."""
+        return self._log(since=f"{since:.6f}", until=f"{until:.6f}")
 
     def last_lines(self, count: int = 15) -> tuple[str, ...]:
         return tuple(self._log(tail=count).splitlines()[-count:])
@@ -194,6 +215,8 @@ def named(name: str) -> Container | None:
         mounts={mount["Destination"]: mount["Source"] for mount in found["Mounts"]},
         name=found["Name"].lstrip("/"),
         labels=found["Config"]["Labels"] or {},
+        is_restarting=state["Status"] == "restarting",
+        memory_limit=found["HostConfig"].get("Memory") or 0,
         address=None if found["HostConfig"]["NetworkMode"] == "host" else next(addresses, ""),
         published={
             port.removesuffix("/tcp"): (outer[0]["HostIp"] or "0.0.0.0", outer[0]["HostPort"])

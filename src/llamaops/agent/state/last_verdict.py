@@ -29,6 +29,7 @@ class LastVerdict:
     asked: LastProbe | None = None  # the last probe since that start
     prompt_speed: float = 0  # when it was last healthy
     cards: tuple[CardMemory, ...] = ()
+    last_right: Moment | None = None  # when it was last `ok`
 
 
 @dataclass(frozen=True)

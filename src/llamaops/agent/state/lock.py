@@ -2,11 +2,13 @@
 
 A change holds `change` from start to end, and `server` only while it touches the server. The
 watchdog takes only `server`, so it can heal the old server during a long download. `watchdog` keeps
-two passes from running at once.
+two passes from running at once, and `upgrade` shows that an unattended upgrade is still alive. New
+requests wait while `clients` is held.
 """
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Literal
 
 from ..clock import polling
@@ -16,7 +18,7 @@ from ..system import processes
 from ..system.files import try_flock
 from .store import RUNTIME
 
-Scope = Literal["change", "server", "watchdog"]
+Scope = Literal["change", "server", "watchdog", "clients", "upgrade"]
 LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big model to load
 
 
@@ -28,7 +30,7 @@ def hold(scope: Scope, purpose: str, wait: float = 0.3) -> Iterator[None]:
     """
     RUNTIME.mkdir(mode=0o700, exist_ok=True)
     remind = Reminder("waiting", every=5)
-    with (RUNTIME / f"{scope}.lock").open("a+") as file:
+    with file_of(scope).open("a+") as file:
         for _ in polling(wait, 0.05):
             if try_flock(file, shared=False):
                 break
@@ -55,10 +57,14 @@ def wait_until_free(scope: Scope) -> None:
 
 def holder(scope: Scope) -> str | None:
     try:
-        with (RUNTIME / f"{scope}.lock").open() as file:
+        with file_of(scope).open() as file:
             return None if try_flock(file, shared=True) else _name(file)
     except FileNotFoundError:
         return None
+
+
+def file_of(scope: Scope) -> Path:
+    return RUNTIME / f"{scope}.lock"
 
 
 def locked_error(name: str, place: str = "") -> Failure:

@@ -71,6 +71,12 @@ class Release:
     cache_ram: str = field(default="", metadata=IF_SET)
     # None for a release of version 0.1, which has whatever settings the node has.
     settings: GateSettings | None = field(default=None, metadata=IF_SET)
+    measured: dict[str, float] = field(default_factory=dict, metadata=IF_SET)  # by profile
+
+    def own_baseline(self, profile: str) -> float:
+        """Return the speed at which this release was verified. It may be less than the best so far."""
+        single = self.baseline if profile == self.profile else 0
+        return self.measured.get(profile) or single or self.baselines.get(profile, 0)
 
     @property
     def env_file(self) -> str:

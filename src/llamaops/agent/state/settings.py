@@ -73,6 +73,7 @@ class NodeSettings:
     metrics_file: str = ""
     engine: EngineSettings | None = None
     gpu: GpuName = DEFAULT_GPU
+    hold_seconds: float = 900
 
     @property
     def gate(self) -> GateSettings:

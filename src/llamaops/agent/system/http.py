@@ -14,6 +14,7 @@ from .namespaces import network_of
 from .reply import Reply
 
 MAX_REPLY_BYTES = 2**22
+OWN_MARK = 0xA11  # on our packets, so that they pass while clients are held
 ERRORS = (OSError, UnicodeError, http.client.HTTPException)
 
 
@@ -133,7 +134,36 @@ def try_to_listen(host: str, port: int) -> None:
 def connection_to(url: str, timeout: float) -> http.client.HTTPConnection:
     parts = urlsplit(url)
     connect = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    return connect(parts.hostname or "", parts.port or connect.default_port, timeout=timeout)
+    connection = connect(parts.hostname or "", parts.port or connect.default_port, timeout=timeout)
+    connection._create_connection = _connect_with_mark  # type: ignore[attr-defined]
+    return connection
+
+
+def free_port() -> int:
+    with socket.create_server(("0.0.0.0", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def knock(url: str) -> None:
+    """Open a connection, and close it."""
+    with closing(connection_to(url, 5)) as connection:
+        connection.connect()
+
+
+def _connect_with_mark(address: tuple[str, int], timeout: float, _source: object) -> socket.socket:
+    """Like `socket.create_connection`, which cannot set an option before it connects."""
+    error = OSError("the name has no address")
+    for family, kind, protocol, _, target in socket.getaddrinfo(*address, type=socket.SOCK_STREAM):
+        try:
+            with socket.socket(family, kind, protocol) as link:
+                with suppress(OSError, AttributeError):  # only root on Linux can, and needs to
+                    link.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, OWN_MARK)
+                link.settimeout(timeout)
+                link.connect(target)
+                return link.dup()
+        except OSError as failed:
+            error = failed
+    raise error
 
 
 def _target_of(url: str) -> str:

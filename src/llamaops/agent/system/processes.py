@@ -21,6 +21,13 @@ class Processes:
     def memory(self) -> int:
         return self._sum("status", "VmRSS") * 1024
 
+    def own_memory(self) -> int:
+        """Return the bytes that the kernel cannot drop, in RAM or in swap. Mapped files are not."""
+        return self._sum("status", "RssAnon|RssShmem|VmSwap") * 1024
+
+    def swapped(self) -> int:
+        return self._sum("status", "VmSwap") * 1024
+
     def locked_memory(self) -> int:
         return self._sum("status", "VmLck") * 1024
 

@@ -24,7 +24,7 @@ def find(running: Image, repository: str) -> tuple[Image, str]:
         if disk.free(docker_root) < PULL_SPACE:
             hint = "Run prune, or grow the disk."
             raise refusal(str(docker_root), "has too little free space for a new image", hint)
-        images.pull_server(image.name)
+        images.pull_server(image.name, newest=True)
     return image, (images.describe(image.name) or {})["Id"]
 
 

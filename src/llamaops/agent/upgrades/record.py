@@ -1,10 +1,11 @@
 """The settings of unattended upgrades, and what the node remembers of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..state import durable, settings, store
 from ..state.change import BuildSpec
+from ..wire import IF_SET
 
 SETTINGS = settings.SETTINGS.with_name("upgrades.json")
 FILE = "upgrades.json"
@@ -26,6 +27,9 @@ class UpgradeState:
     time: str = ""
     outcome: str = ""  # of the last run, in words
     trouble: str = ""  # the last obstacle that the operator was told about
+    waiting: str = field(default="", metadata=IF_SET)  # the build that waits for an idle server
+    trying: str = field(default="", metadata=IF_SET)  # the commit or ID, while the change runs
+    interrupted: str = field(default="", metadata=IF_SET)  # the last whose change never ended
 
 
 def load() -> UpgradeState:
@@ -41,6 +45,7 @@ def describe() -> str:
     if not (given := store.load(SETTINGS, Settings)):
         return ""
     last = load()
-    return f"{given.schedule}; " + (
-        f"on {last.time[:10]}, {last.outcome}" if last.time else "none yet"
-    )
+    if last.waiting:
+        return f"{given.schedule}; {last.waiting} is ready, and waits for an idle server"
+    outcome = f"on {last.time[:10]}, {last.outcome}" if last.time else "none yet"
+    return f"{given.schedule}; {outcome}"

@@ -31,8 +31,10 @@ def run_once() -> None:
     node = settings.installed()
     if not (given := store.load(record.SETTINGS, record.Settings)):
         return
+    report_interruption(node)
     try:
-        outcome = idle.reason_to_skip() or Upgrade(node, given).attempt()
+        with lock.hold("upgrade", WHO):
+            outcome = idle.reason_to_skip() or Upgrade(node, given).attempt()
     except Exception as error:
         problem = as_failure(error).problems[0]
         outcome = f"it was put off: {problem}"
@@ -46,9 +48,30 @@ def run_once() -> None:
             )
             record.update(trouble=str(problem))
     report("upgrade", outcome)
-    record.update(time=history.now(), outcome=outcome)
+    record.update(time=history.now(), outcome=outcome, waiting="", trying="")
     with suppress(Failure), lock.hold("change", f"{WHO}, to remove its unused images"):
         _remove_unused(given)
+
+
+def report_interruption(node: NodeSettings) -> None:
+    """Tell the operator of an upgrade that a power cut has ended. Its build gets one more try."""
+    last = record.load()
+    if not (last.trying or last.waiting) or lock.holder("upgrade"):
+        return
+    running = _running()
+    if last.trying in ("", running.id, running.commit):  # the server was not touched, or it passed
+        record.update(waiting="", trying="")
+        return
+    is_again = last.interrupted == last.trying
+    tried = last.tried if is_again else tuple(it for it in last.tried if it != last.trying)
+    outcome = "the node went down in the middle of it"
+    record.update(tried=tried, interrupted=last.trying, waiting="", trying="")
+    record.update(time=history.now(), outcome=outcome)
+    if is_again:
+        action = f"{_name(running)} is serving. This build will not be tried again."
+        _alert(node, "upgrade rejected", f"{outcome}, for the second time", action)
+    else:
+        _alert(node, "upgrade put off", outcome, "It is tried again on schedule.")
 
 
 class Upgrade:
@@ -80,14 +103,15 @@ class Upgrade:
     def _try(self, new: Image, identity: str) -> str:
         request = Request("upgrade", image=new, most_loss=self.given.most_loss, unattended=True)
         ready = self._change(replace(request, preflight_only=True)).prepared or new
-        record.update(images=(*record.load().images, ready.id))
+        record.update(images=(*record.load().images, ready.id), waiting=_name(ready))
         if reason := idle.wait(self.node):
             return reason
         if _running() != self.old:
             return "the operator changed the build meanwhile"
         # Before the change, so that a build that takes the whole node down is not tried again.
-        record.update(tried=(*record.load().tried, identity), trouble="")
+        record.update(tried=(*record.load().tried, identity), trying=identity, waiting="")
         done = self._change(replace(request, image=ready))
+        record.update(trouble="")
         speeds = "\n".join(map(str, done.shifts))
         reason = f"{_name(ready)} has replaced {_name(self.old)}, as release {done.release}"
         _alert(self.node, "upgraded", f"{reason}\n{speeds}", "Run rollback to undo it.")

@@ -15,7 +15,7 @@ MAX_LINE_TOKENS = 1500  # tokens with no line break, as in an endless `????`
 
 @dataclass(frozen=True)
 class Anomaly:
-    kind: Literal["runaway", "limits", "speed", "errors"]
+    kind: Literal["runaway", "limits", "speed", "errors", "text"]
     words: str
     task: int = 0  # the answer that runs away
 
@@ -31,6 +31,8 @@ class TrafficSample:
     answers: tuple[Finished, ...]  # to users, since the last probe
     prompt_tokens: float  # the server's count
     failures: int = 0  # of users' requests, since the last probe
+    sound_streams: int = 0  # running answers whose text was seen
+    broken_streams: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ def observe(traffic: Traffic, sample: TrafficSample, floor: float, runaway: int)
         dismissed={key: until for key, until in traffic.dismissed.items() if until > sample.at},
     )
     raised = (
+        *_broken_text(traffic.last, sample),
         *_runaways(traffic.last, sample, runaway),
         *[Anomaly("errors", "requests fail with a compute error")] * bool(sample.failures),
         *_slow_answers(seen, sample, floor),
@@ -94,7 +97,15 @@ def _running_speed(last: TrafficSample, sample: TrafficSample) -> float | None:
     return sum(growths) / (sample.at - last.at)
 
 
+def _broken_text(last: TrafficSample | None, sample: TrafficSample) -> Iterator[Anomaly]:
+    growing = [slot.task for slot in sample.slots if growth(last, slot)]
+    if sample.broken_streams and growing:
+        yield Anomaly("text", "a streamed answer repeats itself, or is a jumble", max(growing))
+
+
 def _runaways(last: TrafficSample | None, sample: TrafficSample, runaway: int) -> Iterator[Anomaly]:
+    if sample.sound_streams >= sum(slot.busy for slot in sample.slots):
+        return
     for slot in sample.slots:
         endless_line = slot.decoded >= MAX_LINE_TOKENS and not slot.has_line_break
         if growth(last, slot) and (slot.decoded >= runaway or endless_line):

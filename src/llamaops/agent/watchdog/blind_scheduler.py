@@ -57,10 +57,11 @@ class BlindScheduler:
         elif not use.mark and not spares_prompts:
             limit = min(limit, BLIND_INTERVAL)
         worked = 0 if last.working_since is None else now - last.working_since + node.interval
+        longest = schedule.MAX_UNPROBED * node.probe_interval
         return schedule.is_due(
             schedule.Unverified(seconds=worked),
             now,
             spares_prompts=spares_prompts,
             busy=use.busy,
-            is_long_quiet=now - last.since >= limit,
+            is_long_quiet=now - last.since >= limit or worked >= longest,
         )

@@ -3,16 +3,20 @@
 from collections.abc import Callable
 
 from .. import clock
-from ..probe.checks import ANSWER_AND_SPEED, SHORT_REQUEST_TIMEOUT, STATUS
+from ..clock import Moment
+from ..probe.checks import SHORT_REQUEST_TIMEOUT, STATUS, AnswerAndSpeed
 from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..servers.base import Server
-from ..state import lock
+from ..state import last_verdict, lock
+from ..state.last_verdict import LastVerdict
+from ..verdict import Verdict
 from .blind_scheduler import BlindScheduler
-from .restarts import Restarts
+from .restarts import Restarts, is_left_to_docker
 from .scheduler import ProbeScheduler
 
 CHECKS = (*STATUS, Restarts())  # of every pass; a scheduler says when the model is also asked
+CRASHED = Verdict("loading", "it has died, and Docker is restarting it")
 START_SECONDS = 30  # for a unit or a script to start a server that the operator runs
 DOCKER_RESTART_SECONDS = 3  # in which Docker restarts a server that has crashed
 
@@ -40,7 +44,7 @@ def look(
 
 
 def confirm(server: Server, first: Probe) -> Probe | None:
-    """Check a fault a second time. Return None if the server no longer has that model.
+    """Check a fault a second time. Return None if the model is gone, or Docker restarts it.
 
     The caller holds the lock.
     """
@@ -55,9 +59,16 @@ def confirm(server: Server, first: Probe) -> Probe | None:
     if model.name != first.instance.name:
         return None
     second = Probe(model, SHORT_REQUEST_TIMEOUT, stall_share)
-    checks = [*CHECKS, ANSWER_AND_SPEED, *server.own_checks]
+    checks = [*CHECKS, AnswerAndSpeed(), *server.own_checks]
     second.examine(checks, None if timeout_confirms else nobody_waits)
     probe = first if _stands(first, second) else second
+    if (
+        probe.verdict.name == "down"
+        and not model.name
+        and is_left_to_docker(first.instance.container)
+    ):
+        last_verdict.save(LastVerdict(CRASHED, Moment.now(), None), "", ("",))
+        return None
     server.save(probe)
     return probe
 

@@ -1,14 +1,17 @@
 """An incident: a fault from its beginning to its end, in the log, in the history and in alerts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
+from .. import clock
 from ..clock import Moment
 from ..errors import Failure, as_failure
 from ..probe.health import Health
 from ..progress import counted, duration, report
 from ..state import durable, history, last_verdict, models
 from ..state.settings import NodeSettings
+from ..wire import IF_SET
 from . import budget, diagnostics, metrics
 from .alerts import Alert, AlertKind
 from .diagnostics import Diagnostics
@@ -31,6 +34,7 @@ class Incident:
     evidence: str = ""
     acting: bool = False  # the watchdog is still trying to cure it
     well_since: Moment | None = None
+    last_right: Moment | None = field(default=None, metadata=IF_SET)  # the answer before it began
 
 
 def current(model: str = "") -> Incident | None:
@@ -49,6 +53,12 @@ def reopen() -> None:
             announced = tuple(topic for topic in incident.announced if topic != "gave-up")
             reopened = replace(incident, announced=announced, acting=True)
             durable.save(models.file(model, FILE), reopened)
+
+
+def _bad_for(incident: Incident) -> float | None:
+    """Return the seconds since the last right answer, for a fault that can have gone unseen."""
+    can_hide = incident.fault in ("garbage", "slow")
+    return incident.last_right.age() if can_hide and incident.last_right else None
 
 
 class Incidents:
@@ -104,7 +114,9 @@ class Incidents:
         action = f"The watchdog has given up: {words}.{remedy}"
         self._announce("gave-up", "gave-up", action, health.fix)
 
-    def attempt(self, action: str, remedy: Callable[[], Health], before: Health) -> Health:
+    def attempt(
+        self, action: str, remedy: Callable[[], Health], before: Health, why: str = ""
+    ) -> Health:
         metrics.count("remedies", model=self.model)
         try:
             after = remedy()
@@ -115,7 +127,7 @@ class Incidents:
             return before
         self.report(after.verdict.name, after.verdict.reason)
         outcome = "failed" if after.verdict.is_fault else "ok"
-        reason = f"for {before.verdict.name}; now {after.verdict.name}"
+        reason = f"for {why or before.verdict.name}; now {after.verdict.name}"
         self.record(action, outcome, after, reason)
         return after
 
@@ -158,15 +170,21 @@ class Incidents:
         self.report(fault, reason)
         if not self.open:
             metrics.count("incidents", model=self.model)
-        before = self.open or Incident(fault, reason, Moment.now(), history.now())
-        self._save(
-            Incident(fault, reason, before.began, before.time, before.announced, evidence, acting)
+        last = last_verdict.load(self.model)
+        last_right = last.last_right if last else None
+        before = self.open or Incident(
+            fault, reason, Moment.now(), history.now(), last_right=last_right
         )
+        now = replace(before, fault=fault, reason=reason, evidence=evidence, acting=acting)
+        self._save(replace(now, well_since=None))
 
     def _announce(self, topic: str, kind: AlertKind, action: str, fix: str = "") -> None:
         incident = self.open
         if incident and topic not in incident.announced:
             fault, reason = incident.fault, incident.reason
+            if kind == "began" and (age := _bad_for(incident)):
+                since = f"{clock.now() - timedelta(seconds=age):%H:%M} UTC, {duration(age)} ago"
+                action = f"Answers may have been bad since {since}. {action}"
             alert = Alert(self.node.name, kind, fault, reason, action, fix, incident.evidence)
             self.sender.send(replace(alert, model=self.model))
             self._save(replace(incident, announced=(*incident.announced, topic)))
@@ -180,16 +198,10 @@ class Incidents:
         lasted = f" after {duration(began - (well or 0))}" if began else ""
         words = f"{incident.fault} ended{lasted}"
         self.report("ended", f"{words}: {reason}")
-        self.sender.send(
-            Alert(
-                self.node.name,
-                "ended",
-                verdict,
-                reason,
-                f"The incident of {words}.",
-                model=self.model,
-            )
-        )
+        action = f"The incident of {words}."
+        if age := _bad_for(incident):
+            action += f" Answers may have been bad for {duration(age - (well or 0))}."
+        self.sender.send(Alert(self.node.name, "ended", verdict, reason, action, model=self.model))
         history.add(
             history.Entry("watchdog", "incident", "ended", profile=self.model, reason=words)
         )

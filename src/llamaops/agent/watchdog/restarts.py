@@ -36,7 +36,7 @@ class Restarts(Check):
         container = probe.instance.container
         if container and probe.evidence.service in ("ready", "asleep"):
             _notice(container)
-        elif container and probe.verdict.name == "loading" and (words := _crash_loop(container)):
+        elif container and probe.verdict.name == "loading" and (words := crash_loop(container)):
             return Verdict("down", words)
         return None
 
@@ -50,7 +50,7 @@ def _notice(container: Container) -> None:
         times = _since(before, container)
         metrics.count("docker_restarts", times)
         _record(
-            "docker", container, _last_death(container) + (f", {times} times" if times > 1 else "")
+            "docker", container, last_death(container) + (f", {times} times" if times > 1 else "")
         )
     elif read_text(server.STARTED) not in (None, container.started_at):
         from ..stack.other_restarters import find
@@ -59,16 +59,39 @@ def _notice(container: Container) -> None:
         _record("unknown", container, "started by hand" + (suspects and f", or by {suspects}"))
 
 
-def _crash_loop(container: Container) -> str | None:
+def crash_loop(container: Container) -> str | None:
     """Describe a crash loop, if there is one.
 
     At any one moment, such a server looks as if it is loading.
     """
     before = durable.load(FILE, Start)
     times = 0 if before and before.time == container.started_at else _since(before, container)
-    if times < CRASH_LOOP:
+    if times < CRASH_LOOP or _has_loaded_lately(container):
         return None
-    return f"Docker has restarted it {times} times, and it does not load: {_last_death(container)}"
+    return f"Docker has restarted it {times} times, and it does not load: {last_death(container)}"
+
+
+def is_left_to_docker(before: Container | None) -> bool:
+    """Return whether the server has died since, and Docker restarts it. A restart of ours adds nothing."""
+    now = server.inspect() if before and before.id else None
+    if not before or not now or now.id != before.id:
+        return False
+    return (now.is_restarting or now.restarts > before.restarts) and not crash_loop(now)
+
+
+def _has_loaded_lately(container: Container) -> bool:
+    """Return whether one of the last few starts came as far as listening."""
+    starts = [int(it) / 1e9 for it in _events(container, "--format={{.TimeNano}}", "start").split()]
+    since = starts[-CRASH_LOOP:][0] if starts else container.start_time
+    return "listening on" in container.log_between(since, clock.now().timestamp())
+
+
+def _events(container: Container, form: str, *kinds: str) -> str:
+    until = f"--until={clock.now().timestamp():.3f}"
+    filters = (f"--filter=container={container.id}", *(f"--filter=event={it}" for it in kinds))
+    return run(
+        "docker", "events", "--since=0", until, *filters, form, timeout=5, accept=ANY_STATUS
+    ).out
 
 
 def _since(before: Start | None, container: Container) -> int:
@@ -77,16 +100,10 @@ def _since(before: Start | None, container: Container) -> int:
     return container.restarts
 
 
-def _last_death(container: Container) -> str:
+def last_death(container: Container) -> str:
     """Say how the server last died. `inspect` forgets that, but Docker's recent events have it."""
-    window = (
-        "--since=0",
-        f"--until={clock.now().timestamp():.3f}",
-        f"--filter=container={container.id}",
-    )
     form = '--format={{.Action}} {{index .Actor.Attributes "exitCode"}}'
-    kinds = ("--filter=event=die", "--filter=event=oom")
-    events = run("docker", "events", *window, *kinds, form, timeout=5, accept=ANY_STATUS).out
+    events = _events(container, form, "die", "oom")
     match events.split()[-3:]:
         case ["oom", "die", _]:
             return "the server ran out of memory"

@@ -1,10 +1,10 @@
 """One pass of the watchdog, as its timer runs it."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
-from .. import progress
+from .. import clock, progress
 from ..errors import Failure, refusal
 from ..probe.health import Health
 from ..probe.instance import Instance
@@ -14,7 +14,18 @@ from ..servers.kinds import server_of
 from ..stack import server as container
 from ..state import last_verdict, lock, releases, settings
 from ..state.settings import NodeSettings
-from . import budget, diagnostics, examine, incident, logfile, metrics, outage, pause
+from . import (
+    budget,
+    diagnostics,
+    examine,
+    incident,
+    logfile,
+    metrics,
+    outage,
+    pause,
+    review,
+    scheduler,
+)
 from .incident import Incidents
 from .outbox import AlertSender
 
@@ -88,6 +99,8 @@ def _guard(server: Server, sender: AlertSender) -> None:
         rounds.check_each(names, find_and_check, server.node.interval)
     if models[0].name or Probe(models[0]).is_undecided:  # the list of models is known
         _settle_other_incidents(server.node, sender, names)
+    if _may_act():
+        review.server(server, models, sender)
 
 
 def _settle_other_incidents(node: NodeSettings, sender: AlertSender, names: list[str]) -> None:
@@ -117,12 +130,19 @@ def _check_and_heal(server: Server, model: Instance, sender: AlertSender) -> Non
             health = server.health(probe) if probe else None
             if probe and health and health.verdict.is_fault and not pause.current():
                 health = _respond(server, probe, incidents, health)
-    incidents.observe(health, verified=_is_verified(model))
+    elif probe and not incidents.open:
+        review.speed(server, probe, sender)
+    incidents.observe(health, verified=_is_verified(server.node, model, incidents))
 
 
-def _is_verified(model: Instance) -> bool:
+def _is_verified(node: NodeSettings, model: Instance, incidents: Incidents) -> bool:
     """Accept a right answer. Accept an unloaded model too, whose fault has ended with its process."""
     last = last_verdict.load(model.name)
+    state = scheduler.load(model.name)
+    is_suspect = incidents.open and incidents.open.fault == incident.SUSPECT
+    # A probe clears a sign for one interval. If it then returns, that is the same incident.
+    if is_suspect and state and clock.monotonic() - state.suspected < 1.25 * node.probe_interval:
+        return False
     can_be_unloaded = model.name or not model.container
     proofs = ("ok", "asleep") if can_be_unloaded else ("ok",)
     return last is not None and last.verdict.name in proofs
@@ -137,7 +157,8 @@ def _is_already_reported(incidents: Incidents, health: Health) -> bool:
 
 def _respond(server: Server, probe: Probe, incidents: Incidents, health: Health) -> Health:
     """Save the evidence, alert the operator, and try each remedy for as long as one could help."""
-    from ..servers import heal  # most passes need none of its imports
+    from ..servers import heal  # most passes need none of these imports
+    from ..stack.hold import Hold
 
     node, model = server.node, probe.instance
     evidence = partial(diagnostics.collect, probe)
@@ -152,12 +173,13 @@ def _respond(server: Server, probe: Probe, incidents: Incidents, health: Health)
         incidents.give_up(health, evidence)
     else:
         incidents.begin(health, "It is being restarted.", evidence, acting=True)
-        for remedy in server.remedies(probe):
-            progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")
-            apply = partial(heal.apply, server, remedy, model, examine.nobody_waits)
-            health = incidents.attempt(remedy.action, apply, health)
-            if not health.is_curable:
-                break
+        with closing(Hold(node)) as hold:
+            for remedy in server.remedies(probe):
+                progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")
+                apply = partial(heal.apply, server, remedy, probe, hold, examine.nobody_waits)
+                health = incidents.attempt(remedy.action, apply, health)
+                if not health.is_curable:
+                    break
         if health.lasting_cause:  # a restart has shown it, and the first alert could not
             incidents.give_up(health, evidence)
     return health

@@ -3,8 +3,8 @@
 It limits how long the server may work after its last right answer. Answers that do not end normally
 shorten that time.
 
-Where a probe may evict a user's cached prompt, a normal ending counts as a right answer. That is
-safe because a corrupted model never ends an answer by itself.
+Where a probe may evict a user's cached prompt, a normal ending counts as a right answer. A
+corrupted model seldom ends an answer by itself, but it can, so that holds only for a few hours.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ MAX_UNVERIFIED = (
 )
 DOUBT_TIMEOUT = 55  # seconds in which a normal ending can still clear one doubt
 MAX_DOUBTS = 2
+EMPTY_TOKENS = 2  # at most one token, and the one that ends the answer
+MAX_UNPROBED = 4  # times watchdog_probe_interval, on a server that is in use
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Unverified:
 
     probe: float = 0  # the time of that probe
     seconds: float = 0
-    doubts: int = 0  # answers in a row that were cancelled, cut off or asked for again
+    doubts: int = 0  # answers in a row that were cancelled, cut off, empty or asked for again
     doubted_at: float = 0
     counted: tuple[int, ...] = ()  # the ended tasks that the log still shows
     slots: tuple[Slot, ...] = ()  # at the last pass
@@ -77,7 +79,13 @@ def _ended_normally(
     The log does not give a request's limit. Only a slot does.
     """
     is_retry = earlier is not None and 0 < answer.prompt == earlier.prompt
-    if answer.truncated or is_retry or answer.tokens in (caps if cap is None else (cap,)):
+    is_empty = answer.tokens <= EMPTY_TOKENS
+    if (
+        answer.truncated
+        or is_retry
+        or is_empty
+        or answer.tokens in (caps if cap is None else (cap,))
+    ):
         return False
     return None if cap is None else True
 

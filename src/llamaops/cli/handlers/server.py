@@ -7,7 +7,6 @@ from pathlib import Path
 import yaml
 
 from llamaops.agent.commands import server_control, speed_history
-from llamaops.agent.commands.status import gather
 from llamaops.agent.errors import refusal
 from llamaops.agent.state.history import entries
 from llamaops.cli.fleet import Fleet, connect
@@ -20,12 +19,13 @@ from llamaops.config.for_agent import desired_stack, operator_name
 from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 from llamaops.operations.shell import ssh_command
+from llamaops.operations.status import status as status_of
 
 
 def status(fleet: Fleet) -> Result:
     def action(run: Run, node: Host) -> Result:
         desired = desired_stack(node, warn=run.warner(node))
-        found = run.on(node).call(gather, desired)
+        found = status_of(run, node, desired)
         behind = served.difference(desired, found.served) if found.served else ""
         return print_status(fleet.terminal, node.name, found, behind)
 

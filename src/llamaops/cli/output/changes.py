@@ -78,6 +78,7 @@ def print_release(terminal: Terminal, host: str, done: ChangeResult, action: str
     is_new = action in ("switch-profile", "upgrade", "rebuild")
     fields |= _print_endpoint(terminal, host, done.endpoint, CAN_UNDO if is_new else USE_IT)
     fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
+    fields |= {"requests_waited": done.waited.requests, "longest_wait": done.waited.longest}
     fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
     summary = f"Release {done.release} in {duration(terminal.elapsed)}{down}"

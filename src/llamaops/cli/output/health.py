@@ -31,6 +31,7 @@ def health_fields(health: Health) -> dict[str, Any]:
         "vram_used_mib": health.vram_used,
         "vram_total_mib": health.vram_total,
         "cards": wire.encode(health.cards),
+        "warnings": wire.encode(health.warnings),
     } | ({"models": list(map(health_fields, health.models))} if health.models else {})
 
 
@@ -44,8 +45,16 @@ def print_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok
         terminal.tell(host, _describe(model, if_ok, model.verdict.about(model.profile).reason))
     if not health.models:
         terminal.tell(host, _describe(health, if_ok, health.verdict.reason))
+    elif all(model.verdict.name != health.verdict.name for model in health.models):
+        terminal.tell(host, Event(health.verdict.name, health.verdict.reason, (health.fix,)))
+    print_warnings(terminal, host, health)
     code = Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED
     return Result(health_fields(health), code, columns=health_columns(health))
+
+
+def print_warnings(terminal: Terminal, host: str, health: Health) -> None:
+    for warning in health.warnings:
+        terminal.tell(host, Event("warning", warning.text, (warning.fix,)))
 
 
 def _describe(health: Health, if_ok: str, reason: str) -> Event:

@@ -10,7 +10,7 @@ from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.state.cards import CardMemory
 from llamaops.agent.state.history import Entry
 from llamaops.agent.watchdog.control import WatchdogStatus
-from llamaops.cli.output.health import health_columns, health_fields
+from llamaops.cli.output.health import health_columns, health_fields, print_warnings
 from llamaops.cli.output.speeds import describe_trend
 from llamaops.cli.output.terminal import Result, Terminal, local_time
 
@@ -36,12 +36,14 @@ def print_status(terminal: Terminal, host: str, status: Status, behind: str = ""
     }
     if not terminal.has_several:
         _print_rows(terminal, host, rows)
+        print_warnings(terminal, host, health)
         for what, lines in status.differences.items():
             terminal.tell(host, Event("note", what, tuple(lines)))
         if behind:
             text = f"your folder is behind: {behind}. Run sync --pull to record what it serves"
             terminal.tell(host, Event("note", text))
-    notes = [*status.differences, *["your folder is behind"] * bool(behind)]
+    notes = [*(it.text for it in health.warnings), *status.differences]
+    notes += ["your folder is behind"] if behind else []
     notes += [f"locked by {status.locked_by}"] if status.locked_by else []
     columns = health_columns(health) | {
         "AGE": duration(status.age) if status.age is not None else "",
