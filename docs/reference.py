@@ -31,11 +31,11 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | From | Fields |
 |---|---|
 | A failure | `errors`, each with `place`, `cause`, `hint`, `details`, and `lasting`: whether the release itself is at fault |
-| `deploy`, `sync`, `provision` | `changed` (a count), `changes`; from `provision` also `reboot_needed` |
+| `deploy`, `sync`, `provision` | `changed` (a count), `changes`; from a `deploy` that made a release also `requests_waited` and `longest_wait`; from `provision` also `reboot_needed` |
 | `doctor` | `findings`, each with `layer`, `severity`, `message`, `fix` and `where`; with `--before-reboot`, `go` |
 | `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes`, `services`, `differences` |
-| `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline` |
-| A release | `release`, `image`, `downtime` |
+| `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline`; `warnings`, each with `text` and `fix` |
+| A release | `release`, `image`, `downtime`, `requests_waited`, `longest_wait` |
 | `status`, and whatever started the server | `url`, `model`; from `status` also `services` and `folder_is_behind` |
 | `history --speed` | `series`, each with `profile`, `source`, `times` and `speeds`; `marks`, each with `time`, `event` and `text`. Times are Unix seconds |
 | `uninstall` | `changed` (a count), `items` |

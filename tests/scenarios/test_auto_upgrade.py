@@ -93,14 +93,19 @@ def test_it_waits_for_idleness_and_holds_no_lock_meanwhile(node, inv):
 
 
 @pytest.mark.full
-def test_a_client_that_comes_meanwhile_is_not_cut_off_and_the_build_is_not_blamed(node):
-    old, new, clients = node.server.container.image, publish(node), []
-    stop = node.at_each_start(lambda: clients or clients.append(node.client(tokens=1500, times=3)))
-    ((verdict, _),) = upgrade(node)
-    stop()
-    assert (verdict, node.server.container.image) == ("upgrade put off", old)
-    assert (len(clients[0].wait().answers), clients[0].failures) == (3, [])
+def test_a_client_that_comes_while_the_old_build_is_timed_puts_the_upgrade_off(node):
+    old, new, server = node.server.container.image, publish(node), node.server
+    begin_an_upgrade(node)
+    node.wait(60)
+    node.wait_until(lambda: node.node.rules)
+    client = node.client(tokens=1500)
+    assert [verdict for verdict, _ in upgrade(node, has_begun=True)] == ["upgrade put off"]
+    assert (node.server, node.server.container.image, client.wait().failures) == (server, old, [])
+
+    clients = []  # one that comes later waits for the new build
+    node.at_each_start(lambda: clients or clients.append(node.client(tokens=1500, times=3)))
     assert (upgrade(node)[0][0], node.server.container.image) == ("upgraded", new)
+    assert (len(clients[0].wait().answers), clients[0].failures) == (3, [])
 
 
 @pytest.mark.parametrize("task", ["stop", "watchdog.pause"])

@@ -60,7 +60,7 @@ def test_the_watchdog_names_a_damaged_model_and_restart_cures_it(deployed, inv):
     rot(deployed, "*/blobs/*", silently=True)
     deployed.cut_power()
     deployed.wait(900)
-    assert len(deployed.remedies) == 1
+    assert [it["action"] for it in deployed.history].count("restart") == 1
     assert "does not match its checksum" in str(deployed.inbox.alerts)
     inv("restart")
 

@@ -48,7 +48,7 @@ def test_no_request_fails_and_none_is_answered_by_a_release_that_fails(shipped, 
     shipped.node.docker.tag(Image(answers_garbage=True), "llama:bad")
     users = busy_clients(shipped)
     began, said = shipped.now, inv(*command.split(), code=code).out
-    assert "for 2 running requests; 4 min" in said
+    assert "for 2 running requests; 5 min left" in said
     assert "2 requests waited, for up to" in said
     assert shipped.now - began < 900
     assert_unharmed(shipped, users)

@@ -215,6 +215,7 @@ class Deploy:
         if any_differ(done.release_plan.outcomes):
             released = launch(self.run, self.node, self.change)
             done.health, outcomes = released.health, outcomes + released.outcomes
+            done.waited = released.waited
             done.endpoint, done.is_first = released.endpoint, released.release == 1
         else:
             outcomes += done.release_plan.outcomes

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # a deploy that changes nothing needs few of these
     from llamaops.agent.release.plan import ReleasePlan
     from llamaops.agent.resources.base import Outcome
     from llamaops.agent.stack.endpoint import Endpoint
+    from llamaops.agent.stack.hold import Waited
     from llamaops.agent.state.last_verdict import Summary
 
 
@@ -22,6 +23,7 @@ class Deployed:
     last_known: Summary | None = None  # the last verdict, and its age
     skipped: str = ""  # in a preview: why the node cannot be checked
     endpoint: Endpoint | None = None
+    waited: Waited | None = None  # if it made a release
     is_first: bool = False  # it made the node's first release
 
     @property

@@ -76,6 +76,6 @@ def test_wrong_answers_that_end_normally_are_found(shipped, said, seconds):
 
     shipped.engine.model = Wrong(**vars(shipped.engine.model))
     for number in range(seconds // 300):
-        shipped.chat("Write about " + "bread " * number, 2000)
+        shipped.client("Write about " + "bread " * number, 2000).wait()
         shipped.wait(270)
     assert shipped.remedies == HEALED

@@ -97,7 +97,7 @@ def test_status_never_shows_an_old_ok_as_current(deployed, inv):
 def test_a_conversation_on_one_slot_of_a_hybrid_model_keeps_its_cached_prompt(world, inv):
     world.deploy("CTX=64K", HYBRID)
     turns, asked = [{"role": "user", "content": prompt_of(4000)}], len(world.engine.questions)
-    pauses = [0, 3, 20, 45, 100, 400, 1500] * 4
+    pauses = [0, 3, 20, 45, 100, 400, 1500] * 2 + [0, 3, 20, 45, 100] * 2  # under two hours
     for number, pause in enumerate(pauses):
         if number % 9 == 4:  # the person stops an answer, and asks something else
             with pytest.raises(TimeoutError):

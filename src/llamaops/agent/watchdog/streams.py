@@ -31,7 +31,10 @@ class Streams:
 
 
 def listen(container: Container) -> Streams:
-    sent = packets.sent_from(container.inner_port, LISTEN_SECONDS, container.inner_network)
+    port, network = container.inner_port, container.inner_network
+    if not any(it.since_sent < it.since_received for it in sockets.connections(port, network)):
+        return Streams()  # no reply has begun
+    sent = packets.sent_from(port, LISTEN_SECONDS, network)
     broken = tuple(peer for peer, data in sent.items() if is_broken(tokens_in(data)))
     streamed = (peer for peer, data in sent.items() if b"data: " in data)
     return Streams(tuple(peer for peer in streamed if peer not in broken), broken)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from llamaops.agent.release.result import ChangeResult
     from llamaops.agent.resources.base import Outcome
     from llamaops.agent.stack.endpoint import Endpoint
+    from llamaops.agent.stack.hold import Waited
     from llamaops.config.inventory import Host
     from llamaops.operations.stages import Provisioned
 
@@ -62,6 +63,7 @@ def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
         key = secrets.api_key_in_a_shell(node) if is_for_a_try else None
         step = prove if done.is_first else USE_IT
         fields |= _print_endpoint(terminal, node.name, done.endpoint, step, key)
+        fields |= _wait_fields(done.waited) if done.waited else {}
     elif last := done.last_known:
         text = (
             f"last verdict, {duration(last.age)} ago: {last.verdict.name} ({last.verdict.reason})"
@@ -78,11 +80,15 @@ def print_release(terminal: Terminal, host: str, done: ChangeResult, action: str
     is_new = action in ("switch-profile", "upgrade", "rebuild")
     fields |= _print_endpoint(terminal, host, done.endpoint, CAN_UNDO if is_new else USE_IT)
     fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
-    fields |= {"requests_waited": done.waited.requests, "longest_wait": done.waited.longest}
+    fields |= _wait_fields(done.waited)
     fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
     summary = f"Release {done.release} in {duration(terminal.elapsed)}{down}"
     return Result(fields, Exit.OK, summary, health_columns(done.health))
+
+
+def _wait_fields(waited: Waited) -> dict[str, object]:
+    return {"requests_waited": waited.requests, "longest_wait": waited.longest}
 
 
 def print_provisioned(
