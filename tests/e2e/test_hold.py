@@ -73,7 +73,7 @@ def test_garbage_inside_an_endless_stream_is_heard_and_healed(serving):
         "tail -1 /var/lib/llamaops/history.jsonl | grep -q 'for garbage; now ok'"
     )
     serving.node("systemctl stop llama-gpu-watchdog.timer")
-    assert any("ended a streamed answer" in it["reason"] for it in serving.history()[-4:])
+    assert any("ending a streamed answer" in it["reason"] for it in serving.history()[-4:])
 
 
 def comes_to_its_end(stream):

@@ -121,6 +121,17 @@ class TestWhereRequestsCannotBeHeld:
         assert unheld.context == 2048
 
 
+def test_no_held_client_reaches_a_server_that_now_listens_only_on_loopback(shipped, inv):
+    running = shipped.client(tokens=300)
+    inv.profile("private", "HOST=127.0.0.1")
+    switch = inv.start("switch-profile", "private")
+    switch.await_line("running request")
+    outsider = shipped.client("Hello", 2)
+    switch.result()
+    assert (running.wait().failures, outsider.wait().answers) == ([], [])
+    assert_nothing_is_held(shipped)
+
+
 def test_a_hold_ends_after_its_time(world, inv):
     world.deploy(llama_hold_seconds=20)
     inv.profile("big", world.publish("acme/big", Model(load_seconds=100)))

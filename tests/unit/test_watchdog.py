@@ -3,6 +3,7 @@
 import json
 import struct
 from email.header import decode_header, make_header
+from ipaddress import ip_address
 
 import gguf
 import pytest
@@ -14,6 +15,7 @@ from llamaops.agent.probe import log
 from llamaops.agent.probe.api import Slot, Workload
 from llamaops.agent.probe.contention import Contention
 from llamaops.agent.probe.log import Finished
+from llamaops.agent.system import firewall
 from llamaops.agent.watchdog import streams
 from llamaops.agent.watchdog.alerts import Alert, webhook_request
 from llamaops.agent.watchdog.anomalies import Traffic, TrafficSample, dismiss, observe
@@ -225,3 +227,24 @@ def test_a_stream_is_broken_only_if_all_of_it_repeats_or_is_a_jumble(tokens, is_
     data = "".join(f"a1\r\ndata: {event}\n\n\r\n" for event in events).encode()
     assert streams.tokens_in(b'tent":"cut off"}' + data) == tokens
     assert streams.is_broken(tokens) == is_broken
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_published", "matters"),
+    [
+        ("-A ufw-user-input -p tcp -m tcp --dport 8089 -j ACCEPT", False, True),
+        ("-A INPUT -p tcp -m multiport --dports 22,8000:9000 -j DROP", False, True),
+        ("    tcp dport { 22, 8080-8090 } drop", False, True),
+        ("-A INPUT -p tcp -m tcp --dport 18089 -j DROP", False, False),
+        ("-P INPUT DROP", False, False),
+        ("-P INPUT DROP", True, True),
+        ("-A DOCKER-USER -i eth1 -j DROP", True, True),
+        ("-A DOCKER-USER -j RETURN", True, False),
+        ("-A DOCKER ! -i br-1 -o br-1 -p tcp -m tcp --dport 8089 -j ACCEPT", True, False),
+    ],
+)
+def test_requests_are_not_held_past_a_firewall_rule_that_concerns_the_port(
+    rule, is_published, matters
+):
+    port = firewall.Port(ip_address("0.0.0.0"), 8089, is_published)
+    assert firewall.filters(rule, port) == matters

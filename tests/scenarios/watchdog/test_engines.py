@@ -185,3 +185,29 @@ def test_a_probe_from_outside_loads_unloads_and_configures_nothing(inv, engine):
         engine.unload(model)
     assert inv.json(*probe, "--model", engine.chat_model)["verdict"] == "asleep"
     assert engine.loads == {"chat": 1, "embed": 1}
+
+
+@pytest.mark.parametrize("engine", ["model-runner"], indirect=True)
+def test_a_model_that_hangs_on_its_first_request_is_found(world, inv, engine):
+    inv("deploy")
+    engine.unload("chat")
+    world.wait(100)
+    clients.Client(engine.url, tokens=4000, model=engine.chat_model)
+    world.wait(10)
+    engine.runners["chat"].engine.is_wedged = True
+    assert world.await_alert("began") < 400
+
+
+@ollama
+def test_each_of_several_models_is_judged_and_healed_by_itself(world, inv, engine):
+    inv.node["watchdog_models"] = ["embed", "chat"]
+    assert [it["profile"] for it in inv.json("deploy")["models"]] == ["embed", "chat"]
+    engine.runners["chat"].engine.answers_garbage = True
+    engine.chat("Hello", 1)
+    world.await_alert("ended")
+    told = [(it["verdict"], it["model"]) for it in world.inbox.alerts]
+    assert told == [("garbage", "chat"), ("ok", "chat")]
+        ("garbage", "chat"),
+        ("ok", "chat"),
+    ]
+    assert (world.remedies, engine.loads) == ([("unload", "ok")], {"chat": 2, "embed": 1})

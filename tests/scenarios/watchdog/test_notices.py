@@ -42,6 +42,7 @@ def test_repeated_crashes_bring_one_alert_and_spend_no_restart(shipped, inv):
 
 def test_the_alert_ends_after_an_hour_with_no_crash(world):
     world.deploy(watchdog_interval=300)
+    world.wait(310)
     for _ in range(5):
         world.fault("crash")
         world.wait(200)
@@ -71,6 +72,22 @@ def test_a_server_whose_memory_grows_is_restarted_before_the_limit(deployed, int
     deployed.wait(60)
     assert (deployed.alerts, deployed.remedies) == ([("began", "memory")], [("restart", "ok")])
     assert user.failures == []
+
+
+def test_a_model_that_a_router_loads_is_no_growth(world):
+    world.deploy_a_router("MODELS=embed,small\nMODELS_MAX=1")
+    world.wait(400)
+    world.chat("Hello", 1, model="small")
+    world.router.models["small"].child.memory = 23 * GIB
+    world.wait(400)
+    assert (world.alerts, world.remedies) == ([], [])
+
+
+def test_crashes_of_unknown_age_bring_no_alert(deployed):
+    deployed.server.container.restarts = 7
+    deployed.disk.remove("/run/llamaops/crashes.json")
+    deployed.wait(100)
+    assert deployed.alerts == []
 
 
 def test_a_server_that_fills_the_memory_and_then_grows_no_more_is_left_alone(deployed):

@@ -87,9 +87,6 @@ def _check_again(node: NodeSettings, known: Health | None) -> None:
         if not is_slow and not (is_forced and server.inspect()):
             report("left alone", _describe(health))
             return
-        hold.begin()
-        with suppress(Failure):
-            drain(DeployedServer(node))
         _restart(node, health, hold)
 
 
@@ -99,6 +96,10 @@ def _server_lock() -> AbstractContextManager[None]:
 
 def _restart(node: NodeSettings, health: Health, hold: Hold) -> None:
     report("restarting", _describe(health))
+    hold.begin()
+    if health.verdict.name not in ("garbage", "wedged"):
+        with suppress(Failure):
+            drain(DeployedServer(node))
     if health.is_curable:
         after = heal.restart(DeployedServer(node), hold)
     else:  # it is healthy, so a profile that was switched by hand stays

@@ -2,13 +2,14 @@
 
 import json
 import re
+from contextlib import nullcontext
 
 from .. import progress
 from ..errors import refusal
 from ..probe.ready import Listens
 from ..servers.base import chosen
 from ..servers.deployed import DeployedServer
-from ..servers.drain import drain_for_a_stop
+from ..servers.drain import drained_for_a_stop
 from ..stack import project, server
 from ..stack.children import Child
 from ..state import disk, history, lock, releases, settings
@@ -26,17 +27,17 @@ def stop(who: str, now: bool) -> None:
             "Stop it with `docker compose stop` on the node.",
         )
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
-        if not now:
-            drain_for_a_stop(node)
-        disk.make_room()
-        write_text(server.STOPPED, purpose)
-        server.stop()
+        with nullcontext() if now else drained_for_a_stop(node):
+            disk.make_room()
+            write_text(server.STOPPED, purpose)
+            server.stop()
         history.add(history.Entry(who, "stop", "ok"))
 
 
 def let_requests_finish() -> None:
     if releases.current():
-        drain_for_a_stop(settings.installed())
+        with drained_for_a_stop(settings.installed()):
+            pass
 
 
 def allow_start() -> None:

@@ -1,6 +1,6 @@
 """The node's side of `uninstall`. It removes what llamaops installed, and nothing else."""
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ..images import build_cache, tags
 from ..probe.health import Health
 from ..progress import report
 from ..servers.deployed import DeployedServer
-from ..servers.drain import drain_for_a_stop
+from ..servers.drain import drained_for_a_stop
 from ..servers.verify import always, verify
 from ..stack import edits, hold, model_use, neighbours, release_files, server
 from ..state import access, disk, history, lock, owned, releases, settings, store
@@ -86,10 +86,10 @@ def find(given: NodeSettings, purge: bool) -> Removal:
 def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Health | None:
     """Remove it all. Return the health of a server that stays running."""
     node, purpose, health = _settings(given), f"uninstall by {who}", None
-    with lock.hold("change", purpose):
+    with lock.hold("change", purpose), ExitStack() as turning_away:
         found = find(node, purge)
         if found.removes_stack:
-            drain_for_a_stop(node)
+            turning_away.enter_context(drained_for_a_stop(node))
         for unit in found.units:  # the timers come first, so that they start nothing meanwhile
             run("systemctl", "disable", "--now", "--no-reload", unit, timeout=180)
         with lock.hold("server", purpose, wait=lock.LONG_WAIT):
@@ -98,6 +98,7 @@ def remove(given: NodeSettings, purge: bool, plain_unit: str, who: str) -> Healt
                 access.write_deployed(node)  # this backs up an edited secrets.env
                 neighbours.forget(keep=())
                 server.remove()
+                turning_away.close()
             _replace_units(found, plain_unit)
             if found.keeps_stack and (running := server.inspect()) and running.running:
                 # A reload of systemd can take the GPU.

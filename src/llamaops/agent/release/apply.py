@@ -86,6 +86,7 @@ def _commit_if_healthy(
     if health.verdict.name != "ok":
         report("note", f"the running server is {health.verdict.name}, so it will be restarted")
         return None
+    tx.hold.close()  # whatever follows, this server stays
     server.STOPPED.unlink(missing_ok=True)
     with tx.server_kept():
         release_files.write(tx.node, candidate)

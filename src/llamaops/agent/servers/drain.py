@@ -1,5 +1,8 @@
 """Letting a server's running requests finish."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from .. import clock
 from ..errors import Failure, refusal
 from ..probe.instance import Instance
@@ -29,10 +32,12 @@ def drain(server: Server, seconds: float | None = None, skip: str | None = None)
         clock.sleep(0.2)
 
 
-def drain_for_a_stop(node: NodeSettings) -> None:
-    """Let the running requests finish. New ones fail at once, since no server is coming."""
+@contextmanager
+def drained_for_a_stop(node: NodeSettings) -> Iterator[None]:
+    """Let the running requests finish. Until the block ends, new ones fail at once."""
     with Hold(node, turn_away=True):
         drain(DeployedServer(node))
+        yield
 
 
 class _Work:

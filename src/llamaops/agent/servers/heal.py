@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from ..errors import Failure
 from ..probe.checks import START
@@ -54,7 +55,12 @@ def restart(server: DeployedServer, hold: Hold) -> Health:
 def _load_and_verify(server: Server, model: Instance, stays_in_queue: Callable[[], bool]) -> Health:
     if not model.name:
         server.load_again(model)
-        return verify(server, stays_in_queue=stays_in_queue)
+        health = verify(server, stays_in_queue=stays_in_queue)
+        # If one model answers, the server is back. Each other has an incident of its own.
+        well = (
+            replace(it, profile=health.profile) for it in health.models if it.verdict.name == "ok"
+        )
+        return next(well, health)
     # The router of build 9222 keeps an order to stop a process that was dead already, and applies
     # it to the next one. So a load that ends at once gets a second try.
     for _ in range(2):

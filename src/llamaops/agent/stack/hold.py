@@ -24,7 +24,9 @@ from ..system.firewall import Port, Rule
 from . import server
 
 RELAY = Path("/lib/systemd/systemd-socket-proxyd")
+LOOPBACK = ipaddress.ip_address("127.0.0.1")
 MAX_CONNECTIONS = 4096
+FILES_EACH = 6  # the relay has two sockets and two pipes for each connection
 SETTLING = 0.2  # seconds for a request that is on its way to reach the server's queue
 HEALTH_CHECK_BYTES = 100  # Docker's own check of /health is no client's request
 
@@ -49,6 +51,8 @@ class Hold:
         self._lock = ExitStack()
         self._began: float | None = None
         self._spares: dict[Port, int] = {}
+        self._units: dict[Port, str] = {}
+        self._port: Port | None = None  # of the latest server
         self._has_failed = False
         self.waited = Waited()  # once it is closed
 
@@ -64,15 +68,21 @@ class Hold:
         if not self._seconds or self._has_failed:
             return
         try:
-            if (port := _port_of_the_server()) and port not in self._spares:
-                self._hold(port)
+            if port := _port_of_the_server():
+                self._drop_those_shut_out(port)
+                self._port = port
+                if port not in self._spares:
+                    self._hold(port)
         except (Failure, OSError) as error:
             self._has_failed = True
             problem = as_failure(error).problems[0]
             report("note", f"new requests are not held: {problem}", problem.details)
 
     def waiting(self) -> Waited:
-        held = [it for spare in self._spares.values() for it in sockets.connections(spare)]
+        """Count the requests that the latest server will get."""
+        number = self._port.number if self._port else 0
+        spares = (spare for port, spare in self._spares.items() if port.number == number)
+        held = [it for spare in spares for it in sockets.connections(spare)]
         waits = [it.since_received for it in held if it.unread > HEALTH_CHECK_BYTES]
         return Waited(len(waits), max(waits, default=0))
 
@@ -90,22 +100,30 @@ class Hold:
             count = counted(waited.requests, "request")
             report("held", f"{count} waited, for up to {duration(waited.longest)}")
 
+    def _drop_those_shut_out(self, port: Port) -> None:
+        """The relay connects from the node itself, so it would let in clients whom a new HOST keeps out."""
+        for earlier in [it for it in self._spares if not port.is_open_to_clients_of(it)]:
+            name = self._units.pop(earlier)
+            del self._spares[earlier]
+            run("systemctl", "stop", f"{name}.service", f"{name}.socket", accept=ANY_STATUS)
+
     def _hold(self, port: Port) -> None:
         if not RELAY.exists():
             raise refusal(str(RELAY), "is missing", "Install systemd's own programs.")
-        if not self._turn_away and firewall.has_rule_for(port):
-            cause = (
-                f"the node's firewall has a rule for port {port.number}, which they would go past"
+        if not self._turn_away and firewall.is_filtered(port):
+            raise refusal(
+                "", f"they would go past the node's firewall rules for port {port.number}", ""
             )
-            raise refusal("", cause, "")
         if self._began is None:
             self._lock.enter_context(lock.hold("clients", "a hold of new requests", wait=5))
             self._began = clock.monotonic()
-        name = f"{firewall.PREFIX}-{uuid.uuid4().hex[:8]}"
+        name = self._units[port] = f"{firewall.PREFIX}-{uuid.uuid4().hex[:8]}"
         spare = self._spares[port] = http.free_port()
         redirects = [] if self._turn_away else list(firewall.redirect(port, spare, name))
         cut_offs = list(firewall.cut_off(port, spare, name))
-        self._start_unit(name, port, spare, [*cut_offs, *redirects])
+        # With no redirect, the unit only deletes the rules, and nobody may reach its socket.
+        listener = Port(LOOPBACK, port.number, port.is_published) if self._turn_away else port
+        self._start_unit(name, listener, spare, [*cut_offs, *redirects])
         for rules in (redirects, cut_offs):
             for rule in rules:
                 is_main = rule.program == port.programs[0]  # a node may have no IPv6
@@ -117,7 +135,7 @@ class Hold:
         assert self._began is not None
         left = max(self._began + self._seconds - clock.monotonic(), 0.1)
         address = f"[{port.address}]" if port.address.version == 6 else str(port.address)
-        listener = f"{address}:{spare}" if len(port.programs) == 1 else str(spare)
+        listener = str(spare) if port.has_both_families else f"{address}:{spare}"
         deletions = [f"-{' '.join(rule.command('-D'))}" for rule in rules]
         wait = [f"-flock --wait {left:.1f} {lock.file_of('clients')} true"]
         if self._linger:
@@ -132,6 +150,7 @@ class Hold:
             f"--socket-property=ListenStream={listener}",
             f"--socket-property=Backlog={MAX_CONNECTIONS}",
             "--property=TimeoutStartSec=infinity",
+            f"--property=LimitNOFILE={FILES_EACH * MAX_CONNECTIONS + 100}",
             *(f"--property=ExecStartPre={line}" for line in (*wait, *deletions)),
             *(f"--property=ExecStopPost={line}" for line in cleanup),
             RELAY,
@@ -161,6 +180,8 @@ def _port_of_the_server() -> Port | None:
     host, number = container.listener
     try:
         address = ipaddress.ip_address(local_address("") if host in ("", "localhost") else host)
-        return Port(address, int(number or 8080), is_published=container.address is not None)
+        has_ipv6 = address.version == 6 or container.publishes_ipv6
+        is_published = container.address is not None
+        return Port(address, int(number or 8080), is_published, address.is_unspecified and has_ipv6)
     except ValueError:
         raise refusal("", "the server's HOST or PORT is not a plain address", "") from None

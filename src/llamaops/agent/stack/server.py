@@ -53,6 +53,7 @@ class Container:
     labels: dict[str, str] = field(default_factory=dict, repr=False)
     address: str | None = None  # on a Docker network; None on the node's own
     published: dict[str, tuple[str, str]] = field(default_factory=dict)  # by the port inside
+    publishes_ipv6: bool = False
     is_restarting: bool = False  # it has died, and Docker will start it again
     memory_limit: int = 0
 
@@ -198,6 +199,7 @@ def named(name: str) -> Container | None:
     if not (found := dockerd.container(name)):
         return None
     state, network = found["State"], found["NetworkSettings"]
+    bindings = (network["Ports"] or {}).values()
     addresses = filter(None, (it["IPAddress"] for it in (network["Networks"] or {}).values()))
     return Container(
         id=found["Id"],
@@ -215,6 +217,7 @@ def named(name: str) -> Container | None:
         mounts={mount["Destination"]: mount["Source"] for mount in found["Mounts"]},
         name=found["Name"].lstrip("/"),
         labels=found["Config"]["Labels"] or {},
+        publishes_ipv6=any(it["HostIp"] == "::" for outer in bindings for it in outer or ()),
         is_restarting=state["Status"] == "restarting",
         memory_limit=found["HostConfig"].get("Memory") or 0,
         address=None if found["HostConfig"]["NetworkMode"] == "host" else next(addresses, ""),

@@ -30,13 +30,18 @@ class Port:
     address: IPv4Address | IPv6Address
     number: int
     is_published: bool  # Docker passes it on to a container
+    has_both_families: bool = False  # it takes IPv4 and IPv6, on every address
 
     @property
     def programs(self) -> tuple[str, ...]:
         """Return the programs whose rules can meet its connections. The first is the main one."""
-        own = "iptables" if self.address.version == 4 else "ip6tables"
-        has_both = self.address.is_unspecified and (self.is_published or self.address.version == 6)
-        return ("iptables", "ip6tables") if has_both else (own,)
+        if self.has_both_families:
+            return "iptables", "ip6tables"
+        return ("iptables",) if self.address.version == 4 else ("ip6tables",)
+
+    def is_open_to_clients_of(self, other: "Port") -> bool:
+        has_address = self.address.is_unspecified or self.address == other.address
+        return has_address and set(self.programs) >= set(other.programs)
 
 
 def redirect(port: Port, spare: int, name: str) -> Iterator[Rule]:
@@ -61,20 +66,32 @@ def cut_off(port: Port, spare: int, name: str) -> Iterator[Rule]:
     reset = (*_not_ours(name), "-j", "REJECT", "--reject-with", "tcp-reset")
     direct = ("--dport", str(port.number), *(() if is_any else ("-d", str(port.address))))
     was_for_port = ("--ctstate", "DNAT", "--ctdir", "ORIGINAL", "--ctorigdstport", str(port.number))
-    passed_on = ("!", "--dport", str(spare), "-m", "conntrack", *was_for_port)
+    was_for_address = () if is_any else ("--ctorigdst", str(port.address))
+    passed_on = ("!", "--dport", str(spare), "-m", "conntrack", *was_for_port, *was_for_address)
     for program in port.programs:
         yield Rule(program, "filter", "INPUT", (*data, *direct, *reset))
         for chain in ("FORWARD", "OUTPUT") if port.is_published else ():
             yield Rule(program, "filter", chain, (*data, *passed_on, *reset))
 
 
-def has_rule_for(port: Port) -> bool:
-    """Return whether the operator's firewall names this port. A redirect would go past that rule."""
-    listings = [(program, "-w", "-S") for program in port.programs] + [("nft", "list", "ruleset")]
-    lines = (line for argv in listings for line in run(*argv, accept=ANY_STATUS).out.splitlines())
-    names_it = re.compile(rf"(dports?|ctorigdstport|proto-dst) [\d{{}}, :-]*\b{port.number}\b")
-    is_dockers_or_ours = re.compile(rf"-A DOCKER |dnat|DNAT|oifname \"?(br-|docker)|{PREFIX}")
-    return any(names_it.search(line) and not is_dockers_or_ours.search(line) for line in lines)
+def is_filtered(port: Port) -> bool:
+    """Return whether the operator's firewall would treat a redirected connection differently."""
+    listings = [*((program, "-w", "-S") for program in port.programs), ("nft", "list", "ruleset")]
+    lines = [line for argv in listings for line in run(*argv, accept=ANY_STATUS).out.splitlines()]
+    return any(filters(line, port) for line in lines)
+
+
+def filters(rule: str, port: Port) -> bool:
+    """Judge one line of a listing. A published port is reached through FORWARD, and a spare one is not."""
+    if re.search(rf'^-A DOCKER |dnat|DNAT|oifname "?(br-|docker)|{PREFIX}', rule):
+        return False  # Docker's own, or ours
+    if port.is_published and re.match(
+        r"-P INPUT (DROP|REJECT)|-A DOCKER-USER (?!-j RETURN$)", rule
+    ):
+        return True
+    named = re.search(r"(?:dports?|ctorigdstport|proto-dst) (\{[^}]*\}|[\d,:-]+)", rule)
+    ranges = re.findall(r"(\d+)(?:[:-](\d+))?", named[1]) if named else []
+    return any(int(first) <= port.number <= int(last or first) for first, last in ranges)
 
 
 def _not_ours(name: str) -> tuple[str, ...]:

@@ -104,7 +104,7 @@ def _broken_text(last: TrafficSample | None, sample: TrafficSample) -> Iterator[
 
 
 def _runaways(last: TrafficSample | None, sample: TrafficSample, runaway: int) -> Iterator[Anomaly]:
-    if sample.sound_streams >= sum(slot.busy for slot in sample.slots):
+    if sample.sound_streams >= sum(bool(growth(last, slot)) for slot in sample.slots):
         return
     for slot in sample.slots:
         endless_line = slot.decoded >= MAX_LINE_TOKENS and not slot.has_line_break

@@ -6,7 +6,7 @@ from .. import clock
 from ..probe.checks import RightAnswer
 from ..probe.instance import Use
 from ..probe.probe import Probe
-from ..state import last_verdict, models, store
+from ..state import models, store
 from ..state.settings import NodeSettings
 from . import schedule
 
@@ -21,6 +21,11 @@ class LastUse:
     mark: str | None
     since: float  # when the mark last changed, or the model was last probed
     working_since: float | None = None  # when its first request after the last probe was seen
+
+
+def forget(model: str) -> None:
+    """Make the next load of a model count as its first use."""
+    (store.RUNTIME / models.file(model, FILE)).unlink(missing_ok=True)
 
 
 class BlindScheduler:
@@ -39,9 +44,7 @@ class BlindScheduler:
         store.save(self.file, last)
 
     def _updated(self, use: Use) -> LastUse:
-        verdict = last_verdict.load(self.probe.instance.name)
-        was_loaded = verdict and verdict.verdict.name != "asleep"
-        last = store.load(self.file, LastUse) if was_loaded else None
+        last = store.load(self.file, LastUse)
         if last and last.mark == use.mark:
             return last
         now = clock.monotonic()

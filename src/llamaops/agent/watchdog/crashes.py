@@ -19,20 +19,23 @@ LAST_LINES = 5
 
 @dataclass(frozen=True)
 class Crashes:
-    container: str = ""
-    restarts: int = 0  # Docker's count at the last pass
-    times: tuple[float, ...] = ()  # monotonic
+    """Times are monotonic."""
+
+    container: str
+    restarts: int  # Docker's count at the last pass
+    seen: float = 0
+    times: tuple[float, ...] = ()
 
 
 def review(container: Container, sender: AlertSender) -> None:
-    before = store.load(FILE, Crashes) or Crashes()
+    now = clock.monotonic()
+    before = store.load(FILE, Crashes)
+    if not before or now - before.seen > WINDOW:  # Docker's count may be of any age
+        before = Crashes(container.id, container.restarts)
     is_same_run = before.container == container.id and before.restarts <= container.restarts
     new = container.restarts - (before.restarts if is_same_run else 0)
-    if is_same_run and not new:
-        return
-    now = clock.monotonic()
     times = (*(it for it in before.times if now - it < WINDOW), *[now] * min(new, 100))
-    store.save(FILE, Crashes(container.id, container.restarts, times))
+    store.save(FILE, Crashes(container.id, container.restarts, now, times))
     if not new or len(times) < MAX_CRASHES or restarts.crash_loop(container):
         return
     lines = _lines_before_the_death(container)

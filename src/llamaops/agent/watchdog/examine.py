@@ -11,7 +11,7 @@ from ..servers.base import Server
 from ..state import last_verdict, lock
 from ..state.last_verdict import LastVerdict
 from ..verdict import Verdict
-from .blind_scheduler import BlindScheduler
+from . import blind_scheduler
 from .restarts import Restarts, is_left_to_docker
 from .scheduler import ProbeScheduler
 
@@ -32,7 +32,9 @@ def look(
     if probe.is_undecided and model.container:
         ProbeScheduler(server.node, probe).run(urgent=urgent, warn=warn)
     elif probe.is_undecided:
-        BlindScheduler(server.node, probe).run(urgent=urgent)
+        blind_scheduler.BlindScheduler(server.node, probe).run(urgent=urgent)
+    elif probe.verdict.name == "asleep":
+        blind_scheduler.forget(model.name)
     probe.examine(server.own_checks)
     answers = probe.evidence.answers
     was_not_asked = probe.is_undecided and not answers

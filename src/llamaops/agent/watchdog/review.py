@@ -3,12 +3,14 @@
 from contextlib import closing, suppress
 from functools import partial
 
+from .. import clock
 from ..errors import Failure
 from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..progress import report
 from ..servers.base import Remedy, Server
 from ..state import lock
+from ..state.settings import NodeSettings
 from . import budget, crashes, examine, incident, notices, scheduler, wear
 from .incident import Incidents
 from .outbox import AlertSender
@@ -35,8 +37,15 @@ def speed(watched: Server, probe: Probe, sender: AlertSender) -> None:
     wear.review_speed(probe, sender, partial(_restart, watched, probe, remedy, sender))
 
 
+def _recent_traffic(model: str, node: NodeSettings) -> scheduler.ScheduleState | None:
+    """Return what this pass has seen. A model that sleeps or has stopped shows nothing."""
+    state = scheduler.load(model)
+    is_recent = state and clock.monotonic() - state.touched < node.interval + node.stall_seconds
+    return state if is_recent else None
+
+
 def _review_errors(model: Instance, sender: AlertSender) -> None:
-    state = scheduler.load(model.name)
+    state = _recent_traffic(model.name, sender.node)
     if state and state.errors >= MAX_ERRORS and not incident.current(model.name):
         reason = f"the last {state.errors} requests have failed with status 500"
         fix = "`logs` shows each error. If a change has caused them, run rollback."
@@ -51,7 +60,7 @@ def _restart(
     from ..stack.hold import Hold
 
     node, model = watched.node, probe.instance
-    is_busy = any(state.busy for state in map(scheduler.load, model.all_names) if state)
+    is_busy = any(it.busy for name in model.all_names if (it := _recent_traffic(name, node)))
     if node.observe_only or (is_busy and not is_urgent) or not budget.left(node, model.name):
         return False
     with suppress(Failure), lock.hold("server", "the watchdog"), closing(Hold(node)) as hold:

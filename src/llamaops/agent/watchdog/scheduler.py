@@ -5,21 +5,20 @@ from dataclasses import dataclass, field, replace
 
 from .. import clock
 from ..probe.answers import is_right
+from ..probe.api import Slot
 from ..probe.checks import AnswerAndSpeed, Idle
 from ..probe.log import Log
 from ..probe.probe import Probe
-from ..progress import report
 from ..servers.base import last_probe
-from ..state import history, lock, models, speeds, store
+from ..state import lock, models, speeds, store
 from ..state.settings import NodeSettings
-from ..verdict import Verdict
 from . import anomalies, eviction, pause, schedule, streams
 from .anomalies import Traffic
+from .endless import EndlessAnswers
 from .schedule import Unverified
 
 FILE = "lookout.json"
 LONG_ANSWER = 100  # tokens, after which a running answer is listened to
-BROKEN_SECONDS = 60  # for which its text must look broken, before it is ended
 TIMING = 2  # seconds in which a running answer's speed is measured
 
 
@@ -37,7 +36,6 @@ class ScheduleState:
     traffic: Traffic = field(default_factory=Traffic)
     unverified: Unverified = field(default_factory=Unverified)
     suspected: float = 0  # when the traffic last showed a sign of a fault
-    broken_since: float = 0  # when a stream's text began to look broken; 0 if none does
     errors: int = 0  # replies with status 500 since the last answer
 
     def saw_normal_traffic(self, start: str, seconds: float) -> bool:
@@ -68,7 +66,7 @@ class ProbeScheduler:
         self._sleep = model.container.number("--sleep-idle-seconds")
         self._on_one_line = self._holds_up_others = False
         self._streams = streams.Streams()  # at the last look
-        self._ended: set[int] = set()
+        self._growing: list[Slot] = []
 
     def run(self, *, urgent: bool, warn: Callable[[str], None]) -> None:
         """Read the traffic, and ask the model if that is due."""
@@ -111,12 +109,13 @@ class ProbeScheduler:
             unverified = Unverified(probe=asked.at.seconds)
         self._on_one_line = self._holds_up_others = False
         self._streams = streams.Streams()
+        self._growing = []
         if moved and (is_used or busy):
             slots = (work.slots or self.model.api.slots(1)) if work else ()
             users, counters = log.after(probed), work.counters if work else {}
             prompt_tokens = counters.get("prompt_tokens_total", 0)
-            long = (it for it in slots if it.decoded >= LONG_ANSWER)
-            if any(anomalies.growth(traffic.last, slot) for slot in long):
+            self._growing = [slot for slot in slots if anomalies.growth(traffic.last, slot)]
+            if any(slot.decoded >= LONG_ANSWER for slot in self._growing):
                 self._streams = streams.listen(self.container)
             sample = anomalies.TrafficSample(
                 now,
@@ -127,13 +126,9 @@ class ProbeScheduler:
                 sound_streams=len(self._streams.sound),
                 broken_streams=len(self._streams.broken),
             )
-            self._on_one_line = any(
-                anomalies.growth(traffic.last, slot) and not slot.has_line_break for slot in slots
-            )
+            self._on_one_line = any(not slot.has_line_break for slot in self._growing)
             has_queue = work is not None and work.requests > len(slots)
-            self._holds_up_others = has_queue and any(
-                anomalies.growth(traffic.last, slot) for slot in slots
-            )
+            self._holds_up_others = has_queue and bool(self._growing)
             floor, runaway = probe.evidence.floor, self.node.runaway_tokens
             traffic = anomalies.observe(traffic, sample, floor, runaway)
             self._record_speed(users, unverified.counted)
@@ -150,15 +145,8 @@ class ProbeScheduler:
             traffic=traffic,
             unverified=unverified,
             suspected=now if traffic.suspicion else state.suspected,
-            broken_since=self._broken_since(now),
             errors=log.errors_in_a_row,
         )
-
-    def _broken_since(self, now: float) -> float:
-        """Between two broken answers there is no text to see. That does not start the time again."""
-        if self._streams.broken:
-            return self.state.broken_since or now
-        return self.state.broken_since if self._ended and not self._streams.sound else 0
 
     def _record_speed(self, users: Log, counted: tuple[int, ...]) -> None:
         new = (it for it in users.answers if it.task not in counted)
@@ -211,12 +199,16 @@ class ProbeScheduler:
             if clock.monotonic() - self.state.touched >= self.node.interval:
                 self._update_state(self.model.read_log())
                 self._save()
-                if found := self.state.traffic.suspicion:
-                    warn(found.words)
-                    self._end_endless_answers()
+                endless.note(self._streams)
+                traffic = self.state.traffic
+                if traffic.suspicion and traffic.last:
+                    warn(traffic.suspicion.words)
+                    endless.free_a_slot(self._streams, traffic.last.slots, self._growing)
             return probe.evidence.finding is None and not (lock.holder("server") or pause.current())
 
         probe = self.probe
+        endless = EndlessAnswers(self.node, probe)
+        endless.note(self._streams)
         probe.record(activity=None)
         probe.examine([AnswerAndSpeed()], stays_in_queue)
         traffic, rest = self.state.traffic, clock.monotonic() + self.node.probe_interval
@@ -224,31 +216,4 @@ class ProbeScheduler:
             traffic = anomalies.dismiss(traffic, until=rest)
         elif traffic.suspicion and any(map(is_right, probe.evidence.answers)):
             traffic = replace(traffic, no_queueing_until=rest)  # check the speed when it is idle
-        self.state = replace(self.state, traffic=traffic, moved=clock.monotonic(), broken_since=0)
-
-    def _end_endless_answers(self) -> None:
-        """Free a slot for the probe that waits. An answer whose text is sound is never ended."""
-        state, seen = self.state, self._streams
-        slots = state.traffic.last.slots if state.traffic.last else ()
-        if self.node.observe_only or not all(slot.busy for slot in slots):
-            return
-        runaways = sum(slot.decoded >= self.node.runaway_tokens for slot in slots)
-        if seen.broken and clock.monotonic() - state.broken_since >= BROKEN_SECONDS:
-            if self._ended.issuperset(seen.broken) and not seen.sound:  # the kernel cannot end them
-                reason = "its streamed answers repeat themselves, or are a jumble, without end"
-                self.probe.record(finding=Verdict("garbage", reason))
-            for peer in seen.broken:
-                self._end(peer, "a streamed answer that repeats itself, or is a jumble")
-        elif runaways > len(seen.sound) + len(seen.broken):
-            oldest = streams.oldest_unstreamed(self.container)
-            if oldest is not None:
-                self._end(oldest, f"an answer of over {self.node.runaway_tokens} tokens")
-
-    def _end(self, peer_port: int, what: str) -> None:
-        if peer_port in self._ended:
-            return
-        self._ended.add(peer_port)
-        streams.end(self.container, peer_port)
-        report("ended", f"{what}, which kept the probe waiting")
-        entry = history.Entry("watchdog", "incident", "suspect", profile=self.model.name)
-        history.add(replace(entry, reason=f"ended {what}"))
+        self.state = replace(self.state, traffic=traffic, moved=clock.monotonic())

@@ -16,7 +16,7 @@ LISTEN_SECONDS = 3
 MIN_TOKENS = 6  # fewer say nothing about an answer
 MIN_REPEATS = 3
 MAX_SCRIPTS = 3  # of writing, in a few seconds of one answer
-SILENT_SECONDS = 30  # a connection that has sent nothing for so long carries no stream
+LONG_SECONDS = 10  # an idle connection that is kept alive has been closed by then
 # The fields that hold a token in llama-server's own API, OpenAI's two, and Anthropic's.
 _FIELDS = "content|reasoning_content|text|arguments|delta|thinking|partial_json"
 _TOKEN = re.compile(rf'"(?:{_FIELDS})": ?("(?:[^"\\]|\\.)*")')
@@ -28,26 +28,30 @@ class Streams:
 
     sound: tuple[int, ...] = ()
     broken: tuple[int, ...] = ()
+    unheard: tuple[int, ...] = ()  # long replies that have begun, but whose text was not seen
 
 
 def listen(container: Container) -> Streams:
     port, network = container.inner_port, container.inner_network
-    if not any(it.since_sent < it.since_received for it in sockets.connections(port, network)):
-        return Streams()  # no reply has begun
-    sent = packets.sent_from(port, LISTEN_SECONDS, network)
-    broken = tuple(peer for peer, data in sent.items() if is_broken(tokens_in(data)))
-    streamed = (peer for peer, data in sent.items() if b"data: " in data)
-    return Streams(tuple(peer for peer in streamed if peer not in broken), broken)
+    begun = [it for it in sockets.connections(port, network) if it.since_sent < it.since_received]
+    sent = packets.sent_from(port, LISTEN_SECONDS, network) if begun else {}
+    heard = {peer: tokens_in(data) for peer, data in sent.items() if b"data: " in data}
+    long = (it.peer_port for it in begun if it.since_received >= LONG_SECONDS)
+    return Streams(
+        sound=tuple(peer for peer, tokens in heard.items() if not is_broken(tokens)),
+        broken=tuple(peer for peer, tokens in heard.items() if is_broken(tokens)),
+        unheard=tuple(peer for peer in long if peer not in heard),
+    )
 
 
 def end(container: Container, peer_port: int) -> None:
     sockets.close(container.inner_port, peer_port, container.inner_network)
 
 
-def oldest_unstreamed(container: Container) -> int | None:
-    """Return the client's port of the oldest request that has had no reply."""
+def oldest_unstreamed(container: Container, older_than: float) -> int | None:
+    """Return the client's port of the oldest request that has had no reply, for over so many seconds."""
     open_now = sockets.connections(container.inner_port, container.inner_network)
-    silent = [it for it in open_now if it.since_sent >= SILENT_SECONDS]
+    silent = [it for it in open_now if it.since_sent >= it.since_received > older_than]
     return max(silent, key=lambda it: it.since_received).peer_port if silent else None
 
 

@@ -10,14 +10,16 @@ from .. import clock
 from ..probe.probe import Probe
 from ..progress import size
 from ..stack.server import Container
-from ..state import models, releases, store
+from ..state import last_verdict, models, releases, store
+from ..system import processes
 from ..system.host import memory
+from ..system.processes import Processes
 from . import notices
 from .outbox import AlertSender
 
 MEMORY_FILE = store.RUNTIME / "memory.json"
 LOW_MEMORY = 0.1  # of the limit; with more left, growth is no concern yet
-SAMPLE_SECONDS = 300
+SAMPLE_SECONDS = 300  # the first is taken so long after a load began
 SPEED_FILE = "slowdown.json"
 LOST_SPEED = 0.75  # of the speed at which the release was verified
 MIN_SLOW_PROBES, MIN_SLOW_SECONDS = 3, 1800
@@ -36,7 +38,8 @@ class MemorySample:
 
 @dataclass(frozen=True)
 class MemoryHistory:
-    start: str
+    models: str  # which are loaded. Loading one is no growth
+    since: float  # monotonic
     samples: tuple[MemorySample, ...] = ()  # of the last hour
 
 
@@ -51,7 +54,7 @@ def review_memory(container: Container, sender: AlertSender, restart: Restart) -
     """Restart a server that would reach its memory limit within an hour, at its present growth."""
     running = container.processes()
     used = running.own_memory()
-    growth = used - _remember(container, used).used
+    growth = used - _remember(running, used).used
     node = memory()
     limit = node["MemTotal"]
     left = node["MemAvailable"] - running.swapped()
@@ -104,12 +107,18 @@ def review_speed(probe: Probe, sender: AlertSender, restart: Restart) -> None:
     notices.tell(sender, notice, action)
 
 
-def _remember(container: Container, used: int) -> MemorySample:
-    """Add a sample if one is due, and return the oldest of the last hour of this start."""
+def _remember(running: Processes, used: int) -> MemorySample:
+    """Add a sample if one is due, and return the oldest of the last hour with these models."""
     now = clock.monotonic()
+    servers = sorted(set(running.pids) & set(processes.running("llama-server")))
+    asleep = [name for name, last in last_verdict.each().items() if last.verdict.name == "asleep"]
+    loaded = f"{servers} {asleep}"
     history = store.load(MEMORY_FILE, MemoryHistory)
-    samples = history.samples if history and history.start == container.started_at else ()
-    if not samples or now - samples[-1].at >= SAMPLE_SECONDS:
+    if not history or history.models != loaded:
+        store.save(MEMORY_FILE, MemoryHistory(loaded, now))
+        return MemorySample(now, used)
+    samples = history.samples
+    if now - (samples[-1].at if samples else history.since) >= SAMPLE_SECONDS:
         samples = (*(it for it in samples if now - it.at <= 3600), MemorySample(now, used))
-        store.save(MEMORY_FILE, MemoryHistory(container.started_at, samples))
-    return samples[0]
+        store.save(MEMORY_FILE, replace(history, samples=samples))
+    return samples[0] if samples else MemorySample(now, used)
