@@ -140,10 +140,6 @@ def write(path, text):
     return path
 
 
-def only_in_full(*values):
-    """Parameters of a test that only `test --full` runs."""
-    return [pytest.param(it, marks=pytest.mark.full) for it in values]
-
-
 def seeds(quick, full):
-    return [*range(quick), *only_in_full(*range(quick, full))]
+    """The first few seeds are for every run, and the others for `test --full`."""
+    return [*range(quick), *(pytest.param(it, marks=pytest.mark.full) for it in range(quick, full))]

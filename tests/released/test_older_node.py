@@ -78,6 +78,7 @@ def test_a_newer_key_reaches_the_server_before_any_deploy(older, inv, tmp_path):
     assert older.server.api.options["--cache-reuse"] == "64"
 
 
+@pytest.mark.full
 def test_a_router_serves_with_its_key_and_keeps_its_records(router, inv):
     status = inv.json("status")
     assert (status["verdict"], status["profile"], status["release"]) == ("ok", "rag", 5)

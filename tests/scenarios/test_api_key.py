@@ -72,6 +72,7 @@ def test_the_gate_proves_that_a_request_with_no_key_is_refused(keyed, inv):
     assert "no API key" in inv("switch-profile", "large", code=3).err
 
 
+@pytest.mark.full
 def test_a_stale_copy_of_the_folder_needs_consent_to_undo_a_deploy(deployed, inv, tmp_path):
     inv("deploy")
     stale = shutil.copytree(inv.folder, tmp_path / "copy") / "inventory/hosts.yml"

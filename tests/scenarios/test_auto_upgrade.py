@@ -158,6 +158,7 @@ def test_a_bad_schedule_changes_nothing_and_none_removes_the_timer(node, inv):
     assert inv.json("deploy")["changed"] == 0
 
 
+@pytest.mark.full
 def test_a_build_is_held_to_the_baseline_when_the_old_server_has_lost_speed(node):
     node.engine.slowness = 1 / 0.55
     new = publish(node, slowness=1 / 0.6)
@@ -181,6 +182,7 @@ def test_a_build_that_lost_the_network_is_told_and_tried_again(world):
     assert [verdict for verdict, _ in upgrade(world)] == ["upgraded"]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("cuts", "last"), [(1, ["upgraded"]), (2, [])])
 def test_a_power_cut_is_told_and_the_build_gets_one_more_try(node, cuts, last):
     new = publish(node)

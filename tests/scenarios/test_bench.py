@@ -74,6 +74,7 @@ def test_cpu_fallback_stops_it_before_it_measures(deployed, inv):
     assert "timing" not in ran.out
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("slowness", "image"), [(1.05, "llama:b8646"), (1.2, "llama:b9222")])
 def test_an_upgrade_that_loses_over_a_tenth_is_rolled_back(deployed, inv, slowness, image):
     def slow_down_the_older_build():

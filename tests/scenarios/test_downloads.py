@@ -36,6 +36,7 @@ def test_a_cancelled_download_goes_on_from_where_it_stopped(deployed, inv):
     assert deployed.hub.ranges[-1] > 2**19
 
 
+@pytest.mark.full
 def test_several_connections_share_a_file_and_each_is_resumed(deployed, inv):
     inv.profile("new", deployed.publish("acme/new", HUGE, bytes_a_second=2**17))
     switch = inv.start("switch-profile", "new")
@@ -145,6 +146,7 @@ def test_fit_reads_a_header_on_the_hub_and_downloads_nothing(deployed, inv):
     assert "its header is cut short" in inv("fit", "remote", code=2).err
 
 
+@pytest.mark.full
 def test_each_quant_is_the_one_served_though_lookalikes_are_cached(deployed, inv):
     speeds = {"m-BF16": 30, "m-F16": 40, "m-UD-Q8_0": 50, "m-Q8_0": 60, "MTP/mtp-m-Q8_0": 1}
     files = {f"{name}.gguf": Model(speed=speed).file() for name, speed in speeds.items()}

@@ -61,6 +61,7 @@ def test_a_preflight_that_fails_on_the_second_stops_the_first(fleet, inv):
     assert "only the preflight ran" in inv("attach", "--host", "lxc1004", code=2).err
 
 
+@pytest.mark.full
 def test_an_unreachable_node_hides_no_other(fleet, inv):
     inv.nodes["away"] = {"llama_profile": "small"}  # it sorts first
     table = inv("status", *ALL, code=5).out.strip().splitlines()

@@ -54,6 +54,7 @@ def test_no_request_fails_and_none_is_answered_by_a_release_that_fails(shipped, 
     assert_unharmed(shipped, users)
 
 
+@pytest.mark.full
 def test_the_result_says_how_many_waited_and_for_how_long(shipped, inv):
     busy_clients(shipped)
     result = inv.json("restart")

@@ -32,6 +32,7 @@ def test_a_build_from_a_branch(world, inv):
     assert (inv.json("status")["image"], inv.json("status")["folder_is_behind"]) == (served, False)
 
 
+@pytest.mark.full
 def test_a_published_tag_that_has_moved_and_a_profile_that_was_deleted(world, inv):
     served = world.node.docker.registry["acme/server:cuda"] = Image()
     file = inv.profile("mine", "CTX=4096")

@@ -169,6 +169,7 @@ def test_a_model_stays_while_a_stopped_service_of_the_stack_names_it(deployed, i
     assert deployed.disk(link).exists()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("command", [("prune", "--yes"), PURGE])
 def test_only_our_tags_and_our_build_cache_go(world, inv, command):
     docker = world.node.docker
@@ -203,6 +204,7 @@ def test_a_rejected_upgrade_leaves_the_operators_tag_on_its_image(world):
     assert "mine:keep" in tags(world)
 
 
+@pytest.mark.full
 def test_the_previous_build_stays_however_many_switches_follow(deployed, inv):
     inv.node["llama_image"] = "llama:b8646"
     inv("upgrade", "--image", "llama:b8646")
@@ -246,6 +248,7 @@ def test_with_its_record_lost_a_purge_deletes_no_model(deployed, inv):
     assert (deployed.disk.contents(MODELS), deployed.server) == (models, None)
 
 
+@pytest.mark.full
 def test_two_inventories_in_one_folder_each_have_their_served_record(deployed, inv):
     other = write(inv.path.with_name("other.yml"), inv.path.read_text())
     inv("switch-profile", "large")

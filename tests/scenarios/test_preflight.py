@@ -15,6 +15,7 @@ def undisturbed(deployed):
     assert (client.failures, deployed.server) == ([], server)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("line", "said"),
     [

@@ -96,6 +96,7 @@ def test_a_clients_text_is_in_no_bundle_no_incident_and_no_alert(world, inv, fla
     assert "PRIVATE" not in saved + incidents + str(world.inbox.alerts) + bundle(inv)
 
 
+@pytest.mark.full
 def test_a_rejected_build_does_not_quote_the_clients_that_reached_it(world, inv):
     world.node.docker.registry["a/server:1"] = Image()
     world.deploy(llama_image="a/server:1", llama_auto_upgrade="daily")

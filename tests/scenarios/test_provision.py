@@ -59,6 +59,7 @@ def test_a_bare_host_ends_in_a_right_answer_though_interrupted(bare, inv):
         assert inv.json(*words)["changed"] == 0
 
 
+@pytest.mark.full
 def test_a_privileged_guest_is_provisioned_and_survives_a_major_that_moves(bare, inv):
     inv.node["lxc_unprivileged"] = False
     inv("provision", "--yes", "--reboot")

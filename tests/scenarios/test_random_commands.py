@@ -222,7 +222,7 @@ class Story:
         assert [edit for edit in self.edits if edit not in kept] == []
 
 
-@pytest.mark.parametrize("seed", seeds(2, 16))
+@pytest.mark.parametrize("seed", seeds(1, 16))
 def test_exit_codes_tell_the_truth_the_key_stands_and_nothing_is_lost(world, seed):
     story = Story(world, random.Random(seed))
     try:

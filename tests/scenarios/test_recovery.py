@@ -7,7 +7,6 @@ from signal import SIGCONT, SIGINT, SIGKILL
 import pytest
 
 from tests.sim.world import STATE
-from tests.support import only_in_full
 
 CONTEXTS = {"small": 2048, "large": 8192}
 ENV = "/opt/llama/.env"
@@ -56,7 +55,8 @@ def assert_whole(world):
     return status["profile"]
 
 
-@pytest.mark.parametrize("victim", ["runner", *only_in_full("operator", "guest")])
+@pytest.mark.full
+@pytest.mark.parametrize("victim", ["operator", "runner", "guest"])
 def test_a_kill_before_each_command_and_each_write(deployed, inv, victim):
     """Each switch is killed one step later than the last, until one comes to its end."""
     inv("switch-profile", "large")

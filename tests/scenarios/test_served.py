@@ -20,6 +20,7 @@ def test_after_a_switch_by_hand_each_command_takes_what_runs(world, inv, profile
     assert inv.json("upgrade", "--image", "llama:b8646", "--compare")["profile"] == profile
 
 
+@pytest.mark.full
 def test_an_unattended_upgrade_follows_a_switch_by_hand(world):
     publish(world)
     world.deploy(llama_image=NAME, llama_auto_upgrade="daily")

@@ -93,6 +93,7 @@ def test_a_member_that_answers_garbage_rolls_the_release_back(rag, inv):
     assert verdicts(inv.json("health")) == {"small": "ok", "embed": "ok"}
 
 
+@pytest.mark.full
 def test_rollback_goes_both_ways_and_a_reboot_brings_all_back(rag, inv):
     inv("rollback")
     assert rag.context == 2048
@@ -101,6 +102,7 @@ def test_rollback_goes_both_ways_and_a_reboot_brings_all_back(rag, inv):
     assert verdicts(rebooted) == {"small": "ok", "embed": "ok"}
 
 
+@pytest.mark.full
 def test_an_edit_to_a_member_is_deployed_through_the_gate(rag, inv):
     inv.profile("small", "CTX=4096")
     assert "+ MEMBER_1_CTX=4096" in inv("deploy", "--diff").out

@@ -17,6 +17,7 @@ def put_back(deployed, inv):
     assert (inv.json("health")["verdict"], inv.json("status")["release"]) == ("ok", 1)
 
 
+@pytest.mark.full
 def test_a_sweep_outlives_bad_candidates_and_recommends_the_good_one(put_back, inv, tmp_path):
     assert "no terminal to ask at" in inv(*SWEEP, code=2).err
     result = inv.json(*SWEEP, "--yes", "--plot", tmp_path / "sweep.svg")

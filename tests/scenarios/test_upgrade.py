@@ -6,6 +6,7 @@ from tests.sim.docker import Image
 from tests.sim.world import STATE
 
 
+@pytest.mark.full
 def test_each_build_gets_flags_in_its_own_spelling(world, inv):
     world.deploy("SPEC_DRAFT_N_MAX=2")
     assert {"--spec-draft-n-max", "--no-mmap"} <= set(world.server.argv)
@@ -16,6 +17,7 @@ def test_each_build_gets_flags_in_its_own_spelling(world, inv):
     assert {"--spec-draft-n-max", "--load-mode"} <= set(world.server.argv)
 
 
+@pytest.mark.full
 def test_an_upgrade_that_cannot_work_leaves_the_server_alone(world, inv):
     world.deploy("EXTRA_ARGS=--draft-max 4", llama_image="llama:b8646")
     server = world.server
@@ -61,6 +63,7 @@ def test_the_history_has_each_change_and_five_releases_are_kept(deployed, inv):
     assert len(deployed.disk.glob(f"{STATE}/releases/*.json")) == 5
 
 
+@pytest.mark.full
 def test_a_deploy_never_undoes_a_rollback(deployed, inv):
     inv.profile("small", "CTX=1024")
     assert "+ CTX=1024" in inv("deploy").out
@@ -71,6 +74,7 @@ def test_a_deploy_never_undoes_a_rollback(deployed, inv):
     assert deployed.context == 1024
 
 
+@pytest.mark.full
 def test_prune_frees_what_no_kept_release_needs(world, inv):
     inv.node |= {"llama_profile": "first", "llama_image": "llama:b8646"}
     inv.profile("first", world.publish("acme/first"))

@@ -49,6 +49,7 @@ def as_ini(groups):
     return "\n".join(lines)
 
 
+@pytest.mark.full
 def test_a_folder_of_ini_and_yaml_files_with_ranges_is_read_as_ansible_reads_it(tmp_path):
     chance, folder = random.Random(11), tmp_path / "inventory"
     for tag in range(60):

@@ -41,6 +41,7 @@ def test_listing_tasks_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", code], cwd=CHECKOUT).strip() == b""
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("words", "said"),
     [
@@ -72,6 +73,7 @@ def test_an_unreachable_host(hosts):
     assert "connection refused" in inv("health", "--inventory", hosts, code=5).err
 
 
+@pytest.mark.full
 def test_a_host_that_never_answers(hosts, port):
     port.listen()
     assert "no SSH server answers" in inv("health", "--inventory", hosts, code=5).err
@@ -121,6 +123,7 @@ llamaops.cli.main()
 """
 
 
+@pytest.mark.full
 def test_the_operators_side_uses_nothing_that_windows_lacks(tmp_path):
     """It renders files, and goes as far as a login, which the server refuses."""
 

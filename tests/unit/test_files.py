@@ -147,6 +147,7 @@ def random_groups(chance, tag, folder):
     return groups
 
 
+@pytest.mark.full
 def test_variables_are_those_that_ansible_reads(tmp_path):
     chance, document = random.Random(7), {"all": {"vars": {"a": "all", "b": "all"}}}
     for tag in range(100):

@@ -121,6 +121,7 @@ def test_weights_by_placement(qwen, settings, on_card):
     assert parts(qwen, settings)["weights"] == (on_card, 63 - on_card)
 
 
+@pytest.mark.full
 @given(st.integers(200, 9000))
 def test_the_largest_context_fits_and_the_next_does_not(qwen_header, vram):
     room = FreeMemory(vram * MIB)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
@@ -59,6 +60,7 @@ def holds(new, old):
     return old is None or new == old
 
 
+@pytest.mark.full
 @given(server=SERVICES, neighbour=SERVICES, on_the_host=st.booleans())
 def test_each_setting_is_kept_or_named(tmp_path_factory, server, neighbour, on_the_host):
     neighbour.pop("depends_on", None)

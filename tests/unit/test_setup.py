@@ -147,6 +147,7 @@ def test_what_looks_like_a_secret_is_hidden(text):
     assert "hunter2" not in redact(text)
 
 
+@pytest.mark.full
 def test_init_by_prompts_gives_a_folder_in_which_inv_works(tmp_path):
     answers = {
         "Proxmox host's": "localhost",

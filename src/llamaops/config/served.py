@@ -4,9 +4,8 @@ import re
 from pathlib import Path
 
 from llamaops.agent.errors import refusal
-from llamaops.agent.stack.served import Served
 from llamaops.agent.state.change import DesiredStack
-from llamaops.agent.state.releases import Image
+from llamaops.agent.state.releases import Image, Served
 from llamaops.config import sources, yamlfile
 from llamaops.config.inventory import Host
 from llamaops.config.values import IMAGE_FORM, REF_FORM

@@ -8,6 +8,7 @@ from tests.sim.world import STATE
 HEALED = [("restart", "ok")]
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("sound_for", "others", "can_end_sockets"), [(0.3, 0, True), (60, 2, True), (60, 0, False)]
 )

@@ -207,7 +207,4 @@ def test_each_of_several_models_is_judged_and_healed_by_itself(world, inv, engin
     world.await_alert("ended")
     told = [(it["verdict"], it["model"]) for it in world.inbox.alerts]
     assert told == [("garbage", "chat"), ("ok", "chat")]
-        ("garbage", "chat"),
-        ("ok", "chat"),
-    ]
     assert (world.remedies, engine.loads) == ([("unload", "ok")], {"chat": 2, "embed": 1})

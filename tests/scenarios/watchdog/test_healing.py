@@ -92,6 +92,7 @@ def test_a_restart_runs_the_verified_release_and_loses_no_edit(deployed, is_appl
     assert "CTX=512" in deployed.node("cat", f"{STATE}/backups{ENV}.*" if is_applied else ENV)
 
 
+@pytest.mark.full
 def test_a_fault_that_always_returns_spends_the_budget_and_alerts_once(deployed, inv):
     cure = deployed.at_each_start(lambda: deployed.fault("garbage"))
     deployed.fault("garbage")
@@ -155,6 +156,7 @@ def test_it_heals_on_a_full_disk(deployed, inv):
     assert inv.json("watchdog.status")["restarts_left"] == 2
 
 
+@pytest.mark.full
 def test_only_the_last_ten_incidents_keep_their_evidence(world):
     world.deploy(watchdog_restart_budget=20)
     for _ in range(12):

@@ -99,6 +99,7 @@ def test_a_dead_router_is_restarted_with_all_its_models(world):
     assert len(world.router.loaded) == 2
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("limit", [1, 2])
 def test_looking_changes_neither_what_is_loaded_nor_what_is_evicted_next(world, inv, limit):
     world.deploy_a_router(
@@ -153,7 +154,7 @@ def test_a_router_that_the_operator_runs_is_guarded_in_place(world, inv):
     assert (world.remedies, world.engine_of("small")) == ([("reload", "ok")], engine)
 
 
-@pytest.mark.parametrize("seed", seeds(1, 4))
+@pytest.mark.parametrize("seed", seeds(0, 4))
 def test_garbage_is_always_healed_and_a_healthy_model_is_never_reloaded(world, inv, seed):
     dice = random.Random(seed)
     names, slots, room = ("one", "two"), dice.choice([1, 2]), dice.choice([512, 2048])

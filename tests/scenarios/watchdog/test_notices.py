@@ -27,6 +27,7 @@ def die_in_long_prompts(world):
     arm()
 
 
+@pytest.mark.full
 def test_repeated_crashes_bring_one_alert_and_spend_no_restart(shipped, inv):
     die_in_long_prompts(shipped)
     shipped.client(prompt_of(9000), times=350, pause=1).wait()
@@ -97,6 +98,7 @@ def test_a_server_that_fills_the_memory_and_then_grows_no_more_is_left_alone(dep
     assert (deployed.alerts, deployed.remedies) == ([], [])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("is_cured", [True, False])
 def test_a_lasting_loss_of_speed_gets_one_restart_and_an_alert_if_it_stays(world, inv, is_cured):
     world.deploy(watchdog_interval=300)
@@ -109,6 +111,7 @@ def test_a_lasting_loss_of_speed_gets_one_restart_and_an_alert_if_it_stays(world
     assert world.alerts == ([] if is_cured else [("began", "speed")])
 
 
+@pytest.mark.full
 def test_a_release_that_was_verified_at_a_lower_speed_is_no_loss(world, inv):
     world.deploy(watchdog_interval=300)
     world.server.container.image.slowness = 1 / 0.6

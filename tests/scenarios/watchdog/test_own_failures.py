@@ -132,6 +132,7 @@ def low_clocks(world):
     world.client("Hello", 1)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("fault", "cause", "fix"),
     [

@@ -15,10 +15,9 @@ from ..servers.verify import combine
 from ..stack import endpoint, neighbours, release_files, served, server
 from ..stack.endpoint import Endpoint
 from ..stack.safe_text import env_diff
-from ..stack.served import Served
 from ..state import access, last_verdict, lock, releases, settings
 from ..state.change import DesiredStack
-from ..state.releases import Release
+from ..state.releases import Release, Served
 from ..state.settings import NodeSettings
 from ..system.files import read_text
 from ..upgrades import record

@@ -9,9 +9,9 @@ from ..profile import dotenv
 from ..progress import size
 from ..stack import edits, served
 from ..stack.release_files import MAX_EXTRA_BYTES, is_extra
-from ..stack.served import Served
 from ..state import owned, releases, settings, store
 from ..state.change import DesiredStack
+from ..state.releases import Served
 from ..system.files import read_text
 from ..system.folders import summary, walk
 

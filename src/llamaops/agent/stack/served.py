@@ -1,12 +1,12 @@
 """What a node serves. Every command that needs to know asks here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ..images import images
 from ..profile import dotenv
 from ..state import releases
-from ..state.releases import Image, Release
+from ..state.releases import Image, Release, Served
 from ..state.settings import NodeSettings
 from ..system.files import read_text
 from . import server
@@ -36,15 +36,6 @@ def release(node: NodeSettings) -> Release | None:
 def _was_started_from(container: server.Container, env: str) -> bool:
     values = dotenv.values(env)
     return bool(values) and all(container.env.get(key, "") == it for key, it in values.items())
-
-
-@dataclass(frozen=True)
-class Served:
-    """What another node needs in order to serve the same."""
-
-    profile: str
-    image: Image  # a ref with its commit, or a name with its digest
-    is_portable: bool  # False for an image that is in no registry
 
 
 def portable(node: NodeSettings) -> Served | None:

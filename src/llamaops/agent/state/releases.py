@@ -42,6 +42,15 @@ class Image:
 
 
 @dataclass(frozen=True)
+class Served:
+    """What another node needs in order to serve the same."""
+
+    profile: str
+    image: Image  # a ref with its commit, or a name with its digest
+    is_portable: bool  # False for an image that is in no registry
+
+
+@dataclass(frozen=True)
 class Model:
     name: str  # the profile's MODEL
     files: tuple[str, ...]  # within the models folder
