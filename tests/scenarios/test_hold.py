@@ -75,7 +75,7 @@ def test_a_server_on_a_docker_network_and_a_router_are_held_too(world, inv):
 
 
 def test_the_watchdogs_restart_of_a_slow_server_loses_no_request(deployed):
-    users = [deployed.client(tokens=40, stream=it, times=10**4, pause=45) for it in (False, True)]
+    users = [deployed.client(tokens=40, stream=it, times=10**4, pause=1) for it in (False, True)]
     deployed.fault("slow")
     deployed.wait_until(lambda: deployed.remedies)
     assert deployed.remedies == [("restart", "ok")]

@@ -67,16 +67,17 @@ def test_an_answer_that_loops_on_a_healthy_server_is_ended_and_nothing_is_restar
 
 
 @pytest.mark.parametrize(
-    ("said", "seconds"), [("", 900), pytest.param("Bread is good", 7900, marks=pytest.mark.full)]
+    ("said", "seconds"), [("", 1800), pytest.param("Bread is good", 8400, marks=pytest.mark.full)]
 )
 def test_wrong_answers_that_end_normally_are_found(shipped, said, seconds):
     class Wrong(Model):
         def answer(self, _question, **_):
-            words = [said, *(f" and{number}" for number in range(700 if said else 0))]
+            words = [said, *(f" and{number}\n" for number in range(700 if said else 0))]
             return ((word, False) for word in words)
 
+    shipped.wait(60)
     shipped.engine.model = Wrong(**vars(shipped.engine.model))
-    for number in range(seconds // 300):
-        shipped.client("Write about " + "bread " * number, 2000).wait()
-        shipped.wait(270)
+    for number in range(seconds // 600):
+        shipped.client("Write about " + "bread " * number).wait()
+        shipped.wait(570)
     assert shipped.remedies == HEALED
