@@ -1,6 +1,7 @@
 """The same cases against the simulated llama-server and the real one, for each of its modes."""
 
 import json
+from dataclasses import replace
 from signal import SIGCONT, SIGSTOP, SIGTERM
 
 import pytest
@@ -212,5 +213,6 @@ def test_it_logs_a_clients_text_and_the_safe_lines_hold_none(server, flags):
     assert "zebra" in server.log
     safe = safe_log.shown(server.log.splitlines())
     assert not [line for line in safe if "bra'" in line or "zebra" in line]
-    assert log.read(safe) == logged(server) or flags
+    assert logged(server).errors_in_a_row == 1  # that line is not safe
+    assert log.read(safe) == replace(logged(server), errors_in_a_row=0) or flags
     assert any("server is listening" in line for line in safe)
