@@ -172,7 +172,10 @@ def remove_all(seconds: float) -> None:
 
 
 def _port_of_the_server() -> Port | None:
-    container = server.inspect()
+    try:
+        container = server.inspect()
+    except Failure:  # Docker is silent. Whoever restarts it begins the hold again
+        return None
     if not container or (not container.running and not container.listener):
         return None  # its port is known once it runs
     if not container.listener:
