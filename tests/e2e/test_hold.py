@@ -28,7 +28,7 @@ def serving(lab, request):
 
 
 def assert_nothing_is_left(lab):
-    lab.node.wait_until(f'test -z "$({LEFT})"')
+    lab.node.wait_until(f'test -z "$( {LEFT} )"')
 
 
 def test_no_request_fails_and_none_is_cut_or_wrong(serving):
