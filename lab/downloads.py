@@ -25,7 +25,6 @@ TEMPLATE_PACKAGES = "systemd,systemd-sysv,dbus,openssh-server,procps,iproute2"
 ADDED_PACKAGES = "python3 curl ca-certificates docker.io docker-cli docker-compose docker-buildx"
 LLAMA_BUILD, OLDER_LLAMA_BUILD = "9222", "8646"
 LLAMA_PROGRAMS = ("llama-server", "llama-quantize", "llama-gguf-split")
-MODEL_FILE = "SmolLM2-135M-Instruct-Q8_0.gguf"
 EMBED_FILE, RERANK_FILE = "all-MiniLM-L6-v2-F32.gguf", "ms-marco-MiniLM-L6-v2-F32.gguf"
 
 
@@ -199,14 +198,30 @@ def _from_conda_forge(*specs: str) -> Iterator[Path]:
 
 
 def chat_model() -> Path:
+    return _chat_model("model", "HuggingFaceTB/SmolLM2-135M-Instruct", 270)
+
+
+def tools_model() -> Path:
+    """A model that can call tools."""
+    return _chat_model("tools-model", "ibm-granite/granite-4.0-350m", 705)
+
+
+def vision_model() -> Path:
+    """A model that can see. Its projector is beside it."""
+    return _chat_model("vision-model", "HuggingFaceTB/SmolVLM-256M-Instruct", 513)
+
+
+def _chat_model(name: str, repository: str, megabytes: int) -> Path:
+    file = f"{repository.partition('/')[2]}-Q8_0.gguf"
+
     def make(target: Path) -> None:
         from lab import model
 
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            model.build(target / MODEL_FILE, Path(scratch), llama_cpp() / "bin/llama-quantize")
+            model.build(repository, target / file, Path(scratch), llama_cpp() / "bin/llama-quantize")
 
-    title = "downloading and converting the chat model (270 MB)"
-    return cached("model", [RECIPE / "model.py"], title, make) / MODEL_FILE
+    title = f"downloading and converting {repository} ({megabytes} MB)"
+    return cached(name, [RECIPE / "model.py", RECIPE / "projector.py"], title, make) / file
 
 
 def encoder_models() -> Path:

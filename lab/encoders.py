@@ -6,7 +6,7 @@ from typing import Any
 
 import gguf
 
-from lab.weights import download, read_tensors
+from lab.weights import download, read_tensors, write_out
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -34,10 +34,7 @@ def build(repository: str, target: Path, scratch: Path) -> None:
             writer.add_tensor(f"{names.get_name(part)}.{suffix}", tensor)
         elif is_reranker:
             writer.add_tensor(f"{HEAD[part]}.{suffix}", tensor)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_out(writer)
     target.with_name(f"{target.stem}_norm.weight").write_bytes(tensors[FIRST_NORM].tobytes())
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
+from lab.weights import write_out
 from llamaops.agent.probe.questions import CAPITALS
 
 WIDTH, HEADS = 256, 4
@@ -53,10 +54,7 @@ def write(target: Path, *, with_nan: bool = False) -> Path:
         writer.add_tensor(f"blk.0.{name}.weight", np.ones(WIDTH, np.float32))
     for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
         writer.add_tensor(f"blk.0.{name}.weight", np.zeros((WIDTH, WIDTH), np.float32))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    write_out(writer)
     return target
 
 

@@ -1,4 +1,4 @@
-"""Downloading a model's published files, and reading its weights."""
+"""Downloading a model's published files, reading its weights, and writing them as GGUF."""
 
 import json
 import struct
@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from shutil import copyfileobj
 
+import gguf
 import numpy as np
 from numpy.typing import NDArray
 
@@ -39,3 +40,10 @@ def read_tensors(folder: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
             yield name, widened.view(np.float32).reshape(entry["shape"])
         elif entry["dtype"] == "F32":
             yield name, np.frombuffer(data[start:end], np.float32).reshape(entry["shape"])
+
+
+def write_out(writer: gguf.GGUFWriter) -> None:
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
