@@ -27,7 +27,11 @@ def pristine() -> Path:
     with ThreadPoolExecutor() as pool:
         system = pool.submit(downloads.debian)
         products = [downloads.llama_cpp(), downloads.chat_model().parent]
-        products += [downloads.lookup_models(), downloads.encoder_models()]
+        products += [
+            downloads.lookup_models(),
+            downloads.encoder_models(),
+            downloads.tools_model().parent,
+        ]
         debian = system.result()
     recipe: list[str | Path] = [RECIPE / name for name in INGREDIENTS]
     recipe += [product.name for product in (debian.parent, *products)]
@@ -58,6 +62,7 @@ def _fill_hub(hub: Path) -> None:
     encoders = downloads.encoder_models()
     for model, file in (
         (layout.CHAT_MODEL, chat),
+        (layout.TOOLS_MODEL, downloads.tools_model()),
         (layout.EMBED_MODEL, encoders / downloads.EMBED_FILE),
         (layout.RERANK_MODEL, encoders / downloads.RERANK_FILE),
         (layout.LOOKUP_MODEL, lookup / "lookup-F32.gguf"),
@@ -66,7 +71,7 @@ def _fill_hub(hub: Path) -> None:
         repository = hub / model.partition(":")[0]
         repository.mkdir(parents=True)
         (repository / file.name).hardlink_to(file)
-    for folder in (chat.parent, lookup, encoders):
+    for folder in (chat.parent, downloads.tools_model().parent, lookup, encoders):
         for norm in folder.glob("*_norm.weight"):
             shutil.copy(norm, hub)
     refs = ["heads/master", f"tags/b{LLAMA_BUILD}", f"tags/b{OLDER_LLAMA_BUILD}"]

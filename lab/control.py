@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from lab import build, engines, image, layout, machine, prerequisites, states
+from lab import build, downloads, engines, image, layout, machine, prerequisites, states
 from lab.cache import exclusively
 from lab.downloads import LLAMA_BUILD, OLDER_LLAMA_BUILD
 from lab.shell import LabError, run, say, step
@@ -97,6 +97,14 @@ def add_image(name: str) -> None:
     _require_up()
     with step(f"giving lxc1004 the image llama-lab:{name}"):
         image.load(builds[name], layout.LIVE / layout.GUEST_ROOT)
+
+
+def add_vision_model() -> None:
+    """Put the model that sees, and its projector, on the running lab's hub."""
+    repository = layout.LIVE / layout.GUEST_ROOT / "srv/hub" / layout.VISION_MODEL.partition(":")[0]
+    repository.mkdir(exist_ok=True)
+    for file in downloads.vision_model().parent.glob("*.gguf"):
+        run("ln", "--force", file, repository)
 
 
 def delay(milliseconds: str) -> None:

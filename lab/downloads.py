@@ -218,7 +218,9 @@ def _chat_model(name: str, repository: str, megabytes: int) -> Path:
         from lab import model
 
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            model.build(repository, target / file, Path(scratch), llama_cpp() / "bin/llama-quantize")
+            model.build(
+                repository, target / file, Path(scratch), llama_cpp() / "bin/llama-quantize"
+            )
 
     title = f"downloading and converting {repository} ({megabytes} MB)"
     return cached(name, [RECIPE / "model.py", RECIPE / "projector.py"], title, make) / file

@@ -6,12 +6,12 @@ import shutil
 
 from lab import downloads, layout, machine
 from lab.build import HUB_REPOSITORY
-from lab.downloads import LLAMA_BUILD, MODEL_FILE
+from lab.downloads import LLAMA_BUILD
 
 CHAT = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1}
 EMBED = {"input": "Hello"}
 OLLAMA_MODELFILE = f"""\
-FROM /{HUB_REPOSITORY}/{MODEL_FILE}
+FROM /{HUB_REPOSITORY}/SmolLM2-135M-Instruct-Q8_0.gguf
 TEMPLATE "{{{{ range .Messages }}}}<|im_start|>{{{{ .Role }}}}
 {{{{ .Content }}}}<|im_end|>
 {{{{ end }}}}<|im_start|>assistant

@@ -48,4 +48,4 @@ EMBED_MODEL = "lab/all-MiniLM-L6-v2-GGUF:F32"
 RERANK_MODEL = "lab/ms-marco-MiniLM-L6-v2-GGUF:F32"
 TOOLS_MODEL = "lab/granite-4.0-350m-GGUF:Q8_0"
 VISION_MODEL = "lab/SmolVLM-256M-Instruct-GGUF:Q8_0"  # only after `control.add_vision_model`
-PROJECTOR_FILE = "mmproj-F16.gguf"
+PROJECTOR_FILE = "mmproj-F32.gguf"

@@ -89,7 +89,9 @@ def _add_tokenizer(writer: gguf.GGUFWriter, source: Path, pre_tokenizer: str) ->
     added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
     vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     kinds = {
-        token["content"]: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        token["content"]: gguf.TokenType.CONTROL
+        if token["special"]
+        else gguf.TokenType.USER_DEFINED
         for token in added
     }
     tokens = sorted(vocabulary, key=vocabulary.get)

@@ -4,9 +4,12 @@ import json
 from pathlib import Path
 
 import gguf
-import numpy as np
 
 from lab.weights import read_tensors, write_out
+
+# The published model reads an image as 16 tiles of 512 pixels, which takes many minutes on two
+# cores. This one reads one tile of half that width.
+SHRINK = 2
 
 
 def convert(source: Path, target: Path) -> None:
@@ -17,9 +20,8 @@ def convert(source: Path, target: Path) -> None:
     writer.add_clip_projector_type("idefics3")
     writer.add_vision_projection_dim(config["text_config"]["hidden_size"])
     writer.add_vision_projector_scale_factor(config["scale_factor"])
-    writer.add_vision_image_size(vision["image_size"])
-    # The published model cuts an image into 16 tiles, which would take minutes on two cores.
-    writer.add_vision_preproc_image_size(vision["image_size"])
+    writer.add_vision_image_size(vision["image_size"] // SHRINK)
+    writer.add_vision_preproc_image_size(vision["image_size"] // SHRINK)
     writer.add_vision_patch_size(vision["patch_size"])
     writer.add_vision_embedding_length(vision["hidden_size"])
     writer.add_vision_feed_forward_length(vision["intermediate_size"])
@@ -32,9 +34,10 @@ def convert(source: Path, target: Path) -> None:
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, vision["num_hidden_layers"])
     for name, tensor in read_tensors(source):
+        if "position_embedding" in name:
+            side = vision["image_size"] // vision["patch_size"]
+            grid = tensor.reshape(side, side, -1)[::SHRINK, ::SHRINK]
+            tensor = grid.reshape(-1, vision["hidden_size"])
         if name.startswith(("model.vision_model.", "model.connector.")):
-            writer.add_tensor(
-                str(names.get_name(name, try_suffixes=(".weight", ".bias"))),
-                tensor if tensor.ndim == 1 or "embedding" in name else tensor.astype(np.float16),
-            )
+            writer.add_tensor(str(names.get_name(name, try_suffixes=(".weight", ".bias"))), tensor)
     write_out(writer)

@@ -10,7 +10,7 @@ resources:
     when: upgrades_are_off
     leftovers:
       folder: /etc/systemd/system
-      pattern: llama-auto-upgrade.*
+      pattern: llama-auto-upgrade*
 
   - name: Their settings
     when: upgrades_are_off

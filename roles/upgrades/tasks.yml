@@ -25,6 +25,22 @@ resources:
     unit:
       name: llama-auto-upgrade.timer
 
+  - name: The unit that compares a new build's traffic with the old one's
+    file:
+      path: /etc/systemd/system/llama-auto-upgrade-probation.service
+      template: systemd/llama-auto-upgrade-probation.service.j2
+      edits: replace
+
+  - name: The timer of that comparison
+    file:
+      path: /etc/systemd/system/llama-auto-upgrade-probation.timer
+      template: systemd/llama-auto-upgrade-probation.timer.j2
+      edits: replace
+
+  - name: Enable the timer of that comparison
+    unit:
+      name: llama-auto-upgrade-probation.timer
+
 handlers:
   - name: reschedule the upgrades
     command:

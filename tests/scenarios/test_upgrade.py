@@ -100,3 +100,39 @@ def test_prune_frees_what_no_kept_release_needs(world, inv):
     assert world.disk.read("/opt/llama/models/own.gguf") == "mine"
     assert world.node.docker.image("llama:b8646"), "the operator's own tag stays"
     assert inv.json("rollback", "--to", "3")["verdict"] == "ok"
+
+
+@pytest.mark.full
+def test_with_no_flag_it_takes_the_newest_of_what_the_node_follows(world, inv):
+    tags = world.hub.git_refs
+    world.deploy(llama_image=None, llama_ref="b8646")
+    ran = inv("upgrade")
+    assert ("numbered releases" in ran.out, "on b9222" in ran.out) == (True, True)
+    server = world.server
+    assert (inv.json("upgrade")["changed"], world.server) == (0, server)
+
+    tags |= {
+        f"refs/tags/{it}": f"{at}" * 40 for at, it in enumerate(["v1.9.0", "v1.10.0", "v2.0.0-rc1"])
+    }
+    inv("upgrade", "--ref", "v1.9.0")
+    ran = inv("upgrade")
+    assert ("nightly" in ran.out, "on v1.10.0" in ran.out) == (False, True)
+    assert "is served already" in inv("upgrade").out
+
+
+@pytest.mark.full
+def test_upstreams_image_of_a_release_is_followed_by_that_of_the_next(world, inv):
+    name = "ghcr.io/ggml-org/llama.cpp:server-cuda-v1.{}.0".format
+    world.node.docker.registry |= {name(0): Image(), name(1): Image()}
+    world.deploy(llama_image=name(0))
+    assert inv.json("upgrade")["changed"] == 0
+    world.hub.git_refs["refs/tags/v1.1.0"] = "1" * 40
+    assert inv.json("upgrade")["image"] == name(1)
+
+
+def test_a_rollback_of_the_build_keeps_todays_profile(deployed, inv):
+    assert "every kept release runs" in inv("rollback", "--build", code=2).err
+    inv("upgrade", "--image", "llama:b8646")
+    inv("switch-profile", "large")
+    done = inv.json("rollback", "--build")
+    assert (done["image"], done["profile"]) == ("llama:b9222", "large")

@@ -141,7 +141,26 @@ def ip(_machine, _args):
     )
 
 
+def env(machine, args):
+    """Only to run a program in another folder."""
+    folder = args[0].removeprefix("--chdir=")
+    scheduler.process.cwd = folder
+    return machine.become(*(re.sub(r"^\./", f"{folder}/", it) for it in args[1:]))
+
+
+def timeout(machine, args):
+    seconds, *argv = args[args[0].startswith("--kill-after") :]
+    caller = scheduler.process
+    streams = {"stdin": caller.stdin, "stdout": caller.stdout, "stderr": caller.stderr}
+    child = machine.spawn(*argv, env=caller.env, **streams)
+    if child.wait(float(seconds)) is None:
+        child.exit(1)
+        return 124
+    return child.status
+
+
 PROGRAMS = {
+    "env": env,
     "ip": ip,
     "python3": python,
     sys.executable.rpartition("/")[2]: python,
@@ -158,7 +177,7 @@ PROGRAMS = {
     "touch": lambda machine, args: machine.disk.append(args[-1], ""),
     "test": lambda machine, args: not machine.disk(args[-1]).exists(),
     "sleep": lambda _, args: scheduler.sleep(float(args[0])),
-    "timeout": lambda machine, args: machine.become(*args[1:]),
+    "timeout": timeout,
     "getent": lambda machine, args: print("127.0.0.1", args[-1]) if machine.has_dns else 2,
     "ldconfig": lambda *_: 0,
     **dict.fromkeys(("docker", "dkms", "nvidia-smi", "nvidia-modprobe", "nvidia-ctk")),

@@ -40,6 +40,7 @@ class Image:
     backend: str = ""  # ROCm, or else whichever suits the card
     slowness: float = 1
     answers_garbage: bool = False
+    bug: str = ""  # one of `bugs.BUGS`
     lacks: str = ""  # a library that its CUDA backend needs
     scripts: dict = field(
         default_factory=dict

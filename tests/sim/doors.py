@@ -17,7 +17,7 @@ import jinja2
 
 import llamaops
 from llamaops.agent import progress
-from llamaops.agent.system import commands, dockerd, downloads, http, namespaces, packets
+from llamaops.agent.system import commands, dockerd, downloads, http, namespaces, packets, relay
 from llamaops.remote import connection, target
 from tests.sim import firewall, network, ssh, threads
 from tests.sim.paths import SimPath, simulated_os
@@ -95,6 +95,7 @@ EVERYWHERE = [
     (commands.stream, _stream),
     (dockerd.send, _send_to_dockerd),
     (http.connection_to, network.Connection),
+    (relay.relay_to, network.relay_to),
     (http.free_port, firewall.free_port),
     (packets.sent_from, firewall.sent_from),
     (http.try_to_listen, network.try_to_listen),

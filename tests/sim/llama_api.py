@@ -1,15 +1,16 @@
 """llama-server's HTTP API."""
 
 import json
+import math
 import operator
 
+from tests.sim.llama_chat import Chat, Refused
 from tests.sim.llama_engine import Request
 from tests.sim.models import embed, tokenize
 from tests.sim.scheduler import scheduler
 
 PUBLIC = ("/health", "/v1/models")
 ANSWERS_DURING_A_BATCH = 11000  # the first build whose /slots and /metrics do not wait for one
-QUIET_SECONDS = 1
 COUNTERS = (
     "prompt_tokens_total",
     "prompt_seconds_total",
@@ -59,21 +60,22 @@ class Api:
                 return _refuse(exchange, 501, "This server does not support reranking.")
             case "/v1/embeddings" | "/v1/rerank":
                 return _retrieve(self.engine, exchange)
-            case "/v1/chat/completions" if bad := [
-                it for it in exchange.json["messages"] if "role" not in it
-            ]:
-                error = f"Failed to parse messages: Missing 'role' in message: {json.dumps(bad[0])}"
-                logged = json.dumps({"error": {"code": 500, "message": error}}, separators=",:")
-                self._log(f"W srv    operator(): got exception: {logged}")
-                return _refuse(exchange, 500, error)
             case "/v1/chat/completions":
-                if "-v" in self.options or int(self.options.get("-lv", 3)) > 4:
-                    self._log(f"D srv  log_server_r: request:  {json.dumps(exchange.json)}")
-                return Chat(self.engine, exchange).submit()
+                return self._chat(exchange)
+            case "/completion":
+                return _score(self.engine, exchange)
         return _refuse(exchange, 404, "File Not Found")
 
-    def _log(self, text):
-        self.engine.process.stdout.write(f"0.00.000.000 {text}\n".encode())
+    def _chat(self, exchange):
+        if "-v" in self.options or int(self.options.get("-lv", 3)) > 4:
+            self.engine.log(f"D srv  log_server_r: request:  {json.dumps(exchange.json)}")
+        try:
+            return Chat(self.engine, exchange).submit()
+        except Refused as refused:
+            status, message = refused.args
+        if status == 500:
+            self.engine.log_error(message)
+        return _refuse(exchange, status, message)
 
     def _props(self):
         return {
@@ -81,6 +83,8 @@ class Api:
             "total_slots": len(self.engine.slots),
             "model_path": self.model_path,
             "build_info": f"b{self.build}",
+            "chat_template_caps": {"supports_tool_calls": self.engine.model.calls_tools},
+            "modalities": {"vision": self.engine.has_projector},
             "is_sleeping": self.engine.is_asleep,
         }
 
@@ -124,6 +128,13 @@ def _refuse(exchange, status, message):
     exchange.respond(status, {"error": {"code": status, "message": message}})
 
 
+def _score(engine, exchange):
+    """Only the form of a request that asks for the probabilities of the next token."""
+    best = 0.4 if engine.bug == "subtly worse" else 0.6
+    listed = [{"id": 0, "logprob": math.log(best)}, {"id": 1, "logprob": math.log(0.9 - best)}]
+    exchange.respond(200, {"completion_probabilities": [{"top_logprobs": listed}]})
+
+
 def _retrieve(engine, exchange):
     body, is_rerank = exchange.json, exchange.path == "/v1/rerank"
     texts = [body["query"], *body["documents"]] if is_rerank else body["input"]
@@ -136,6 +147,8 @@ def _retrieve(engine, exchange):
         if not request.finish:
             return
         vectors = list(map(embed, texts))
+        if engine.bug == "other vectors":
+            vectors = [it[1:] + it[:1] for it in vectors]
         if is_rerank:
             scores = (sum(map(operator.mul, vectors[0], it)) for it in vectors[1:])
             rows = [{"index": at, "relevance_score": number(it)} for at, it in enumerate(scores)]
@@ -150,76 +163,3 @@ def _retrieve(engine, exchange):
     )
     exchange.on_hang_up = lambda: engine.cancel(request)
     engine.submit(request)
-
-
-class Chat:
-    def __init__(self, engine, exchange):
-        self.engine, self.exchange, self.body, self.sent = engine, exchange, exchange.json, 0
-        messages = self.body["messages"]
-        self.request = Request(
-            tokenize("".join(f"{it['role']}: {it['content']}\n" for it in messages)),
-            messages[-1]["content"],
-            self.body.get("max_tokens", -1),
-            endless=self.body.get("ignore_eos", False),
-            uses_cache=self.body.get("cache_prompt", True),
-            on_progress=self._stream if self.body.get("stream") else self._reply_at_the_end,
-            is_streamed=self.body.get("stream", False),
-        )
-
-    def submit(self):
-        if len(self.request.prompt) >= self.engine.slot_context:
-            return _refuse(self.exchange, 400, "request exceeds the available context size")
-        self.exchange.on_hang_up = lambda: scheduler.later(0.1, self._notice_the_hang_up)
-        if self.exchange.reply.is_closed:
-            self.exchange.on_hang_up()
-        return self.engine.submit(self.request)
-
-    def _notice_the_hang_up(self):
-        """A stream's next write fails. A request that waits looks at its connection only after
-        a second in which the main loop has sent no result to anyone."""
-        engine, request = self.engine, self.request
-        streams = [it.request for it in engine.slots if it.request and it.request.is_streamed]
-        flowing = [it for it in streams if it.said and not engine.is_wedged]
-        is_quiet = not flowing and scheduler.now - engine.last_result >= QUIET_SECONDS
-        if request in flowing or is_quiet:
-            engine.cancel(request)
-        elif not request.finish and engine.process.is_alive:
-            scheduler.later(0.5, self._notice_the_hang_up)
-
-    def _reply_at_the_end(self):
-        if not (request := self.request).finish:
-            return
-        self.engine.last_result = scheduler.now
-        choice = {"finish_reason": request.finish, "message": _message(request.said)}
-        if self.body.get("logprobs"):
-            score = {"logprob": None if request.has_nan else -0.01}
-            choice["logprobs"] = {"content": [score] * len(request.said)}
-        self.exchange.respond(200, {"choices": [choice], **self._totals()})
-
-    def _stream(self):
-        request, self.engine.last_result = self.request, scheduler.now
-        self.exchange.begin(200)
-        if not request.said and self.body.get("return_progress"):
-            self._send({}, prompt_progress={"processed": request.prompt_done})
-        for token in request.said[self.sent :]:
-            self._send(_message([token]))
-        self.sent = len(request.said)
-        if request.finish:
-            self._send({}, request.finish, **self._totals())
-            self.exchange.write(b"data: [DONE]\n\n")
-            self.exchange.end()
-
-    def _send(self, delta, finish=None, **more):
-        chunk = {"choices": [{"finish_reason": finish, "delta": delta}], **more}
-        self.exchange.write(f"data: {json.dumps(chunk)}\n\n".encode())
-
-    def _totals(self):
-        request = self.request
-        usage = {"prompt_tokens": len(request.prompt), "completion_tokens": len(request.said)}
-        return {"usage": usage, "timings": request.timings()}
-
-
-def _message(said):
-    reasoning = "".join(token for token, is_reasoning in said if is_reasoning)
-    content = "".join(token for token, is_reasoning in said if not is_reasoning)
-    return {"content": content} | ({"reasoning_content": reasoning} if reasoning else {})

@@ -1,10 +1,12 @@
 """llama-server's main loop: slots, a queue, batches of prompt, and tokens."""
 
 import itertools
+import json
 import math
 from collections import Counter, deque
 from os.path import commonprefix
 
+from tests.sim import bugs
 from tests.sim.scheduler import Signal, scheduler
 
 AUTO_SLOTS = 4
@@ -16,6 +18,7 @@ class Request:
     def __init__(self, prompt, question, limit, *, endless, uses_cache, on_progress, is_streamed):
         self.prompt, self.question, self.limit, self.endless = prompt, question, limit, endless
         self.uses_cache, self.on_progress, self.is_streamed = uses_cache, on_progress, is_streamed
+        self.script = list  # gives the answer's tokens, once it has a slot
         self.task, self.cached, self.prompt_done = 0, 0, 0
         self.said, self.finish, self.is_cancelled, self.has_nan = [], None, False, False
         self.prompt_seconds = self.answer_seconds = 0.0
@@ -54,6 +57,8 @@ class Engine:
         self.batch, self.threads = int(options.get("-b", 2048)), int(options.get("-t", 6))
         self.sleeps_after = int(options.get("--sleep-idle-seconds", 0)) or None
         self.saves_prompts = options.get("--cache-ram") != "0" and not model.is_hybrid
+        self.caches_prompts = "--no-cache-prompt" not in options
+        self.has_projector = "--mmproj" in options
         self.queue, self.saved_prompts, self.counters = deque(), [], Counter()
         self.is_asleep, self.changed = False, Signal()
         self.last_result = 0  # when it last sent something to a client
@@ -61,7 +66,7 @@ class Engine:
         self._tasks, self._looks = itertools.count(1), []
         # Its faults.
         self.answers_garbage, self.is_wedged, self.slowness = model.has_nan, False, 1
-        self.cores_while_wedged = 0
+        self.cores_while_wedged, self.bug = 0, ""
 
     @property
     def questions(self):
@@ -90,6 +95,13 @@ class Engine:
         """Have the main loop call `look`. Like a request, that wakes a sleeping model."""
         self._looks.append(look)
         self.changed.notify()
+
+    def log(self, text):
+        self.process.stdout.write(f"0.00.000.000 {text}\n".encode())
+
+    def log_error(self, message):
+        error = json.dumps({"error": {"code": 500, "message": message}}, separators=",:")
+        self.log(f"W srv    operator(): got exception: {error}")
 
     def leave_the_card(self):
         self.process.open_devices, self.process.vram_mib = (), 0
@@ -134,17 +146,23 @@ class Engine:
             look()
 
     def _launch(self, slot, request):
+        if (similarity := _shared(slot.cache, request.prompt) / len(request.prompt)) > 0.1:
+            self.log(
+                f"I slot get_availabl: selected slot by LCP similarity, sim_best = {similarity:.3f}"
+            )
         if self.saves_prompts:
             self.saved_prompts = [*self.saved_prompts[-8:], slot.cache]
         known = max(_shared(it, request.prompt) for it in (slot.cache, *self.saved_prompts))
-        request.cached = min(known, len(request.prompt) - 1) if request.uses_cache else 0
+        request.cached = (
+            min(known, len(request.prompt) - 1) if bugs.uses_cache(self, request) else 0
+        )
         request.prompt_done, request.launched = request.cached, scheduler.now
         slot.request = slot.last = request
-        slot.answer = self.model.answer(request.question, endless=request.endless)
+        self._log(slot, "launch_slot_", "processing task, is_child = 0")
+        slot.answer = iter(request.script())
         slot.to_say.clear()
         if len(request.prompt) > self.model.longest_sound_prompt:
             slot.answer = self.model.answer("", endless=True)
-        self._log(slot, "launch_slot_", "processing task, is_child = 0")
 
     def _read_a_batch(self, working):
         """Nothing interrupts a batch. Each answer that is under way gains one token from it."""
@@ -154,7 +172,7 @@ class Engine:
             depth = request.prompt_done + count / 2
             seconds += count * (1 + depth / self.model.half_speed_depth) / self.model.prompt_speed
             room -= count
-        seconds *= self._drag()
+        seconds *= self._drag(working)
         scheduler.sleep(seconds)
         self.counters["n_decode_total"] += 1
         for slot in working:
@@ -180,7 +198,7 @@ class Engine:
 
     def _generate(self, working):
         """Many steps at once, until an answer ends or someone wants the loop's attention."""
-        step = self._drag() * len(working) ** 0.7 / self.model.speed
+        step = self._drag(working) * len(working) ** 0.7 / self.model.speed
         most = min(self._tokens_left(slot) for slot in working)
         if any(slot.request.is_streamed for slot in working):
             is_starting = any(not slot.request.said for slot in working)
@@ -193,12 +211,13 @@ class Engine:
         for slot in working:
             self._say(slot, steps, steps * step)
 
-    def _drag(self):
+    def _drag(self, working):
         """How many times slower than usual it computes."""
         machine = self.process.machine
         others = sum(it.cores_busy for it in machine.processes.values() if it is not self.process)
         is_crowded = others + self.threads > machine.cores or machine.card.others_load > 50
-        return self.slowness * (5 if is_crowded and others + machine.card.others_load else 1)
+        slowness = self.slowness * bugs.slowness(self, working[0].request)
+        return slowness * (5 if is_crowded and others + machine.card.others_load else 1)
 
     def _tokens_left(self, slot):
         request = slot.request
@@ -225,7 +244,10 @@ class Engine:
         if request.finish:
             self.counters["tokens_predicted_total"] += len(request.said)
             timing = f"{1000 * request.answer_seconds:.2f} ms / {len(request.said)} tokens"
-            self._log(slot, "print_timing", f"\n       eval time = {timing} (tokens per second)")
+            read = f"{1000 * request.prompt_seconds:.2f} ms / {len(request.prompt) - request.cached} tokens"
+            self._log(
+                slot, "print_timing", f"\nprompt eval time = {read}\n       eval time = {timing}"
+            )
             self._release(slot, is_full)
         request.on_progress()
 

@@ -3,7 +3,7 @@
 import re
 from signal import SIGKILL
 
-from tests.sim import network, nvidia
+from tests.sim import bugs, network, nvidia
 from tests.sim.llama_api import Api
 from tests.sim.llama_engine import Engine
 from tests.sim.llama_router import Router
@@ -16,11 +16,11 @@ WITH_VALUE = """
     -t,--threads -tb -np,--parallel --poll -ctk -ctv --ctx-checkpoints --cache-ram --spec-type
     --reasoning --mmproj --fit --api-key --api-key-file --sleep-idle-seconds --temp --top-k --seed
     --chat-template-file -md,--model-draft --lora --hf-repo-draft --cache-reuse --slot-save-path -sm -ts
-    --models-preset --models-dir --models-max -lv,--verbosity --tools
+    --models-preset --models-dir --models-max -lv,--verbosity --tools --pooling
 """
 SWITCHES = """
     --metrics --jinja --no-jinja --no-mmproj --embeddings --reranking --no-host --mmproj-auto
-    --version --help --list-devices -v --webui-mcp-proxy --connect
+    --version --help --list-devices -v --webui-mcp-proxy --connect --skip-chat-parsing --no-cache-prompt
 """
 KV_BYTES = 16 * 1024  # for each token of context
 RENAMED_DRAFT_FLAGS, RENAMED_LOAD_FLAGS = 9000, 11000  # the first builds with the new names
@@ -87,7 +87,10 @@ def _load_and_serve(process, options, cards, nodes):
     ):
         return "0.00.000.000 E srv    load_model: failed to create MTP context"
     process.engine = engine = Engine(process, model, options)
+    template = _read(process, options.get("--chat-template-file", "/none")).decode()
+    engine.bug = bugs.of_flags(options, template)
     if process.container:
+        engine.bug = engine.bug or process.container.image.bug
         engine.slowness = process.container.image.slowness
         engine.answers_garbage |= process.container.image.answers_garbage
     if cards and options.get("--device") != "none":

@@ -2,6 +2,7 @@
 
 import configparser
 import itertools
+import re
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import PurePosixPath
@@ -115,6 +116,8 @@ class Router:
         match exchange.path:
             case "/health":
                 return exchange.respond(200, {"status": "ok"})
+            case "/props" if named := re.match(r"model=([^&]+)", exchange.query):
+                return self.models[named[1]].child.api(exchange)
             case "/props":
                 return exchange.respond(200, {"role": "router", "max_instances": self.limit})
             case "/models" | "/v1/models" if self.listing == "error":

@@ -1,5 +1,6 @@
 """Simulated models: a small GGUF file, with how the model behaves written at its end."""
 
+import base64
 import functools
 import itertools
 import json
@@ -12,9 +13,8 @@ from pathlib import Path
 from llamaops.agent.probe.questions import CAPITALS
 
 MARK = b"\nbehaviour: "
-ESSAY = [f" word{number}" + "\n" * (number % 60 == 59) for number in range(240)]
+ESSAY = [" the" if it % 4 == 1 else f" word{it}" + "\n" * (it % 60 == 59) for it in range(240)]
 POOLING = {"embedding": 1, "rerank": 4}
-THOUGHTS = 60  # tokens before a thinking model's answer
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Model:
     has_mtp: bool = False
     has_nan: bool = False
     thinks: bool = False  # whatever the request says
+    can_think: bool = False  # unless the request says no
+    thinking_tokens: int = 60
+    calls_tools: bool = True
+    longest_recall: int = 10**9  # tokens; from a longer prompt it recalls no code word
     longest_sound_prompt: int = 10**9  # tokens; to a longer one it answers beside the point
     kind: str = "chat"
     padding: int = 0  # bytes, to make its download longer
@@ -43,13 +47,25 @@ class Model:
         _, mark, behaviour = data.rpartition(MARK)
         return Model(**json.loads(behaviour)) if mark and behaviour.endswith(b"}") else None
 
-    def answer(self, question, *, endless):
+    def thoughts(self, question, *, is_asked):
+        land = re.search(r"capital of (\w+)", question)
+        count = self.thinking_tokens if self.thinks or (self.can_think and is_asked) else 0
+        return itertools.islice(self.endless_thoughts(land[1] if land else "this"), count)
+
+    def endless_thoughts(self, subject="this"):
+        return ((f" {subject}{step}", True) for step in itertools.count())
+
+    def answer(self, question, image=None, *, endless=False):
         """Each token, and whether it is reasoning."""
         land = re.search(r"capital of (\w+)", question)
-        if self.thinks:
-            subject = land[1] if land else "this"
-            yield from ((f" {subject}{step}", True) for step in range(THOUGHTS))
-        if land:
+        code_word = re.search(r"code word is (\w+)", question)
+        if code_word and len(question) < 4 * self.longest_recall:
+            yield code_word[1], False
+        if image:
+            tokens = [_colour_of(image)]
+        elif "celsius" in question:
+            tokens = ["It", " is ", re.findall(r"\d+", question)[0], " degrees."]
+        elif land:
             tokens = re.findall(r" ?\w+|\.", f"The capital of {land[1]} is {CAPITALS[land[1]]}.")
         elif "single word OK" in question:
             tokens = ["OK"]
@@ -58,6 +74,13 @@ class Model:
                 itertools.cycle(ESSAY), None if endless else self.essay_tokens
             )
         yield from ((token, False) for token in tokens)
+
+
+def _colour_of(url):
+    """Of the pixel in the middle of a PNG file that has one chunk of data and no filters."""
+    rows = zlib.decompress(base64.b64decode(url.partition(",")[2]).partition(b"IDAT")[2])
+    red, _, blue = rows[len(rows) // 2 + 673 : len(rows) // 2 + 676]
+    return "Red." if red > blue else "Blue."
 
 
 @functools.lru_cache(64)

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import urllib.error
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.client import RemoteDisconnected
 from urllib.parse import urlsplit
 
@@ -181,6 +181,17 @@ def send(url, body=None, headers=(), timeout=None):
     target = f"{parts.path or '/'}?{parts.query}"
     connection.request("", target, None if body is None else json.dumps(body), dict(headers))
     return connection
+
+
+@contextmanager
+def relay_to(url, _network=0):
+    """In place of `system.relay.relay_to`. No rule of a hold names the port that it gives."""
+    listeners = scheduler.process.machine.listeners
+    port = next(_peers)
+    listeners[port] = listeners[urlsplit(url).port]
+    scheduler.process.on_exit.append(lambda: listeners.pop(port, None))
+    yield f"http://127.0.0.1:{port}"
+    listeners.pop(port, None)
 
 
 def open_url(url, headers, token=""):

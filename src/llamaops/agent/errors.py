@@ -25,6 +25,7 @@ class Problem:
     details: tuple[str, ...] = ()  # a diff, or a program's last lines
     # The profile or the image is at fault, so the same change would fail again.
     lasting: bool = field(default=False, metadata=IF_SET)
+    may_be_chance: bool = field(default=False, metadata=IF_SET)  # it rests on one measurement
 
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}" if self.place else self.cause

@@ -13,6 +13,7 @@ COMMANDS = {
     "watchdog": "watchdog.run:run_once",
     "repair": "watchdog.repair:run_once",
     "upgrade": "upgrades.run:run_once",
+    "probation": "upgrades.probation:run_once",
     "pod-fetch": "pod.fetch:main",
     "pod-guard": "pod.guard:main",
     "change": "release.runner:main",

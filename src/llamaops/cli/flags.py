@@ -93,6 +93,11 @@ def tokens(flag: str, text: str) -> int:
     return count
 
 
+def tokens_if_any(flag: str, text: str | bool) -> int:
+    """Return 0 for a flag that is given with no value."""
+    return 0 if isinstance(text, bool) else tokens(flag, text)
+
+
 def size(flag: str, text: str) -> int:
     """Return it in bytes."""
     given = re.fullmatch(r"([0-9]{1,7}(?:\.[0-9]+)?) ?(?:([mg])(?:i?b)?)?", text.lower())
@@ -132,10 +137,11 @@ SHARED = (
     NOW := Flag("now", "Do not wait for running requests.", False),
     FORCE := Flag("force", "Overwrite files that were edited on the node. A backup is kept.", False),
     ACCEPT_SLOWER := Flag("accept_slower", "Let this release lower the baseline speed of its profile.", False),
+    ACCEPT_LOSS := Flag("accept_loss", "Let this release lose these checks, such as tools,json.", parse=comma_list(lambda _, name: name)),
     CHECK := Flag("check", "Show what would change, and change nothing.", False),
     DIFF := Flag("diff", "Like --check, with the differences in each file.", False),
 )
 # fmt: on
 ONE_BY_ONE = (HOST, INVENTORY, JSON)
 PARALLEL = (HOST, FORKS, INVENTORY, JSON)
-RELEASE = (NOW, FORCE, ACCEPT_SLOWER, YES, SERIAL, *PARALLEL)
+RELEASE = (NOW, FORCE, ACCEPT_SLOWER, ACCEPT_LOSS, YES, SERIAL, *PARALLEL)

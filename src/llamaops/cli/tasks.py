@@ -22,6 +22,7 @@ from llamaops.cli.flags import (
 # fmt: off
 PROFILE_OR_FILE = Flag("name", "A profile's name, or the path of a .env file.", kind="positional")
 MODEL = Flag("model", "Only this model, of a profile that serves several.", "")
+FULL = Flag("full", "Also check what clients ask: tool calls, streams, schemas and more.", False)
 NEW_FOLDER = (
     Flag("dir", "The folder to create.", "."),
     Flag("proxmox", "The Proxmox host's address or ssh alias. Leave it out for a plain machine.", ""),
@@ -69,6 +70,8 @@ EVERYDAY = (
     ),
     command(
         "health", "verify", "Everyday: ask the model a question, and check its answer, GPU use and speed.",
+        FULL,
+        Flag("depth", "Also recall a code word from this depth, such as 32K. With no value: as deep as clients go.", parse=flags.tokens_if_any, kind="optional value"),
         MODEL, *PARALLEL, writes=False, engines=True,
     ),
     command(
@@ -81,7 +84,8 @@ EVERYDAY = (
     ),
     command(
         "rollback", "release", "Everyday: go back to an earlier release, and verify it.",
-        Flag("to", "A release number from `history`. Default: the previous release", parse=flags.whole()), *RELEASE,
+        Flag("to", "A release number from `history`. Default: the previous release", parse=flags.whole()),
+        Flag("build", "Go back only to the previous build, and keep today's profile.", False), *RELEASE,
     ),
     command(
         "logs", "server", "Everyday: show the server's log.",
@@ -99,10 +103,10 @@ EVERYDAY = (
 
 OTHERS = (
     command(
-        "upgrade", "release", "Serve the same profile from another build of llama.cpp.",
+        "upgrade", "release", "Serve the same profile from another build of llama.cpp. Default: the newest of what it follows",
         Flag("ref", "A llama.cpp tag, branch or commit to build."),
         Flag("image", "A published image to use."),
-        Flag("compare", "Benchmark both builds, and roll back if the new one is too slow.", False),
+        Flag("compare", "Measure both builds, also at depth, and roll back if the new one is worse.", False),
         Flag("max_loss", "The percentage of speed that --compare may lose. Default: 10", parse=flags.percentage),
         *RELEASE,
     ),
@@ -157,6 +161,7 @@ OTHERS = (
         Flag("timeout", "Seconds to wait for an answer.", "60", flags.number("seconds")),
         Flag("model", "The model to ask, on a server that has several.", ""),
         Flag("exact_ok", "Require the single word OK. Healthy small and thinking models fail this.", False),
+        FULL,
         JSON, writes=False,
     ),
     command(

@@ -40,6 +40,7 @@ def of_deploy(
     }
     if desired:
         values["the Compose template"] = desired.template
+        values["your own checks"] = desired.own_checks.digest
         for name, env in desired.profiles.items():
             given = dotenv.values(env)
             values |= {f"{key} of {name}": given.pop(key, None) for key in KEYS}

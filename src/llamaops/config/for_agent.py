@@ -18,9 +18,10 @@ from llamaops.agent.profile.types import MODELS_MOUNT
 from llamaops.agent.stack import release_files
 from llamaops.agent.state import settings
 from llamaops.agent.state.change import BuildSpec, Change, DesiredStack, HubConfig, Request
-from llamaops.agent.state.releases import Image
+from llamaops.agent.state.own_checks import OwnChecks
+from llamaops.agent.state.releases import NUMBERED_RELEASE, Image
 from llamaops.agent.system.urls import is_url
-from llamaops.config import defaults, own_compose, profiles, secrets, served
+from llamaops.config import defaults, own_checks, own_compose, profiles, secrets, served
 from llamaops.config.files import shown
 from llamaops.config.inventory import Host
 from llamaops.config.templates import Templates
@@ -114,12 +115,16 @@ def desired_stack(node: Host, warn: Warn | None = None) -> DesiredStack:
     for name, profile in usable.items():
         with _collected(problems):
             envs[name] = profile.with_defaults(profile_defaults(node)).env(templates)
+    checks = OwnChecks()
+    with _collected(problems):
+        checks = own_checks.read(node.folder)
     if not warn:
         refuse_if_any(problems)
     else:
         for problem in dict.fromkeys(problems):
             warn(problem)
-    return DesiredStack(template, envs, first, image or named_image(node), node_settings(node).gate)
+    image = image or named_image(node)
+    return DesiredStack(template, envs, first, image, node_settings(node).gate, checks)
 
 
 def profile_defaults(node: Host) -> dict[str, str]:
@@ -152,8 +157,8 @@ def image_of(node: Host, ref: str) -> Image:
     """Return the image for a ref of llama.cpp: one to build, or upstream's for this kind of card."""
     if builds_image(node):
         return Image(ref=ref)
-    if not re.fullmatch(r"master|b\d+", ref):
-        hint = "Give master or a build such as b9222, or name your own llama_dockerfile."
+    if not re.fullmatch(rf"master|b\d+|{NUMBERED_RELEASE}", ref):
+        hint = "Give a ref such as v1.0.0, b9222 or master, or name your own llama_dockerfile."
         raise refusal(node.name, f"llama.cpp publishes no image of {ref}", hint)
     return Image(name=f"{PUBLISHED_IMAGES}:{gpu(node).published_tag}-{ref}".removesuffix("-master"))
 
@@ -219,7 +224,8 @@ def change(node: Host, request: Request, warn: Warn | None = None) -> Change:
     if request.profile and request.profile not in desired.profiles:
         profiles.named(node.folder, request.profile).env(Templates(node.folder))  # it raises
     if request.image and request.image.ref:
-        request = replace(request, image=image_of(node, request.image.ref))
+        named = image_of(node, request.image.ref)
+        request = replace(request, image=request.image if named.ref else named)
     image = desired.first_image if request.is_deploy else request.image
     may_build = request.action == "rebuild" or (image and image.ref)
     return Change(

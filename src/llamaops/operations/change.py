@@ -10,6 +10,7 @@ from llamaops.agent.release import runner
 from llamaops.agent.release.result import ChangeResult
 from llamaops.agent.state.change import Change, Request
 from llamaops.agent.state.releases import Image
+from llamaops.agent.upgrades import newest
 from llamaops.config import for_agent, profiles, values
 from llamaops.config.inventory import Host
 from llamaops.operations import upload
@@ -68,17 +69,26 @@ def cancel(run: Run, node: Host) -> str:
     return "it is too late to cancel: the change has passed the gate. Run rollback to undo it"
 
 
-def wanted_image(ref: str | None, name: str | None) -> Image:
-    if bool(ref) == bool(name):
+def newest_build(run: Run, node: Host) -> newest.Newest:
+    return run.on(node).call(newest.for_this_node, node.settings.llama_repository)
+
+
+def wanted_image(ref: str | None, name: str | None) -> Image | None:
+    """Return None for the newest build."""
+    if ref is None and name is None:
+        return None
+    if ref is not None and name is not None:
         raise refusal(
-            "upgrade", "needs one of --ref and --image", "For example: upgrade --ref b9222"
+            "upgrade", "takes only one of --ref and --image", "For example: upgrade --ref v1.0.0"
         )
     flag, value, form = (
-        ("--ref", ref, values.REF_FORM) if ref else ("--image", name, values.IMAGE_FORM)
+        ("--ref", ref, values.REF_FORM) if name is None else ("--image", name, values.IMAGE_FORM)
     )
     if not re.fullmatch(form, value or ""):
         raise refusal(
-            flag, f"cannot be {value}", "Give a ref such as b9222, or an image such as name:tag."
+            flag,
+            f"cannot be {value or 'empty'}",
+            "Give a ref such as v1.0.0, or an image such as name:tag.",
         )
     return Image(name=name or "", ref=ref or "")
 

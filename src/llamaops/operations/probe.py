@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Literal
 from urllib.parse import urlsplit
 
+from llamaops.agent.client_checks.suite import CHECKS, Suite
 from llamaops.agent.errors import refusal
 from llamaops.agent.probe import router
 from llamaops.agent.probe.answers import is_right
@@ -19,6 +20,7 @@ from llamaops.agent.profile.recognise import recognise
 from llamaops.agent.servers.engine_apis import Engine, LoadedModel, detect
 from llamaops.agent.servers.engine_model import EngineModel
 from llamaops.agent.servers.verify import combine
+from llamaops.agent.state.checks import CheckResult
 from llamaops.agent.state.settings import ProbeStyle
 from llamaops.agent.system.urls import is_url
 
@@ -33,16 +35,30 @@ def api_at(url: str) -> Api:
     return Api(_root(url), _api_key())
 
 
-def probe_url(url: str, seconds: float, model: str, *, exact_ok: bool) -> Health:
+def probe_url(
+    url: str, seconds: float, model: str, *, exact_ok: bool, full: bool = False
+) -> Health:
     style: ProbeStyle = "exact-ok" if exact_ok else "question"
     evidence = Evidence(checks_gpu=False, checks_speed=False)
     instances = _instances(Instance(api_at(url), evidence, seconds, style, model=model))
-    healths = []
+    healths, results = [], []
     for instance in instances:
         check = RightAnswer() if isinstance(instance, EngineModel) else AnyKind()
-        health = Health.of(Probe(instance).examine([check]).evidence, instance.model)
-        healths.append(replace(health, fix=""))
-    return combine(instances, healths)
+        probe = Probe(replace(instance, profile=instance.model)).examine([check])
+        healths.append(replace(Health.of(probe.evidence, instance.model), fix=""))
+        if full and probe.verdict.name == "ok":
+            results += _ask_as_clients_do(probe)
+    return replace(combine(instances, healths), checks=tuple(results))
+
+
+def _ask_as_clients_do(probe: Probe) -> list[CheckResult]:
+    def ask_again() -> Probe | None:
+        again = Probe(
+            replace(probe.instance, found=replace(probe.evidence, answers=(), checked=()))
+        )
+        return again if again.examine([RightAnswer()]).verdict.name == "ok" else None
+
+    return Suite(probe, ask_again).run(CHECKS[probe.kind], before=())
 
 
 class AnyKind(Check):

@@ -18,6 +18,10 @@ def for_deploy(node: Host, kept: Secrets, plan: ReleasePlan) -> Iterator[Reminde
     if given.llama_auto_upgrade and not (kept.webhook or given.watchdog_alert_command):
         text = "llama_auto_upgrade is on with no alert channel, so nobody hears of an upgrade"
         yield text, "Set watchdog_webhook_url or watchdog_alert_command."
+    if given.llama_auto_upgrade and plan.image:
+        from llamaops.agent.upgrades.newest import advice_for
+
+        yield from filter(None, [advice_for(plan.image)])
     if plan.image and not plan.is_first:
         yield from _another_profile(node, plan.profile)
         yield from _another_build(node, plan.image)

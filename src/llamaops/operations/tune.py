@@ -43,6 +43,11 @@ class Tried:
         return full.generation if (full := self.figures("fill")) else None
 
     @property
+    def recalled(self) -> bool | None:
+        """Return whether it recalled a code word from the start of a full context."""
+        return full.recalled if (full := self.figures("fill")) else None
+
+    @property
     def vram_mib(self) -> int | None:
         return self.trial.benchmark.peak_vram_mib if self.trial.benchmark else None
 
@@ -117,9 +122,11 @@ class Sweep:
 def recommend(tried: list[Tried], spare: float, *, for_speed: bool) -> Tried | None:
     """Choose among the candidates that leave VRAM to spare: by context and then speed, or the reverse.
 
+    One that forgets the start of its context is chosen only if all do.
     Speeds within the noise of the best count as equal. The last tie goes to the least VRAM.
     """
     left = [one for one in tried if not one.trial.failure and (one.spare or -1) >= spare]
+    left = [one for one in left if one.recalled is not False] or left
     for narrow in (_fastest, _longest) if for_speed else (_longest, _fastest):
         left = left and narrow(left)
     return min(left, key=lambda one: one.vram_mib or 0, default=None)

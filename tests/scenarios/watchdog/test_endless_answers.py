@@ -53,7 +53,7 @@ def test_an_unstreamed_answer_is_ended_past_the_limit_and_meanwhile_each_command
 
 def test_an_answer_that_loops_on_a_healthy_server_is_ended_and_nothing_is_restarted(shipped):
     class Looping(Model):
-        def answer(self, question, *, endless):
+        def answer(self, question, image=None, *, endless):
             return (
                 iter(lambda: (" again", False), None)
                 if endless

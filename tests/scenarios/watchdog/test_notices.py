@@ -133,7 +133,7 @@ def test_a_sign_that_returns_after_each_probe_is_one_incident(world):
     assert (world.alerts, world.remedies) == ([("began", "suspect"), ("ended", "ok")], [])
 
 
-def on_one_line(model, question, *, endless):
+def on_one_line(model, question, image=None, *, endless):
     tokens = super(type(model), model).answer(question, endless=endless)
     return ((token.strip("\n"), is_reasoning) for token, is_reasoning in tokens)
 

@@ -56,7 +56,7 @@ def measure(target: BenchTarget, spec: BenchSpec) -> tuple[list[LevelResult], Ve
         each = f"up to {level.tokens} tokens" if level.tokens else f"{PASSAGES} passages"
         report("timing", f"{level}: {level.runs * level.concurrency} of {each}")
         before = _counters(target.api)
-        rounds, trouble, redone = _rounds(target, level, requests)
+        rounds, trouble, redone = _rounds(target, level, requests, spec.seed)
         shared = not redone and _had_other_clients(rounds, before, _counters(target.api))
         verdict = target.probe()
         found.append(LevelResult.of(level, rounds, describe_fault(verdict) or trouble, shared))
@@ -89,7 +89,11 @@ class Requests:
             )
             question = Question("What happened?", kind=self._kind, passages=tuple(passages))
             return retrieval.request_body(question, self._model)
-        content = text.prompt(random.randrange(10**6), seed, int(level.depth * self._token))
+        characters = int(level.depth * self._token)
+        if level.has_code_word:
+            content = text.prompt_with_code_word(seed, characters)
+        else:
+            content = text.prompt(random.randrange(10**6), seed, characters)
         return {
             "messages": [{"role": "user", "content": content}],
             "max_tokens": level.tokens,
@@ -97,14 +101,17 @@ class Requests:
             "seed": seed,
             "stream": True,
             "stream_options": {"include_usage": True},
+            **({"chat_template_kwargs": {"enable_thinking": False}} if level.has_code_word else {}),
             **({"model": self._model} if self._model else {}),
             **({"cache_prompt": False, "return_progress": True} if self._is_llama else {}),
         }
 
 
-def _rounds(target: BenchTarget, level: Level, requests: Requests) -> tuple[list[Round], str, int]:
+def _rounds(
+    target: BenchTarget, level: Level, requests: Requests, seed: int
+) -> tuple[list[Round], str, int]:
     """Run one level. Return its rounds, the fault that ended it early, and how many were repeated."""
-    rounds, trouble, redone, seeds = list[Round](), "", 0, itertools.count()
+    rounds, trouble, redone, seeds = list[Round](), "", 0, itertools.count(seed)
     while len(rounds) < level.runs and not trouble and not progress.abandoned.is_set():
         bodies = [requests.body(level, next(seeds)) for _ in range(level.concurrency)]
         one, trouble = _round(target, level, bodies)
@@ -120,7 +127,11 @@ def _rounds(target: BenchTarget, level: Level, requests: Requests) -> tuple[list
 
 
 def _round(target: BenchTarget, level: Level, bodies: list[dict[str, Any]]) -> tuple[Round, str]:
-    streams = [Stream(target.api, body, target.kind) for body in bodies]
+    words = [text.code_word(body["seed"]) if level.has_code_word else "" for body in bodies]
+    streams = [
+        Stream(target.api, body, target.kind, word)
+        for body, word in zip(bodies, words, strict=True)
+    ]
     started, remind, observations = clock.monotonic(), Reminder("timing", every=30), []
     with ThreadPoolExecutor(len(streams)) as pool:
         running, why = (

@@ -1,5 +1,6 @@
 """Benchmarking the node's own server."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..errors import Exit, Failure, Problem, refusal
@@ -22,8 +23,17 @@ from .spec import BenchSpec, Capacity
 class NodeTarget(BenchTarget):
     """A model of the node's own server. The caller holds the `server` lock, and has verified it."""
 
-    def __init__(self, server: DeployedServer, model: str = "") -> None:
-        """Take the model that is named, or else the first. It is loaded if need be."""
+    def __init__(
+        self,
+        server: DeployedServer,
+        model: str = "",
+        watch: "Callable[[NodeTarget], None] | None" = None,
+    ) -> None:
+        """Take the model that is named, or else the first. It is loaded if need be.
+
+        `watch` is called while requests run, and may end the benchmark by raising.
+        """
+        self._watch = watch
         self.server = server
         self.health: Health | None = None  # from the last probe
         instance = chosen(server.instances(PASSIVE), model)[0]
@@ -52,6 +62,8 @@ class NodeTarget(BenchTarget):
         return self.health.verdict
 
     def observe(self) -> Observation:
+        if self._watch:
+            self._watch(self)
         container = self.instance.container
         now = self.server.find().container
         own = self.instance.processes()

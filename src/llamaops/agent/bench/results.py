@@ -54,6 +54,8 @@ class LevelResult:
     peak_vram_mib: int | None = None
     by_server: bool = False
     shared: bool = False  # other clients used the server meanwhile
+    recalled: bool | None = None  # each code word, if there were any
+    opening: str = ""  # of an answer that lacks its code word
 
     @staticmethod
     def of(
@@ -65,6 +67,7 @@ class LevelResult:
             return LevelResult(level, len(samples), failures, spoiled)
         whole = [one for one in rounds if not any(sample.failure for sample in one.samples)]
         drafted = sum(sample.drafted for sample in good)
+        recalls = [sample.recalled for sample in good if sample.recalled is not None]
         return LevelResult(
             level,
             len(samples),
@@ -79,6 +82,8 @@ class LevelResult:
             peak_vram_mib=max((one.vram_mib for one in rounds if one.vram_mib), default=None),
             by_server=all(sample.by_server for sample in good),
             shared=shared,
+            recalled=all(recalls) if recalls else None,
+            opening=max(sample.opening for sample in good),
         )
 
     @property
@@ -91,7 +96,9 @@ class LevelResult:
         failed = (
             self.failures and f"{len(self.failures)} of {self.requests} failed: {self.failures[0]}"
         )
-        unmeasured = "" if self.speed else "the answers were too short to time"
+        unmeasured = (
+            "" if self.speed or self.recalled is not None else "the answers were too short to time"
+        )
         return self.spoiled or failed or unmeasured
 
 

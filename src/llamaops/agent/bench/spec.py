@@ -23,6 +23,8 @@ class BenchSpec:
     runs: int = 3
     sustained: int = 1024  # tokens
     fill: bool = False  # end with one prompt that fills each slot
+    deep: int = 0  # end with one prompt of so many tokens, or of as many as fit
+    seed: int = 0  # of the first request of each level
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,15 @@ class Capacity:
 
 @dataclass(frozen=True)
 class Level:
-    case: Literal["short", "long", "sustained", "fill"]
+    case: Literal["short", "long", "sustained", "fill", "deep"]
     depth: int  # tokens before the question
     tokens: int  # the limit of the answer; 0 for an embedding or rerank model
     concurrency: int
     runs: int
+
+    @property
+    def has_code_word(self) -> bool:
+        return self.case in ("fill", "deep")
 
     @property
     def name(self) -> str:
@@ -64,6 +70,10 @@ def plan(spec: BenchSpec, capacity: Capacity, kind: Kind = "chat") -> list[Level
     if spec.fill:
         together = max(capacity.context // capacity.slot_context, 1)
         levels.append(Level("fill", _deepest(capacity.room(together)), ANSWER, together, 1))
+    if spec.deep:
+        levels.append(
+            Level("deep", max(min(spec.deep, _deepest(capacity.room(1))), 1), ANSWER, 1, 1)
+        )
     return levels
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import clock
@@ -29,12 +29,17 @@ class Sample:
     drafted: int = 0
     accepted: int = 0
     by_server: bool = False  # the two speeds are by the server's clock
+    recalled: bool | None = None  # its code word; None if it had none, or only thought
+    opening: str = ""  # of an answer that lacks its code word
 
 
 class Stream:
     """One request. `run` blocks, so another thread watches `heard_at` and calls `cut` on a timeout."""
 
-    def __init__(self, api: Api, body: dict[str, Any], kind: Kind = "chat") -> None:
+    def __init__(
+        self, api: Api, body: dict[str, Any], kind: Kind = "chat", code_word: str = ""
+    ) -> None:
+        self._code_word = code_word
         self._api, self._body, self._kind = api, body, kind
         url = api.url + retrieval.PATHS.get(kind, CHAT)
         self._post = http.StreamedPost(url, json.dumps(body).encode(), api.headers, api.network)
@@ -60,7 +65,7 @@ class Stream:
 
     def _read(self) -> Sample:
         text, arrivals, last, finished = "", list[float](), dict[str, Any](), False
-        started = clock.monotonic()
+        started, has_content = clock.monotonic(), False
         for chunk in self._chunks():
             delta = part_of(chunk, "choices", 0, "delta")
             fields = (
@@ -68,6 +73,7 @@ class Stream:
             )
             if said := "".join(field for field in fields if isinstance(field, str)):
                 text = (text + said)[-4000:]
+                has_content = has_content or bool(part_of(delta, "content"))
                 arrivals.append(clock.monotonic())
                 self._advance(f"{len(arrivals)} tokens")
             elif done := number(part_of(chunk, "prompt_progress", "processed")):
@@ -80,7 +86,12 @@ class Stream:
             return Sample("the answer was empty" if finished else "the answer broke off", finished)
         if unit := repeating_tail(text):
             return Sample(f"the answer ends in {unit!r} over and over", is_odd=True)
-        return _sample(last, [arrival - started for arrival in arrivals])
+        sample = _sample(last, [arrival - started for arrival in arrivals])
+        if self._code_word and self._code_word in text.lower():
+            return replace(sample, recalled=True, is_odd=False)
+        if self._code_word and has_content:
+            return replace(sample, recalled=False, is_odd=False, opening=text[:60])
+        return sample
 
     def _read_scores(self) -> Sample:
         started = clock.monotonic()

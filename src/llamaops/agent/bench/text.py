@@ -34,6 +34,7 @@ _TOPICS = (
     "how bread is made", "why the seasons change", "the history of the printing press",
     "how rivers shape the land", "the life of a honeybee", "how railways changed cities",
 )  # fmt: skip
+_CODE_WORDS = ("marigold", "porcupine", "saxophone", "tangerine")
 
 
 def filler(seed: int, characters: int) -> str:
@@ -51,6 +52,19 @@ def prompt(opening: int, seed: int, characters: int = 0) -> str:
     if story := filler(seed, characters):
         return f"Chronicle {opening}. {story}\n\nNow write a long, detailed essay on {topic}."
     return f"Assignment {opening}. Write a long, detailed essay on {topic}, in twelve sections."
+
+
+def code_word(seed: int) -> str:
+    return _CODE_WORDS[seed % len(_CODE_WORDS)]
+
+
+def prompt_with_code_word(seed: int, characters: int) -> str:
+    """Hide a code word near the start, and ask for it and then for enough text to time."""
+    opening = filler(seed, characters // 10)
+    secret = f"The secret code word is {code_word(seed)}. Remember it."
+    story = filler(seed + 1, characters - len(opening))
+    question = "What is the secret code word? Name it, and then retell the story at length."
+    return f"{opening}\n\n{secret}\n\n{story}\n\n{question}"
 
 
 def _sentences(chance: random.Random) -> Iterator[str]:

@@ -15,7 +15,7 @@ from ..servers.verify import combine
 from ..stack import endpoint, neighbours, release_files, served, server
 from ..stack.endpoint import Endpoint
 from ..stack.safe_text import env_diff
-from ..state import access, last_verdict, lock, releases, settings
+from ..state import access, last_verdict, lock, releases, settings, usage
 from ..state.change import DesiredStack
 from ..state.releases import Release, Served
 from ..state.settings import NodeSettings
@@ -25,6 +25,16 @@ from ..verdict import Verdict
 from ..watchdog import notices, scheduler
 from ..watchdog.schedule import MAX_UNVERIFIED
 from . import speed_history
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How much of a chat model's context is used, and how much is proven. All are tokens."""
+
+    model: str
+    context: int  # 0 if the model is not loaded
+    clients: int  # their deepest request of late
+    proven: int
 
 
 @dataclass(frozen=True)
@@ -42,13 +52,15 @@ class Status:
     served: Served | None = None
     trends: tuple[speed_history.Trend, ...] = ()
     upgrades: str = ""  # how the last unattended upgrade went
+    depths: tuple[Depth, ...] = ()
 
 
 def gather(desired: DesiredStack) -> Status:
     node, release = settings.installed(), releases.current()
     deployed = DeployedServer(node)
     models = deployed.instances(STATUS)
-    known = [_last_known(deployed, Probe(model).examine(STATUS)) for model in models]
+    probes = [Probe(model).examine(STATUS) for model in models]
+    known = [_last_known(deployed, probe) for probe in probes]
     health = notices.add_to(combine(models, [health for health, _ in known]))
     age = max((age for _, age in known if age is not None), default=None)
     container = server.inspect() if deployed.docker_answers else None
@@ -57,8 +69,9 @@ def gather(desired: DesiredStack) -> Status:
     differences = _differences(node, desired, release, running) if release else {}
     if lost := release_files.lost_releases(node):
         differences[lost.text] = [lost.fix]
+    recorded = release if release and serving == release else None  # not after a switch by hand
     return Status(
-        health,
+        replace(health, checks=recorded.checks if recorded else ()),
         age,
         release=release.number if release else None,
         image=str(release.image) if release else "",
@@ -73,7 +86,14 @@ def gather(desired: DesiredStack) -> Status:
             speed_history.trends([it.profile for it in serving.members] if serving else [])
         ),
         upgrades=record.describe(),
+        depths=_depths(probes, recorded.proven if recorded else {}) if running else (),
     )
+
+
+def _depths(probes: list[Probe], proven: dict[str, int]) -> tuple[Depth, ...]:
+    used = usage.depths()
+    chat = {it.instance.profile: it.evidence.context for it in probes if it.kind == "chat"}
+    return tuple(Depth(it, chat[it], used.get(it, 0), proven.get(it, 0)) for it in chat)
 
 
 def _last_known(deployed: DeployedServer, probe: Probe) -> tuple[Health, float | None]:

@@ -25,6 +25,7 @@ from ..watchdog import logfile
 BOOT_UNIT = UNITS / "llama-compose.service"
 OTHER_UNITS = (
     "llama-auto-upgrade",
+    "llama-auto-upgrade-probation",
     "llama-gpu-watchdog",
     "llama-agent-repair",
     "llama-compose-fallback",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..state.cards import CardMemory
+from ..state.checks import CheckResult
 from ..system.reply import excerpt
 from ..verdict import Cause, Verdict
 from .advice import next_step, next_step_for_engine
@@ -31,6 +32,8 @@ class Health:
     models: tuple["Health", ...] = ()  # if the server has several
     cards: tuple[CardMemory, ...] = ()
     warnings: tuple[Cause, ...] = ()  # troubles that the watchdog has noticed
+    checks: tuple[CheckResult, ...] = ()  # of what clients ask, as run now or as recorded
+    lost: tuple[str, ...] = ()  # the names of those that fail now, and have passed before
 
     @staticmethod
     def of_several(models: Sequence["Health"], profile: str) -> "Health":

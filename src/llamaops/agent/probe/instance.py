@@ -1,12 +1,14 @@
 """One model that can be asked: a server's only model, or one of several."""
 
 from dataclasses import dataclass, field, replace
+from urllib.parse import urlencode
 
 from ..gpu.base import Card, Presence
 from ..gpu.kind import Gpu
 from ..stack.server import Container
 from ..state.settings import ProbeStyle
 from ..system.processes import Processes
+from ..system.reply import Reply
 from . import contention, log, service
 from .api import QUICK_TIMEOUT, Api, Workload, without_texts
 from .judge import Evidence
@@ -57,6 +59,16 @@ class Instance:
     def unload_remedy(self) -> str:
         """Return what `unload` is called as a remedy, or "" if the model cannot be unloaded alone."""
         return ""
+
+    @property
+    def client_api(self) -> Api:
+        """Return the OpenAI-compatible API by which clients reach the model."""
+        return self.api
+
+    def props(self) -> Reply:
+        """A router gives a model's own page if it is named. Any other server ignores the name."""
+        query = f"?{urlencode({'model': self.name, 'autoload': 'false'})}" if self.name else ""
+        return self.api.request(f"/props{query}", QUICK_TIMEOUT)
 
     def load(self) -> None:
         """Begin to load the model. A server's only model is always loaded."""

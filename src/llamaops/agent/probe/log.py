@@ -11,6 +11,12 @@ _CANCEL = re.compile(r"cancel task, id_task = (\d+)")
 _HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
 _EXCEPTION = re.compile(r'got exception: \{"error": ?\{"code": ?500')
 _READ = re.compile(r"prompt processing\b.*?n_(?:tokens|past) = +(\d{1,9})")
+_PROMPT_TIMING = re.compile(r"prompt eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
+_SIMILARITY = re.compile(r"selected slot by LCP similarity, (?:f_)?sim_best = (\d\.\d+)")
+# The server could not parse its own model's answer. No request is wrong in this way.
+_UNDELIVERED = re.compile(
+    r'got exception: .{0,40}"(Failed to parse input|The model produced output|Invalid diff)'
+)
 _TIMING = re.compile(r"(?<!prompt )eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
 
 
@@ -21,6 +27,11 @@ class Finished:
     speed: float
     truncated: bool = False  # it filled its slot
     prompt: int = 0  # roughly its prompt's tokens, and equal for equal prompts
+    read: int = 0  # the prompt's tokens that were not cached
+    read_speed: float = 0
+    similarity: float = 0  # the share of its prompt that its slot had seen before
+    was_alone: bool = False  # no other request ran beside it
+    is_undelivered: bool = False  # its client got an error instead
 
 
 @dataclass(frozen=True)
@@ -47,21 +58,59 @@ def read(lines: tuple[str, ...]) -> Log:
     starts = [place for place, line in enumerate(lines) if _START.search(line)]
     lines = lines[max(starts, default=0) :]
     failed = tuple(int(failure[1]) for failure in map(_FAILURE.search, lines) if failure)
-    last_step, tasks, answers = "", list[int](), dict[int, Finished]()
-    for line in lines:
-        if task := _TASK.search(line):
-            last_step = line
-            tasks.append(int(task[1]))
-        if tasks and (timing := _TIMING.search(line)):
-            tokens, seconds = int(timing[2]), float(timing[1]) / 1000  # one token takes no time
-            answers[tasks[-1]] = Finished(tasks[-1], tokens, tokens / seconds if seconds else 0)
-        if task and (held := _HELD.search(line)) and (answer := answers.get(tasks[-1])):
-            prompt = int(held[1]) - answer.tokens
-            answers[answer.task] = replace(answer, truncated="truncated = 1" in line, prompt=prompt)
+    steps = [(line, int(task[1])) for line in lines if (task := _TASK.search(line))]
+    last_step = steps[-1][0] if steps else ""
+    last_task = max((task for _, task in steps), default=None)
     cancelled = tuple(int(cancel[1]) for cancel in map(_CANCEL.search, lines) if cancel)
-    last_task = max(tasks, default=None)
-    finished = tuple(answers.values())
+    finished = _finished(lines)
     return Log(last_step, last_task, finished, failed, cancelled, _errors(lines), _running(lines))
+
+
+def _finished(lines: tuple[str, ...]) -> tuple[Finished, ...]:
+    """Collect each answer's figures. Older builds put its timings on the lines after its number."""
+    requests: dict[int, Finished] = {}
+    answered: list[int] = []
+    running: set[int] = set()
+    task, similarity = None, 0.0
+    for line in lines:
+        if chosen := _SIMILARITY.search(line):
+            similarity = float(chosen[1])
+        if named := _TASK.search(line):
+            task = int(named[1])
+            if "processing task" in line:
+                requests[task] = Finished(task, 0, 0, similarity=similarity, was_alone=True)
+                similarity = 0
+            running.add(task)
+            for each in running if len(running) > 1 else ():
+                requests[each] = replace(
+                    requests.get(each) or Finished(each, 0, 0), was_alone=False
+                )
+        if task is None:
+            continue
+        requests[task] = _with_line(requests.get(task) or Finished(task, 0, 0), line)
+        if _TIMING.search(line):
+            answered.append(task)
+        if _HELD.search(line):
+            running.discard(task)
+        if answered and _UNDELIVERED.search(line):
+            requests[answered[-1]] = replace(requests[answered[-1]], is_undelivered=True)
+    return tuple(requests[it] for it in dict.fromkeys(answered))
+
+
+def _with_line(request: Finished, line: str) -> Finished:
+    if timing := _PROMPT_TIMING.search(line):
+        return replace(request, read=int(timing[2]), read_speed=_speed(timing))
+    if timing := _TIMING.search(line):
+        return replace(request, tokens=int(timing[2]), speed=_speed(timing))
+    if held := _HELD.search(line):
+        prompt = int(held[1]) - request.tokens
+        return replace(request, truncated="truncated = 1" in line, prompt=prompt)
+    return request
+
+
+def _speed(timing: re.Match[str]) -> float:
+    seconds = float(timing[1]) / 1000  # one token takes no time
+    return int(timing[2]) / seconds if seconds else 0
 
 
 def _errors(lines: tuple[str, ...]) -> int:

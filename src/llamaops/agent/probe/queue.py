@@ -1,7 +1,7 @@
 """Sending questions to a model, and waiting in its queue for as long as it makes progress."""
 
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 
 from .. import clock
@@ -70,6 +70,13 @@ class Queue:
             answer = self._await(sent)
         self._speed = answer.speed or self._speed
         return answer
+
+    def post_as_client(self, path: str, bodies: Sequence[object], tokens: int) -> list[Answer]:
+        """Send requests together to the address that clients use, and wait for each reply."""
+        api = self._instance.client_api
+        with ExitStack() as sent:
+            requests = [sent.enter_context(closing(api.send(path, body))) for body in bodies]
+            return [self._await(_Sent(Question(""), tokens, it)) for it in requests]
 
     def read_workload(self, timeout: float = QUICK_TIMEOUT) -> Workload | None:
         with suppress(TimeoutError):

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..adopt import backup
-from ..errors import refusal
+from ..errors import Failure, refusal
 from ..probe.health import Health
 from ..progress import report
 from ..resources.base import Outcome
@@ -15,7 +15,8 @@ from ..state.releases import Release
 from ..verdict import Verdict
 from . import gate
 from .compare import BuildComparison
-from .plan import changed_settings, describe_start, keeps_server, own_services
+from .losses import LossGuard
+from .plan import changed_checks, changed_settings, describe_start, keeps_server, own_services
 from .result import ChangeResult
 from .transaction import Transaction
 
@@ -34,14 +35,20 @@ def apply(tx: Transaction) -> ChangeResult:
         if tx.request.is_deploy and current and not any(it.differences for it in outcomes):
             outcomes += own_services(tx.node, current)
         outcomes += changed_settings(current.settings if current else None, candidate.settings)
-        restart, comparison = _needs_restart(tx, candidate), None
-        tx.drain()
+        outcomes += changed_checks(current, candidate)
+        restart = _needs_restart(tx, candidate)
+        guard, comparison = LossGuard(tx, candidate), None
         if tx.request.most_loss is not None and current:
-            comparison = BuildComparison(tx, candidate, tx.request.most_loss)
+            comparison = BuildComparison(tx, candidate, guard, tx.request.most_loss)
+        tx.drain()
+        guard.check_the_old_server()
         tx.protect_edits()
         access.write_deployed(tx.node)  # this backs up an edited secrets.env
-        running = None if restart else _commit_if_healthy(tx, candidate, outcomes)
-        release, health = running or _swap(tx, candidate, outcomes, comparison)
+        running = None if restart else _commit_if_healthy(tx, candidate, outcomes, guard)
+        try:
+            release, health = running or _swap(tx, candidate, outcomes, guard, comparison)
+        except Failure as failure:
+            raise guard.explained(failure) from None
     if tx.request.action == "switch-profile":
         release_files.write_config(tx.node, release)
     is_chosen_anew = restart and tx.request.action in ("deploy", "switch-profile")
@@ -49,7 +56,7 @@ def apply(tx: Transaction) -> ChangeResult:
         report("note", cause.text, (cause.fix,))
     disk.create_reserve()
     result = ChangeResult(release.number, str(release.image), health, tx.downtime, outcomes)
-    return replace(result, shifts=comparison.changes) if comparison else result
+    return comparison.add_to(result) if comparison else result
 
 
 def preflight_only(tx: Transaction) -> ChangeResult:
@@ -77,7 +84,7 @@ def _needs_restart(tx: Transaction, candidate: Release) -> bool:
 
 
 def _commit_if_healthy(
-    tx: Transaction, candidate: Release, outcomes: list[Outcome]
+    tx: Transaction, candidate: Release, outcomes: list[Outcome], guard: LossGuard
 ) -> tuple[Release, Health] | None:
     """Commit a release whose server is running already. Return None if that is faulty."""
     health = tx.verify(candidate)
@@ -85,6 +92,11 @@ def _commit_if_healthy(
         raise refusal("", "the server is too busy to be verified", "Try again later.")
     if health.verdict.name != "ok":
         report("note", f"the running server is {health.verdict.name}, so it will be restarted")
+        return None
+    try:
+        candidate = guard.check_the_new_server(candidate, was_kept=True)
+    except Failure as failure:  # it was started by hand. Only a restart can be rolled back.
+        report("note", f"{failure}, so it will be restarted")
         return None
     tx.hold.close()  # whatever follows, this server stays
     server.STOPPED.unlink(missing_ok=True)
@@ -103,7 +115,11 @@ def _converge_neighbours(tx: Transaction) -> None:
 
 
 def _swap(
-    tx: Transaction, candidate: Release, outcomes: list[Outcome], comparison: BuildComparison | None
+    tx: Transaction,
+    candidate: Release,
+    outcomes: list[Outcome],
+    guard: LossGuard,
+    comparison: BuildComparison | None,
 ) -> tuple[Release, Health]:
     with tx.server_stopped():
         if server.is_hand_built() and (hand_built := backup.load()):
@@ -114,8 +130,9 @@ def _swap(
             outcome.announce()
         tx.start(candidate)
         health = gate.require_ok(candidate.profile, tx.verify(candidate))
+        candidate = guard.check_the_new_server(candidate)
         if comparison:
-            comparison.require_fast_enough(candidate, health)
+            candidate = comparison.require_as_good(candidate, health)
         _converge_neighbours(tx)
         committed = tx.commit(candidate, health)
     with suppress(OSError):  # it is committed, so a recovery would only start it again

@@ -1,22 +1,21 @@
-"""Working out which release a change asks for, and what it would do to the server. Writes nothing."""
+"""Working out what a change would do to the server. Writes nothing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 
 from .. import wire
-from ..errors import Failure, refusal
+from ..errors import Failure
 from ..profile import dotenv, exposure
 from ..resources.base import Outcome
-from ..stack import edits, release_files, server
-from ..stack.release_files import compose_file
-from ..state import access, last_verdict, lock, releases, settings, store
-from ..state.change import Change, DesiredStack
+from ..stack import release_files, server
+from ..state import access, last_verdict, lock, own_checks, releases, settings, store
+from ..state.change import Change
 from ..state.releases import Image, Release
 from ..state.settings import GateSettings, NodeSettings
-from ..state.store import digest
 from ..system.files import read_text
 from ..verdict import Verdict
+from .candidate import candidate_for, unapplied
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,7 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     kept = before.with_gate(current.settings).gate if current and before else None
     outcomes = release_files.differences(node, release, change.secrets_env)
     outcomes += changed_settings(kept, release.settings)
+    outcomes += changed_checks(current, release)
     verified = current and current.is_same_as(release) and not releases.PENDING.exists()
     if not verified and not any(outcome.differences for outcome in outcomes):
         outcomes.append(
@@ -54,9 +54,9 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
     if is_new_key and not any(outcome.differences for outcome in outcomes):
         outcomes.append(Outcome("release", ("its secrets differ from those that were deployed",)))
     notes = []
-    if set(_texts(change.desired, release.profile)) - set(_own_texts(release)):
+    if unapplied(release, change.desired):
         notes.append(
-            "your profile, template or a setting was rolled back here, "
+            "your profile, template, checks or a setting was rolled back here, "
             "so it is not applied unless you --force"
         )
     steps = (describe_start(release),) if any(it.differences for it in outcomes) else ()
@@ -84,6 +84,13 @@ def changed_settings(before: GateSettings | None, after: GateSettings | None) ->
     old, new = wire.encode(before), wire.encode(after)
     lines = tuple(f"{name}: {old[name]} -> {new[name]}" for name in new if old[name] != new[name])
     return [Outcome("the settings that verify the server", lines)]
+
+
+def changed_checks(before: Release | None, after: Release) -> list[Outcome]:
+    is_same = (before.own_checks if before else "") == after.own_checks
+    if is_same and own_checks.is_stored(after.own_checks):
+        return []
+    return [Outcome("your own checks", ("checks/ differs from that of the release",))]
 
 
 def own_services(node: NodeSettings, current: Release) -> list[Outcome]:
@@ -162,102 +169,3 @@ def _is_unverified() -> bool:
     lasts = last_verdict.each().values()
     is_of_this_start = all(last.start.startswith(container.started_at) for last in lasts)
     return not (lasts and is_of_this_start and all(last.verdict.healthy for last in lasts))
-
-
-def candidate_for(node: NodeSettings, change: Change) -> Release:
-    """Return the release that a change asks for.
-
-    The inventory's profile and image are used by the first deploy only. Later deploys keep those
-    that the node is running.
-    """
-    request, desired, current = change.request, change.desired, releases.current()
-    if current is None:
-        if not request.is_deploy:
-            raise refusal("", "this node has no release yet", "Run deploy.")
-        env = desired.profiles[desired.first_profile]
-        first = Release(desired.first_profile, env, desired.template, "", desired.first_image)
-        return _composed(replace(first, gpu=_image_gpu(desired), settings=desired.settings))
-
-    release = edits.as_on_disk(node, change, current)
-    match request.action:
-        case "deploy":
-            return _updated(release, desired, force=request.force)
-        case "switch-profile" | "tune":
-            env = desired.profiles[request.profile]
-            switched = replace(release, profile=request.profile, env=env, edited_by_hand=False)
-            return _composed(switched)
-        case "upgrade" if request.image:
-            return _composed(replace(release, image=request.image))
-        case "rebuild":
-            return _composed(replace(release, image=replace(release.image, id="")))
-        case "rollback":
-            earlier = _earlier(current, request.release)
-            earlier = replace(earlier, settings=earlier.settings or current.settings)
-            left_behind = map(digest, _texts(desired, earlier.profile))
-            return _composed(replace(earlier, passed_over=tuple(left_behind)))
-    return _composed(release)
-
-
-def still_passed_over(release: Release, desired: DesiredStack) -> tuple[str, ...]:
-    """Return the rolled-back texts that stay unapplied. One that was edited or applied is dropped."""
-    if not desired.template:  # the node itself has asked for this change
-        return release.passed_over
-    unapplied = set(_texts(desired, release.profile)) - set(_own_texts(release))
-    return tuple(text for text in release.passed_over if text in map(digest, unapplied))
-
-
-def _texts(desired: DesiredStack, profile: str) -> list[str]:
-    """List what a deploy would give the release of a profile. A rollback holds these back."""
-    env = [desired.profiles[profile]] if profile in desired.profiles else []
-    return [desired.template, *env, _as_text(desired.settings)]
-
-
-def _own_texts(release: Release) -> list[str]:
-    return [release.template, release.env, _as_text(release.settings)]
-
-
-def _as_text(gate: GateSettings | None) -> str:
-    return store.dumps(gate) if gate else ""
-
-
-def _image_gpu(desired: DesiredStack) -> str:
-    return (
-        desired.settings.gpu
-        if desired.settings and desired.settings.gpu != settings.DEFAULT_GPU
-        else ""
-    )
-
-
-def _updated(release: Release, desired: DesiredStack, *, force: bool) -> Release:
-    """Take the inventory's edits to the active profile, the Compose template and the settings."""
-    held_back = () if force else release.passed_over
-    if digest(_as_text(desired.settings)) not in held_back:
-        release = replace(release, settings=desired.settings)
-        if release.gpu != _image_gpu(
-            desired
-        ):  # its image and its files are for another kind of card
-            release = replace(release, image=desired.first_image, gpu=_image_gpu(desired))
-            held_back = ()
-    env = desired.profiles.get(release.profile)
-    if env and digest(env) not in held_back:
-        release = replace(release, env=env, edited_by_hand=False)
-    if digest(desired.template) not in held_back:
-        release = _composed(replace(release, template=desired.template))
-    return release
-
-
-def _composed(release: Release) -> Release:
-    return replace(release, compose=compose_file(release.template, release.image))
-
-
-def _earlier(current: Release, number: int | None) -> Release:
-    others = [release for release in releases.list_releases() if release.number != current.number]
-    for release in others:
-        if number in (None, release.number):
-            return release
-    if number == current.number:
-        raise refusal("", f"release {number} is the current one", "To start it again, run restart.")
-    kept = [f"{release.number}: {release.profile} on {release.image}" for release in others]
-    cause = f"release {number} is not kept" if number is not None else "there is no earlier release"
-    hint = f"The last {releases.MAX_RELEASES} are kept, and the last one of the previous build."
-    raise refusal("", cause, hint, kept)

@@ -92,7 +92,7 @@ def _warnings(release: Release, gpu: Gpu, build: int) -> Iterator[str]:
         if warning := gpu.warning(member.values):
             yield f"{member.profile}: {warning}"
     evicts = 0 < members.most_loaded(release.values) < len(release.members)
-    if evicts and build < router.EVICTS_WHEN_IDLE:
+    if evicts and not release.image.release_number and build < router.EVICTS_WHEN_IDLE:
         yield (
             f"{release.profile}: with MODELS_MAX below the number of models, this build may evict a "
             f"model in the middle of an answer. Builds from b{router.EVICTS_WHEN_IDLE} let it finish."

@@ -18,7 +18,8 @@ def rollback_target(request: Request) -> backup.Saved | None:
     """Return the hand-built stack if the request is a rollback to it."""
     wanted, kept = request.release, releases.list_releases()
     is_next = kept and (wanted == 0 or (wanted is None and len(kept) == 1))
-    return backup.load() if request.action == "rollback" and is_next else None
+    is_whole = request.action == "rollback" and not request.previous_build
+    return backup.load() if is_whole and is_next else None
 
 
 def start_target(request: Request) -> backup.Saved | None:

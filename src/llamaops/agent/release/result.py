@@ -23,4 +23,5 @@ class ChangeResult:
     preflight_only: bool = False
     endpoint: Endpoint | None = None
     prepared: Image | None = None  # after only the preflight
+    drift: dict[str, float] = field(default_factory=dict)  # of each model, from upgrade --compare
     waited: Waited = field(default_factory=Waited)

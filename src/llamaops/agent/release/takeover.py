@@ -13,7 +13,8 @@ from ..state import lock, releases, settings, store
 from ..state.change import Change
 from ..state.settings import NodeSettings
 from ..system.files import read_text
-from .plan import ReleasePlan, candidate_for, describe_start
+from .candidate import candidate_for
+from .plan import ReleasePlan, describe_start
 
 
 def plan_takeover(

@@ -18,15 +18,25 @@ from ..servers.drain import drain
 from ..servers.verify import verify
 from ..stack import edits, endpoint, release_files, server
 from ..stack.hold import Hold
-from ..state import access, disk, history, last_verdict, lock, releases, settings, speeds
+from ..state import (
+    access,
+    disk,
+    history,
+    last_verdict,
+    lock,
+    own_checks,
+    releases,
+    settings,
+    speeds,
+)
 from ..state.change import Change
 from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system import processes
 from ..system.files import read_text
 from . import gate, preflight
+from .candidate import candidate_for, still_passed_over
 from .free_gpu import stop_and_free_gpu
-from .plan import candidate_for, still_passed_over
 from .result import ChangeResult
 
 HAND_BUILT = "the hand-built stack"
@@ -73,6 +83,8 @@ class Transaction:
         self._files_before = edits.on_disk(self.node)
         self.candidate = candidate_for(self.node, self.change)
         self._record_old_settings(self.candidate)
+        if self.candidate.own_checks == self.change.desired.own_checks.digest:
+            own_checks.save(self.change.desired.own_checks)
         self.node = self.node.with_gate(self.candidate.settings)
         return self.candidate
 
@@ -175,11 +187,13 @@ class Transaction:
         if release != releases.current():
             releases.commit(release)
         release_files.write_settings(release)
+        own_checks.keep_only({it.own_checks for it in releases.list_releases()})
         access.drop_unused_keys(self.node)
         for name, speed in measured.items():
             speeds.add(name, "probe", speed, occasion=f"release {release.number}")
         models = tuple(replace(it, baseline=baselines[it.profile]) for it in health.models)
-        return release, replace(health, baseline=baselines[next(iter(measured))], models=models)
+        first = baselines[next(iter(measured))]
+        return release, replace(health, baseline=first, models=models, checks=release.checks)
 
     def restore(self) -> Health:
         """Start the previous release, and verify that too."""

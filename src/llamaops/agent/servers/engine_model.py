@@ -35,6 +35,10 @@ class EngineModel(Instance):
     def unload_remedy(self) -> str:
         return "unload" if self.loaded else ""
 
+    @property
+    def client_api(self) -> Api:
+        return replace(self.api, url=self.api.url + self.engine.openai)
+
     def look(self, evidence: Evidence, timeout: float = QUICK_TIMEOUT) -> Evidence:
         """Read the list of loaded models. A question would load this one."""
         engine = self.engine

@@ -48,6 +48,10 @@ class RouterModel(Instance):
     def unload_remedy(self) -> str:
         return "reload"
 
+    @property
+    def client_api(self) -> Api:
+        return self.router_api
+
     def load(self) -> None:
         """Have the router load the model, unless it has. This can evict another."""
         if not self._is_resident():

@@ -60,7 +60,7 @@ def verify_all(server: Server, checks: Sequence[Check]) -> Health:
     deployed = [it for it in instances if it.is_deployed] or instances
     probes: list[Probe] = []
     for instance in reversed(deployed):  # so that the first ones are left loaded
-        probes.insert(0, _load_and_verify(server, instance, checks))
+        probes.insert(0, load_and_verify(server, instance, checks))
         if probes[0].verdict.name != "ok":
             break
     return health_of(server, probes)
@@ -94,7 +94,7 @@ def combine(instances: Sequence[Instance], healths: Sequence[Health]) -> Health:
     return Health.of_several(healths, instances[0].group)
 
 
-def _load_and_verify(server: Server, instance: Instance, checks: Sequence[Check]) -> Probe:
+def load_and_verify(server: Server, instance: Instance, checks: Sequence[Check]) -> Probe:
     """Load and check a model. If a client's request for another evicts it, try again."""
     if not instance.name:
         return verify_one(server, instance, checks)

@@ -21,12 +21,16 @@ def release(node: NodeSettings) -> Release | None:
     if not current or server.is_hand_built():
         return None
     container = server.inspect()
-    if not container or not container.running or _was_started_from(container, current.env_file):
+    if not container or not container.running:
         return current
     config = Path(node.stack_dir, "configs", f"{Path(container.profile).name}.env")
-    texts = (read_text(path) or "" for path in (config, node.env_file))
+    texts = (current.env_file, *(read_text(path) or "" for path in (config, node.env_file)))
     own = {key: value for key, value in container.env.items() if key != "LLAMA_API_KEY"}
-    env = next((it for it in texts if _was_started_from(container, it)), dotenv.dumps(own))
+    # A text that lacks a line which was added by hand matches too, so the fullest one is taken.
+    matching = (it for it in texts if _was_started_from(container, it))
+    env = max(matching, key=_count_values, default=dotenv.dumps(own))
+    if env == current.env_file:
+        return current
     profile = container.profile or current.profile
     return replace(
         current, profile=profile, env=env, model=None, other_models=(), cache_ram="", baseline=0
@@ -36,6 +40,10 @@ def release(node: NodeSettings) -> Release | None:
 def _was_started_from(container: server.Container, env: str) -> bool:
     values = dotenv.values(env)
     return bool(values) and all(container.env.get(key, "") == it for key, it in values.items())
+
+
+def _count_values(env: str) -> int:
+    return sum(map(bool, dotenv.values(env).values()))
 
 
 def portable(node: NodeSettings) -> Served | None:

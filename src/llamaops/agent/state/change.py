@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .own_checks import OwnChecks
 from .releases import Image
 from .settings import GateSettings
 
@@ -36,6 +37,7 @@ class DesiredStack:
     first_profile: str
     first_image: Image
     settings: GateSettings | None = None
+    own_checks: OwnChecks = field(default_factory=OwnChecks)
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,14 @@ class Request:
     profile: str = ""  # for switch-profile and tune
     image: Image | None = None  # for upgrade
     release: int | None = None  # for rollback; None is the one before
+    previous_build: bool = False  # for rollback: only the image goes back
     no_cache: bool = False  # for rebuild
     most_loss: float | None = None  # for upgrade --compare: the share of speed that may be lost
     preflight_only: bool = False
     force: bool = False  # overwrite hand edits
     now: bool = False  # do not wait for running requests
     accept_slower: bool = False  # forget the profile's baseline
+    accept_loss: tuple[str, ...] | None = None  # checks that the release may lose
     unattended: bool = False  # nobody asked for it now, so it must cut no request off
 
     @property
@@ -69,7 +73,7 @@ class Request:
     @property
     def starts_neighbours(self) -> bool:
         """Return whether the stack's other services are changed too."""
-        return self.action in ("deploy", "rollback")
+        return self.action in ("deploy", "rollback") and not self.previous_build
 
     @property
     def is_repair(self) -> bool:
@@ -77,6 +81,8 @@ class Request:
         return self.action in ("rollback", "restart", "start")
 
     def __str__(self) -> str:
+        if self.previous_build:
+            return f"{self.action} to the previous build"
         subject = self.profile or self.image or (self.release is not None and f"to {self.release}")
         return f"{self.action} {subject}" if subject else self.action
 

@@ -1,7 +1,7 @@
 """The verified releases. Saving one is the commit: the highest number is the node's release."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from ..profile.command import Dialect, arguments, derive
 from ..profile.keys import CHOSEN_CACHE_RAM
 from ..wire import IF_SET
 from . import store
+from .checks import BUILT_IN, CheckResult
 from .settings import GateSettings
 
 RELEASES = store.STATE / "releases"
@@ -18,6 +19,7 @@ RELEASES = store.STATE / "releases"
 PENDING = store.STATE / "pending.json"
 MAX_RELEASES = 5
 IMAGE_REPOSITORY = "llamaops-server"
+NUMBERED_RELEASE = r"v\d+\.\d+\.\d+"  # of llama.cpp, which calls its builds such as b9222 nightly
 LAST_BUILT = f"{IMAGE_REPOSITORY}:last-built"
 
 
@@ -35,6 +37,12 @@ class Image:
         if not self.id:
             return self.name or f"{IMAGE_REPOSITORY}:{self.ref}"
         return f"{IMAGE_REPOSITORY}:{self.id.removeprefix('sha256:')[:12]}"
+
+    @property
+    def release_number(self) -> str:
+        """Return the numbered release of llama.cpp that this is, if its name says so."""
+        found = re.search(rf"(?:^|-)({NUMBERED_RELEASE})(?:@|$)", self.ref or self.name)
+        return found[1] if found else ""
 
     def __str__(self) -> str:
         pinned = f" ({self.commit[:9]})" if self.commit not in ("", self.ref) else ""
@@ -81,6 +89,10 @@ class Release:
     # None for a release of version 0.1, which has whatever settings the node has.
     settings: GateSettings | None = field(default=None, metadata=IF_SET)
     measured: dict[str, float] = field(default_factory=dict, metadata=IF_SET)  # by profile
+    own_checks: str = field(default="", metadata=IF_SET)  # a digest of the operator's `checks/`
+    checks: tuple[CheckResult, ...] = field(default=(), metadata=IF_SET)
+    # The depth in tokens from which each model has recalled a code word.
+    proven: dict[str, int] = field(default_factory=dict, metadata=IF_SET)
 
     def own_baseline(self, profile: str) -> float:
         """Return the speed at which this release was verified. It may be less than the best so far."""
@@ -121,10 +133,13 @@ class Release:
             found.append(replace(own, cache_ram=""))  # it inherits that from the router
         return found or [self]
 
-    def is_same_as(self, other: "Release") -> bool:
+    def has_server_of(self, other: "Release") -> bool:
         ours, theirs = ((dotenv.values(r.env), r.compose, r.image, r.models) for r in (self, other))
-        both_have_settings = self.settings and other.settings
-        return ours == theirs and (not both_have_settings or self.settings == other.settings)
+        return ours == theirs
+
+    def is_same_as(self, other: "Release") -> bool:
+        has_settings = not (self.settings and other.settings) or self.settings == other.settings
+        return self.has_server_of(other) and has_settings and self.own_checks == other.own_checks
 
 
 def list_releases() -> list[Release]:
@@ -149,17 +164,39 @@ def commit(release: Release) -> None:
 
     The last release of the previous build is kept, however old it is.
     """
+    release = replace(release, checks=tuple(replace(it, output=()) for it in release.checks))
     try:
         store.save(RELEASES / f"{release.number}.json", release, mirrored=True)
     except OSError:
         if current() != release:
             raise
-    previous = next((it.number for it in _load_all() if it.image.id != release.image.id), None)
+    previous = previous_build()
     for path in _paths()[MAX_RELEASES:]:
-        if int(path.stem) != previous:
+        if not previous or int(path.stem) != previous.number:
             with suppress(OSError):
                 store.mirror(path).unlink(missing_ok=True)
                 path.unlink(missing_ok=True)
+
+
+def add_checks(results: Iterable[CheckResult], proven: Mapping[str, int] | None = None) -> None:
+    """Record what the current release was found to do. A later failure takes no pass away."""
+    if not (release := current()):
+        return
+    known = {(it.model, it.name, it.part): it for it in release.checks}
+    for result in results:
+        key = result.model, result.name, result.part
+        is_its_own = result.name in BUILT_IN or result.part == release.own_checks
+        if is_its_own and not (key in known and known[key].works):
+            known[key] = result
+    deeper = {name: it for name, it in (proven or {}).items() if it > release.proven.get(name, 0)}
+    with suppress(OSError):  # the checks are then run again
+        commit(replace(release, checks=tuple(known.values()), proven=release.proven | deeper))
+
+
+def previous_build() -> Release | None:
+    """Return the last release of the build before the current one."""
+    kept = list_releases()
+    return next((it for it in kept if it.image.id != kept[0].image.id), None)
 
 
 def _load_all() -> Iterator[Release]:

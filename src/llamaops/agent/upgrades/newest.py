@@ -1,24 +1,52 @@
 """Finding the newest build of what a node follows."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import refusal
 from ..gpu.kind import PUBLISHED_IMAGES
 from ..images import build, images
+from ..progress import report
 from ..release.preflight import PULL_SPACE
-from ..state import disk
-from ..state.releases import Image
+from ..state import disk, lock, releases, settings
+from ..state.releases import NUMBERED_RELEASE, Image
 from ..system.commands import run
+
+NIGHTLY_BUILD = r"b\d+"
+
+
+@dataclass(frozen=True)
+class Newest:
+    image: Image
+    is_served: bool
+
+
+def for_this_node(repository: str) -> Newest:
+    """Find the build for an `upgrade` that names none."""
+    settings.installed()
+    if not (current := releases.current()):
+        raise refusal("", "this node has no release yet", "Run deploy.")
+    if advice := advice_for(current.image):
+        report("note", advice[0], advice[1:])
+    with lock.hold("change", "a look for the newest build"):
+        image, identity = find(current.image, repository)
+    is_served = identity in (current.image.id, current.image.commit)
+    return Newest(current.image if is_served else image, is_served)
 
 
 def find(running: Image, repository: str) -> tuple[Image, str]:
     """Return the image to ask for, and its commit or its ID. A published one is pulled to learn that."""
     if running.ref:
-        ref = _newest_tag(repository) if re.fullmatch(r"b\d+", running.ref) else running.ref
+        forms = (it for it in (NUMBERED_RELEASE, NIGHTLY_BUILD) if re.fullmatch(it, running.ref))
+        form = next(forms, None)
+        ref = _newest_tag(repository, form, running.ref) if form else running.ref
         commit = build.resolve(repository, ref)
         return Image(ref=ref, commit=commit), commit
-    image = Image(name=followed_name(running.name))
+    name = followed_name(running.name)
+    if _is_upstreams(running) and (number := running.release_number):
+        name = name.removesuffix(number) + _newest_tag(repository, NUMBERED_RELEASE, number)
+    image = Image(name=name)
     if not images.is_local(image):
         docker_root = Path(run("docker", "info", "--format={{.DockerRootDir}}").out.strip())
         if disk.free(docker_root) < PULL_SPACE:
@@ -31,9 +59,24 @@ def find(running: Image, repository: str) -> tuple[Image, str]:
 def followed_name(name: str) -> str:
     """Return the tag that new builds get. For upstream's `server-b9222`, that is `server`."""
     tagged = re.sub(r"(:[\w.-]+)@.*", r"\1", name)
-    return re.sub(r"-b\d+$", "", tagged) if tagged.startswith(f"{PUBLISHED_IMAGES}:") else tagged
+    return re.sub(rf"-{NIGHTLY_BUILD}$", "", tagged) if _is_upstreams(Image(name)) else tagged
 
 
-def _newest_tag(repository: str) -> str:
-    tags = (re.fullmatch(r"refs/tags/b(\d+)", name) for name in build.refs(repository))
-    return f"b{max((int(tag[1]) for tag in tags if tag), default=0)}"
+def advice_for(running: Image) -> tuple[str, str] | None:
+    """Advise numbered releases to a node that follows nightly builds."""
+    is_nightly = re.fullmatch(rf"master|{NIGHTLY_BUILD}", running.ref) or _is_upstreams(running)
+    if running.release_number or not is_nightly:
+        return None
+    text = "this node follows llama.cpp's nightly builds, and not its numbered releases"
+    return text, "To follow those, upgrade once to one of them, as in: upgrade --ref v1.0.0"
+
+
+def _is_upstreams(image: Image) -> bool:
+    return image.name.startswith(f"{PUBLISHED_IMAGES}:")
+
+
+def _newest_tag(repository: str, form: str, running: str) -> str:
+    """A mirror that lags behind leads to no older build."""
+    tags = (re.fullmatch(rf"refs/tags/({form})", name) for name in build.refs(repository))
+    names = (running, *(tag[1] for tag in tags if tag))
+    return max(names, key=lambda name: [int(it) for it in re.findall(r"\d+", name)])

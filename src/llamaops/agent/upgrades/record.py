@@ -3,8 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .. import clock
+from ..progress import duration
 from ..state import durable, settings, store
 from ..state.change import BuildSpec
+from ..state.releases import Image
 from ..wire import IF_SET
 
 SETTINGS = settings.SETTINGS.with_name("upgrades.json")
@@ -21,6 +24,16 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Probation:
+    old: Image
+    new: Image
+    identity: str  # the new one's entry in `tried`
+    release: int  # the first with the new build
+    ends: float  # by the wall clock, since it outlasts reboots
+    undone_for: tuple[str, ...] = ()  # once it is undone, the old build is watched for these
+
+
+@dataclass(frozen=True)
 class UpgradeState:
     tried: tuple[str, ...] = ()  # commits and image IDs, which are never tried again
     images: tuple[str, ...] = ()  # the IDs of those that it has fetched, and may remove
@@ -30,6 +43,8 @@ class UpgradeState:
     waiting: str = field(default="", metadata=IF_SET)  # the build that waits for an idle server
     trying: str = field(default="", metadata=IF_SET)  # the commit or ID, while the change runs
     interrupted: str = field(default="", metadata=IF_SET)  # the last whose change never ended
+    probation: Probation | None = field(default=None, metadata=IF_SET)
+    cleared: str = field(default="", metadata=IF_SET)  # one that was undone, and was not at fault
 
 
 def load() -> UpgradeState:
@@ -48,4 +63,7 @@ def describe() -> str:
     if last.waiting:
         return f"{given.schedule}; {last.waiting} is ready, and waits for an idle server"
     outcome = f"on {last.time[:10]}, {last.outcome}" if last.time else "none yet"
+    if last.probation and not last.probation.undone_for:
+        left = max(last.probation.ends - clock.now().timestamp(), 0)
+        outcome = f"{last.probation.new} is on probation for {duration(left)} more; {outcome}"
     return f"{given.schedule}; {outcome}"

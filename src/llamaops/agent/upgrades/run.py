@@ -5,25 +5,24 @@ Between them it waits for an idle server, and holds no lock.
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from ..errors import Exit, Failure, as_failure
+from .. import clock
+from ..bench import drift
+from ..errors import Exit, Failure, as_failure, refusal
 from ..images import build_cache, tags
 from ..progress import report
-from ..release import runner
 from ..release.result import ChangeResult
 from ..stack import safe_log
-from ..state import history, lock, releases, settings, store
-from ..state.change import Change, DesiredStack, HubConfig, Request
+from ..state import checks, history, lock, releases, settings, store
+from ..state.change import Request
 from ..state.releases import Image
 from ..state.settings import NodeSettings
-from ..system.files import read_text
-from ..watchdog import outbox
-from ..watchdog.alerts import Alert
-from . import idle, newest, record
+from . import idle, newest, probation, record
+from .unattended import WHO, alert, change, name_of
 
-WHO = "auto-upgrade"
 _SPEEDS = re.compile(r"[\w ,:]+ [\d.]+ -> [\d.]+ tok/s \([\w ,%+-]+\)")
 
 
@@ -33,13 +32,13 @@ def run_once() -> None:
         return
     report_interruption(node)
     try:
-        with lock.hold("upgrade", WHO):
+        with lock.hold("upgrade", WHO, wait=60):
             outcome = idle.reason_to_skip() or Upgrade(node, given).attempt()
     except Exception as error:
         problem = as_failure(error).problems[0]
         outcome = f"it was put off: {problem}"
         if str(problem) != record.load().trouble:
-            _alert(
+            alert(
                 node,
                 "upgrade put off",
                 str(problem),
@@ -68,19 +67,25 @@ def report_interruption(node: NodeSettings) -> None:
     record.update(tried=tried, interrupted=last.trying, waiting="", trying="")
     record.update(time=history.now(), outcome=outcome)
     if is_again:
-        action = f"{_name(running)} is serving. This build will not be tried again."
-        _alert(node, "upgrade rejected", f"{outcome}, for the second time", action)
+        action = f"{name_of(running)} is serving. This build will not be tried again."
+        alert(node, "upgrade rejected", f"{outcome}, for the second time", action)
     else:
-        _alert(node, "upgrade put off", outcome, "It is tried again on schedule.")
+        alert(node, "upgrade put off", outcome, "It is tried again on schedule.")
 
 
 class Upgrade:
     def __init__(self, node: NodeSettings, given: record.Settings) -> None:
         self.node, self.given, self.old = node, given, _running()
+        self.began = clock.now().timestamp()
 
     def attempt(self) -> str:
         """Return the outcome in words. An obstacle that is not the new build's fault is raised."""
         lock.wait_until_free("change")
+        probation.review(self.node, self.given)
+        if _running() != self.old:
+            return record.load().outcome
+        if (watched := record.load().probation) and not watched.undone_for:
+            return "no other build was tried meanwhile"
         new, identity = newest.find(self.old, self.given.recipe.repository)
         served = {
             it for kept in releases.list_releases() for it in (kept.image.id, kept.image.commit)
@@ -88,7 +93,7 @@ class Upgrade:
         before = record.load()
         if new.name and identity not in served:
             record.update(images=(*before.images, identity))
-        if identity in served or identity in before.tried:
+        if (identity in served or identity in before.tried) and identity != before.cleared:
             record.update(trouble="")
             return f"there was nothing new to try after {self.old}"
         try:
@@ -97,55 +102,59 @@ class Upgrade:
             if not failure.problems[0].lasting:
                 record.update(tried=before.tried)
                 raise
-            record.update(tried=(*before.tried, identity), trouble="")
+            record.update(tried=(*before.tried, identity), trouble="", cleared="")
             return self._rejected(new, failure)
 
     def _try(self, new: Image, identity: str) -> str:
         request = Request("upgrade", image=new, most_loss=self.given.most_loss, unattended=True)
-        ready = self._change(replace(request, preflight_only=True)).prepared or new
-        record.update(images=(*record.load().images, ready.id), waiting=_name(ready))
-        if reason := idle.wait(self.node):
+        ready = change(self.given, replace(request, preflight_only=True)).prepared or new
+        record.update(images=(*record.load().images, ready.id), waiting=name_of(ready))
+        if reason := idle.wait(self.node) or self._reason_to_stop():
             return reason
-        if _running() != self.old:
-            return "the operator changed the build meanwhile"
         # Before the change, so that a build that takes the whole node down is not tried again.
         record.update(tried=(*record.load().tried, identity), trying=identity, waiting="")
-        done = self._change(replace(request, image=ready))
-        record.update(trouble="")
-        speeds = "\n".join(map(str, done.shifts))
-        reason = f"{_name(ready)} has replaced {_name(self.old)}, as release {done.release}"
-        _alert(self.node, "upgraded", f"{reason}\n{speeds}", "Run rollback to undo it.")
-        return f"{_name(ready)} was kept"
+        done = self._compare(replace(request, image=ready))
+        record.update(trouble="", cleared="")
+        probation.begin(self.old, identity, self.began)
+        reason = f"{name_of(ready)} has replaced {name_of(self.old)}, as release {done.release}"
+        action = "It is on probation for a week. Run rollback --build to undo it."
+        alert(self.node, "upgraded", "\n".join([reason, *_findings(done)]), action)
+        return f"{name_of(ready)} was kept"
 
-    def _change(self, request: Request) -> ChangeResult:
-        nothing_new = DesiredStack("", {}, "", self.old)
-        change = Change(
-            request, WHO, nothing_new, HubConfig(self.given.hub_endpoint), self.given.recipe
-        )
-        return runner.launch(change, read_text(settings.AGENT) or "")
+    def _compare(self, request: Request) -> ChangeResult:
+        """One measurement can be unlucky, so both builds are timed again before one is banned."""
+        try:
+            return change(self.given, request)
+        except Failure as failure:
+            if failure.code != Exit.ROLLED_BACK or not failure.problems[0].may_be_chance:
+                raise
+            report("note", f"{failure}, so the comparison is repeated")
+        if reason := idle.wait(self.node) or self._reason_to_stop():
+            raise refusal("", f"the comparison could not be repeated: {reason}", "")
+        return change(self.given, request)
+
+    def _reason_to_stop(self) -> str:
+        return "the operator changed the build meanwhile" if _running() != self.old else ""
 
     def _rejected(self, new: Image, failure: Failure) -> str:
         problem = failure.problems[0]
         state = "failed to come back" if failure.code == Exit.UNHEALTHY else "is serving"
         safe_lines = [it for it in problem.details if safe_log.is_safe(it) or _SPEEDS.fullmatch(it)]
-        action = f"{_name(self.old)} {state}. This build will not be tried again."
+        action = f"{name_of(self.old)} {state}. This build will not be tried again."
         reason = "\n".join([f"{new} was rejected: {problem.cause}", *safe_lines[-3:]])
-        _alert(self.node, "upgrade rejected", reason, action)
+        alert(self.node, "upgrade rejected", reason, action)
         return f"{new} was rejected: {problem.cause}"
+
+
+def _findings(done: ChangeResult) -> Iterator[str]:
+    yield from map(str, done.shifts)
+    yield from (drift.describe(*it) for it in done.drift.items())
+    for model, names in checks.abilities(done.health.checks).items():
+        yield f"{model} passes {', '.join(names)}"
 
 
 def _running() -> Image:
     return release.image if (release := releases.current()) else Image()
-
-
-def _name(image: Image) -> str:
-    """Name an image so that two of one tag can be told apart."""
-    is_plain = image.name and "@" not in image.name
-    return f"{image} ({image.tag.partition(':')[2]})" if is_plain else str(image)
-
-
-def _alert(node: NodeSettings, title: str, reason: str, action: str, fix: str = "") -> None:
-    outbox.add(node, Alert(node.name, "upgrade", title, reason, action, fix))
 
 
 def _remove_unused(given: record.Settings) -> None:

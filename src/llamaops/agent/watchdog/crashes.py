@@ -7,7 +7,7 @@ from ..probe import log
 from ..progress import counted
 from ..stack import safe_log
 from ..stack.server import Container
-from ..state import store
+from ..state import store, usage
 from . import notices, restarts
 from .outbox import AlertSender
 
@@ -36,6 +36,8 @@ def review(container: Container, sender: AlertSender) -> None:
     new = container.restarts - (before.restarts if is_same_run else 0)
     times = (*(it for it in before.times if now - it < WINDOW), *[now] * min(new, 100))
     store.save(FILE, Crashes(container.id, container.restarts, now, times))
+    if new:
+        usage.add(container.profile, usage.Counts(crashes=new))
     if not new or len(times) < MAX_CRASHES or restarts.crash_loop(container):
         return
     lines = _lines_before_the_death(container)

@@ -41,7 +41,7 @@ def look(
     was_crowded_out = probe.verdict.name == "busy" and not any(it.finish for it in answers)
     if was_not_asked or was_crowded_out or lock.holder("server"):
         return None
-    server.save(probe)
+    server.save(probe, is_routine=True)
     return probe
 
 

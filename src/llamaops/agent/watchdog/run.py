@@ -12,7 +12,7 @@ from ..probe.probe import Probe
 from ..servers.base import Server
 from ..servers.kinds import server_of
 from ..stack import server as container
-from ..state import last_verdict, lock, releases, settings
+from ..state import last_verdict, lock, releases, settings, usage
 from ..state.settings import NodeSettings
 from . import (
     budget,
@@ -173,6 +173,8 @@ def _respond(server: Server, probe: Probe, incidents: Incidents, health: Health)
         incidents.give_up(health, evidence)
     else:
         incidents.begin(health, "It is being restarted.", evidence, acting=True)
+        if model.container and health.verdict.name in ("down", "garbage", "wedged"):
+            usage.add(model.profile, usage.Counts(crashes=1))
         with closing(Hold(node)) as hold:
             for remedy in server.remedies(probe):
                 progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")

@@ -10,9 +10,9 @@ from ..probe.checks import AnswerAndSpeed, Idle
 from ..probe.log import Log
 from ..probe.probe import Probe
 from ..servers.base import last_probe
-from ..state import lock, models, speeds, store
+from ..state import lock, models, speeds, store, usage
 from ..state.settings import NodeSettings
-from . import anomalies, eviction, pause, schedule, streams
+from . import anomalies, counting, eviction, pause, schedule, streams
 from .anomalies import Traffic
 from .endless import EndlessAnswers
 from .schedule import Unverified
@@ -37,6 +37,7 @@ class ScheduleState:
     unverified: Unverified = field(default_factory=Unverified)
     suspected: float = 0  # when the traffic last showed a sign of a fault
     errors: int = 0  # replies with status 500 since the last answer
+    counted: tuple[int, ...] = ()  # the answers in the log that the usage has, or that were ours
 
     def saw_normal_traffic(self, start: str, seconds: float) -> bool:
         """Return whether the watchdog saw this start's traffic in the last `seconds`, with no fault in it."""
@@ -104,7 +105,7 @@ class ProbeScheduler:
         is_used = (log.last_task or 0) > max(probed, 0) or (decodes or 0) != (
             (asked and asked.decodes) or 0
         )
-        traffic, unverified = state.traffic, state.unverified
+        traffic, unverified, counted = state.traffic, state.unverified, state.counted
         if asked and asked.at.seconds != unverified.probe:
             unverified = Unverified(probe=asked.at.seconds)
         self._on_one_line = self._holds_up_others = False
@@ -132,6 +133,7 @@ class ProbeScheduler:
             floor, runaway = probe.evidence.floor, self.node.runaway_tokens
             traffic = anomalies.observe(traffic, sample, floor, runaway)
             self._record_speed(users, unverified.counted)
+            counted = self._record_usage(log, slots)
             since = max(state.touched, unverified.probe) or now - self.node.interval
             theirs = tuple(slot for slot in slots if slot.task > probed)
             unverified = schedule.after_work(unverified, users, theirs, traffic.caps, since, now)
@@ -146,12 +148,31 @@ class ProbeScheduler:
             unverified=unverified,
             suspected=now if traffic.suspicion else state.suspected,
             errors=log.errors_in_a_row,
+            counted=counted,
         )
 
     def _record_speed(self, users: Log, counted: tuple[int, ...]) -> None:
         new = (it for it in users.answers if it.task not in counted)
         if timed := sorted(it.speed for it in new if it.tokens >= anomalies.MIN_TIMED_TOKENS):
             speeds.add(self.model.profile, "traffic", timed[len(timed) // 2])
+
+    def _record_usage(self, log: Log, slots: tuple[Slot, ...] = ()) -> tuple[int, ...]:
+        """Count the clients' new answers, and return the tasks that are not to be counted again."""
+        checked_until = self.asked.checked_until if self.asked else -1
+        new = [it for it in log.after(checked_until).answers if it.task not in self.state.counted]
+        for ours in self.probe.evidence.answers:
+            if found := [it for it in new if counting.is_answer_to(it, ours)]:
+                new.remove(found[-1])
+        if new:
+            caps = {slot.task: slot.cap for slot in slots}
+            counts = counting.count(new, caps, may_time=not self._shares_the_card())
+            usage.add(self.model.profile, counts)
+        return tuple(it.task for it in log.answers)
+
+    def _shares_the_card(self) -> bool:
+        others = (load(name) for name in self.model.all_names if name != self.model.name)
+        recently = clock.monotonic() - 2 * self.node.interval
+        return any(it and it.moved > recently for it in others)
 
     def _is_due(self) -> bool:
         state, now, setting = self.state, clock.monotonic(), self.node.probe_after_traffic
@@ -216,4 +237,5 @@ class ProbeScheduler:
             traffic = anomalies.dismiss(traffic, until=rest)
         elif traffic.suspicion and any(map(is_right, probe.evidence.answers)):
             traffic = replace(traffic, no_queueing_until=rest)  # check the speed when it is idle
-        self.state = replace(self.state, traffic=traffic, moved=clock.monotonic())
+        counted = self._record_usage(self.model.read_log())
+        self.state = replace(self.state, traffic=traffic, moved=clock.monotonic(), counted=counted)

@@ -5,6 +5,7 @@ from typing import Any
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.state.change import Request
+from llamaops.agent.upgrades.newest import Newest
 from llamaops.cli.fleet import Fleet
 from llamaops.cli.output.changes import print_release
 from llamaops.cli.output.terminal import Result
@@ -28,16 +29,39 @@ def upgrade(
     **flags: Any,
 ) -> Result:
     loss = DEFAULT_MAX_LOSS if compare and max_loss is None else max_loss
-    wanted = change.wanted_image(ref, image)
-    return _release(fleet, Request("upgrade", image=wanted, most_loss=loss, **flags))
+    request = Request("upgrade", image=change.wanted_image(ref, image), most_loss=loss, **flags)
+    return _release(fleet, request) if request.image else _upgrade_to_newest(fleet, request)
+
+
+def _upgrade_to_newest(fleet: Fleet, request: Request) -> Result:
+    found: dict[str, Newest] = {}  # so that a node's preflight and its change take the same build
+
+    def preflight(run: Run, node: Host) -> Result:
+        found[node.name] = change.newest_build(run, node)
+        if not found[node.name].is_served:
+            change.run_preflight(run, node, replace(request, image=found[node.name].image))
+        return Result()
+
+    def action(run: Run, node: Host) -> Result:
+        newest = found.get(node.name) or change.newest_build(run, node)
+        if newest.is_served:
+            text = f"{newest.image} is the newest build, and it is served already"
+            fields = fleet.terminal.message(node.name, "ok", text).fields
+            return Result(fields | {"image": str(newest.image), "changed": 0})
+        done = change.perform(run, node, replace(request, image=newest.image))
+        return print_release(fleet.terminal, node.name, done, request.action)
+
+    return fleet.roll(action, preflight)
 
 
 def rebuild(fleet: Fleet, **flags: Any) -> Result:
     return _release(fleet, Request("rebuild", **flags))
 
 
-def rollback(fleet: Fleet, to: int | None, **flags: Any) -> Result:
-    return _release(fleet, Request("rollback", release=to, **flags))
+def rollback(fleet: Fleet, to: int | None, build: bool, **flags: Any) -> Result:
+    if build and to is not None:
+        raise refusal("--build", "cannot be used with --to", "Choose one.")
+    return _release(fleet, Request("rollback", release=to, previous_build=build, **flags))
 
 
 def restart(fleet: Fleet, **flags: Any) -> Result:

@@ -4,7 +4,12 @@ from llamaops.agent import progress
 from llamaops.agent.commands import healthcheck
 from llamaops.agent.errors import refusal
 from llamaops.cli.fleet import Fleet
-from llamaops.cli.output.health import print_diagnosis, print_health, print_validation
+from llamaops.cli.output.health import (
+    print_diagnosis,
+    print_full_health,
+    print_health,
+    print_validation,
+)
 from llamaops.cli.output.terminal import Result, Terminal
 from llamaops.config.files import typed
 from llamaops.config.inventory import Host
@@ -14,9 +19,18 @@ from llamaops.operations.run import Run
 from llamaops.operations.validate import validate
 
 
-def health(fleet: Fleet, model: str = "") -> Result:
+def health(fleet: Fleet, model: str = "", full: bool = False, depth: int | None = None) -> Result:
     def action(run: Run, node: Host) -> Result:
-        return print_health(fleet.terminal, node.name, run.on(node).call(healthcheck.check, model))
+        if not full and depth is None:
+            found = run.on(node).call(healthcheck.check, model)
+            return print_health(fleet.terminal, node.name, found)
+        if node.settings.watchdog_engine:
+            hint = "Run probe --url with --full."
+            raise refusal("--full", f"{node.name} has a server that llamaops only watches", hint)
+        from llamaops.agent.commands import full_health
+
+        found = run.on(node).call(full_health.check, model, depth is not None, depth)
+        return print_full_health(fleet.terminal, node.name, found)
 
     return fleet.each(action)
 
@@ -48,11 +62,10 @@ def doctor(fleet: Fleet, before_reboot: bool, bundle: str | None) -> Result:
 
 
 def probe(
-    terminal: Terminal, url: str | None, timeout: float, model: str, exact_ok: bool
+    terminal: Terminal, url: str | None, timeout: float, model: str, exact_ok: bool, full: bool
 ) -> Result:
     progress.listen(lambda event: terminal.tell("server", event))
-    result = print_health(
-        terminal, "server", probe_url(url or "", timeout, model, exact_ok=exact_ok)
-    )
+    found = probe_url(url or "", timeout, model, exact_ok=exact_ok, full=full)
+    result = (print_full_health if full else print_health)(terminal, "server", found)
     terminal.line("Judged by the answer alone: the GPU and the speed were not checked.")
     return result

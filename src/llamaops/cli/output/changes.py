@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.progress import Event, counted, duration
-from llamaops.cli.output.health import health_columns, print_health
+from llamaops.cli.output.health import health_columns, print_health, print_verified
 from llamaops.cli.output.terminal import Result, Terminal
 from llamaops.config import secrets
 from llamaops.operations.deploy_result import Deployed
@@ -57,7 +57,7 @@ def print_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff:
 def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
     fields = {}
     if done.health:
-        fields = print_health(terminal, node.name, done.health, "verified").fields
+        fields = print_verified(terminal, node.name, done.health)
         prove = f"{USE_IT} Run validate-reboot --reboot host to test a reboot."
         is_for_a_try = done.is_first and done.endpoint and done.endpoint.is_published
         key = secrets.api_key_in_a_shell(node) if is_for_a_try else None
@@ -76,12 +76,13 @@ def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
 
 
 def print_release(terminal: Terminal, host: str, done: ChangeResult, action: str = "") -> Result:
-    fields = print_health(terminal, host, done.health, "verified").fields
+    fields = print_verified(terminal, host, done.health)
     is_new = action in ("switch-profile", "upgrade", "rebuild")
     fields |= _print_endpoint(terminal, host, done.endpoint, CAN_UNDO if is_new else USE_IT)
     fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
     fields |= _wait_fields(done.waited)
     fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
+    fields |= {"drift": done.drift} if done.drift else {}
     down = f"; the server was down for {duration(done.downtime)}" if done.downtime else ""
     summary = f"Release {done.release} in {duration(terminal.elapsed)}{down}"
     return Result(fields, Exit.OK, summary, health_columns(done.health))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.agent.progress import Event
+from llamaops.agent.state import checks
 from llamaops.cli.output.terminal import Result, Terminal
 
 if TYPE_CHECKING:
@@ -52,6 +54,43 @@ def print_health(terminal: Terminal, host: str, health: Health, if_ok: str = "ok
     return Result(health_fields(health), code, columns=health_columns(health))
 
 
+def check_fields(health: Health) -> dict[str, Any]:
+    listed = [
+        {"name": it.name, "result": it.result, "detail": it.detail, "model": it.model or None}
+        for it in checks.merged(health.checks)
+    ]
+    return {"checks": listed}
+
+
+def describe_abilities(health: Health) -> list[str]:
+    """Name the checks that the server has passed, in one line for each model."""
+    found = checks.abilities(health.checks)
+    return [f"{model}: " * bool(health.models) + ", ".join(names) for model, names in found.items()]
+
+
+def print_verified(terminal: Terminal, host: str, health: Health) -> dict[str, Any]:
+    """Print the health of a server that a change has started, and return its fields."""
+    fields = print_health(terminal, host, health, "verified").fields
+    for line in describe_abilities(health):
+        terminal.tell(host, Event("passes", line))
+    return fields | check_fields(health)
+
+
+def print_full_health(terminal: Terminal, host: str, health: Health) -> Result:
+    for check in checks.merged(health.checks):
+        model = f" of {check.model}" if health.models else ""
+        terminal.tell(
+            host, Event(check.result, f"{check.name}{model}: {check.detail}", check.output)
+        )
+    result = print_health(terminal, host, health)
+    result = replace(result, fields=result.fields | check_fields(health))
+    if not health.lost:
+        return result
+    cause = f"it no longer passes {', '.join(health.lost)}, as this release once did"
+    problem = Problem(host, cause, "Run restart. If that does not help, `logs` may show the cause.")
+    return terminal.failed(Failure(Exit.CHECK_FAILED, problem), result.fields)
+
+
 def print_warnings(terminal: Terminal, host: str, health: Health) -> None:
     for warning in health.warnings:
         terminal.tell(host, Event("warning", warning.text, (warning.fix,)))
@@ -67,13 +106,13 @@ def _describe(health: Health, if_ok: str, reason: str) -> Event:
 
 
 def print_validation(terminal: Terminal, host: str, found: Validation) -> Result:
-    checks = [
+    links = [
         {"name": name, "ok": not it.fix, "detail": it.detail} for name, it in found.links.items()
     ]
     fields = health_fields(found.health) if found.health else {}
-    fields |= {"verdict": found.verdict, "broken": found.broken, "links": checks}
+    fields |= {"verdict": found.verdict, "broken": found.broken, "links": links}
     if not found.broken:
-        terminal.line(f"All {len(checks)} checks passed, and the server is {found.verdict}.")
+        terminal.line(f"All {len(links)} checks passed, and the server is {found.verdict}.")
         return Result(fields)
     failed = found.links[found.broken]
     problem = Problem(host, f"the {found.broken} check failed: {failed.detail}", failed.fix or "")

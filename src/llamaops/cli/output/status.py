@@ -3,14 +3,20 @@
 from collections.abc import Mapping
 
 from llamaops.agent import wire
-from llamaops.agent.commands.status import Status
+from llamaops.agent.commands.status import Depth, Status
 from llamaops.agent.errors import Exit
 from llamaops.agent.probe.health import Health
 from llamaops.agent.progress import Event, duration, size
 from llamaops.agent.state.cards import CardMemory
 from llamaops.agent.state.history import Entry
 from llamaops.agent.watchdog.control import WatchdogStatus
-from llamaops.cli.output.health import health_columns, health_fields, print_warnings
+from llamaops.cli.output.health import (
+    check_fields,
+    describe_abilities,
+    health_columns,
+    health_fields,
+    print_warnings,
+)
 from llamaops.cli.output.speeds import describe_trend
 from llamaops.cli.output.terminal import Result, Terminal, local_time
 
@@ -26,6 +32,8 @@ def print_status(terminal: Terminal, host: str, status: Status, behind: str = ""
         "verdict": f"{health.verdict}{age}",
         "speed": "" if health.models else health.pace,
         "model": [_describe_model(model) for model in health.models],
+        "passes": describe_abilities(health),
+        "context": [_describe_depth(it, is_named=bool(health.models)) for it in status.depths],
         "trend": list(map(describe_trend, status.trends)),
         "VRAM": list(map(_describe_card, health.cards)) if len(health.cards) > 1 else health.vram,
         "RAM": status.memory and size(status.memory),
@@ -67,6 +75,8 @@ def print_status(terminal: Terminal, host: str, status: Status, behind: str = ""
         "trends": wire.encode(status.trends),
         "upgrades": status.upgrades or None,
         "folder_is_behind": bool(behind),
+        "depths": wire.encode(status.depths),
+        **check_fields(health),
     }
     return Result(fields, Exit.OK if health.verdict.healthy else Exit.CHECK_FAILED, columns=columns)
 
@@ -142,6 +152,15 @@ def _print_rows(terminal: Terminal, host: str, rows: Mapping[str, object]) -> No
     for name, text in rows.items():
         for line in filter(None, text if isinstance(text, list) else [text]):
             terminal.tell(host, Event(name, str(line)))
+
+
+def _describe_depth(depth: Depth, *, is_named: bool) -> str:
+    whole = f" of {depth.context}" if depth.context else ""
+    text = f"{depth.model}: " * is_named + f"{depth.proven}{whole} tokens are proven"
+    if depth.clients:
+        text += f", and clients have reached {depth.clients}"
+    is_enough = 1.1 * depth.proven > min(depth.clients, depth.context or depth.clients)
+    return text if is_enough else f"{text}. To prove more, run health --full --depth"
 
 
 def _describe_card(card: CardMemory) -> str:

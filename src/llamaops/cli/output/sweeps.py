@@ -56,6 +56,7 @@ def _fields(one: Tried) -> dict[str, Any]:
         "settings": one.candidate.settings,
         "ok": not one.trial.failure,
         "tokens_per_second": one.speed.median if one.speed and not one.trial.failure else None,
+        "recalled": one.recalled,
         "vram_mib": one.vram_mib,
         **wire.encode(one.trial),
     }
@@ -70,6 +71,7 @@ def _row(one: Tried, best: Tried | None, spare: float) -> dict[str, str]:
         "gen tok/s": spread(one.speed),
         "when full": spread(one.speed_when_full),
         "prompt tok/s": spread(full.prompt if full else None, 0),
+        "recall": {True: "yes", False: "no", None: ""}[one.recalled],
         "drafts": "" if accepted is None else f"{accepted:.0%}",
         "VRAM MiB": str(one.vram_mib or ""),
         "result": f"failed: {failure}" if failure else result + shared,

@@ -17,8 +17,8 @@ from llamaops.operations import threads
 
 T = TypeVar("T")
 COLOURS = {
-    "green": "ok verified serving restored rebooted fits best",
-    "yellow": "changed created new pending note kept advice reboot tight warning",
+    "green": "ok verified serving restored rebooted fits best passed passes",
+    "yellow": "changed created new pending note kept advice reboot tight warning lost",
     "red": "broken garbage wedged slow down gpu-lost cpu-fallback failed",
     "dim": "skipped",
 }

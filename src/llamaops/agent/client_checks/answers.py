@@ -1,0 +1,95 @@
+"""The checks of what a chat answer holds: `content`, `stream`, `json` and `long-answer`."""
+
+import re
+
+from ..probe.answers import repeating_tail
+from ..probe.questions import ESSAY_TOPICS
+from ..system.reply import Reply, excerpt
+from .client import ANSWER_TOKENS, Client, user
+from .outcomes import Absent, Failed, Skipped
+
+LONG_ANSWER = 256  # tokens
+MIN_WORDS, LAST_WORDS = 100, 70
+# About two words in five of English prose are these. Of random tokens, almost none is.
+COMMON_WORD = re.compile(
+    "a|an|and|are|as|at|be|but|by|can|for|from|has|have|in|into|is|it|its|more|not|of|on|or|that"
+    "|the|their|they|this|to|was|we|were|when|which|while|with|you|your"
+)
+MIN_COMMON = 0.08
+SCHEMA = {
+    "type": "object",
+    "properties": {"city": {"type": "string"}},
+    "required": ["city"],
+    "additionalProperties": False,
+}
+
+
+def plain(client: Client) -> str:
+    system = {"role": "system", "content": "You are a helpful assistant."}
+    client.chat([system, user(client.question)]).require(client.capital)
+    return "the answer is in content"
+
+
+def with_thinking(client: Client) -> str:
+    tokens = ANSWER_TOKENS + client.thinking_tokens
+    body = client.body(
+        [user(client.question)], tokens, chat_template_kwargs={"enable_thinking": True}
+    )
+    client.send(body).require(client.capital)
+    return "so it is with thinking on"
+
+
+def late_system_message(client: Client) -> str:
+    """Coding agents send these. Some templates refuse them by design, which is no failure."""
+    turns = [
+        user("Hello."),
+        {"role": "assistant", "content": "Hello. How can I help?"},
+        {"role": "system", "content": "Keep your answers short."},
+        user(client.question),
+    ]
+    try:
+        client.send(client.body(turns, 1))
+    except Failed as failure:
+        raise Absent(f"a system message that is not first is refused: {failure}") from None
+    return "a system message may come late"
+
+
+def stream(client: Client) -> str:
+    options = {"include_usage": True}
+    client.chat([user(client.question)], stream=True, stream_options=options).require(
+        client.capital
+    )
+    return "a strict client accepts the stream"
+
+
+def schema(client: Client) -> str:
+    """A grammar makes even a broken model's output valid, so the value must be right too."""
+    wanted = {
+        "type": "json_schema",
+        "json_schema": {"name": "city", "strict": True, "schema": SCHEMA},
+    }
+    message = client.chat(
+        [user(f"Which city is the capital of {client.country}?")], response_format=wanted
+    )
+    text = message.require_text()
+    document = Reply(200, text).get()
+    if document is None and message.is_cut_off and text.lstrip().startswith("{"):
+        raise Skipped("it ran out of tokens")
+    if not isinstance(document, dict) or list(document) != SCHEMA["required"]:
+        raise Failed(f"the answer does not follow the schema: {excerpt(text)}")
+    message.require(client.capital)
+    return "the answer follows the schema"
+
+
+def long_answer(client: Client) -> str:
+    """At a temperature of 0 a sound model can loop, so this one samples."""
+    prompt = f"Write a detailed essay on {ESSAY_TOPICS[client.attempt]}, in plain prose."
+    text = client.chat([user(prompt)], LONG_ANSWER, temperature=0.7, seed=1).require_text()
+    if unit := repeating_tail(text):
+        raise Failed(f"it ends in {unit!r} over and over")
+    words = re.findall(r"\w+", text.lower())
+    if len(words) < MIN_WORDS:
+        raise Skipped(f"it wrote only {len(words)} words")
+    if len(list(filter(COMMON_WORD.fullmatch, words[-LAST_WORDS:]))) < MIN_COMMON * LAST_WORDS:
+        raise Failed(f"its end is not English prose: {excerpt(text[-80:])}")
+    return f"{len(words)} words are sound to the end"

@@ -1,0 +1,59 @@
+"""`health --full`: every check, on the server as it runs. It restarts nothing, and holds no request."""
+
+from dataclasses import replace
+
+from ..client_checks import depth
+from ..client_checks.node import Subject, examine, subjects
+from ..probe.health import Health
+from ..servers.deployed import DeployedServer
+from ..servers.verify import always, verify
+from ..stack import served
+from ..state import checks, lock, own_checks, releases, settings
+from ..state.checks import CheckResult
+from ..watchdog import notices
+
+
+def check(model: str, at_depth: bool, tokens: int | None) -> Health:
+    """With `at_depth`, also ask at so many tokens, or as deep as clients go."""
+    node = settings.installed()
+    deployed = DeployedServer(node)
+    with lock.hold("server", "a full check of the server", wait=lock.LONG_WAIT):
+        health = verify(deployed, model, always)
+        if health.verdict.name != "ok":
+            return notices.add_to(health)
+        serving, current = served.release(node), releases.current()
+        own = own_checks.load(serving.own_checks if serving else "")
+        is_recorded = serving and current and serving.profile == current.profile
+        before = current.checks if current and is_recorded else ()
+        results: list[CheckResult] = []
+        deep: list[CheckResult] = []
+        proven: dict[str, int] = {}
+        for subject in subjects(deployed, model, may_restart=False):
+            results = [*examine(subject, own, before), *results]
+            if subject.kind == "chat" and at_depth and not subject.has_failed:
+                proof = depth.examine(subject, tokens or depth.of_clients(subject.profile))
+                deep, proven[subject.profile] = [*proof.results, *deep], proof.tokens
+            elif subject.kind == "chat":
+                deep.insert(0, _not_asked(subject))
+        losses = {it: checks.loss(checks.counterpart(it, before), it) for it in results}
+        lost = [it.name for it in losses.values() if it]
+        if current and is_recorded and _has_lost_depth(deep, current.proven, tokens):
+            lost.append("depth")
+        if serving == current:
+            releases.add_checks(results, proven)
+        shown = (*(losses[it] or it for it in results), *deep)
+        health = replace(
+            verify(deployed, model, always), checks=shown, lost=tuple(dict.fromkeys(lost))
+        )
+    return notices.add_to(health)
+
+
+def _not_asked(subject: Subject) -> CheckResult:
+    reason = "the server no longer answers" if subject.has_failed else "it runs only with --depth"
+    return CheckResult("depth", "skipped", reason, model=subject.profile)
+
+
+def _has_lost_depth(results: list[CheckResult], proven: dict[str, int], tokens: int | None) -> bool:
+    """A failure beyond the proven depth is no loss."""
+    failed = (it.model for it in results if it.result == "failed")
+    return any((tokens or depth.of_clients(it)) <= 1.05 * proven.get(it, 0) for it in failed)

@@ -1,0 +1,92 @@
+"""What clients have asked of the server, as counts by day. No text is stored."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from datetime import timedelta
+
+from .. import clock
+from . import releases, store
+
+FOLDER = store.STATE / "usage"
+KEPT_DAYS = 400
+RECENT_DAYS = 30  # whose deepest request is the clients' depth
+MAX_SPEEDS = 30  # of each kind
+
+
+@dataclass(frozen=True)
+class Counts:
+    requests: int = 0  # that were answered
+    prompt_tokens: int = 0
+    tokens: int = 0
+    errors: int = 0  # answers that the server itself could not deliver
+    crashes: int = 0  # deaths, hangs and garbage
+    with_room: int = 0  # answers whose limit is known to have left room for text
+    empty: int = 0  # of those
+    follow_ups: int = 0  # long prompts that continue the last one in their slot
+    read_again: int = 0  # of those
+    deepest: int = 0  # tokens
+    speeds: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by what was timed
+
+    def __add__(self, other: "Counts") -> "Counts":
+        names = (it.name for it in fields(self) if it.name not in ("deepest", "speeds"))
+        sums = {name: getattr(self, name) + getattr(other, name) for name in names}
+        speeds = {
+            kind: (*self.speeds.get(kind, ()), *other.speeds.get(kind, ()))[-MAX_SPEEDS:]
+            for kind in self.speeds | other.speeds
+        }
+        return Counts(**sums, deepest=max(self.deepest, other.deepest), speeds=speeds)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The traffic of one model of one release, on one day."""
+
+    day: str
+    model: str
+    release: int
+    image: str  # its ID
+    env: str  # a digest of the release's profile
+    counts: Counts = field(default_factory=Counts)
+
+
+@dataclass(frozen=True)
+class Day:
+    usage: tuple[Usage, ...] = ()
+
+
+def add(model: str, counts: Counts) -> None:
+    """Add traffic of the current release. On a full disk it is left out."""
+    if not (release := releases.current()):
+        return
+    key = Usage(_day(0), model, release.number, release.image.id, store.digest(release.env))
+    path = FOLDER / f"{key.day}.json"
+    today = (store.load(path, Day) or Day()).usage
+    same = [it for it in today if replace(it, counts=Counts()) == key]
+    others = [it for it in today if it not in same]
+    with suppress(OSError):
+        store.save(path, Day((*others, replace(key, counts=total(same) + counts))))
+        for old in [] if today else sorted(FOLDER.glob("*.json"))[:-KEPT_DAYS]:
+            old.unlink()
+
+
+def of_last(days: int) -> list[Usage]:
+    """List the traffic of so many days, today included, oldest first."""
+    first = _day(days - 1)
+    paths = (path for path in sorted(FOLDER.glob("*.json")) if path.stem >= first)
+    return [usage for path in paths for usage in (store.load(path, Day) or Day()).usage]
+
+
+def total(usage: Iterable[Usage]) -> Counts:
+    return sum((it.counts for it in usage), Counts())
+
+
+def depths() -> dict[str, int]:
+    """Return the tokens of each model's deepest request of late."""
+    recent = of_last(RECENT_DAYS)
+    deepest = sorted((it.counts.deepest, it.model) for it in recent)
+    return {model: tokens for tokens, model in deepest if tokens}
+
+
+def _day(days_ago: int) -> str:
+    return (clock.now() - timedelta(days=days_ago)).date().isoformat()
