@@ -92,11 +92,14 @@ def engine(name: str) -> None:
 
 def add_image(name: str) -> None:
     builds = {f"b{number}": number for number in (OLDER_LLAMA_BUILD, LLAMA_BUILD)}
-    if name not in builds:
-        raise LabError(f"{name} is not a build of the lab\n  Choose one of: {', '.join(builds)}.")
+    if name not in (known := (*builds, image.BROKEN)):
+        raise LabError(f"{name} is not a build of the lab\n  Choose one of: {', '.join(known)}.")
     _require_up()
     with step(f"giving lxc1004 the image llama-lab:{name}"):
-        image.load(builds[name], layout.LIVE / layout.GUEST_ROOT)
+        if name == image.BROKEN:
+            image.add_broken()
+        else:
+            image.load(builds[name], layout.LIVE / layout.GUEST_ROOT)
 
 
 def add_vision_model() -> None:

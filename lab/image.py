@@ -9,6 +9,7 @@ from lab import downloads, layout, machine
 from lab.shell import run
 
 ENTRYPOINT = "/app/llama-server"
+BROKEN = "broken-tools"
 TOOLS = ("/usr/bin/python3.13", "/usr/bin/curl", "/usr/bin/dash")
 TREES = ("usr/lib/python3.13", "usr/local/lib/standins", "app", "etc/passwd", "etc/group")
 LINKS = ("bin", "lib", "lib64", "usr/bin/sh", "usr/bin/python3")
@@ -46,3 +47,9 @@ def load(build: str, system: Path) -> None:
     entrypoint = f"--change 'ENTRYPOINT [\"{ENTRYPOINT}\"]'"
     machine.ssh("lxc1004", f"docker import {entrypoint} /image.tar llama-lab:b{build}")
     tar.unlink()
+
+
+def add_broken() -> None:
+    """Give the running guest a build that answers as before, but gives tool calls as text."""
+    recipe = f"FROM llama-lab:b{downloads.LLAMA_BUILD}\nENV LLAMA_ARG_SKIP_CHAT_PARSING=1\n"
+    machine.ssh("lxc1004", f"docker build --quiet --tag llama-lab:{BROKEN} -", recipe)

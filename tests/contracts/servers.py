@@ -8,13 +8,15 @@ import subprocess
 import time
 from contextlib import ExitStack
 
+from lab import lookup
+from lab.layout import PROJECTOR_FILE
 from lab.standins.faults import PTRACE_INTERRUPT, PTRACE_SEIZE
 from llamaops.agent.probe.api import Api
 from llamaops.agent.system import http, processes
 from tests.sim.llama_main import llama_server
 from tests.sim.models import Model
 from tests.sim.process import Process
-from tests.support import eventually, free_port
+from tests.support import eventually, free_port, write
 
 TIMEOUT = 60  # for a reply that must come
 # ChatML, with the model's turn opened in a thought that it never closes.
@@ -24,6 +26,11 @@ THINKER = """\
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
 <think>{% endif %}"""
 
+# It refuses a system message that is not first, and is otherwise the lookup model's own.
+STRICT = (
+    "{% for it in messages[1:] %}{% if it.role == 'system' %}"
+    "{{ raise_exception('System message must be at the beginning.') }}{% endif %}{% endfor %}"
+) + lookup.TEMPLATE
 
 PRESET = """\
 [*]
@@ -43,7 +50,7 @@ reranking = true
 
 class Server:
     def start(self, *args, model="sound"):
-        """`model` is sound, nan, thinking, or endless: one that never finishes loading."""
+        """`model` is a key of `SimulatedServer.MODELS`. The endless one never finishes loading."""
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self.api = Api(self.url)
@@ -106,6 +113,10 @@ class SimulatedServer(Server):
         "nan": Model(has_nan=True),
         "thinking": Model(thinks=True),
         "endless": Model(load_seconds=10**6),
+        "small": Model(calls_tools=False),
+        "tools": Model(),
+        "vision": Model(),
+        "embedding": Model(kind="embedding"),
     }
 
     def __init__(self, world):
@@ -113,7 +124,11 @@ class SimulatedServer(Server):
 
     def _launch(self, model, args):
         self.node.disk.write("/model.gguf", self.MODELS[model].file())
-        self._run(["-m", "/model.gguf", *args])
+        self._run(["-m", "/model.gguf", *args, *["--mmproj", "/model.gguf"] * (model == "vision")])
+
+    def file_of(self, text):
+        self.node.disk.write("/file", text)
+        return "/file"
 
     def _launch_router(self, args):
         files = {
@@ -163,7 +178,17 @@ class RealServer(Server):
         elif model == "thinking":
             (template := self.folder / "thinker.jinja").write_text(THINKER)
             file, args = self.downloads.chat_model(), [*args, "--chat-template-file", template]
+        elif model == "vision":
+            file = self.downloads.vision_model()
+            args = [*args, "--mmproj", file.with_name(PROJECTOR_FILE)]
+        elif model == "embedding":
+            file = self.downloads.encoder_models() / self.downloads.EMBED_FILE
+        elif model in ("small", "tools"):
+            file = self.downloads.chat_model() if model == "small" else self.downloads.tools_model()
         self._run(["-m", file, *args])
+
+    def file_of(self, text):
+        return write(self.folder / "file", text)
 
     def _launch_router(self, args):
         downloads, preset = self.downloads, self.folder / "models.ini"

@@ -8,6 +8,8 @@ from tests.support import skip_unless_in_ci
 
 HERE = Path(__file__).parent
 LONGEST_FIRST = [
+    "test_tools.py",
+    "test_checks.py",
     "test_hung_docker.py",
     "test_hold.py",
     "test_real_stacks.py",

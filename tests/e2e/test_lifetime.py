@@ -14,6 +14,9 @@ if not os.fork():
         os.kill(server, signal.SIGSTOP); time.sleep(0.009); os.kill(server, signal.SIGCONT); time.sleep(0.001)
 os.execv("/app/llama-server", ["/app/llama-server", *sys.argv[1:]])
 """
+END_PROBATION = """\
+flock /run/llamaops/upgrade.lock sed -i 's/"ends": .*,/"ends": 0,/' /run/llamaops/upgrades.json
+systemctl start llama-auto-upgrade-probation.service"""
 BUILDS = {
     "good": ["/app/llama-server", "--seed", "1"],
     "slower": ["python3", "-c", THROTTLE],
@@ -42,14 +45,17 @@ def test_the_timer_keeps_a_good_build_and_rejects_two_others_for_good(lab):
     lab.deploy_a_watchdog_to_run()
     for build, verdict in zip(BUILDS, ("upgraded", *["upgrade rejected"] * 2), strict=True):
         publish(lab, build)
+        if build == "slower":
+            assert "is on probation" in lab.inv.json("status", code=None)["upgrades"]
+            lab.node(END_PROBATION)
         lab.node.wait_until("test -e /run/llamaops/outbox.json")
         assert lab.run_the_watchdog_until("upgrade") == [("upgrade", verdict)]
         assert lab.container()["Config"]["Entrypoint"] == BUILDS["good"]
 
     lab.node("systemctl stop llama-auto-upgrade.timer")
     started, history = lab.started(), lab.history()
-    assert [it["outcome"] for it in history[1:]] == ["ok", "rolled back", "rolled back"]
-    assert ["slower than" in history[2]["reason"], "garbage" in history[3]["reason"]] == [True] * 2
+    assert [it["outcome"] for it in history[1:]] == ["ok", *["rolled back"] * 3]
+    assert ["slower than" in history[3]["reason"], "garbage" in history[4]["reason"]] == [True] * 2
     for build in ("slower", "broken"):
         publish(lab, build)
         lab.node("systemctl start llama-auto-upgrade.service")

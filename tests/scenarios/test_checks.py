@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from llamaops.agent.probe.speed import BASELINE_TOKENS
 from tests.sim.docker import Image
 from tests.sim.models import Model
 from tests.sim.world import STATE
@@ -182,12 +183,11 @@ def test_the_checks_add_at_most_45_simulated_seconds(world, inv, slots):
     world.like_the_shipped_profile("small", **THINKER)
     path = inv.path.parent / "profiles/small.env"
     path.write_text(f"{path.read_text()}PARALLEL={slots}\n")
-    deploy = inv.start("deploy")
-    deploy.await_line("checking")
-    began = world.now
-    deploy.await_line("verified")
-    print(f"the checks took {world.now - began:.1f} s")
-    assert world.now - began <= 45
+    inv("deploy")
+    requests = world.engine.requests
+    end_of_the_gate = max(it.ended for it in requests if it.limit == BASELINE_TOKENS)
+    print(f"the checks took {requests[-1].ended - end_of_the_gate:.1f} s")
+    assert requests[-1].ended - end_of_the_gate <= 45
 
 
 @pytest.mark.full

@@ -12,7 +12,7 @@ from tests.sim.docker import Image
 from tests.sim.hand_built import SNAPSHOT
 from tests.sim.models import Model
 from tests.sim.world import STATE
-from tests.support import seeds
+from tests.support import seeds, write
 
 STACK = "/opt/llama"
 OWN_FILES = {
@@ -46,6 +46,7 @@ class Story:
         self.inv.profile("refused", "EXTRA_ARGS=--no-such-flag")
         world.add_retrieval_profiles()
         world.node.docker.tag(Image(answers_garbage=True), "llama:bad")
+        world.node.docker.tag(Image(bug="calls come as text"), "llama:no-tools")
         world.deploy(llama_api_key_env="KEY")
         for path, text in OWN_FILES.items():
             world.disk.write(path, text)
@@ -64,16 +65,17 @@ class Story:
 
     def step(self):
         kinds = [self.change] * 8 + [self.edit, self.edit, self.damage, self.reboot, self.prune]
-        kinds += [self.switch_by_hand, self.bench, self.uninstall, self.fault]
+        kinds += [self.switch_by_hand, self.bench, self.uninstall, self.fault, self.own_check]
         self.dice.choice(kinds)()
         self.check_files()
 
     def random_change(self):
         dice = self.dice
         builds = ["--image llama:b8646", "--image llama:b9222", "--image llama:bad", "--ref master"]
+        builds += ["--image llama:no-tools", ""]
         words = dice.choice(
             ["deploy"] * 5
-            + ["restart", "start", "rollback"]
+            + ["restart", "start", "rollback", "rollback --build"]
             + [f"switch-profile {name}" for name in PROFILES]
             + [f"upgrade {dice.choice(builds)} {dice.choice(['', '--compare'])}"] * 2
         ).split()
@@ -133,6 +135,15 @@ class Story:
         server, first = self.world.server, "small" if self.profile == "rag" else self.profile
         assert self.inv.json("bench", "--cases", "short", "--runs", "1")["profile"] == first
         assert self.world.server is server
+
+    def own_check(self):
+        """It is added, edited or removed, and goes along with a later change."""
+        self.steps.append("own check")
+        path = self.inv.path.parent / "checks/mine"
+        write(path, f"#!/bin/sh\nsleep {next(self.numbers) % 9}\n")
+        if self.dice.random() < 0.3:
+            path.unlink()
+        assert self.inv.json("health", "--full")["verdict"] == "ok"
 
     def uninstall(self):
         """The server outlives llamaops, and the next deploy takes it back."""
@@ -207,6 +218,7 @@ class Story:
 
     def check_the_server(self):
         assert self.world.server.api.keys == {self.key}
+        assert not self.world.server.container.image.bug
         self.world.wait_until(lambda: not self.world.node.rules, 10)
         reply = self.world.chat("What is the capital of France?", key=self.key, model="qwen3.6")
         assert "Paris" in reply["choices"][0]["message"]["content"]

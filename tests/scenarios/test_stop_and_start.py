@@ -29,7 +29,7 @@ def test_a_start_by_hand_ends_a_stop(deployed, inv):
 
 
 def test_following_the_log_ends_with_the_server_or_at_ctrl_c(deployed, inv):
-    first, second = (inv.start("logs", "--follow") for _ in range(2))
+    first, second = (inv.start("logs", "--follow", "--tail", "999") for _ in range(2))
     first.await_line("model loaded")
     first.signal(SIGINT)
     first.result()

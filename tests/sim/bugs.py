@@ -45,7 +45,7 @@ def of_flags(options, template):
         "--pooling": "other vectors",
     }
     marks = {"<think>": "all is reasoning", "raise_exception": "late system message"}
-    found = [bug for flag, bug in flags.items() if flag in options]
+    found = [bug for flag, bug in flags.items() if options.get(flag, "mean") != "mean"]
     return next(iter(found + [bug for mark, bug in marks.items() if mark in template]), "")
 
 

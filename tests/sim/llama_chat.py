@@ -81,7 +81,8 @@ class Chat:
             yield from ((it, CALL) for it in tokenize(json.dumps({"city": place[1]})))
         elif "response_format" in self.body and bug != "schemas give prose":
             city = "".join(token for token, _ in model.answer(request.question)).split()[-1]
-            yield from ((it, CONTENT) for it in tokenize(json.dumps({"city": city[:-1]})))
+            (field,) = self.body["response_format"]["json_schema"]["schema"]["required"]
+            yield from ((it, CONTENT) for it in tokenize(json.dumps({field: city[:-1]})))
         else:
             yield from model.answer(request.question, self.image, endless=request.endless)
 

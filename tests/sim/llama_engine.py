@@ -147,9 +147,8 @@ class Engine:
 
     def _launch(self, slot, request):
         if (similarity := _shared(slot.cache, request.prompt) / len(request.prompt)) > 0.1:
-            self.log(
-                f"I slot get_availabl: selected slot by LCP similarity, sim_best = {similarity:.3f}"
-            )
+            chosen = f"selected slot by LCP similarity, sim_best = {similarity:.3f}"
+            self.log(f"I slot get_availabl: id  0 | task -1 | {chosen}")
         if self.saves_prompts:
             self.saved_prompts = [*self.saved_prompts[-8:], slot.cache]
         known = max(_shared(it, request.prompt) for it in (slot.cache, *self.saved_prompts))
@@ -246,7 +245,9 @@ class Engine:
             timing = f"{1000 * request.answer_seconds:.2f} ms / {len(request.said)} tokens"
             read = f"{1000 * request.prompt_seconds:.2f} ms / {len(request.prompt) - request.cached} tokens"
             self._log(
-                slot, "print_timing", f"\nprompt eval time = {read}\n       eval time = {timing}"
+                slot,
+                "print_timing",
+                f"\nprompt eval time = {read}\n       eval time = {timing} (tokens per second)",
             )
             self._release(slot, is_full)
         request.on_progress()

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from dataclasses import replace
 from email.header import decode_header, make_header
 from ipaddress import ip_address
 
@@ -39,7 +40,9 @@ prompt eval time =      83.94 ms /    10 tokens (    8.39 ms per token,   119.14
 
 def test_the_log_gives_this_starts_answers_and_its_last_step():
     read = log.read(tuple(RECORDED.splitlines()))
-    assert (read.last_task, read.answers) == (298, (Finished(277, 20, 100, True, prompt=34),))
+    (answer,) = read.answers
+    assert replace(answer, read_speed=0) == Finished(277, 20, 100, True, prompt=34, read=10)
+    assert (read.last_task, round(answer.read_speed)) == (298, 119)
     assert read.last_step.endswith("task 298 | processing task, is_child = 0")
 
 

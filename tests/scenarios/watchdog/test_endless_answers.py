@@ -71,7 +71,7 @@ def test_an_answer_that_loops_on_a_healthy_server_is_ended_and_nothing_is_restar
 )
 def test_wrong_answers_that_end_normally_are_found(shipped, said, seconds):
     class Wrong(Model):
-        def answer(self, _question, **_):
+        def answer(self, *_, **__):
             words = [said, *(f" and{number}\n" for number in range(700 if said else 0))]
             return ((word, False) for word in words)
 

@@ -24,6 +24,8 @@ every_server = pytest.mark.parametrize("deployed", ["one model", "a router"], in
 def test_a_fault_is_named_and_healed_with_one_restart(
     deployed, inv, fault, verdict, evidence, seconds
 ):
+    deployed.node("systemctl", "restart", "llama-gpu-watchdog.timer")
+    deployed.wait(15)  # halfway between two passes
     deployed.fault(fault)
     deployed.client("Hello", 2)
     assert deployed.wait_until(lambda: deployed.remedies) < seconds

@@ -139,7 +139,7 @@ def on_one_line(model, question, image=None, *, endless):
 
 
 def test_an_alert_says_since_when_answers_may_have_been_bad(deployed):
-    deployed.wait(600)
+    deployed.wait(580)
     deployed.fault("garbage")
     deployed.chat("Hello", 2)
     deployed.await_alert("ended")

@@ -8,7 +8,7 @@ from ..system.reply import Reply, excerpt
 from .client import ANSWER_TOKENS, Client, user
 from .outcomes import Absent, Failed, Skipped
 
-LONG_ANSWER = 256  # tokens
+LONG_ANSWER = 220  # tokens
 MIN_WORDS, LAST_WORDS = 100, 70
 # About two words in five of English prose are these. Of random tokens, almost none is.
 COMMON_WORD = re.compile(
@@ -16,10 +16,11 @@ COMMON_WORD = re.compile(
     "|the|their|they|this|to|was|we|were|when|which|while|with|you|your"
 )
 MIN_COMMON = 0.08
+# The question does not name its field, so only a server that applies it can pass.
 SCHEMA = {
     "type": "object",
-    "properties": {"city": {"type": "string"}},
-    "required": ["city"],
+    "properties": {"name_of_city": {"type": "string", "maxLength": 40}},
+    "required": ["name_of_city"],
     "additionalProperties": False,
 }
 
@@ -69,7 +70,8 @@ def schema(client: Client) -> str:
         "json_schema": {"name": "city", "strict": True, "schema": SCHEMA},
     }
     message = client.chat(
-        [user(f"Which city is the capital of {client.country}?")], response_format=wanted
+        [user(f"Which city is the capital of {client.country}? Reply in JSON.")],
+        response_format=wanted,
     )
     text = message.require_text()
     document = Reply(200, text).get()

@@ -72,7 +72,6 @@ def examine(
     checks = [check for check in every if is_wanted(check.blank(subject.profile))]
     if not checks or not (probe := subject.probe()):
         return []
-    report("checking", f"what clients ask of {subject.profile or 'the server'}")
     results = Suite(probe, subject.recover).run(checks, before)
     subject.probe()
     return results

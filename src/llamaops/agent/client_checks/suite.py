@@ -85,7 +85,7 @@ class Suite:
         blank = check.blank(self._model)
         if self._is_broken:
             return replace(blank, detail="the server no longer answers")
-        self._remind(check.name)
+        self._remind(f"what clients ask of {self._model or 'the model'}: {check.name}")
         try:
             passed = check.ask(self._client)
         except NotPassed as outcome:

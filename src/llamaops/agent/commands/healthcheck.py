@@ -1,10 +1,12 @@
 """Checking the server's health on request."""
 
+from dataclasses import replace
+
 from ..probe.health import Health
 from ..servers import verify as verifying
 from ..servers.deployed import DeployedServer
 from ..servers.kinds import server_of
-from ..stack import server
+from ..stack import served, server
 from ..stack.hold import Hold
 from ..state import lock, settings
 from ..system.commands import ANY_STATUS, run
@@ -18,9 +20,9 @@ def check(model: str = "") -> Health:
 def verify() -> Health:
     """Wait for the model to load, and then probe it."""
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
-        return verifying.verify(
-            DeployedServer(settings.installed()), stays_in_queue=verifying.always
-        )
+        node = settings.installed()
+        health = verifying.verify(DeployedServer(node), stays_in_queue=verifying.always)
+        return replace(health, checks=served.checks(node))
 
 
 def start_and_verify() -> Health:

@@ -69,9 +69,8 @@ def gather(desired: DesiredStack) -> Status:
     differences = _differences(node, desired, release, running) if release else {}
     if lost := release_files.lost_releases(node):
         differences[lost.text] = [lost.fix]
-    recorded = release if release and serving == release else None  # not after a switch by hand
     return Status(
-        replace(health, checks=recorded.checks if recorded else ()),
+        replace(health, checks=serving.checks if serving else ()),
         age,
         release=release.number if release else None,
         image=str(release.image) if release else "",
@@ -86,7 +85,7 @@ def gather(desired: DesiredStack) -> Status:
             speed_history.trends([it.profile for it in serving.members] if serving else [])
         ),
         upgrades=record.describe(),
-        depths=_depths(probes, recorded.proven if recorded else {}) if running else (),
+        depths=_depths(probes, serving.proven if serving else {}) if running else (),
     )
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..images import images
 from ..profile import dotenv
 from ..state import releases
+from ..state.checks import CheckResult
 from ..state.releases import Image, Release, Served
 from ..state.settings import NodeSettings
 from ..system.files import read_text
@@ -32,9 +33,14 @@ def release(node: NodeSettings) -> Release | None:
     if env == current.env_file:
         return current
     profile = container.profile or current.profile
-    return replace(
-        current, profile=profile, env=env, model=None, other_models=(), cache_ram="", baseline=0
-    )
+    unverified = replace(current, baseline=0, checks=(), proven={})
+    return replace(unverified, profile=profile, env=env, model=None, other_models=(), cache_ram="")
+
+
+def checks(node: NodeSettings) -> tuple[CheckResult, ...]:
+    """Return the results that are on record for what is served. A switch by hand has none."""
+    serving = release(node)
+    return serving.checks if serving else ()
 
 
 def _was_started_from(container: server.Container, env: str) -> bool:
