@@ -40,7 +40,8 @@ def test_a_run_is_kept_compared_and_drawn(deployed, inv, tmp_path):
 
 
 def test_a_busy_server_is_refused(deployed, inv):
-    deployed.client(tokens=1500, times=5)
+    deployed.client(tokens=1500)
+    deployed.wait_until(lambda: deployed.engine.is_busy)
     assert "the server is busy" in inv("bench", code=2).err
 
 
