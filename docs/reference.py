@@ -35,15 +35,16 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | `doctor` | `findings`, each with `layer`, `severity`, `message`, `fix` and `where`; with `--before-reboot`, `go` |
 | `init`, `adopt` | `written`, `kept`; from `adopt` also `vmid`, `container`, `profile`, `ignored`, `guards`, `notes`, `services`, `differences` |
 | `health`, `probe`, `status`, and whatever verified the server | `verdict`, `reason`, `fix`, `profile`, `tokens_per_second`, `baseline`; `warnings`, each with `text` and `fix` |
-| A release | `release`, `image`, `downtime`, `requests_waited`, `longest_wait` |
+| A release | `release`, `image`, `downtime`, `requests_waited`, `longest_wait`. An `upgrade` that finds nothing newer gives `image`, and `changed` of 0 |
+| A release, `status`, `health --full`, `probe --full` | `checks`, each with `name`, `model`, `detail` and `result`: `passed`, `failed` or `skipped`. From `status` also `depths`, each with `model`, `context`, `clients` and `proven`, in tokens |
 | `status`, and whatever started the server | `url`, `model`; from `status` also `services` and `folder_is_behind` |
 | `history --speed` | `series`, each with `profile`, `source`, `times` and `speeds`; `marks`, each with `time`, `event` and `text`. Times are Unix seconds |
 | `uninstall` | `changed` (a count), `items` |
 | `render` | `files` |
 | `bench` | `number`, `verdict`, `healing`, `failures` (a count), `shifts`, and `levels`: each with `prompt`, `generation`, `throughput` and `first_token` (`median`, `low`, `high`), `draft_acceptance`, `peak_vram_mib`, `failures` and `spoiled` |
-| `upgrade --compare` | `shifts`, each with `level`, `measure`, `before`, `after`, `change` and `within_noise` |
+| `upgrade --compare` | `shifts`, each with `level`, `measure`, `before`, `after`, `change` and `within_noise`; `drift`, by profile |
 | `fit` | `fits`, `largest_context`, `vram`, `ram`, `room`, `notes`, and `parts`: each with `name`, `vram`, `ram` and `exact`. Sizes are bytes |
-| `tune` | `recommended`, `saved`, and `candidates`: each with `settings`, `ok`, `failure`, `tokens_per_second`, `vram_mib` and `benchmark` |
+| `tune` | `recommended`, `saved`, and `candidates`: each with `settings`, `ok`, `failure`, `tokens_per_second`, `recalled`, `vram_mib` and `benchmark` |
 | `validate-reboot` | `verdict`, `broken`, `links` |
 | `watchdog.status` | `running`, `verdict`, `verdict_age`, `incident`, `restarts_left`, `paused_for`, `undelivered`, `other_guards` |
 | `watchdog.test-alert` | `channels`, each with `ok` and `error` |

@@ -26,9 +26,8 @@ def check(server, *names, kind="chat"):
 @slow
 def test_a_model_that_calls_tools_passes_all_but_the_image(server):
     results = check(server.start(model="tools"))
-    assert [(it.name, it.result) for it in results if it.result != "passed"] == [
-        ("image", "absent")
-    ]
+    others = [it.detail for it in results if it.result != "passed"]
+    assert others == ["it does not think", "the server has no projector"]
 
 
 @slow
@@ -91,6 +90,6 @@ def test_the_log_shows_a_conversation_that_is_read_again(server):
         server.chat("word " * 100 + ending, 2, cache_prompt=caches)
     server.wait_until(lambda: server.log.count("stop processing") == 3)
     first, cached, again = log.read(tuple(server.log.splitlines())).answers
-    assert (first.similarity, first.was_alone, first.read > 100) == (0, True, True)
-    assert min(cached.similarity, again.similarity) > 0.9
+    assert (first.seen, first.was_alone, first.read > 100) == (0, True, True)
+    assert min(cached.seen, cached.kept, again.seen, again.kept) > 0.9
     assert cached.read < 0.1 * first.read < first.read < again.read

@@ -97,7 +97,8 @@ def test_a_client_that_comes_while_the_old_build_is_timed_puts_the_upgrade_off(n
     old, new, server = node.server.container.image, publish(node), node.server
     begin_an_upgrade(node)
     node.wait(60)
-    node.wait_until(lambda: node.node.rules)
+    node.wait_until(lambda: "Assignment" in node.engine.questions[-1])
+    assert not node.node.rules, "nobody is held meanwhile"
     client = node.client(tokens=1500)
     assert [verdict for verdict, _ in upgrade(node, has_begun=True)] == ["upgrade put off"]
     assert (node.server, node.server.container.image, client.wait().failures) == (server, old, [])

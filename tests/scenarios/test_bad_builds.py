@@ -36,6 +36,7 @@ REFUSED_BY = {
 
 def serve(world, profile="CTX=16384", model=None):
     publish(world)
+    model = model or Model(essay_tokens=200)
     world.deploy(profile, model, llama_image=NAME, llama_auto_upgrade="daily")
     world.node("systemctl", "stop", "llama-auto-upgrade.timer")  # a test starts each run
 
@@ -49,13 +50,13 @@ def review(world):
     return [(it["verdict"], it["message"]) for it in world.inbox.alerts if it["event"] == "upgrade"]
 
 
-def converse(world, word="", turns=16):
+def converse(world, word="", turns=16, pause=31):
     """One long conversation, with a pause after each turn."""
     text = f"{word} " + clients.prompt_of(1100)
     for _ in range(turns):
         text += " And then?"
-        world.client(text, 40).wait()
-        world.wait(31)
+        world.client(text).wait()
+        world.wait(pause)
     world.wait(60)
 
 
@@ -102,7 +103,7 @@ def test_a_build_that_was_slow_once_is_compared_again(world):
     ],
 )
 def test_probation_undoes_a_build_that_only_real_traffic_shows_to_be_worse(world, inv, bug, said):
-    serve(world, model=Model(is_hybrid="reading" in bug))
+    serve(world, model=Model(is_hybrid="reading" in bug, essay_tokens=40))
     converse(world, bugs.TRIGGER)
     old = world.server.container.image
     publish(world, bug=bug)
@@ -111,7 +112,7 @@ def test_probation_undoes_a_build_that_only_real_traffic_shows_to_be_worse(world
     inv("switch-profile", "large")
     inv("switch-profile", "small")
     world.node("systemctl", "stop", PROBATION.replace("service", "timer"))
-    converse(world, bugs.TRIGGER)
+    converse(world, bugs.TRIGGER, pause=100 if "crash" in bug else 31)
 
     ((verdict, message),) = review(world)
     assert (verdict, said in message, world.server.container.image) == ("upgrade undone", True, old)

@@ -163,6 +163,8 @@ def test_a_failure_that_does_not_come_again_is_no_loss(deployed):
 def test_a_skip_is_no_loss_and_keeps_the_earlier_pass(deployed, inv):
     inv.profile("small", "CTX=512")
     assert results(inv.json("deploy"))["tools"] == "skipped"
+    inv("rollback")
+    inv("rollback")
     inv.profile("small", "EXTRA_ARGS=--skip-chat-parsing")
     inv("deploy", code=3)
 
@@ -267,3 +269,11 @@ def test_tune_prefers_a_context_from_which_the_model_recalls(world, inv):
     tuned = inv.json("tune", "small", "--vary", "CTX=2048,4096", "--yes")
     assert [it["recalled"] for it in tuned["candidates"]] == [True, False]
     assert tuned["recommended"] == {"CTX": "2048"}
+
+
+@pytest.mark.full
+def test_faults_that_need_thinking_or_company(world):
+    world.deploy("CTX=8192\nPARALLEL=2", Model(can_think=True, thinking_tokens=30))
+    refused = upgrade(world, "calls stay in the reasoning", code=3).err
+    assert "tools: with thinking on, the whole answer is in reasoning_content" in refused
+    assert "slots: beside other requests" in upgrade(world, "garbage beside others", code=3).err

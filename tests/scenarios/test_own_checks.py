@@ -106,3 +106,13 @@ def test_a_mistake_in_the_folder_changes_nothing(world, inv, checks, name, text,
     before = world.files()
     assert said in inv("deploy", code=2).err
     assert world.files() == before
+
+
+@pytest.mark.full
+def test_an_edit_of_the_folder_hides_no_loss_and_no_broken_check(world, inv, checks):
+    world.deploy()
+    write(checks / "README", "Mine.")
+    inv("stop")
+    upgrade(world, "rare empty answer", code=3)
+    write(checks / "agent", "#!/bin/sh\ntest -e /nothing\n")
+    assert "does not pass the check agent: it exited 1" in inv("deploy").out

@@ -107,7 +107,7 @@ def test_with_no_flag_it_takes_the_newest_of_what_the_node_follows(world, inv):
     tags = world.hub.git_refs
     world.deploy(llama_image=None, llama_ref="b8646")
     ran = inv("upgrade")
-    assert ("numbered releases" in ran.out, "on b9222" in ran.out) == (True, True)
+    assert ("the numbered releases" in ran.out, "on b9222" in ran.out) == (True, True)
     server = world.server
     assert (inv.json("upgrade")["changed"], world.server) == (0, server)
 
@@ -136,3 +136,9 @@ def test_a_rollback_of_the_build_keeps_todays_profile(deployed, inv):
     inv("switch-profile", "large")
     done = inv.json("rollback", "--build")
     assert (done["image"], done["profile"]) == ("llama:b9222", "large")
+
+
+@pytest.mark.full
+def test_a_node_that_is_pinned_says_so(world, inv):
+    world.deploy(llama_image=None, llama_ref="a" * 40)
+    assert "is pinned to" in inv("upgrade", code=2).err

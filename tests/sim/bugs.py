@@ -79,22 +79,22 @@ def spoil(chat, answer):
     engine, request = chat.engine, chat.request
     if _dies(chat):
         engine.process.signal(SIGKILL)
-    is_deep, has_tools = len(request.prompt) > DEEP, bool(chat.tools)
+    if _is_empty(chat):
+        return [("", False)]
+    has_tools = bool(chat.tools)
     match engine.bug:
         case "calls come as text" if has_tools and "weather" in request.question:
             text = "".join(token for token, _ in answer)
             return [(f'<tool_call>{{"name": "{chat.tool}", "arguments": {text}}}', False)]
-        case "tool calls are empty" if has_tools:
-            return _EMPTY
-        case "empty at depth" if is_deep:
-            return _EMPTY
-        case "empty until a restart" if any("celsius" in it for it in engine.questions[:-1]):
-            return _EMPTY
         case "word salad":
             return (
                 (f" x{place}q", what) if place > 100 else (token, what)
                 for place, (token, what) in enumerate(answer)
             )
+        case "calls stay in the reasoning" if has_tools and _thinks(chat):
+            return ((token, True) for token, _ in answer)
+        case "garbage beside others" if _beside(engine, request):
+            return [("G", False)] * 99
         case "large images" if chat.image:
             return [("Grey.", False)]
         case "answers cross" if request.task % 10 == 0 and (other := _beside(engine, request)):
@@ -105,10 +105,19 @@ def spoil(chat, answer):
             return [("<think>", False), *((token, False) for token, _ in answer)]
         case "all is reasoning":
             return ((token, True) for token, _ in answer)
-    return _EMPTY if is_triggered(engine, request, "rare empty answer") else answer
+    return answer
 
 
-_EMPTY = (("", False),)
+def _is_empty(chat):
+    engine, request = chat.engine, chat.request
+    match engine.bug:
+        case "tool calls are empty":
+            return bool(chat.tools)
+        case "empty at depth":
+            return len(request.prompt) > DEEP
+        case "empty until a restart":
+            return any("celsius" in it for it in engine.questions[:-1])
+    return is_triggered(engine, request, "rare empty answer")
 
 
 def _dies(chat):

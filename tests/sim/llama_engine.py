@@ -146,9 +146,13 @@ class Engine:
             look()
 
     def _launch(self, slot, request):
-        if (similarity := _shared(slot.cache, request.prompt) / len(request.prompt)) > 0.1:
-            chosen = f"selected slot by LCP similarity, sim_best = {similarity:.3f}"
-            self.log(f"I slot get_availabl: id  0 | task -1 | {chosen}")
+        shared = _shared(slot.cache, request.prompt)
+        if shared > 0.1 * len(request.prompt):
+            seen, kept = shared / len(request.prompt), shared / len(slot.cache)
+            shares = f"sim_best = {seen:.3f} (> 0.100 thold), f_keep = {kept:.3f}"
+            self.log(
+                f"I slot get_availabl: id  0 | task -1 | selected slot by LCP similarity, {shares}"
+            )
         if self.saves_prompts:
             self.saved_prompts = [*self.saved_prompts[-8:], slot.cache]
         known = max(_shared(it, request.prompt) for it in (slot.cache, *self.saved_prompts))

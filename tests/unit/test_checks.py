@@ -142,7 +142,8 @@ def traffic(env="a", **counts):
     [
         (traffic(requests=200), traffic(requests=50, crashes=3), ["crashes"]),
         (traffic(requests=200), traffic(requests=50, crashes=2), []),
-        (traffic(requests=5), traffic(requests=500, crashes=3), []),
+        ([], traffic(crashes=3), ["crashes"]),
+        (traffic(follow_ups=2), traffic(follow_ups=50, read_again=50), []),
         (traffic(requests=200, crashes=9), traffic(requests=50, crashes=3), []),
         (traffic(requests=200), traffic("edited", requests=50, crashes=9), []),
         (traffic(with_room=999), traffic(with_room=99, empty=11), []),
@@ -152,4 +153,4 @@ def traffic(env="a", **counts):
     ],
 )
 def test_only_clearly_worse_traffic_is_a_regression(before, after, topics):
-    assert [it.topic for it in regressions.find(before, after)] == topics
+    assert [it.topic for it in regressions.find(before, after, "a")] == topics

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llamaops.agent.errors import refusal
 from llamaops.agent.state.change import DesiredStack
-from llamaops.agent.state.releases import Image, Served
+from llamaops.agent.state.releases import NUMBERED_RELEASE, Image, Served
 from llamaops.config import sources, yamlfile
 from llamaops.config.inventory import Host
 from llamaops.config.values import IMAGE_FORM, REF_FORM
@@ -17,7 +17,9 @@ FORMS = {
     "ref": REF_FORM,
     "commit": "[0-9a-f]{40}",
 }
-_FIXED_BUILD = re.compile(r"(.*[:-])?b\d+")  # a name or a ref that never moves
+_FIXED_BUILD = re.compile(
+    rf"(.*[:-])?(b\d+|{NUMBERED_RELEASE})"
+)  # a name or a ref that never moves
 
 
 def path(node: Host) -> Path:

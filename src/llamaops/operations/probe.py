@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import replace
+from functools import partial
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -20,7 +21,6 @@ from llamaops.agent.profile.recognise import recognise
 from llamaops.agent.servers.engine_apis import Engine, LoadedModel, detect
 from llamaops.agent.servers.engine_model import EngineModel
 from llamaops.agent.servers.verify import combine
-from llamaops.agent.state.checks import CheckResult
 from llamaops.agent.state.settings import ProbeStyle
 from llamaops.agent.system.urls import is_url
 
@@ -45,20 +45,22 @@ def probe_url(
     for instance in instances:
         check = RightAnswer() if isinstance(instance, EngineModel) else AnyKind()
         probe = Probe(replace(instance, profile=instance.model)).examine([check])
-        healths.append(replace(Health.of(probe.evidence, instance.model), fix=""))
         if full and probe.verdict.name == "ok":
-            results += _ask_as_clients_do(probe)
+            suite = Suite(probe, partial(_if_it_still_answers, probe))
+            results += suite.run(CHECKS[probe.kind], before=())
+            probe = _asked_again(probe)
+        healths.append(replace(Health.of(probe.evidence, instance.model), fix=""))
     return replace(combine(instances, healths), checks=tuple(results))
 
 
-def _ask_as_clients_do(probe: Probe) -> list[CheckResult]:
-    def ask_again() -> Probe | None:
-        again = Probe(
-            replace(probe.instance, found=replace(probe.evidence, answers=(), checked=()))
-        )
-        return again if again.examine([RightAnswer()]).verdict.name == "ok" else None
+def _asked_again(probe: Probe) -> Probe:
+    found = replace(probe.evidence, answers=(), checked=())
+    return Probe(replace(probe.instance, found=found)).examine([RightAnswer()])
 
-    return Suite(probe, ask_again).run(CHECKS[probe.kind], before=())
+
+def _if_it_still_answers(probe: Probe) -> Probe | None:
+    again = _asked_again(probe)
+    return again if again.verdict.healthy else None
 
 
 class AnyKind(Check):

@@ -2,14 +2,14 @@
 
 import re
 
-from ..probe.answers import repeating_tail
 from ..probe.questions import ESSAY_TOPICS
 from ..system.reply import Reply, excerpt
-from .client import ANSWER_TOKENS, Client, user
-from .outcomes import Absent, Failed, Skipped
+from .client import ANSWER_TOKENS, CHARACTERS_PER_TOKEN, SAMPLING, Client, user
+from .outcomes import Absent, Failed, Refused, Skipped
 
 LONG_ANSWER = 220  # tokens
 MIN_WORDS, LAST_WORDS = 100, 70
+SHORTEST_ESSAY = 12  # words
 # About two words in five of English prose are these. Of random tokens, almost none is.
 COMMON_WORD = re.compile(
     "a|an|and|are|as|at|be|but|by|can|for|from|has|have|in|into|is|it|its|more|not|of|on|or|that"
@@ -32,11 +32,9 @@ def plain(client: Client) -> str:
 
 
 def with_thinking(client: Client) -> str:
-    tokens = ANSWER_TOKENS + client.thinking_tokens
-    body = client.body(
-        [user(client.question)], tokens, chat_template_kwargs={"enable_thinking": True}
-    )
-    client.send(body).require(client.capital)
+    message = client.think([user(client.question)], ANSWER_TOKENS + client.thinking_tokens)
+    client.thought = len(message.reasoning) // CHARACTERS_PER_TOKEN
+    message.require(client.capital)
     return "so it is with thinking on"
 
 
@@ -50,9 +48,9 @@ def late_system_message(client: Client) -> str:
     ]
     try:
         client.send(client.body(turns, 1))
-    except Failed as failure:
+    except Refused as failure:
         raise Absent(f"a system message that is not first is refused: {failure}") from None
-    return "a system message may come late"
+    return "it takes a system message that is not first"
 
 
 def stream(client: Client) -> str:
@@ -84,14 +82,15 @@ def schema(client: Client) -> str:
 
 
 def long_answer(client: Client) -> str:
-    """At a temperature of 0 a sound model can loop, so this one samples."""
     prompt = f"Write a detailed essay on {ESSAY_TOPICS[client.attempt]}, in plain prose."
-    text = client.chat([user(prompt)], LONG_ANSWER, temperature=0.7, seed=1).require_text()
-    if unit := repeating_tail(text):
-        raise Failed(f"it ends in {unit!r} over and over")
+    message = client.chat([user(prompt)], LONG_ANSWER, **SAMPLING)
+    text = message.require_text()
     words = re.findall(r"\w+", text.lower())
     if len(words) < MIN_WORDS:
-        raise Skipped(f"it wrote only {len(words)} words")
+        thought_long = message.is_cut_off and message.reasoning
+        if thought_long or (not message.is_cut_off and len(words) >= SHORTEST_ESSAY):
+            raise Skipped(f"it wrote only {len(words)} words")
+        raise Failed(f"it has only {len(words)} words, and ends in {excerpt(text[-80:])}")
     if len(list(filter(COMMON_WORD.fullmatch, words[-LAST_WORDS:]))) < MIN_COMMON * LAST_WORDS:
         raise Failed(f"its end is not English prose: {excerpt(text[-80:])}")
     return f"{len(words)} words are sound to the end"

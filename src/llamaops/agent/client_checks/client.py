@@ -8,13 +8,16 @@ from ..probe.probe import Probe
 from ..probe.questions import CAPITALS, CHAT, Answer
 from ..system.reply import Reply
 from . import replies
-from .outcomes import Failed, Skipped
+from .outcomes import Failed, Refused, Skipped
 from .replies import Message
 
 ANSWER_TOKENS = 48
 THINKING_SECONDS = 15  # that a model gets for its thoughts, at its measured speed
 MIN_THINKING, MAX_THINKING = 256, 2048  # tokens
 COUNTRIES = ("France", "Italy")  # for the first try and the second; the best known
+# At a temperature of 0, a sound model can loop in a long answer or in its thoughts.
+SAMPLING: dict[str, Any] = {"temperature": 0.6, "seed": 1}
+CHARACTERS_PER_TOKEN = 4
 
 Turn = dict[str, Any]
 
@@ -28,6 +31,7 @@ class Client:
     probe: Probe  # it has had a right answer
     attempt: int = 0  # 0 or 1. A second try asks in other words, since a model may slip on one.
     always_thinks: bool = False  # even when it is told not to
+    thought: int | None = None  # roughly the tokens of its thoughts when it was asked to think
 
     @property
     def country(self) -> str:
@@ -53,7 +57,12 @@ class Client:
             if not message.is_still_thinking:
                 return message
             self.always_thinks = True
-        return self.send(self.body(turns, tokens + self.thinking_tokens, **fields))
+        return self.send(self.body(turns, tokens + self.thinking_tokens, **SAMPLING | fields))
+
+    def think(self, turns: Sequence[Turn], tokens: int, **fields: Any) -> Message:
+        """Ask with thinking on, as most clients do."""
+        switch: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": True}}
+        return self.send(self.body(turns, tokens, **SAMPLING | switch | fields))
 
     def body(self, turns: Sequence[Turn], tokens: int, **fields: Any) -> dict[str, Any]:
         return {
@@ -95,5 +104,5 @@ def _require_reply(answer: Answer) -> Reply:
     if reply.status != 200 and "context size" in reply.text.lower():
         raise Skipped("the context is too small for the request")
     if reply.status != 200:
-        raise Failed(f"it got {reply}")
+        raise Refused(f"it got {reply}")
     return reply

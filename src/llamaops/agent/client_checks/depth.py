@@ -59,7 +59,13 @@ def examine(
     if not earlier or not lost or subject.has_failed:
         return first
     second = attempt(1)
-    return first if any(losses(earlier.results, second.results)) else second
+    lost_again = {it.part for it in losses(earlier.results, second.results)}
+    # Each part gets its better result. With no answer, the other parts were skipped.
+    pairs = zip(first.results, second.results, strict=True)
+    results = (
+        one if one.result == "passed" or one.part in lost_again else two for one, two in pairs
+    )
+    return Proof(first.benchmark if lost_again else second.benchmark, tuple(results))
 
 
 def _judge(found: Benchmark, earlier: Benchmark | None, most_loss: float) -> Iterator[CheckResult]:

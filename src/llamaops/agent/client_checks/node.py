@@ -32,11 +32,11 @@ class Subject:
 
     @property
     def has_failed(self) -> bool:
-        """Return whether its last probe got no right answer."""
-        return self.last is not None and self.last.verdict.name not in ("ok", "slow")
+        """Return whether its last probe found a fault that matters here."""
+        return self.last is not None and self.last.verdict.name not in ("ok", "slow", "busy")
 
     def probe(self) -> Probe | None:
-        """Load and probe the model. Return None if it gives no right answer.
+        """Load and probe the model. Return None if it has failed.
 
         The watchdog takes no request from before a probe for a client's.
         """

@@ -26,3 +26,7 @@ class Absent(NotPassed):
     """The server does not offer this. That is a loss only if the release before offered it."""
 
     result = "absent"
+
+
+class Refused(Failed):
+    """The server has replied with an error."""

@@ -45,9 +45,9 @@ class Message:
         """Return the content, if it is an answer that a client could show."""
         if tag := _TAG.search(self.content):
             raise Failed(f"{tag[0]} is in the content: {excerpt(self.content)}")
+        if unit := repeating_tail(self.content or self.reasoning):
+            raise Failed(f"it ends in {unit!r} over and over")
         if self.is_still_thinking:
-            if unit := repeating_tail(self.reasoning):
-                raise Failed(f"its thinking ends in {unit!r} over and over")
             raise Skipped("it ran out of tokens while it was thinking")
         if self.reasoning.strip() and not self.content.strip():
             raise Failed(f"the whole answer is in reasoning_content: {excerpt(self.reasoning)}")
@@ -59,7 +59,7 @@ class Message:
         """Require an answer that has this word."""
         if word.lower() in self.require_text().lower():
             return
-        if self.is_cut_off and not repeating_tail(self.content):
+        if self.is_cut_off:
             raise Skipped("it ran out of tokens before it came to the point")
         raise Failed(f"expected {word}, and got {excerpt(self.content)}")
 
@@ -111,7 +111,8 @@ def _chunks(text: str) -> Iterator[dict[str, Any]]:
         if field == "data" and data.strip() == "[DONE]":
             return
         chunk = Reply(200, data).get()
-        if flaw := _flaw(chunk) if field == "data" else "is no data":
+        flaw = _flaw(chunk) if field == "data" else "is no data"
+        if flaw:
             raise Failed(f"an event {flaw}: {excerpt(line, 160)}")
         yield chunk
     raise Failed(f"the stream does not end with [DONE], but with {excerpt(''.join(lines[-1:]))}")

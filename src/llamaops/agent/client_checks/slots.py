@@ -5,11 +5,11 @@ from itertools import cycle, islice
 from ..bench.text import filler
 from ..probe.checks import CHAT_TOKENS, DEFAULT_UBATCH
 from ..probe.questions import CAPITALS
-from .client import ANSWER_TOKENS, Client, user
+from ..system.reply import excerpt
+from .client import ANSWER_TOKENS, CHARACTERS_PER_TOKEN, Client, user
 from .outcomes import Failed, Skipped
 from .replies import Message
 
-CHARACTERS_PER_TOKEN = 4
 FIRST_TURN = 400  # tokens
 MIN_REUSED = 0.25  # of the first turn
 AT_ONCE = 4
@@ -56,6 +56,10 @@ def overlapping(client: Client) -> str:
         asked = list(islice(countries, AT_ONCE))
         bodies = [client.body([user(f"What is the capital of {it}?")], tokens) for it in asked]
         for country, message in zip(asked, client.send_together(bodies), strict=True):
+            said = (message.reasoning + message.content).strip()
+            is_empty = not said and not message.is_cut_off
+            if is_empty or (len(said) >= BRIEF_ANSWER and len(set(said)) <= 2):
+                raise Failed(f"beside other requests, it answers {excerpt(said)}")
             named = [it for it in asked if _is_about(it, message)]
             if named and country not in named:
                 raise Failed(f"the question on {country} got the answer for {named[0]}")

@@ -7,7 +7,7 @@ from functools import partial
 from ..probe.probe import Probe
 from ..profile.types import Kind
 from ..progress import Reminder
-from ..state.checks import CheckResult, counterpart, loss
+from ..state.checks import CheckResult, carried, counterpart, loss
 from ..state.own_checks import OwnChecks
 from . import answers, image, own, slots, tools, vectors
 from .client import Client
@@ -32,6 +32,7 @@ CHECKS: dict[Kind, tuple[ClientCheck, ...]] = {
         ClientCheck("stream", "", answers.stream),
         ClientCheck("tools", "call", tools.call),
         ClientCheck("tools", "streamed call", tools.streamed_call),
+        ClientCheck("tools", "call after thinking", tools.call_after_thinking),
         ClientCheck("tools", "result", tools.result),
         ClientCheck("json", "", answers.schema),
         ClientCheck("cache", "", slots.cache),
@@ -79,7 +80,7 @@ class Suite:
             second = self._try(check)
             if check in lost and not (loss(earlier[check], second) or self._is_broken):
                 results[check] = second
-        return [_carried(earlier[check], results[check]) for check in checks]
+        return [carried(before, result) for result in results.values()]
 
     def _try(self, check: ClientCheck) -> CheckResult:
         blank = check.blank(self._model)
@@ -101,11 +102,3 @@ class Suite:
     def _start(self) -> str:
         container = self._client.probe.instance.container
         return container.started_at if container else ""
-
-
-def _carried(earlier: CheckResult | None, result: CheckResult) -> CheckResult:
-    """Keep a pass through a skip. Keep the first vectors too, so that small changes cannot add up."""
-    if not earlier or earlier.model != result.model or loss(earlier, result):
-        return result
-    passed_before = earlier.works and result.result == "skipped"
-    return replace(result, passed_before=passed_before, vectors=earlier.vectors or result.vectors)

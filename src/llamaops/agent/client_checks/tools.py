@@ -1,10 +1,12 @@
 """The check `tools`: a call, a streamed call, and a tool's result that is sent back."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 
 from ..bench.text import filler
+from ..probe.answers import repeating_tail
 from ..system.reply import Reply, excerpt, part_of
 from .client import Client, Turn, user
 from .outcomes import Absent, Failed, NotPassed, Skipped
@@ -51,15 +53,32 @@ def call(client: Client) -> str:
 @_if_offered
 def streamed_call(client: Client) -> str:
     """Clients let the model choose, which uses another grammar. A choice of prose is no fault."""
-    try:
+    with _told_as("in a stream"):
         message = _ask(client, stream=True)
         if not message.calls and not _is_call_as_text(message):
             message.require_text()
             message = _ask(client, stream=True, tool_choice="required")
         _require_call(client, message)
-    except NotPassed as outcome:
-        raise type(outcome)(f"in a stream, {outcome}") from None
     return "also in a stream"
+
+
+@_if_offered
+def call_after_thinking(client: Client) -> str:
+    """It gets the thinking time that the plain question has left, so the checks stay short."""
+    left = client.thinking_tokens - (client.thought or 0)
+    if client.thought == 0:
+        raise Skipped("it does not think")
+    if left < (client.thought or 0):
+        raise Skipped("it thinks for too long to be asked for a call with thinking on")
+    with _told_as("with thinking on"):
+        message = client.think(
+            [_question(client)], CALL_TOKENS // 2 + left, tools=TOOLS, stream=True
+        )
+        if not message.calls and not _is_call_as_text(message):
+            message.require_text()
+            raise Skipped("it chose not to call a tool")
+        _require_call(client, message)
+    return "also with thinking on"
 
 
 @_if_offered
@@ -72,14 +91,20 @@ def result(client: Client) -> str:
         {"role": "assistant", "content": None, "tool_calls": [made]},
         {"role": "tool", "tool_call_id": CALL_ID, "content": f'{{"celsius": {temperature}}}'},
     ]
-    try:
+    with _told_as("after a tool's result"):
         message = client.chat(turns, tools=TOOLS)
         if message.calls:
             raise Skipped("it chose to call a tool again")
         message.require(temperature)
-    except NotPassed as outcome:
-        raise type(outcome)(f"after a tool's result, {outcome}") from None
     return "it uses the tool's result"
+
+
+@contextmanager
+def _told_as(situation: str) -> Iterator[None]:
+    try:
+        yield
+    except NotPassed as outcome:
+        raise type(outcome)(f"{situation}, {outcome}") from None
 
 
 def _question(client: Client) -> Turn:
@@ -100,6 +125,8 @@ def _require_call(client: Client, message: Message) -> None:
         raise Failed(f"the call came as text: {excerpt(message.content)}")
     if not message.calls:
         message.require_text()
+    elif unit := repeating_tail(str(message.calls[0].arguments)):
+        raise Failed(f"the arguments end in {unit!r} over and over")
     if message.is_cut_off and not message.calls[1:]:
         raise Skipped("it ran out of tokens before the call was whole")
     if not message.calls:

@@ -28,16 +28,18 @@ def check(model: str, at_depth: bool, tokens: int | None) -> Health:
         results: list[CheckResult] = []
         deep: list[CheckResult] = []
         proven: dict[str, int] = {}
+        has_lost_depth = False
         for subject in subjects(deployed, model, may_restart=False):
             results = [*examine(subject, own, before), *results]
             if subject.kind == "chat" and at_depth and not subject.has_failed:
                 proof = depth.examine(subject, tokens or depth.of_clients(subject.profile))
                 deep, proven[subject.profile] = [*proof.results, *deep], proof.tokens
+                has_lost_depth |= _is_loss(proof, current.proven if current and is_recorded else {})
             elif subject.kind == "chat":
                 deep.insert(0, _not_asked(subject))
         losses = {it: checks.loss(checks.counterpart(it, before), it) for it in results}
         lost = [it.name for it in losses.values() if it]
-        if current and is_recorded and _has_lost_depth(deep, current.proven, tokens):
+        if has_lost_depth:
             lost.append("depth")
         if serving == current:
             releases.add_checks(results, proven)
@@ -53,7 +55,7 @@ def _not_asked(subject: Subject) -> CheckResult:
     return CheckResult("depth", "skipped", reason, model=subject.profile)
 
 
-def _has_lost_depth(results: list[CheckResult], proven: dict[str, int], tokens: int | None) -> bool:
-    """A failure beyond the proven depth is no loss."""
-    failed = (it.model for it in results if it.result == "failed")
-    return any((tokens or depth.of_clients(it)) <= 1.05 * proven.get(it, 0) for it in failed)
+def _is_loss(proof: depth.Proof, proven: dict[str, int]) -> bool:
+    """A failure beyond the proven depth is no loss. A prompt's length is only an estimate."""
+    is_within = proof.level.level.depth <= 1.05 * proven.get(proof.benchmark.profile, 0)
+    return is_within and any(it.result == "failed" for it in proof.results)

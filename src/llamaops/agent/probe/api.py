@@ -115,12 +115,13 @@ def _slots(listing: Reply) -> tuple[Slot, ...]:
 
 def _slot(entry: dict[str, Any]) -> Slot:
     token = part_of(entry, "next_token", 0) or entry.get("next_token")  # builds differ
+    limit = part_of(entry, "params", "n_predict")
     return Slot(
         task=int(number(entry.get("id_task"))),
         busy=entry["is_processing"] is True,
         prompt_done=int(number(entry.get("n_prompt_tokens_processed"))),
         decoded=int(number(part_of(token, "n_decoded"))),
-        cap=int(number(part_of(entry, "params", "n_predict"))),
+        cap=1 if limit == 0 else int(number(limit)),  # at 0 it writes one token, and -1 is no limit
         has_line_break=part_of(token, "has_new_line") is not False,
     )
 

@@ -12,10 +12,13 @@ _HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
 _EXCEPTION = re.compile(r'got exception: \{"error": ?\{"code": ?500')
 _READ = re.compile(r"prompt processing\b.*?n_(?:tokens|past) = +(\d{1,9})")
 _PROMPT_TIMING = re.compile(r"prompt eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
-_SIMILARITY = re.compile(r"selected slot by LCP similarity, (?:f_)?sim_best = (\d\.\d+)")
+_SIMILARITY = re.compile(
+    r"selected slot by LCP similarity, (?:f_)?sim_best = (\d\.\d+).*f_keep = (\d\.\d+)"
+)
 # The server could not parse its own model's answer. No request is wrong in this way.
 _UNDELIVERED = re.compile(
     r'got exception: .{0,40}"(Failed to parse input|The model produced output|Invalid diff)'
+    r"|: unparsed \S+ output:"  # newer builds log this, also for a stream
 )
 _TIMING = re.compile(r"(?<!prompt )eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
 
@@ -29,7 +32,8 @@ class Finished:
     prompt: int = 0  # roughly its prompt's tokens, and equal for equal prompts
     read: int = 0  # the prompt's tokens that were not cached
     read_speed: float = 0
-    similarity: float = 0  # the share of its prompt that its slot had seen before
+    seen: float = 0  # the share of its prompt that its slot held already
+    kept: float = 0  # the share of what its slot held that its prompt begins with
     was_alone: bool = False  # no other request ran beside it
     is_undelivered: bool = False  # its client got an error instead
 
@@ -70,31 +74,40 @@ def _finished(lines: tuple[str, ...]) -> tuple[Finished, ...]:
     """Collect each answer's figures. Older builds put its timings on the lines after its number."""
     requests: dict[int, Finished] = {}
     answered: list[int] = []
-    running: set[int] = set()
-    task, similarity = None, 0.0
+    task, seen, kept = None, 0.0, 0.0
     for line in lines:
-        if chosen := _SIMILARITY.search(line):
-            similarity = float(chosen[1])
+        if chosen := _SIMILARITY.search(line):  # this comes before the request has a number
+            seen, kept = float(chosen[1]), float(chosen[2])
         if named := _TASK.search(line):
             task = int(named[1])
-            if "processing task" in line:
-                requests[task] = Finished(task, 0, 0, similarity=similarity, was_alone=True)
-                similarity = 0
-            running.add(task)
-            for each in running if len(running) > 1 else ():
-                requests[each] = replace(
-                    requests.get(each) or Finished(each, 0, 0), was_alone=False
-                )
         if task is None:
             continue
-        requests[task] = _with_line(requests.get(task) or Finished(task, 0, 0), line)
+        request = requests.get(task) or Finished(task, 0, 0)
+        if named and "processing task" in line:
+            request, seen, kept = replace(request, seen=seen, kept=kept), 0, 0
+        requests[task] = _with_line(request, line)
         if _TIMING.search(line):
             answered.append(task)
-        if _HELD.search(line):
-            running.discard(task)
         if answered and _UNDELIVERED.search(line):
             requests[answered[-1]] = replace(requests[answered[-1]], is_undelivered=True)
-    return tuple(requests[it] for it in dict.fromkeys(answered))
+    alone = _ran_alone(lines)
+    return tuple(replace(requests[it], was_alone=it in alone) for it in dict.fromkeys(answered))
+
+
+def _ran_alone(lines: tuple[str, ...]) -> set[int]:
+    """Return the tasks whose start the log shows, and beside which it shows no other."""
+    alone: set[int] = set()
+    running: set[int] = set()
+    for line in lines:
+        if named := _TASK.search(line):
+            running.add(task := int(named[1]))
+            if "processing task" in line:
+                alone.add(task)
+            if len(running) > 1:
+                alone -= running
+            if _HELD.search(line):
+                running.discard(task)
+    return alone
 
 
 def _with_line(request: Finished, line: str) -> Finished:

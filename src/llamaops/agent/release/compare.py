@@ -93,7 +93,9 @@ class BuildComparison:
         self._require_undisturbed(found)
         if found.trouble:
             cause, hint = f"failed its benchmark: {found.trouble}", "Choose another build."
-            raise Failure(Exit.UNHEALTHY, Problem(name, cause, hint, lasting=True))
+            raise Failure(
+                Exit.UNHEALTHY, Problem(name, cause, hint, lasting=True, may_be_chance=True)
+            )
         shifts = speed_change.compare(old, found)
         report("compared", f"{name} with {old.build}", tuple(map(str, shifts)))
         self._changes = (*shifts, *self._changes)

@@ -41,8 +41,8 @@ class CheckResult:
 
 def counterpart(result: CheckResult, others: Sequence[CheckResult]) -> CheckResult | None:
     """Find the same check of the same model. If `others` lack that model, any model's will do."""
-    own = [it for it in others if it.model == result.model]
-    alike = [it for it in own or others if it.is_like(result)]
+    of_its_model = [it for it in others if it.model == result.model]
+    alike = [it for it in of_its_model or others if it.is_like(result)]
     return max(alike, key=lambda it: it.works, default=None)
 
 
@@ -66,6 +66,15 @@ def losses(before: Sequence[CheckResult], after: Sequence[CheckResult]) -> Itera
             yield replace(lost, model=earlier.model)
 
 
+def carried(before: Sequence[CheckResult], result: CheckResult) -> CheckResult:
+    """Keep a pass through a skip. Keep the first vectors too, so that small changes cannot add up."""
+    earlier = counterpart(result, before)
+    if not earlier or earlier.model != result.model or loss(earlier, result):
+        return result
+    passed_before = result.passed_before or (earlier.works and result.result == "skipped")
+    return replace(result, passed_before=passed_before, vectors=earlier.vectors or result.vectors)
+
+
 def merged(results: Iterable[CheckResult]) -> list[CheckResult]:
     """Give each check one result: failed if a part has failed, and else passed if one has passed."""
     parts: dict[tuple[str, str], list[CheckResult]] = {}
@@ -78,8 +87,8 @@ def merged(results: Iterable[CheckResult]) -> list[CheckResult]:
 def abilities(results: Iterable[CheckResult]) -> dict[str, list[str]]:
     """Name the checks that each model has passed."""
     found: dict[str, list[str]] = {}
-    carried = (replace(it, result="passed") if it.passed_before else it for it in results)
-    for result in merged(carried):
+    working = (replace(it, result="passed") if it.works else it for it in results)
+    for result in merged(working):
         if result.result == "passed":
             found.setdefault(result.model, []).append(result.name)
     return found

@@ -1,5 +1,6 @@
 """What clients have asked of the server, as counts by day. No text is stored."""
 
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -7,11 +8,16 @@ from datetime import timedelta
 
 from .. import clock
 from . import releases, store
+from .releases import Release
 
 FOLDER = store.STATE / "usage"
 KEPT_DAYS = 400
 RECENT_DAYS = 30  # whose deepest request is the clients' depth
 MAX_SPEEDS = 30  # of each kind
+LAST_CRASH = store.RUNTIME / "last-crash.json"
+ONE_OUTAGE = 600  # seconds
+
+_writing = threading.Lock()  # the watchdog checks a router's models side by side
 
 
 @dataclass(frozen=True)
@@ -55,18 +61,35 @@ class Day:
     usage: tuple[Usage, ...] = ()
 
 
+@dataclass(frozen=True)
+class LastCrash:
+    at: float  # monotonic
+
+
 def add(model: str, counts: Counts) -> None:
     """Add traffic of the current release. On a full disk it is left out."""
-    if not (release := releases.current()):
-        return
+    if release := releases.current():
+        with _writing, suppress(OSError):
+            _add(release, model, counts)
+
+
+def add_crash(model: str) -> None:
+    """Count a crash or a hang, unless it is part of the same outage as the last one."""
+    now, last = clock.monotonic(), store.load(LAST_CRASH, LastCrash)
+    if not last or now - last.at >= ONE_OUTAGE:
+        store.save(LAST_CRASH, LastCrash(now))
+        add(model, Counts(crashes=1))
+
+
+def _add(release: Release, model: str, counts: Counts) -> None:
     key = Usage(_day(0), model, release.number, release.image.id, store.digest(release.env))
     path = FOLDER / f"{key.day}.json"
     today = (store.load(path, Day) or Day()).usage
     same = [it for it in today if replace(it, counts=Counts()) == key]
     others = [it for it in today if it not in same]
-    with suppress(OSError):
-        store.save(path, Day((*others, replace(key, counts=total(same) + counts))))
-        for old in [] if today else sorted(FOLDER.glob("*.json"))[:-KEPT_DAYS]:
+    store.save(path, Day((*others, replace(key, counts=total(same) + counts))))
+    if not today:
+        for old in sorted(FOLDER.glob("*.json"))[:-KEPT_DAYS]:
             old.unlink()
 
 
@@ -84,8 +107,8 @@ def total(usage: Iterable[Usage]) -> Counts:
 def depths() -> dict[str, int]:
     """Return the tokens of each model's deepest request of late."""
     recent = of_last(RECENT_DAYS)
-    deepest = sorted((it.counts.deepest, it.model) for it in recent)
-    return {model: tokens for tokens, model in deepest if tokens}
+    models = {it.model for it in recent}
+    return {name: max(it.counts.deepest for it in recent if it.model == name) for name in models}
 
 
 def _day(days_ago: int) -> str:

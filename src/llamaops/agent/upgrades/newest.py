@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import refusal
-from ..gpu.kind import PUBLISHED_IMAGES
 from ..images import build, images
 from ..progress import report
 from ..release.preflight import PULL_SPACE
 from ..state import disk, lock, releases, settings
 from ..state.releases import NUMBERED_RELEASE, Image
 from ..system.commands import run
+from . import record
 
 NIGHTLY_BUILD = r"b\d+"
 
@@ -27,11 +27,16 @@ def for_this_node(repository: str) -> Newest:
     settings.installed()
     if not (current := releases.current()):
         raise refusal("", "this node has no release yet", "Run deploy.")
+    if _is_pinned(current.image):
+        cause = f"this node is pinned to {current.image}, so it follows nothing"
+        raise refusal("", cause, "Name a build with --ref or --image.")
     if advice := advice_for(current.image):
         report("note", advice[0], advice[1:])
     with lock.hold("change", "a look for the newest build"):
         image, identity = find(current.image, repository)
     is_served = identity in (current.image.id, current.image.commit)
+    if not is_served and identity in record.load().tried:
+        report("note", f"an unattended upgrade has tried {image} before; see `history`")
     return Newest(current.image if is_served else image, is_served)
 
 
@@ -58,21 +63,37 @@ def find(running: Image, repository: str) -> tuple[Image, str]:
 
 def followed_name(name: str) -> str:
     """Return the tag that new builds get. For upstream's `server-b9222`, that is `server`."""
-    tagged = re.sub(r"(:[\w.-]+)@.*", r"\1", name)
+    tagged = _without_digest(name)
     return re.sub(rf"-{NIGHTLY_BUILD}$", "", tagged) if _is_upstreams(Image(name)) else tagged
 
 
 def advice_for(running: Image) -> tuple[str, str] | None:
-    """Advise numbered releases to a node that follows nightly builds."""
+    """Advise numbered releases to a node that follows nightly builds, or nothing at all."""
     is_nightly = re.fullmatch(rf"master|{NIGHTLY_BUILD}", running.ref) or _is_upstreams(running)
-    if running.release_number or not is_nightly:
+    if running.release_number or not (is_nightly or _is_pinned(running)):
         return None
-    text = "this node follows llama.cpp's nightly builds, and not its numbered releases"
-    return text, "To follow those, upgrade once to one of them, as in: upgrade --ref v1.0.0"
+    what = "no build, since it is pinned" if _is_pinned(running) else "llama.cpp's nightly builds"
+    example = (
+        f"--image {followed_name(running.name)}-v1.0.0"
+        if _is_upstreams(running)
+        else "--ref v1.0.0"
+    )
+    hint = f"To follow the numbered releases, upgrade to one of them, as in: upgrade {example}"
+    return f"this node follows {what}", hint
+
+
+def _is_pinned(image: Image) -> bool:
+    """Return whether it is named by a commit, or by a digest with no tag."""
+    return bool(re.fullmatch(r"[0-9a-f]{40}", image.ref)) or "@" in _without_digest(image.name)
+
+
+def _without_digest(name: str) -> str:
+    return re.sub(r"(:[\w.-]+)@.*", r"\1", name)
 
 
 def _is_upstreams(image: Image) -> bool:
-    return image.name.startswith(f"{PUBLISHED_IMAGES}:")
+    """Recognise upstream's image, also in a mirror."""
+    return bool(re.search(r"/llama\.cpp:server\b", image.name))
 
 
 def _newest_tag(repository: str, form: str, running: str) -> str:

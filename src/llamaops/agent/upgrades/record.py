@@ -9,6 +9,7 @@ from ..state import durable, settings, store
 from ..state.change import BuildSpec
 from ..state.releases import Image
 from ..wire import IF_SET
+from .regressions import Regression
 
 SETTINGS = settings.SETTINGS.with_name("upgrades.json")
 FILE = "upgrades.json"
@@ -30,7 +31,11 @@ class Probation:
     identity: str  # the new one's entry in `tried`
     release: int  # the first with the new build
     ends: float  # by the wall clock, since it outlasts reboots
-    undone_for: tuple[str, ...] = ()  # once it is undone, the old build is watched for these
+    env: str  # a digest of the profile that was upgraded
+    found: tuple[
+        Regression, ...
+    ] = ()  # why it is to be undone. The old build is watched for these.
+    is_undone: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def describe() -> str:
     if last.waiting:
         return f"{given.schedule}; {last.waiting} is ready, and waits for an idle server"
     outcome = f"on {last.time[:10]}, {last.outcome}" if last.time else "none yet"
-    if last.probation and not last.probation.undone_for:
+    if last.probation and not last.probation.is_undone:
         left = max(last.probation.ends - clock.now().timestamp(), 0)
         outcome = f"{last.probation.new} is on probation for {duration(left)} more; {outcome}"
     return f"{given.schedule}; {outcome}"

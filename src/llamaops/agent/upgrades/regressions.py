@@ -25,20 +25,25 @@ class Rate:
     of: str
     words: str
     least: int
-    least_share: float = 0  # clients cause some of these themselves
+    # Clients cause some troubles themselves, so those need more evidence.
+    least_share: float = 0
+    least_before: int = 0  # chances on the old build
 
 
 RATES = (
     Rate("crashes", "requests", "{} crashes or hangs in {} requests", 3),
-    Rate("errors", "requests", "{} errors in {} requests", 10),
-    Rate("empty", "with_room", "{} empty answers in {}", 10, 0.25),
-    Rate("read_again", "follow_ups", "{} conversations read again in {} turns", 5, 0.5),
+    Rate("errors", "requests", "{} errors in {} requests", 10, 0, 10),
+    Rate("empty", "with_room", "{} empty answers in {}", 10, 0.25, 10),
+    Rate("read_again", "follow_ups", "{} conversations read again in {} turns", 10, 0.5, 10),
 )
 
 
-def find(before: Sequence[Usage], after: Sequence[Usage]) -> Iterator[Regression]:
-    """Compare only the traffic of equal profiles, so that an edit is not taken for the build's fault."""
-    for env in sorted({it.env for it in before} & {it.env for it in after}):
+def find(before: Sequence[Usage], after: Sequence[Usage], upgraded: str) -> Iterator[Regression]:
+    """Compare only the traffic of equal profiles, so that an edit is not taken for the build's fault.
+
+    `upgraded` is the digest of the profile that was upgraded. It ran before, even with no traffic.
+    """
+    for env in sorted({upgraded, *(it.env for it in before)} & {it.env for it in after}):
         old, new = ([it for it in side if it.env == env] for side in (before, after))
         yield from _rates(total(old), total(new))
         for model in sorted({it.model for it in new}):
@@ -50,9 +55,10 @@ def _rates(old: Counts, new: Counts) -> Iterator[Regression]:
     for rate in RATES:
         old_count, old_chances = getattr(old, rate.count), getattr(old, rate.of)
         count, chances = getattr(new, rate.count), getattr(new, rate.of)
-        usual = (old_count + 0.5) / (old_chances + 1)  # a few good requests prove little
+        usual = old_count / max(old_chances, old_count, 1)
         share = count / max(chances, count, 1)
-        if count >= rate.least and share >= rate.least_share and share > TIMES_AS_OFTEN * usual:
+        has_evidence = count >= rate.least and old_chances >= rate.least_before
+        if has_evidence and share >= rate.least_share and share > TIMES_AS_OFTEN * usual:
             words = (
                 f"{rate.words.format(count, chances)}, against {old_count} in {old_chances} before"
             )

@@ -84,8 +84,8 @@ class Upgrade:
         probation.review(self.node, self.given)
         if _running() != self.old:
             return record.load().outcome
-        if (watched := record.load().probation) and not watched.undone_for:
-            return "no other build was tried meanwhile"
+        if record.load().probation:
+            return "no build was tried, since the last one is still being judged"
         new, identity = newest.find(self.old, self.given.recipe.repository)
         served = {
             it for kept in releases.list_releases() for it in (kept.image.id, kept.image.commit)
@@ -93,7 +93,9 @@ class Upgrade:
         before = record.load()
         if new.name and identity not in served:
             record.update(images=(*before.images, identity))
-        if (identity in served or identity in before.tried) and identity != before.cleared:
+        is_running = identity in (self.old.id, self.old.commit)
+        was_tried = identity in served or identity in before.tried
+        if is_running or (was_tried and identity != before.cleared):
             record.update(trouble="")
             return f"there was nothing new to try after {self.old}"
         try:
@@ -113,9 +115,13 @@ class Upgrade:
             return reason
         # Before the change, so that a build that takes the whole node down is not tried again.
         record.update(tried=(*record.load().tried, identity), trying=identity, waiting="")
-        done = self._compare(replace(request, image=ready))
+        probation.begin(ready, identity, self.began)
+        try:
+            done = self._compare(replace(request, image=ready))
+        except Failure:
+            record.update(probation=None)
+            raise
         record.update(trouble="", cleared="")
-        probation.begin(self.old, identity, self.began)
         reason = f"{name_of(ready)} has replaced {name_of(self.old)}, as release {done.release}"
         action = "It is on probation for a week. Run rollback --build to undo it."
         alert(self.node, "upgraded", "\n".join([reason, *_findings(done)]), action)

@@ -1,33 +1,43 @@
 """Turning the requests in the server's log into the counts that `state/usage.py` keeps. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 
-from ..probe.log import Finished
+from ..probe.log import Finished, Log
 from ..probe.questions import Answer
 from ..state.usage import Counts
+from ..system.reply import number
 from .schedule import EMPTY_TOKENS
 
 LONG_PROMPT = 512  # tokens; a shorter one is read too soon to time, or to matter
 TIMED_TOKENS = 32
-CONTINUES = 0.5  # the share of a prompt that its slot has seen, if it continues a conversation
+# A prompt continues a conversation if it keeps most of what its slot held, and adds less than that.
+MIN_SEEN, MIN_KEPT = 0.5, 0.8
 READ_AGAIN = 0.9  # of such a prompt
+MAX_DRAFTED = 32  # tokens after the end of an answer, which the log counts with its prompt
 
 
-def count(answers: Sequence[Finished], caps: Mapping[int, int], *, may_time: bool) -> Counts:
-    """`caps` has the token limit of each task that a slot has shown, and 0 if there is none."""
-    return sum((_of_one(it, caps.get(it.task), may_time) for it in answers), Counts())
+def count(log: Log, tasks: Collection[int], caps: Mapping[int, int], *, may_time: bool) -> Counts:
+    """Count these tasks. `caps` has the limit of each that a slot has shown, and 0 for none."""
+    failed = len(set(log.failed) & set(tasks))
+    total = Counts(requests=failed, errors=failed)
+    for place, answer in enumerate(log.answers):
+        if answer.task in tasks:
+            # The very same prompt again is a retry or a benchmark, which may have the cache off.
+            is_repeat = answer.prompt in [it.prompt for it in log.answers[:place]]
+            total += _of_one(answer, caps.get(answer.task), is_repeat=is_repeat, may_time=may_time)
+    return total
 
 
 def is_answer_to(finished: Finished, ours: Answer) -> bool:
     """Recognise one of the probe's own requests. The log's length of a prompt is one short."""
-    prompt = ours.reply.get("usage", "prompt_tokens")
-    return finished.tokens == ours.tokens and prompt in (finished.prompt, finished.prompt + 1)
+    surplus = finished.prompt + 1 - number(ours.reply.get("usage", "prompt_tokens"))
+    return finished.tokens == ours.tokens and 0 <= surplus <= MAX_DRAFTED
 
 
-def _of_one(answer: Finished, cap: int | None, may_time: bool) -> Counts:
+def _of_one(answer: Finished, cap: int | None, *, is_repeat: bool, may_time: bool) -> Counts:
     has_room = cap is not None and not 0 < cap <= EMPTY_TOKENS and not answer.truncated
-    # The very same prompt again is a retry or a benchmark, which may have turned the cache off.
-    follows_up = answer.prompt >= LONG_PROMPT and CONTINUES <= answer.similarity < 1
+    continues = answer.seen >= MIN_SEEN and answer.kept >= MIN_KEPT and not is_repeat
+    follows_up = continues and answer.prompt >= LONG_PROMPT
     return Counts(
         requests=1,
         prompt_tokens=answer.prompt + 1,

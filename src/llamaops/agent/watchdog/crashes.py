@@ -36,8 +36,8 @@ def review(container: Container, sender: AlertSender) -> None:
     new = container.restarts - (before.restarts if is_same_run else 0)
     times = (*(it for it in before.times if now - it < WINDOW), *[now] * min(new, 100))
     store.save(FILE, Crashes(container.id, container.restarts, now, times))
-    if new:
-        usage.add(container.profile, usage.Counts(crashes=new))
+    if new and log.read(_lines_before_the_death(container)).running is not None:
+        usage.add_crash(container.profile)  # one that dies as it loads may only lack the card
     if not new or len(times) < MAX_CRASHES or restarts.crash_loop(container):
         return
     lines = _lines_before_the_death(container)

@@ -174,7 +174,7 @@ def _respond(server: Server, probe: Probe, incidents: Incidents, health: Health)
     else:
         incidents.begin(health, "It is being restarted.", evidence, acting=True)
         if model.container and health.verdict.name in ("down", "garbage", "wedged"):
-            usage.add(model.profile, usage.Counts(crashes=1))
+            usage.add_crash(model.profile)
         with closing(Hold(node)) as hold:
             for remedy in server.remedies(probe):
                 progress.report(remedy.verb, f"{remedy.words}, for {health.verdict.name}")

@@ -105,7 +105,7 @@ class ProbeScheduler:
         is_used = (log.last_task or 0) > max(probed, 0) or (decodes or 0) != (
             (asked and asked.decodes) or 0
         )
-        traffic, unverified, counted = state.traffic, state.unverified, state.counted
+        traffic, unverified = state.traffic, state.unverified
         if asked and asked.at.seconds != unverified.probe:
             unverified = Unverified(probe=asked.at.seconds)
         self._on_one_line = self._holds_up_others = False
@@ -133,12 +133,12 @@ class ProbeScheduler:
             floor, runaway = probe.evidence.floor, self.node.runaway_tokens
             traffic = anomalies.observe(traffic, sample, floor, runaway)
             self._record_speed(users, unverified.counted)
-            counted = self._record_usage(log, slots)
+            self._record_usage(log, slots)
             since = max(state.touched, unverified.probe) or now - self.node.interval
             theirs = tuple(slot for slot in slots if slot.task > probed)
             unverified = schedule.after_work(unverified, users, theirs, traffic.caps, since, now)
         self.state = replace(
-            state,
+            self.state,
             moved=now if moved else state.moved,
             touched=now,
             decodes=decodes,
@@ -148,7 +148,6 @@ class ProbeScheduler:
             unverified=unverified,
             suspected=now if traffic.suspicion else state.suspected,
             errors=log.errors_in_a_row,
-            counted=counted,
         )
 
     def _record_speed(self, users: Log, counted: tuple[int, ...]) -> None:
@@ -156,18 +155,19 @@ class ProbeScheduler:
         if timed := sorted(it.speed for it in new if it.tokens >= anomalies.MIN_TIMED_TOKENS):
             speeds.add(self.model.profile, "traffic", timed[len(timed) // 2])
 
-    def _record_usage(self, log: Log, slots: tuple[Slot, ...] = ()) -> tuple[int, ...]:
-        """Count the clients' new answers, and return the tasks that are not to be counted again."""
-        checked_until = self.asked.checked_until if self.asked else -1
-        new = [it for it in log.after(checked_until).answers if it.task not in self.state.counted]
+    def _record_usage(self, log: Log, slots: tuple[Slot, ...] = ()) -> None:
+        """Count the clients' requests that have ended since the last look."""
+        theirs = log.after(self.asked.checked_until if self.asked else -1)
+        answers = [it for it in theirs.answers if it.task not in self.state.counted]
         for ours in self.probe.evidence.answers:
-            if found := [it for it in new if counting.is_answer_to(it, ours)]:
-                new.remove(found[-1])
-        if new:
+            if found := [it for it in answers if counting.is_answer_to(it, ours)]:
+                answers.remove(found[-1])
+        tasks = {*(it.task for it in answers), *theirs.failed} - set(self.state.counted)
+        if tasks:
             caps = {slot.task: slot.cap for slot in slots}
-            counts = counting.count(new, caps, may_time=not self._shares_the_card())
+            counts = counting.count(log, tasks, caps, may_time=not self._shares_the_card())
             usage.add(self.model.profile, counts)
-        return tuple(it.task for it in log.answers)
+        self.state = replace(self.state, counted=(*(it.task for it in log.answers), *log.failed))
 
     def _shares_the_card(self) -> bool:
         others = (load(name) for name in self.model.all_names if name != self.model.name)
@@ -237,5 +237,5 @@ class ProbeScheduler:
             traffic = anomalies.dismiss(traffic, until=rest)
         elif traffic.suspicion and any(map(is_right, probe.evidence.answers)):
             traffic = replace(traffic, no_queueing_until=rest)  # check the speed when it is idle
-        counted = self._record_usage(self.model.read_log())
-        self.state = replace(self.state, traffic=traffic, moved=clock.monotonic(), counted=counted)
+        self._record_usage(self.model.read_log())
+        self.state = replace(self.state, traffic=traffic, moved=clock.monotonic())

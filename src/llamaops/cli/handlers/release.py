@@ -34,7 +34,7 @@ def upgrade(
 
 
 def _upgrade_to_newest(fleet: Fleet, request: Request) -> Result:
-    found: dict[str, Newest] = {}  # so that a node's preflight and its change take the same build
+    found: dict[str, Newest] = {}  # by node, from its preflight
 
     def preflight(run: Run, node: Host) -> Result:
         found[node.name] = change.newest_build(run, node)
@@ -45,7 +45,7 @@ def _upgrade_to_newest(fleet: Fleet, request: Request) -> Result:
     def action(run: Run, node: Host) -> Result:
         newest = found.get(node.name) or change.newest_build(run, node)
         if newest.is_served:
-            text = f"{newest.image} is the newest build, and it is served already"
+            text = f"{newest.image} is served already, and there is no newer build of that kind"
             fields = fleet.terminal.message(node.name, "ok", text).fields
             return Result(fields | {"image": str(newest.image), "changed": 0})
         done = change.perform(run, node, replace(request, image=newest.image))
