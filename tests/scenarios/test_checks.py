@@ -277,3 +277,14 @@ def test_faults_that_need_thinking_or_company(world):
     refused = upgrade(world, "calls stay in the reasoning", code=3).err
     assert "tools: with thinking on, the whole answer is in reasoning_content" in refused
     assert "slots: beside other requests" in upgrade(world, "garbage beside others", code=3).err
+
+
+@pytest.mark.full
+def test_a_model_that_slips_on_some_questions_is_not_refused(deployed):
+    class Slipping(Model):
+        def answer(self, question, *args, **options):
+            is_hard = "Which city" in question and "Spain" not in question
+            return super().answer("capital of Norway" if is_hard else question, *args, **options)
+
+    deployed.at_each_start(lambda: setattr(deployed.engine, "model", Slipping()))
+    assert "json" in upgrade(deployed).out.partition("passes ")[2]

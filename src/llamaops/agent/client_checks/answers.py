@@ -4,8 +4,8 @@ import re
 
 from ..probe.questions import ESSAY_TOPICS
 from ..system.reply import Reply, excerpt
-from .client import ANSWER_TOKENS, CHARACTERS_PER_TOKEN, SAMPLING, Client, user
-from .outcomes import Absent, Failed, Refused, Skipped
+from .client import ANSWER_TOKENS, CHARACTERS_PER_TOKEN, Client, user
+from .outcomes import Absent, Failed, Refused, Skipped, Slipped
 
 LONG_ANSWER = 220  # tokens
 MIN_WORDS, LAST_WORDS = 100, 70
@@ -82,15 +82,15 @@ def schema(client: Client) -> str:
 
 
 def long_answer(client: Client) -> str:
-    prompt = f"Write a detailed essay on {ESSAY_TOPICS[client.attempt]}, in plain prose."
-    message = client.chat([user(prompt)], LONG_ANSWER, **SAMPLING)
+    prompt = f"Write a detailed essay on {client.choose(ESSAY_TOPICS)}, in plain prose."
+    message = client.chat([user(prompt)], LONG_ANSWER, **client.sampling)
     text = message.require_text()
     words = re.findall(r"\w+", text.lower())
     if len(words) < MIN_WORDS:
         thought_long = message.is_cut_off and message.reasoning
         if thought_long or (not message.is_cut_off and len(words) >= SHORTEST_ESSAY):
             raise Skipped(f"it wrote only {len(words)} words")
-        raise Failed(f"it has only {len(words)} words, and ends in {excerpt(text[-80:])}")
+        raise Slipped(f"it has only {len(words)} words, and ends in {excerpt(text[-80:])}")
     if len(list(filter(COMMON_WORD.fullmatch, words[-LAST_WORDS:]))) < MIN_COMMON * LAST_WORDS:
-        raise Failed(f"its end is not English prose: {excerpt(text[-80:])}")
+        raise Slipped(f"its end is not English prose: {excerpt(text[-80:])}")
     return f"{len(words)} words are sound to the end"

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from ..probe.probe import Probe
 from ..probe.questions import CAPITALS, CHAT, Answer
@@ -14,11 +14,10 @@ from .replies import Message
 ANSWER_TOKENS = 48
 THINKING_SECONDS = 15  # that a model gets for its thoughts, at its measured speed
 MIN_THINKING, MAX_THINKING = 256, 2048  # tokens
-COUNTRIES = ("France", "Italy")  # for the first try and the second; the best known
-# At a temperature of 0, a sound model can loop in a long answer or in its thoughts.
-SAMPLING: dict[str, Any] = {"temperature": 0.6, "seed": 1}
+COUNTRIES = ("France", "Italy", "Japan", "Spain")  # one for each try
 CHARACTERS_PER_TOKEN = 4
 
+T = TypeVar("T")
 Turn = dict[str, Any]
 
 
@@ -29,13 +28,22 @@ def user(content: object) -> Turn:
 @dataclass
 class Client:
     probe: Probe  # it has had a right answer
-    attempt: int = 0  # 0 or 1. A second try asks in other words, since a model may slip on one.
+    attempt: int = 0  # each try asks with other values
     always_thinks: bool = False  # even when it is told not to
     thought: int | None = None  # roughly the tokens of its thoughts when it was asked to think
 
+    def choose(self, values: Sequence[T]) -> T:
+        """Return the value for this try."""
+        return values[self.attempt % len(values)]
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """At a temperature of 0, a sound model can loop in a long answer or in its thoughts."""
+        return {"temperature": 0.6, "seed": 1 + self.attempt}
+
     @property
     def country(self) -> str:
-        return COUNTRIES[self.attempt]
+        return self.choose(COUNTRIES)
 
     @property
     def capital(self) -> str:
@@ -43,7 +51,7 @@ class Client:
 
     @property
     def question(self) -> str:
-        return f"What is the capital of {self.country}? Answer in one short sentence."
+        return f"What is the capital of {self.country}?"
 
     @property
     def thinking_tokens(self) -> int:
@@ -57,12 +65,12 @@ class Client:
             if not message.is_still_thinking:
                 return message
             self.always_thinks = True
-        return self.send(self.body(turns, tokens + self.thinking_tokens, **SAMPLING | fields))
+        return self.send(self.body(turns, tokens + self.thinking_tokens, **self.sampling | fields))
 
     def think(self, turns: Sequence[Turn], tokens: int, **fields: Any) -> Message:
         """Ask with thinking on, as most clients do."""
         switch: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": True}}
-        return self.send(self.body(turns, tokens, **SAMPLING | switch | fields))
+        return self.send(self.body(turns, tokens, **self.sampling | switch | fields))
 
     def body(self, turns: Sequence[Turn], tokens: int, **fields: Any) -> dict[str, Any]:
         return {

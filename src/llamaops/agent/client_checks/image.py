@@ -8,14 +8,14 @@ from .client import Client, user
 from .outcomes import Absent
 
 SIZE = 448  # pixels; some builds fail only for an image over 336
-COLOURS = (("red", b"\xe0\x10\x10"), ("blue", b"\x10\x30\xe0"))  # for the first try and the second
+COLOURS = (("red", b"\xe0\x10\x10"), ("blue", b"\x10\x30\xe0"))
 WHITE = b"\xff\xff\xff"
 
 
 def colour(client: Client) -> str:
     if not client.offers("modalities", "vision"):
         raise Absent("the server has no projector")
-    name, pixel = COLOURS[client.attempt]
+    name, pixel = client.choose(COLOURS)
     url = f"data:image/png;base64,{base64.b64encode(disc(pixel)).decode()}"
     parts = [
         {"type": "image_url", "image_url": {"url": url}},

@@ -30,3 +30,7 @@ class Absent(NotPassed):
 
 class Refused(Failed):
     """The server has replied with an error."""
+
+
+class Slipped(Failed):
+    """The reply has the right form, but not the right words. A sound model can do that by chance."""

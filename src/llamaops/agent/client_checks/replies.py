@@ -7,7 +7,7 @@ from typing import Any
 
 from ..probe.answers import repeating_tail
 from ..system.reply import Reply, excerpt, items, number, part_of
-from .outcomes import Failed, Skipped
+from .outcomes import Failed, Skipped, Slipped
 
 # The markers of chat templates, which the server's parser must take out of an answer.
 _TAG = re.compile(
@@ -46,7 +46,7 @@ class Message:
         if tag := _TAG.search(self.content):
             raise Failed(f"{tag[0]} is in the content: {excerpt(self.content)}")
         if unit := repeating_tail(self.content or self.reasoning):
-            raise Failed(f"it ends in {unit!r} over and over")
+            raise Slipped(f"it ends in {unit!r} over and over")
         if self.is_still_thinking:
             raise Skipped("it ran out of tokens while it was thinking")
         if self.reasoning.strip() and not self.content.strip():
@@ -61,7 +61,7 @@ class Message:
             return
         if self.is_cut_off:
             raise Skipped("it ran out of tokens before it came to the point")
-        raise Failed(f"expected {word}, and got {excerpt(self.content)}")
+        raise Slipped(f"expected {word}, and got {excerpt(self.content)}")
 
 
 def read(reply: Reply) -> Message:

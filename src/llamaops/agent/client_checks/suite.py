@@ -11,7 +11,9 @@ from ..state.checks import CheckResult, carried, counterpart, loss
 from ..state.own_checks import OwnChecks
 from . import answers, image, own, slots, tools, vectors
 from .client import Client
-from .outcomes import NotPassed
+from .outcomes import NotPassed, Slipped
+
+TRIES_FOR_WORDS = 4  # a wrong form gets two
 
 
 @dataclass(frozen=True)
@@ -63,33 +65,43 @@ class Suite:
         self._model = probe.instance.profile
         self._recover = recover
         self._is_broken = False
+        self._has_slipped = False  # in the last try
         self._remind = Reminder("checking")
 
     def run(
         self, checks: Sequence[ClientCheck], before: Sequence[CheckResult]
     ) -> list[CheckResult]:
-        """Run the checks. One that worked before counts as failed only if it fails twice."""
+        """Run the checks. One that worked before counts as failed only if it fails again."""
         start = self._start()
         results = {check: self._try(check) for check in checks}
         earlier = {check: counterpart(result, before) for check, result in results.items()}
         lost = [check for check in checks if loss(earlier[check], results[check])]
         # If the server died, the requests before the one that failed may be the cause.
         repeated = checks if lost and self._start() != start else lost
-        self._client.attempt = 1
         for check in repeated:
-            second = self._try(check)
+            second = self._try_again(check)
             if check in lost and not (loss(earlier[check], second) or self._is_broken):
                 results[check] = second
         return [carried(before, result) for result in results.values()]
 
-    def _try(self, check: ClientCheck) -> CheckResult:
+    def _try_again(self, check: ClientCheck) -> CheckResult:
+        for attempt in range(1, TRIES_FOR_WORDS):
+            result = self._try(check, attempt)
+            if not self._has_slipped:
+                break
+        return result
+
+    def _try(self, check: ClientCheck, attempt: int = 0) -> CheckResult:
         blank = check.blank(self._model)
+        self._client.attempt = attempt
+        self._has_slipped = False
         if self._is_broken:
             return replace(blank, detail="the server no longer answers")
         self._remind(f"what clients ask of {self._model or 'the model'}: {check.name}")
         try:
             passed = check.ask(self._client)
         except NotPassed as outcome:
+            self._has_slipped = isinstance(outcome, Slipped)
             if outcome.result == "failed":
                 probe = self._recover()
                 self._client.probe = probe or self._client.probe

@@ -9,13 +9,13 @@ from ..bench.text import filler
 from ..probe.answers import repeating_tail
 from ..system.reply import Reply, excerpt, part_of
 from .client import Client, Turn, user
-from .outcomes import Absent, Failed, NotPassed, Skipped
+from .outcomes import Absent, Failed, NotPassed, Skipped, Slipped
 from .replies import Message
 
 CALL_TOKENS = 96
 WEATHER = "get_weather"
 CALL_ID = "a1B2c3D4e"  # Mistral's templates take only nine letters and digits
-TEMPERATURES = ("23", "17")  # for the first try and the second
+TEMPERATURES = ("23", "17", "31", "12")
 
 
 def _tool(name: str, description: str, parameter: str) -> dict[str, object]:
@@ -83,7 +83,7 @@ def call_after_thinking(client: Client) -> str:
 
 @_if_offered
 def result(client: Client) -> str:
-    temperature = TEMPERATURES[client.attempt]
+    temperature = client.choose(TEMPERATURES)
     function = {"name": WEATHER, "arguments": json.dumps({"city": client.capital})}
     made = {"id": CALL_ID, "type": "function", "function": function}
     turns = [
@@ -142,4 +142,4 @@ def _require_call(client: Client, message: Message) -> None:
         or client.capital.lower() not in str(part_of(arguments, "city")).lower()
     ):
         made = excerpt(f"{first.name}({first.arguments})")
-        raise Failed(f"expected {WEATHER} for {client.capital}, and got {made}")
+        raise Slipped(f"expected {WEATHER} for {client.capital}, and got {made}")
