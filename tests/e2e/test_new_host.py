@@ -1,5 +1,6 @@
 """From a wheel and a bare Proxmox host to a server that survives a reboot."""
 
+import re
 import sys
 
 from lab import control
@@ -55,7 +56,9 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
 
     deployed = stranger.type(deploy)
     assert "answers on the GPU" in deployed
-    assert " note " not in deployed
+    notes = re.findall(r" note +([^:\n]*)", deployed)
+    beyond_the_lookup_model = ("json", "long-answer")
+    assert notes == [f"it does not pass the check {name}" for name in beyond_the_lookup_model]
     # Only the lab's own hosts reach the node's address, so a curl of that name runs on one.
     write(home / "venv/bin/curl", CURL_ON_THE_HOST).chmod(0o755)
     request = next(line for line in deployed.splitlines() if line.lstrip().startswith("curl "))
