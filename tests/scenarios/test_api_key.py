@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.sim.models import Model
+from tests.sim.world import STATE
 
 SECRETS = "/opt/llama/secrets.env"
 
@@ -51,6 +52,17 @@ def test_a_restart_with_an_emptied_secrets_file_keeps_the_key(keyed, inv):
     keyed.disk.write(SECRETS, "")
     inv("restart")
     assert keyed.server.api.keys == {"old"}
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_a_deploy_after_an_uninstall_backs_up_only_an_edited_secrets_file(keyed, inv, is_edited):
+    inv("uninstall", "--yes")
+    keyed.disk.append(SECRETS, "MINE=1\n" if is_edited else "")
+    inv.env["KEY"] = "new"
+    inv("deploy")
+    backups = str(keyed.disk.contents(f"{STATE}/backups"))
+    assert ("MINE=1" in backups, "=old" in backups) == (is_edited, is_edited)
+    assert keyed.server.api.keys == {"new"}
 
 
 def test_a_server_that_was_opened_by_hand_is_noticed(keyed, inv):

@@ -51,9 +51,11 @@ def stage(node: NodeSettings, text: str, release: int) -> None:
 
 def drop_unused_keys(node: NodeSettings) -> None:
     """Keep only the deployed key: drop one that was replaced, or staged and never committed."""
-    text = deployed(node)
-    if releases.current() and store.load(RECORD, Access) != Access(text, text):
+    text, access = deployed(node), store.load(RECORD, Access)
+    if releases.current() and access != Access(text, text):
         with suppress(OSError):
+            if text and not access and not owned.is_untouched(node.secrets_file):
+                _back_up(node)  # from now on it counts as deployed, so a deploy would replace it
             store.save(RECORD, Access(text, text), mirrored=True)
 
 
@@ -68,10 +70,14 @@ def write(node: NodeSettings, text: str) -> None:
     access = store.load(RECORD, Access)
     is_ours = not access or releases.PENDING.exists() or on_disk in (access.old, access.new)
     if on_disk and not is_ours:
-        report("kept", f"the edited {node.secrets_file} as {store.back_up(node.secrets_file)}")
+        _back_up(node)
     owned.add_file(node.secrets_file, text)
     write_text(node.secrets_file, text, 0o600, follow_link=False)
 
 
 def write_deployed(node: NodeSettings) -> None:
     write(node, deployed(node))
+
+
+def _back_up(node: NodeSettings) -> None:
+    report("kept", f"the edited {node.secrets_file} as {store.back_up(node.secrets_file)}")
