@@ -38,9 +38,14 @@ def at_the_gate(world):
     return switch
 
 
+def is_changing(world):
+    units = world.node.systemd.units.values()
+    return any("change" in it.name and it.active != "inactive" for it in units)
+
+
 def assert_whole(world):
     """Files, process and records agree on one release, and it answers. Returns its profile."""
-    world.wait_until(lambda: not any("change" in name for name in world.node.systemd.units))
+    world.wait_until(lambda: not is_changing(world))
     world.wait_until(lambda: world.engine)
     assert not world.disk(f"{STATE}/pending.json").exists()
     status = world.inv.json("status", code=None)

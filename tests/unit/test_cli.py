@@ -49,7 +49,7 @@ def test_listing_tasks_loads_no_heavy_library():
         (["switch-profile", "qwen3.6"], "Did you mean qwen3.6-mtp?"),
         (["switch-profile", "--frobnicate"], "is not a flag"),
         (["switch-profile", "qwen3.6-mtp", "--dry"], "no preview"),
-        (["upgrade"], "one of --ref and --image"),
+        (["upgrade", "--ref", "a", "--image", "b"], "one of --ref and --image"),
         (["upgrade", "--ref", "a;b"], "cannot be a;b"),
         (["rollback", "--to", "last"], "whole number"),
         (["validate-reboot", "--reboot", "both"], "guest or host"),

@@ -189,8 +189,10 @@ def add_checks(results: Iterable[CheckResult], proven: Mapping[str, int] | None 
         if is_its_own and not (key in known and known[key].works):
             known[key] = result
     deeper = {name: it for name, it in (proven or {}).items() if it > release.proven.get(name, 0)}
-    with suppress(OSError):  # the checks are then run again
-        commit(replace(release, checks=tuple(known.values()), proven=release.proven | deeper))
+    updated = replace(release, checks=tuple(known.values()), proven=release.proven | deeper)
+    if updated != release:
+        with suppress(OSError):  # the checks are then run again
+            commit(updated)
 
 
 def previous_build() -> Release | None:
