@@ -43,7 +43,8 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | `render` | `files` |
 | `bench` | `number`, `verdict`, `healing`, `failures` (a count), `shifts`, and `levels`: each with `prompt`, `generation`, `throughput` and `first_token` (`median`, `low`, `high`), `draft_acceptance`, `peak_vram_mib`, `failures` and `spoiled` |
 | `upgrade --compare` | `shifts`, each with `level`, `measure`, `before`, `after`, `change` and `within_noise`; `drift`, by profile |
-| `fit` | `fits`, `largest_context`, `vram`, `ram`, `room`, `notes`, and `parts`: each with `name`, `vram`, `ram` and `exact`. Sizes are bytes |
+| `fit` | `fits`, `largest_context`, `vram`, `ram`, `room`, `notes`, and `parts`: each with `name`, `vram`, `ram` and `exact`. Sizes are bytes. For a model's name also `values` |
+| `add-profile` | `name`, `path`, `values`; `vram` and `ram` if they can be estimated |
 | `tune` | `recommended`, `saved`, and `candidates`: each with `settings`, `ok`, `failure`, `tokens_per_second`, `recalled`, `vram_mib` and `benchmark` |
 | `validate-reboot` | `verdict`, `broken`, `links` |
 | `watchdog.status` | `running`, `verdict`, `verdict_age`, `incident`, `restarts_left`, `paused_for`, `undelivered`, `other_guards` |

@@ -11,6 +11,7 @@ from tests.scenarios.test_recovery import runner
 from tests.sim.docker import Image
 from tests.sim.hand_built import SNAPSHOT
 from tests.sim.models import Model
+from tests.sim.operator import MODEL
 from tests.sim.world import STATE
 from tests.support import seeds, write
 
@@ -66,6 +67,7 @@ class Story:
     def step(self):
         kinds = [self.change] * 8 + [self.edit, self.edit, self.damage, self.reboot, self.prune]
         kinds += [self.switch_by_hand, self.bench, self.uninstall, self.fault, self.own_check]
+        kinds += [self.add_profile]
         self.dice.choice(kinds)()
         self.check_files()
 
@@ -135,6 +137,12 @@ class Story:
         server, first = self.world.server, "small" if self.profile == "rag" else self.profile
         assert self.inv.json("bench", "--cases", "short", "--runs", "1")["profile"] == first
         assert self.world.server is server
+
+    def add_profile(self):
+        self.steps.append("add-profile")
+        name, server = f"added{next(self.numbers)}", self.world.server
+        self.inv("add-profile", MODEL, "--name", name)
+        assert (self.inv.json("fit", name)["fits"], self.world.server) == (True, server)
 
     def own_check(self):
         """It is added, edited or removed, and goes along with a later change."""

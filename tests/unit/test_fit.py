@@ -13,24 +13,10 @@ from llamaops.agent.fit import sources
 from llamaops.agent.fit.estimate import FreeMemory, estimate
 from llamaops.agent.profile import reader
 from tests import models
+from tests.shapes import QWEN36
 from tests.support import SAMPLES, inv, write
 
 MIB = 2**20
-QWEN36 = {
-    "block_count": 41,
-    "nextn_predict_layers": 1,
-    "full_attention_interval": 4,
-    "context_length": 262144,
-    "embedding_length": 2048,
-    "attention.head_count": 16,
-    "attention.head_count_kv": 2,
-    "attention.key_length": 256,
-    "attention.value_length": 256,
-    "ssm.conv_kernel": 4,
-    "ssm.inner_size": 4096,
-    "ssm.state_size": 128,
-    "ssm.group_count": 16,
-}
 # In MiB, and each a power of two, so that a sum tells which were counted.
 TENSORS = {
     "token_embd.weight": 1,

@@ -23,6 +23,11 @@ from llamaops.cli.flags import (
 PROFILE_OR_FILE = Flag("name", "A profile's name, or the path of a .env file.", kind="positional")
 MODEL = Flag("model", "Only this model, of a profile that serves several.", "")
 FULL = Flag("full", "Also check what clients ask: tool calls, streams, schemas and more.", False)
+MEMORY = (
+    Flag("vram", "The VRAM to fit in, such as 12G, or 24G,12G for two cards. Default: the node's", parse=flags.sizes),
+    Flag("ram", "The RAM to fit in. Default: the node's", parse=flags.size),
+    Flag("local", "Ask the model hub from this machine, and connect to no node.", False),
+)
 NEW_FOLDER = (
     Flag("dir", "The folder to create.", "."),
     Flag("proxmox", "The Proxmox host's address or ssh alias. Leave it out for a plain machine.", ""),
@@ -77,6 +82,11 @@ EVERYDAY = (
     command(
         "deploy", "deploy", "Everyday: apply your inventory and profiles, and verify the server.",
         CHECK, DIFF, VERBOSE, *RELEASE, engines=True,
+    ),
+    command(
+        "add_profile", "sizing", "Everyday: write a profile for a model, sized to fit the node. It reads only headers.",
+        Flag("model", "owner/repository, with or without :quant, its address at Hugging Face, or a local .gguf file.", kind="positional"),
+        Flag("name", "The profile's name. Default: the model's"), *MEMORY, *ONE_BY_ONE,
     ),
     command(
         "switch_profile", "release", "Everyday: serve another profile. If it fails, the old one is restored.",
@@ -182,13 +192,10 @@ OTHERS = (
         MARKDOWN, PLOT, *ONE_BY_ONE,
     ),
     command(
-        "fit", "measure", "Estimate a profile's VRAM and RAM, and the largest CTX that fits.",
-        PROFILE_OR_FILE,
+        "fit", "sizing", "Estimate a profile's VRAM and RAM, and the largest CTX that fits.",
+        Flag("name", "A profile's name, the path of a .env file, or a model as for add-profile.", kind="positional"),
         Flag("set_", "Override a value, as in --set CTX=64K. May be repeated.", kind="repeated"),
-        Flag("vram", "The VRAM to fit in, such as 12G, or 24G,12G for two cards. Default: the node's", parse=flags.sizes),
-        Flag("ram", "The RAM to fit in. Default: the node's", parse=flags.size),
-        Flag("file", "Read this local GGUF file, and connect to no node."),
-        Flag("local", "Ask the model hub from this machine, and connect to no node.", False),
+        *MEMORY, Flag("file", "Read this local GGUF file, and connect to no node."),
         MODEL, *PARALLEL, writes=False,
     ),
     command(

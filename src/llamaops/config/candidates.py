@@ -65,16 +65,13 @@ def with_settings(profile: Profile, words: list[str]) -> Profile:
     return _changed(profile, {key: value for keys, value in pairs for key in keys}, "--set")
 
 
-def new_file(folder: Folder, name: str) -> NewFile:
+def new_file(folder: Folder, name: str, flag: str) -> NewFile:
     """Choose the file for a new profile of this name. Its text is still empty."""
     path = folder.inventory / "profiles" / f"{name.removesuffix('.env')}.env"
-    profiles.require_usable_name(name, "--save")
+    profiles.require_usable_name(name, flag)
     if path.stem in folder.profiles() or path.is_symlink():
-        raise refusal(
-            "--save",
-            f"{shown(folder.profiles().get(path.stem, path))} exists",
-            "Choose a new name.",
-        )
+        taken = shown(folder.profiles().get(path.stem, path))
+        raise refusal(taken, "exists, and is never overwritten", f"Choose a new name with {flag}.")
     return NewFile(path, "")
 
 

@@ -1,6 +1,7 @@
 """The operator's profiles, and the form that they take on the node."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -92,15 +93,30 @@ def named(folder: Folder, name: str, place: str = "") -> Profile:
         file := files.get(name) or files.get(spelled(re.sub(r"(?i)\.env$", "", name), files))
     ) is None:
         hint = f"{did_you_mean(name, files)}The profiles are: {', '.join(files)}."
+        if is_a_model(name):
+            hint = f"To write a profile for that model, run: add-profile {shlex.quote(name)}"
         raise refusal(
             place or shown(folder.inventory / "profiles"), f"there is no profile {name}", hint
         )
     return read(file, folder)
 
 
+def names_a_model(folder: Folder, name: str) -> bool:
+    """Return whether a word that could be a profile, its file or a model is a model."""
+    is_profile = name in folder.profiles() or (
+        typed(name).is_file() and not name.lower().endswith(".gguf")
+    )
+    return is_a_model(name) and not is_profile
+
+
 def named_or_at(folder: Folder, name: str) -> Profile:
     is_file = name not in folder.profiles() and (Path(name).is_file() or "/" in name)
     return read(typed(name), folder) if is_file else named(folder, name)
+
+
+def is_a_model(text: str) -> bool:
+    """Return whether a word that is no profile's name or file is meant as a model."""
+    return text.lower().endswith(".gguf") or ("/" in text and not text.lower().endswith(".env"))
 
 
 def with_values(text: str, values: dict[str, str], defaults: Mapping[str, str]) -> str:

@@ -33,6 +33,10 @@ class FreeMemory:
     def on_cards(cards: Sequence[int], ram: int | None) -> "FreeMemory":
         return FreeMemory(sum(cards) if cards else None, ram, tuple(cards) * (len(cards) > 1))
 
+    def overridden_by(self, given: "FreeMemory") -> "FreeMemory":
+        free = replace(self, vram=given.vram, cards=given.cards) if given.vram else self
+        return replace(free, ram=given.ram, is_the_hosts=False) if given.ram else free
+
     @property
     def where(self) -> str:
         return " on the host" if self.is_the_hosts else ""

@@ -44,6 +44,15 @@ class Architecture:
     def is_encoder(self) -> bool:
         return self.name in _ENCODERS.split()
 
+    @property
+    def can_quantize_cache(self) -> bool:
+        """A quantized cache has blocks of 32 elements, and a block cannot span two heads."""
+        heads = self.number("attention.head_count", 0)
+        usual = self.number("embedding_length", 0) // max(heads, 1)
+        return all(
+            self.number(f"attention.{it}_length", usual) % 32 == 0 for it in ("key", "value")
+        )
+
     def number(self, name: str, default: int | None = None, layer: int = 0) -> int:
         """Return a header key's value. Some keys have one value for each layer."""
         value = self._keys.get(key := f"{self.name}.{name}", default)

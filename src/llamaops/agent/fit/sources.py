@@ -11,7 +11,7 @@ from ..gpu.base import Card
 from ..gpu.kind import Gpu
 from ..gpu.kinds import gpu_of
 from ..models import model_files, quants
-from ..models.hub import Hub
+from ..models.hub import Blob, Hub
 from ..models.model_files import ModelDownload
 from ..profile.types import HUB_FILE, MODELS_MOUNT, is_path
 from ..stack import server
@@ -32,9 +32,7 @@ def on_node(
     Memory that `given` leaves out is what is free once the old server stops.
     """
     folder, gpu = Path(node.models_dir), gpu_of(node)
-    free = free_memory(gpu, card := gpu.read())
-    free = replace(free, vram=given.vram, cards=given.cards) if given.vram else free
-    free = replace(free, ram=given.ram, is_the_hosts=False) if given.ram else free
+    free = free_memory(gpu, card := gpu.read()).overridden_by(given)
     mounts = running.mounts if (running := server.inspect()) else {}
     download = model_files.locate(folder, values, hub := Hub(access), mounts=mounts)
     found = of_download(folder, download, values, hub, free)
@@ -54,14 +52,12 @@ def _notes_on(cards: tuple[CardMemory, ...], server_agrees: bool) -> Iterator[st
 def of_download(
     folder: Path, download: ModelDownload, values: dict[str, str], hub: Hub, room: FreeMemory
 ) -> Estimate:
-    projector = model_files.on_the_node(values.get("MMPROJ", ""), {MODELS_MOUNT: str(folder)})
-    with _refusing(values["MODEL"]):
+    with refusing(values["MODEL"]):
         if download.downloads:
-            headers = _from_hub(download, hub)
+            header = _header_to_download(download, hub)
         else:
-            headers = _from_disk(folder / file for file in _own_files(download.model.files))
-        extra = projector.stat().st_size if projector and projector.is_file() else 0
-        return estimate(_joined(headers), values, room, extra)
+            header = header_on_disk(folder / file for file in _own_files(download.model.files))
+        return estimate(header, values, room, _projector_size(folder, values, hub))
 
 
 def _own_files(files: Sequence[str]) -> list[str]:
@@ -72,15 +68,15 @@ def _own_files(files: Sequence[str]) -> list[str]:
 def of_hub(values: dict[str, str], access: HubConfig, room: FreeMemory) -> Estimate:
     if is_path(name := values["MODEL"]) and not HUB_FILE.fullmatch(name):
         raise refusal(f"MODEL={name}", "is a file of the node", "Name a copy of it with --file.")
-    with _refusing(name):
+    with refusing(name):
         find = model_files.hub_file if is_path(name) else model_files.on_hub
         download = find(Path(), name, hub := Hub(access))
-        return estimate(_joined(_from_hub(download, hub)), values, room)
+        return of_download(Path(), download, values, hub, room)
 
 
 def of_file(path: Path, values: dict[str, str], room: FreeMemory) -> Estimate:
-    with _refusing(str(path)):
-        return estimate(_joined(_from_disk(map(Path, quants.shards(str(path))))), values, room)
+    with refusing(str(path)):
+        return estimate(header_on_disk(map(Path, quants.shards(str(path)))), values, room)
 
 
 def free_memory(gpu: Gpu, card: Card | None) -> FreeMemory:
@@ -104,7 +100,8 @@ def free_memory(gpu: Gpu, card: Card | None) -> FreeMemory:
 
 
 @contextmanager
-def _refusing(model: str) -> Iterator[None]:
+def refusing(model: str) -> Iterator[None]:
+    """Turn a header that is invalid or cannot be read into a refusal."""
     try:
         yield
     except ValueError as error:
@@ -118,19 +115,37 @@ def _refusing(model: str) -> Iterator[None]:
         ) from None
 
 
-def _from_disk(paths: Iterable[Path]) -> Iterator[gguf.Header]:
-    for path in paths:
+def header_on_disk(paths: Iterable[Path]) -> gguf.Header:
+    def read(path: Path) -> gguf.Header:
         if path.exists() and not path.is_file():
             raise ValueError("it is not a file")
         with path.open("rb") as file:
-            yield gguf.read(file, path.stat().st_size)
+            return gguf.read(file, path.stat().st_size)
+
+    return _joined(map(read, paths))
 
 
-def _from_hub(download: ModelDownload, hub: Hub) -> Iterator[gguf.Header]:
+def header_on_hub(hub: Hub, repository: str, commit: str, blobs: Iterable[Blob]) -> gguf.Header:
+    def read(blob: Blob) -> gguf.Header:
+        with hub.head_of(repository, commit, blob) as file:
+            return gguf.read(file, blob.size)
+
+    return _joined(map(read, blobs))
+
+
+def _header_to_download(download: ModelDownload, hub: Hub) -> gguf.Header:
     blobs = {blob.path: blob for blob in download.downloads.values()}
-    for blob in map(blobs.__getitem__, _own_files(list(blobs))):
-        with hub.head_of(download.repository, download.commit, blob) as file:
-            yield gguf.read(file, blob.size)
+    own = (blobs[path] for path in _own_files(list(blobs)))
+    return header_on_hub(hub, download.repository, download.commit, own)
+
+
+def _projector_size(folder: Path, values: dict[str, str], hub: Hub) -> int:
+    """Return 0 if there is none, or if its size is not known."""
+    path = values.get("MMPROJ", "")
+    file = model_files.on_the_node(path, {MODELS_MOUNT: str(folder)})
+    if file and file.is_file():
+        return file.stat().st_size
+    return model_files.hub_file(folder, path, hub).weight(folder) if HUB_FILE.fullmatch(path) else 0
 
 
 def _joined(shards: Iterable[gguf.Header]) -> gguf.Header:

@@ -75,8 +75,12 @@ class Hub:
             return refusal(
                 repository, f"{self.endpoint} answers HTTP {error.code}", "Try again later."
             )
-        hint = "Check MODEL. A private or gated model needs HF_TOKEN."
+        hint = "Check the model's name. A private or gated model needs HF_TOKEN."
         return Unfit(repository, f"{self.endpoint} has no such model (HTTP {error.code})", hint)
+
+    def _file_denial(self, repository: str, error: urllib.error.HTTPError) -> Failure:
+        """Explain an HTTP error for a file of a repository that could be listed."""
+        return _gated(repository) if error.code in (401, 403) else self._denial(repository, error)
 
     def head_of(self, repository: str, commit: str, blob: Blob) -> BinaryIO:
         """Open a remote file, which is fetched only as far as it is read. Reading raises OSError."""
@@ -92,7 +96,7 @@ class Hub:
                         response.read(start)
                     return bytes(response.read(length))
             except urllib.error.HTTPError as error:
-                raise self._denial(repository, error) from None
+                raise self._file_denial(repository, error) from None
             except http.client.HTTPException as error:
                 raise ConnectionError(f"the reply broke off ({type(error).__name__})") from None
 
@@ -107,8 +111,7 @@ class Hub:
             except urllib.error.HTTPError as error:
                 if error.code not in DENIED:
                     raise
-                is_gone = error.code == 404
-                raise self._denial(repository, error) if is_gone else _gated(repository) from None
+                raise self._file_denial(repository, error) from None
 
         Download(blob.path, blob.size, blob.sha256, open_range).to(target)
 

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from .. import gguf
 from ..errors import Failure, Unfit
 from ..profile.keys import AUTO_PROJECTOR
-from ..profile.types import HUB_FILE, MODELS_MOUNT, is_path
+from ..profile.types import HUB_FILE, MODELS_MOUNT, Kind, is_path
 from ..progress import report
 from ..state import owned, releases
 from ..state.releases import Model, Release
@@ -96,13 +96,17 @@ def hub_file(models: Path, path: str, hub: Hub) -> ModelDownload:
     if not integrity.damage(models, model):
         return ModelDownload(model, {})
     commit, blobs = hub.listing(repository)
-    if not all(name in blobs for name in names):
+    require_listed(blobs, repository, found[3])
+    downloads = {link: blobs[name] for link, name in zip(links, names, strict=True)}
+    return ModelDownload(model, downloads, repository, commit)
+
+
+def require_listed(blobs: dict[str, Blob], repository: str, file: str) -> None:
+    if not all(name in blobs for name in quants.shards(file)):
         hint = (
             "Name one of its large files. Download a small one yourself, and name it with local:."
         )
-        raise Unfit(repository, f"has no file {found[3]}", hint, sorted(blobs)[:30])
-    downloads = {link: blobs[name] for link, name in zip(links, names, strict=True)}
-    return ModelDownload(model, downloads, repository, commit)
+        raise Unfit(repository, f"has no file {file}", hint, sorted(blobs)[:30])
 
 
 def on_hub(
@@ -117,7 +121,7 @@ def on_hub(
     """Find a model on the hub, at this commit or else at the latest."""
     repository = cache.split_name(name)[0]
     commit, blobs = hub.listing(repository, commit)
-    chosen = [path for it in filter(None, (name, draft)) for path in _choose(blobs, it)]
+    chosen = [path for it in filter(None, (name, draft)) for path in files_of(blobs, it)]
     chosen += [path for mark in marks for path in quants.side_file(blobs, chosen[0], mark)]
     snapshot = cache.repository_folder(models, name) / "snapshots" / commit
     downloads = {snapshot / path: blobs[path] for path in chosen}
@@ -125,11 +129,14 @@ def on_hub(
     return ModelDownload(model, downloads, repository, commit)
 
 
-def _choose(blobs: dict[str, Blob], name: str) -> list[str]:
+def files_of(blobs: dict[str, Blob], name: str) -> list[str]:
+    """Choose a model's files from its repository's listing."""
     repository, quant = cache.split_name(name)
     chosen = quants.choose(blobs, quant)
     if not chosen or not all(path in blobs for path in chosen):
-        offered = sorted(path for path in blobs if path.endswith(".gguf"))
+        if not (offered := sorted(path for path in blobs if path.endswith(".gguf"))):
+            hint = "Name a GGUF version of it. Its page at the hub lists them under Quantizations."
+            raise Unfit(repository, "has no GGUF file, and llama.cpp reads no other format", hint)
         hint = "Put the quant of one of its files after the colon."
         raise Unfit(repository, f"has no complete {quant or 'GGUF'} model", hint, offered[:30])
     return chosen
@@ -154,19 +161,19 @@ def require_right_kind(models: Path, release: Release) -> None:
         keys = gguf.model_keys(models / release.model.files[0]) if release.model else {}
     except (OSError, ValueError):
         return
-    architecture = keys.get("general.architecture")
-    pooling = keys.get(f"{architecture}.pooling_type")
-    is_encoder = pooling or keys.get(f"{architecture}.attention.causal") is False
-    if is_encoder and release.values.get("KIND", "chat") == "chat":
-        kind = (
-            "rerank"
-            if pooling == RANK_POOLING
-            else "embedding"
-            if pooling
-            else "embedding or KIND=rerank"
-        )
+    if "chat" not in (kinds := kinds_of(keys)) and release.values.get("KIND", "chat") == "chat":
         cause = "is an embedding or rerank model; the old server is untouched"
-        raise Unfit(release.values["MODEL"], cause, f"Add KIND={kind} to {release.profile}.")
+        lines = " or ".join(f"KIND={kind}" for kind in kinds)
+        raise Unfit(release.values["MODEL"], cause, f"Add {lines} to {release.profile}.")
+
+
+def kinds_of(keys: Mapping[str, object]) -> tuple[Kind, ...]:
+    """Return what a model can be, by the keys of its header."""
+    architecture = keys.get("general.architecture")
+    if pooling := keys.get(f"{architecture}.pooling_type"):
+        return ("rerank",) if pooling == RANK_POOLING else ("embedding",)
+    is_encoder = keys.get(f"{architecture}.attention.causal") is False
+    return ("embedding", "rerank") if is_encoder else ("chat",)
 
 
 def local_file(models: Path, key: str, path: str, mounts: Mounts = NO_MOUNTS) -> str:

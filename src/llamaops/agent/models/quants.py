@@ -7,6 +7,9 @@ from pathlib import PurePosixPath
 DEFAULT_QUANTS = ("Q4_K_M", "Q8_0")  # for a name with no quant; after these, any model will do
 MTP, PROJECTOR = "mtp-", "mmproj"  # in the names of a model's side files
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
+_QUANT = re.compile(
+    r"(?:^|[-.])((?:UD-)?(?:[IT]?Q\d\w*|MXFP4\w*|B?F16|F32))(?=[.-])", re.IGNORECASE
+)
 _NOT_A_MODEL = re.compile("mmproj|imatrix|mtp-|dflash-|eagle3-|dspark-")
 
 
@@ -21,6 +24,24 @@ def choose(paths: Iterable[str], quant: str) -> list[str]:
         if matches := list(filter(tag.search, models)):
             return shards(max(matches, key=lambda path: is_exact(path, wanted)))
     return shards(models[0]) if models and not quant else []
+
+
+def offered(paths: Iterable[str]) -> dict[str, list[str]]:
+    """Return the files of each complete quant, by the name that chooses it."""
+    every = set(paths)
+    names = filter(None, map(name_of, sorted(filter(_is_model, every))))
+    chosen = {name: choose(every, name) for name in names}
+    return {name: files for name, files in chosen.items() if files and every.issuperset(files)}
+
+
+def name_of(path: str) -> str:
+    """Return the quant in a file's name, or an empty string."""
+    return ["", *_QUANT.findall(PurePosixPath(path).name)][-1].upper()
+
+
+def bits_of(path: str) -> int:
+    """Return the bits for each weight that a file's name states, or 0."""
+    return int(digits[0]) if (digits := re.search(r"\d+", name_of(path))) else 0
 
 
 def is_exact(path: str, quant: str) -> bool:
@@ -38,13 +59,13 @@ def lookalikes(paths: Iterable[str], quant: str) -> list[str]:
 
 def side_file(paths: Iterable[str], model: str, mark: str) -> list[str]:
     """Find a model's MTP file or its projector, beside the model or in a folder above it."""
-    folders, bits = PurePosixPath(model).parents, _bits(model)
+    folders, bits = PurePosixPath(model).parents, bits_of(model)
     found = [
         path
         for path in map(PurePosixPath, sorted(paths))
         if path.suffix == ".gguf" and mark in path.name and path.parent in folders
     ]
-    found.sort(key=lambda path: (-len(path.parts), abs(_bits(path.name) - bits)))
+    found.sort(key=lambda path: (-len(path.parts), abs(bits_of(path.name) - bits)))
     return list(map(str, found[:1]))
 
 
@@ -60,8 +81,3 @@ def shards(path: str) -> list[str]:
 
 def _is_model(path: str) -> bool:
     return path.endswith(".gguf") and not _NOT_A_MODEL.search(PurePosixPath(path).name)
-
-
-def _bits(path: str) -> int:
-    found = re.findall(r"[-.](?:I?Q|B?F)(\d+)", path, re.IGNORECASE)
-    return int(found[-1]) if found else 0

@@ -9,6 +9,8 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Literal
 
+from .addresses import as_model
+
 Kind = Literal["chat", "embedding", "rerank"]
 # The flags that make a server one of those kinds. The first is passed.
 KIND_FLAGS = {"embedding": ("--embeddings", "--embedding"), "rerank": ("--reranking", "--rerank")}
@@ -110,6 +112,7 @@ def is_path(model: str) -> bool:
 def _model_file(value: str) -> str:
     if value.startswith(LOCAL):  # `config/uploads.py` gives it its path on the node
         return value
+    value = as_model(value)
     if "'" in value or ".." in value.split("/"):
         raise ValueError
     if value.startswith(ON_THE_HUB):
@@ -121,7 +124,7 @@ def _model_file(value: str) -> str:
 
 
 def _model(value: str) -> str:
-    if is_path(value):
+    if is_path(value := as_model(value)):
         return _model_file(value)
     if not HUB_MODEL.fullmatch(value):
         raise ValueError

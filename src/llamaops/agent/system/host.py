@@ -16,6 +16,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def physical_cores() -> int:
+    """Like `cores`, with the hardware threads of one core counted once."""
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    return len({read_text(Path(siblings.format(cpu))) or cpu for cpu in os.sched_getaffinity(0)})
+
+
 def memory() -> dict[str, int]:
     """Return the fields of /proc/meminfo, in bytes."""
     fields = re.findall(r"^(\w+):\s+(\d+) kB", Path("/proc/meminfo").read_text(), re.MULTILINE)

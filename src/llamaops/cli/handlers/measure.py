@@ -1,4 +1,4 @@
-"""The tasks that measure: `bench`, `fit` and `tune`."""
+"""The tasks that measure: `bench` and `tune`."""
 
 from collections.abc import Callable
 
@@ -8,17 +8,12 @@ from llamaops.agent.bench.results import Benchmark
 from llamaops.agent.bench.spec import BenchSpec, Case
 from llamaops.agent.commands import benchmark
 from llamaops.agent.errors import Failure, refusal
-from llamaops.agent.fit.estimate import FreeMemory, together
-from llamaops.agent.profile import members
 from llamaops.cli.fleet import Fleet
 from llamaops.cli.output import benchmarks, plots, sweeps
-from llamaops.cli.output.estimates import print_estimate
 from llamaops.cli.output.terminal import Result
 from llamaops.config import candidates, profiles
-from llamaops.config.for_agent import operator_name, profile_defaults
+from llamaops.config.for_agent import operator_name
 from llamaops.config.inventory import Host
-from llamaops.config.location import locate
-from llamaops.operations import fit as estimates
 from llamaops.operations.bench import at_url, earlier, measure_and_compare
 from llamaops.operations.probe import api_at
 from llamaops.operations.run import Run
@@ -77,51 +72,6 @@ def bench(
     return report("server", [], lambda: at_url(api_at(url), spec, model, context, timeout))
 
 
-def fit(
-    fleet: Fleet,
-    name: str,
-    set_: list[str] | None,
-    vram: tuple[int, ...] | None,
-    ram: int | None,
-    file: str | None,
-    local: bool,
-    model: str = "",
-) -> Result:
-    if fleet.host and (file or local):
-        raise refusal("--host", "cannot be used with --file or --local", "Give --vram and --ram.")
-    folder = locate(fleet.inventory).folder
-    profile = profiles.named_or_at(folder, name)
-    if model and model not in profile.models:
-        hint = f"Choose from {', '.join(profile.models)}."
-        raise refusal("--model", f"{profile.name} has no model {model}", hint)
-    if model and "MODELS" in profile.values:
-        profile = profiles.member(folder, profile, model)
-    if file and "MODELS" in profile.values:
-        raise refusal("--file", f"is one model, and {profile.name} has several", "Add --model.")
-    profile, free = (
-        candidates.with_settings(profile, set_ or []),
-        FreeMemory.on_cards(vram or (), ram),
-    )
-    most = members.most_loaded(profile.values)
-
-    if not fleet.host:
-        on_all_cards = profile.with_defaults({"DEVICE": ""})
-        each = {
-            key: found
-            for key, values in on_all_cards.models.items()
-            if (found := estimates.without_node(values, free, file, from_hub=local))
-        }
-        if len(each) == len(profile.models):
-            return print_estimate(fleet.terminal, profile.name, together(each, most))
-
-    def action(run: Run, node: Host) -> Result:
-        models = profile.with_defaults(profile_defaults(node)).models
-        each = {key: estimates.on_node(run, node, it, free) for key, it in models.items()}
-        return print_estimate(fleet.terminal, node.name, together(each, most))
-
-    return fleet.each(action)
-
-
 def tune(
     fleet: Fleet,
     name: str,
@@ -137,7 +87,7 @@ def tune(
 
     def action(run: Run, node: Host) -> Result:
         every = candidates.every(profiles.named(node.folder, name), vary or [])
-        file = None if save is None else candidates.new_file(node.folder, save)
+        file = None if save is None else candidates.new_file(node.folder, save, "--save")
         sweep = Sweep(run, node, every, now=now)
         try:
             sweep.perform(fresh=fresh)

@@ -1,12 +1,18 @@
-"""Printing the result of `fit`."""
+"""Printing the results of `fit` and `add-profile`."""
 
+import shlex
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from llamaops.agent import wire
 from llamaops.agent.errors import Exit
 from llamaops.agent.fit.estimate import SPARE, Estimate, by_card
-from llamaops.agent.progress import Event
+from llamaops.agent.fit.proposal import Proposal
+from llamaops.agent.profile.dotenv import quote
+from llamaops.agent.progress import Event, size
 from llamaops.cli.output.terminal import Result, Terminal
+from llamaops.config.files import shown
 
 
 def print_estimate(terminal: Terminal, name: str, found: Estimate) -> Result:
@@ -46,6 +52,31 @@ def print_estimate(terminal: Terminal, name: str, found: Estimate) -> Result:
     )
 
 
+def print_proposed(terminal: Terminal, model: str, host: str, proposal: Proposal) -> Result:
+    """Print the estimate of the profile that `add-profile` would write."""
+    terminal.line(" ".join(f"{key}={quote(value)}" for key, value in proposal.values.items()))
+    result = print_estimate(terminal, host, proposal.estimate)
+    terminal.line(f"To write that profile, run: add-profile {shlex.quote(model)}")
+    return replace(result, fields=result.fields | {"values": proposal.values})
+
+
+def print_added(terminal: Terminal, file: Path, proposal: Proposal) -> Result:
+    found, name = proposal.estimate, shlex.quote(file.stem)
+    terminal.line(f"Wrote {shown(file)}:\n")
+    for line in file.read_text(encoding="utf-8").splitlines():
+        terminal.line(f"  {line}".rstrip())
+    terminal.line()
+    if found.is_known:
+        vram = f"{size(found.vram)} of VRAM and " if found.room.has_card else ""
+        terminal.line(f"It needs about {vram}{size(found.ram)} of RAM.")
+    beside = f", or add {name} to a profile's MODELS to serve it beside your chat model"
+    terminal.line(
+        f"Next, run `switch-profile {name}`{beside if 'KIND' in proposal.values else ''}."
+    )
+    needs = {"vram": found.vram, "ram": found.ram} if found.is_known else {}
+    return Result({"name": file.stem, "path": str(file), "values": proposal.values, **needs})
+
+
 def _conclusion(found: Estimate) -> Event:
     if not found.is_known:
         return Event("unknown", "no context can be predicted for it; `tune` finds one by trying")
@@ -64,5 +95,5 @@ def _status(found: Estimate) -> str:
     return "tight" if is_tight else "fits" if found.fits else "too big"
 
 
-def _mib(size: int | None) -> str:
-    return f"{size / 2**20:8.1f}" if size else ""
+def _mib(count: int | None) -> str:
+    return f"{count / 2**20:8.1f}" if count else ""
