@@ -13,7 +13,7 @@ def test_a_first_deploy_is_a_plan_and_a_result(world, inv):
     lines = inv("deploy").out.splitlines()
     assert len(lines) <= 25
     assert " plan " in lines[0]
-    assert SERVING.search(lines[-4])
+    assert SERVING.search(lines[-5])
     assert "validate-reboot" in lines[-2]
     assert re.match(r"\d+ changed \(\d+ new files\)", lines[-1])
     assert SERVING.search(inv("status").out)

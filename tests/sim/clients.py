@@ -34,6 +34,10 @@ def chat(url, prompt=ESSAY, tokens=-1, *, timeout=None, key="", **more):
     return json.loads(text.removesuffix("data: [DONE]\n\n").rpartition("data: ")[2])
 
 
+def get(url, path):
+    return json.loads(network.send(url + path).getresponse().read())
+
+
 def embed(url, text, model):
     response = network.send(f"{url}/v1/embeddings", {"input": text, "model": model}).getresponse()
     if response.status != 200:

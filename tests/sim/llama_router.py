@@ -125,9 +125,8 @@ class Router:
             case "/models" | "/v1/models" if self.listing == "silent":
                 return None
             case "/models" | "/v1/models":
-                return exchange.respond(
-                    200, {"data": [it.describe() for it in self.models.values()]}
-                )
+                listed = [self.models[name].describe() for name in sorted(self.models)]
+                return exchange.respond(200, {"data": listed})
             case "/models/load" if entry and entry.state == "unloaded":
                 self._load(entry)
                 return exchange.respond(200, {"success": True})

@@ -128,9 +128,10 @@ def desired_stack(node: Host, warn: Warn | None = None) -> DesiredStack:
 
 
 def profile_defaults(node: Host) -> dict[str, str]:
-    """Return this node's values for the keys that a profile can leave to it."""
+    """Return this node's values for the keys that a profile can leave to it, and its model's name."""
     lock = KEYS["MLOCK_FLAG"].default if node.settings.llama_memlock else ""
-    return {"DEVICE": gpu(node).default_device(), "MLOCK_FLAG": lock}
+    name = node.settings.llama_model_name or ""
+    return {"DEVICE": gpu(node).default_device(), "MLOCK_FLAG": lock, "MODEL_NAME": name}
 
 
 def default_variables(node: Host) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llamaops.agent.errors import Failure, Problem, did_you_mean, refusal, refuse_if_any
-from llamaops.agent.profile import dotenv, members, reader, variables
+from llamaops.agent.profile import dotenv, ids, members, reader, variables
 from llamaops.agent.profile.command import Dialect, arguments, derive
 from llamaops.agent.profile.keys import KEYS
 from llamaops.config import members as checked_members
@@ -30,12 +30,13 @@ class Profile:
     left_open: tuple[str, ...] = ()  # each key of NODES_KEYS that it leaves to the node
 
     def with_defaults(self, defaults: Mapping[str, str]) -> "Profile":
-        """Return the profile as a node with these values for its open keys serves it."""
+        """Return the profile as a node serves it. `defaults` has its open keys, and any MODEL_NAME."""
         names = {key: members.own_key(key) for key in self.left_open}
         given = {key: defaults[name] for key, name in names.items() if name in defaults}
         unset = {key for key, value in given.items() if not value and key != names[key]}
-        values = self.values | given
-        return replace(self, values={key: it for key, it in values.items() if key not in unset})
+        values = {key: it for key, it in (self.values | given).items() if key not in unset}
+        name = defaults.get("MODEL_NAME")
+        return replace(self, values=ids.with_model_name(values, name) if name else values)
 
     @property
     def args(self) -> list[str]:
@@ -122,7 +123,7 @@ def is_a_model(text: str) -> bool:
 def with_values(text: str, values: dict[str, str], defaults: Mapping[str, str]) -> str:
     """Give a profile these values, and keep its comments and the lines that are right already.
 
-    `defaults` has the values of NODES_KEYS that need no line.
+    `defaults` has the values that need no line: those of NODES_KEYS, and any MODEL_NAME.
     """
     written = dotenv.parse(text, "")[0]
     before = (
@@ -136,6 +137,8 @@ def with_values(text: str, values: dict[str, str], defaults: Mapping[str, str]) 
     changed = [key for key in before | values if (before | unnamed).get(key) != values.get(key)]
     changed = [key for key in changed if not members.KEY.fullmatch(key)]
     changed = [key for key in changed if not uploads.stands_for(before.get(key), values.get(key))]
+    if (name := defaults.get("MODEL_NAME")) and values.get("ALIAS") == name:
+        changed = [key for key in changed if key != "ALIAS"]
     lines: list[str | None] = list(text.splitlines())
     for key in changed:
         line = f"{key}={dotenv.quote(values[key])}" if key in values else None

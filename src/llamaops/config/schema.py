@@ -90,6 +90,7 @@ class Settings:
     llama_gpu: GpuName = _key(choice(*get_args(GpuName)), "The kind of card: `nvidia`, `amd`, `intel`, or `none` to run on the CPU.", DEFAULT_GPU)
     llama_gpu_devices: tuple[str, ...] = _key(listing(shaped(Dri.device_form, "a file in /dev/dri, or /dev/kfd"), least=1), "For `amd` and `intel`: each card's render node, and /dev/kfd for ROCm.", ("/dev/dri/renderD128",))
     llama_profile: str = _key(NAME, "The profile of the first deploy. Later deploys keep the profile that the node is running.")
+    llama_model_name: str | None = _key(shaped(r"[A-Za-z0-9][A-Za-z0-9_.+-]*", "a name of letters, digits, dots and dashes"), "The id under which clients find the chat model, whichever profile is served. Default: each profile's `ALIAS`.", None)
     llama_ref: str = _key(REF, "The llama.cpp tag, branch or commit of the first deploy. Later deploys keep the node's image.")
     llama_image: str | None = _key(IMAGE, "A published image for the first deploy to use, in place of a build.", None)
     llama_repository: str = _key(URL, "The git repository of llama.cpp.")

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from .. import progress
 from ..errors import refusal
 from ..probe.ready import Listens
+from ..profile import ids
 from ..servers.base import chosen
 from ..servers.deployed import DeployedServer
 from ..servers.drain import drained_for_a_stop
@@ -60,12 +61,13 @@ def logs(lines: int, follow: bool, model: str = "") -> None:
         for text in child.last_lines(lines) if lines else ():
             progress.report("log", text)
         lines = 0
+    listed = re.escape(ids.of_members(container.env).get(model, model))
     prefix = child.log_prefix if child else ""
     options = [f"--tail={lines}", *(["--follow"] if follow else [])]
     for line in stream("docker", "logs", *options, container.id, quiet=5):
         if progress.abandoned.is_set():
             return
-        if child and line and (port := re.search(rf"name={re.escape(model)} on port (\d+)", line)):
+        if child and line and (port := re.search(rf"name={listed} on port (\d+)", line)):
             prefix = f"[{port[1]:>5}] "  # it is being loaded again
         if line is None or not line.startswith(prefix):
             progress.report("")

@@ -14,7 +14,7 @@ from ..servers.deployed import DeployedServer
 from ..servers.verify import combine
 from ..stack import endpoint, neighbours, release_files, served, server
 from ..stack.endpoint import Endpoint
-from ..stack.safe_text import env_diff
+from ..stack.safe_text import profile_diff
 from ..state import access, last_verdict, lock, releases, settings, usage
 from ..state.change import DesiredStack
 from ..state.releases import Release, Served
@@ -141,12 +141,12 @@ def _differences(
     except Failure as failure:
         return {".env has a mistake, so restart would refuse it": list(map(str, failure.problems))}
     mismatch = running and release_files.mismatch(running, on_disk, access.deployed_key(node))
-    env_changes = [] if reader.same(in_folder, env) else env_diff(in_folder, env)
+    env_changes = [] if reader.same(in_folder, env) else profile_diff(env, in_folder)
     expected = release_files.compose_file(template, release.image)
     return {
         f".env differs from the inventory's {profile}": env_changes,
         "compose.yaml differs from the inventory's": release_files.compose_diff(
-            expected, compose, release
+            compose, expected, release
         ),
         "the running server differs from .env": [mismatch] if mismatch else [],
     }

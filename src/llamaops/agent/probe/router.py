@@ -1,5 +1,6 @@
 """A client for llama-server's router. Listing its models never loads, wakes or evicts one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..system.reply import Reply, items, part_of
@@ -16,7 +17,8 @@ class ListingError(Exception):
 
 @dataclass(frozen=True)
 class Listed:
-    name: str
+    id: str
+    name: str  # its profile's, if it has one
     aliases: tuple[str, ...]
     state: str  # unloaded, loading, loaded or sleeping
     failed: bool  # its last process ended badly, which a forced eviction causes too
@@ -27,8 +29,9 @@ class Listed:
         return self.state in ("loading", "loaded", "sleeping")
 
 
-def models(api: Api) -> list[Listed]:
-    """List a router's models. Raise ListingError if it gives none."""
+def models(api: Api, ids: Mapping[str, str] | None = None) -> list[Listed]:
+    """List a router's models. Raise ListingError if it gives none. `ids` has each profile's id."""
+    names = {listed: name for name, listed in (ids or {}).items()}
     reply = api.request("/v1/models", QUICK_TIMEOUT)
     if reply.status != 200:
         raise ListingError(f"the router does not list its models: {reply}")
@@ -36,7 +39,8 @@ def models(api: Api) -> list[Listed]:
         raise ListingError("the router lists no models")
     return [
         Listed(
-            str(model.get("id")),
+            listed := str(model.get("id")),
+            names.get(listed, listed),
             tuple(_texts(model.get("aliases"))),
             str(part_of(model, "status", "value")),
             part_of(model, "status", "failed") is True,

@@ -19,6 +19,7 @@ DERIVED = (
     "KIND_FLAG",
     "LOAD_MODE",
     "HEALTH_HOST",
+    "ROUTER_ID",
 )
 SPEC_DRAFT_SINCE = 9000  # an estimate: build 8646 has the old flags, and 9222 the new ones
 LOAD_MODE_SINCE = 10500  # a build of August 2026, when llama.cpp took the old flags and the new

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from . import members
+from . import ids, members
 from .command import Dialect, arguments
 from .recognise import key_of_flag
 from .variables import PREFIX
@@ -16,13 +16,14 @@ def text(
 ) -> str:
     """Write the file for a profile. `models` has the values of each member, with its files' paths."""
     lines = ["; Written by llamaops. To change it, edit the profiles and run deploy."]
+    listed = ids.of_members(values)
     for place, (name, member) in enumerate(models.items()):
-        aliases = members.aliases(member) + (members.aliases(values) if place == 0 else [])
-        others = ",".join(dict.fromkeys(alias for alias in aliases if alias != name))
+        aliases = [name, *members.aliases(member), *(members.aliases(values) if place == 0 else [])]
+        others = ",".join(dict.fromkeys(it for it in aliases if it not in listed.values()))
         section = settings({**member, "ALIAS": others}, dialect)
         if place < members.most_loaded(values):
             section["load-on-startup"] = "true"
-        lines += ["", f"[{name}]", *(f"{key} = {value}" for key, value in section.items())]
+        lines += ["", f"[{listed[name]}]", *(f"{key} = {value}" for key, value in section.items())]
     return "\n".join(lines) + "\n"
 
 

@@ -24,7 +24,8 @@ from .transaction import Transaction
 def apply(tx: Transaction) -> ChangeResult:
     candidate = tx.choose()
     if not tx.request.is_deploy:  # a deploy has printed its own plan
-        report("plan", describe_start(candidate))
+        start, *losses = describe_start(candidate)
+        report("plan", start, tuple(losses))
     candidate = tx.prepare(candidate)
     with tx.server_lock():
         candidate = _with_running_limit(tx, candidate)

@@ -6,7 +6,7 @@ from itertools import chain
 
 from .. import wire
 from ..errors import Failure
-from ..profile import dotenv, exposure
+from ..profile import dotenv, exposure, ids
 from ..resources.base import Outcome
 from ..stack import release_files, server
 from ..state import access, last_verdict, lock, own_checks, releases, settings, store
@@ -59,7 +59,9 @@ def plan_release(node: NodeSettings, change: Change) -> ReleasePlan:
             "your profile, template, checks or a setting was rolled back here, "
             "so it is not applied unless you --force"
         )
-    steps = (describe_start(release),) if any(it.differences for it in outcomes) else ()
+    steps = describe_start(release) if any(it.differences for it in outcomes) else ()
+    if current and is_new_key and change.secrets_env is not None:
+        steps += tuple(filter(None, [access.key_change(access.deployed(node), change.secrets_env)]))
     if steps and current and not is_new_key and keeps_server(node, current, release):
         steps = ("leave the server running, and verify it",)
     if current and not steps and not server.STOPPED.exists():
@@ -133,12 +135,14 @@ def keeps_server(node: NodeSettings, current: Release, candidate: Release) -> bo
     return before.effective(before.service) == after.effective(after.service)
 
 
-def describe_start(release: Release) -> str:
+def describe_start(release: Release) -> tuple[str, ...]:
+    """Say what will be started, and then what clients lose by it."""
     current = releases.current()
     fallback = f"; if it fails, go back to release {current.number}" if current else ""
     has_tunnel = exposure.TUNNEL in dict(release.flags())
     tunnel = f". Its {exposure.TUNNEL} opens a tunnel from outside to the server" * has_tunnel
-    return f"start {release.profile} on {release.image} and verify it{fallback}{tunnel}"
+    losses = ids.losses(current.values, release.values) if current else []
+    return (f"start {release.profile} on {release.image} and verify it{fallback}{tunnel}", *losses)
 
 
 def require_key_if_needed(

@@ -46,7 +46,7 @@ def plan_takeover(
         "save its files, units and image as release 0, which a rollback can restore",
         *describe_stopping(list(map(str, stack.restarters()))),
         f"replace {replaced} with {node.compose_file.name}",
-        describe_start(release),
+        *describe_start(release),
     )
     outcomes = [
         Outcome(

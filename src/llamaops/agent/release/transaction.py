@@ -62,6 +62,7 @@ class Transaction:
             if releases.PENDING.exists():
                 recovery.recover(self.node)
             access.drop_unused_keys(self.node)
+            secrets_before = access.deployed(self.node)
             result = self._with_sound_models(routine)
         except (Exception, KeyboardInterrupt) as error:
             ignore_cancel()
@@ -72,7 +73,9 @@ class Transaction:
         if result.trial:
             self._record("tried", reason=result.trial.failure)
         elif not result.preflight_only:
-            self._record("ok", result)
+            self._record(
+                "ok", result, access.key_change(secrets_before, access.deployed(self.node))
+            )
             result = replace(result, waited=self.hold.waited)
             with suppress(Failure):  # the change has succeeded, even if Docker is silent now
                 return replace(result, endpoint=endpoint.current())

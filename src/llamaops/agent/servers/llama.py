@@ -9,7 +9,7 @@ from ..probe.health import Health
 from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..probe.ready import Ready
-from ..profile import members
+from ..profile import ids, members
 from ..stack import children
 from ..stack.server import Container
 from ..state import last_verdict
@@ -39,7 +39,7 @@ class LlamaServer(Server):
         if whole.evidence.kind != "router" or not container or not whole.is_undecided:
             return []
         try:
-            listed = router.models(whole.instance.api)
+            listed = router.models(whole.instance.api, ids.of_members(container.env))
         except router.ListingError as error:
             whole.record(obstacle=str(error))
             return []

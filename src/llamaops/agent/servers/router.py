@@ -34,7 +34,7 @@ class RouterModel(Instance):
         deployed = members.names(whole.instance.container.env) if whole.instance.container else []
         made = replace(
             RouterModel(**vars(model)),
-            model=model.name,
+            model=entry.id,
             router_api=whole.instance.api,
             group=whole.instance.profile,
             all_names=tuple(it.name for it in listed),
@@ -55,10 +55,10 @@ class RouterModel(Instance):
     def load(self) -> None:
         """Have the router load the model, unless it has. This can evict another."""
         if not self._is_resident():
-            router.load(self.router_api, self.name)
+            router.load(self.router_api, self.model)
 
     def unload(self) -> None:
-        router.unload(self.router_api, self.name)
+        router.unload(self.router_api, self.model)
         if all(self._is_resident() for _ in polling(UNLOAD_TIMEOUT, 0.3)):
             raise Failure(Exit.UNHEALTHY, Problem(self.name, "does not unload", "Run restart."))
 
@@ -69,7 +69,7 @@ class RouterModel(Instance):
         """Return False only if the router lists the model as unloaded."""
         with suppress(router.ListingError):
             listed = router.models(self.router_api)
-            return not any(it.name == self.name and not it.is_resident for it in listed)
+            return not any(it.id == self.model and not it.is_resident for it in listed)
         return True
 
     def _evidence(self, entry: Listed, *, is_member: bool) -> Evidence:

@@ -4,7 +4,7 @@ import json
 import shlex
 from dataclasses import dataclass
 
-from ..profile import members
+from ..profile import ids
 from ..profile.command import local_address
 from ..system.commands import ANY_STATUS, run
 from . import server
@@ -36,6 +36,11 @@ class Endpoint:
         login = f' -H "Authorization: Bearer {key}"' if self.needs_key else ""
         return f"curl {shlex.quote(f'{self.url}/{page}')}{login} -d {shlex.quote(body)}"
 
+    def variables(self, key: str) -> str:
+        """Return a shell command that sets up the clients which read OpenAI's variables."""
+        key = f'"{key}"' if self.needs_key else "none"
+        return f"export OPENAI_BASE_URL={shlex.quote(self.url)} OPENAI_API_KEY={key}"
+
     def __str__(self) -> str:
         key = "with an API key" if self.needs_key else "with no API key"
         where = "" if self.is_published else " on its Docker network"
@@ -55,9 +60,11 @@ def current() -> Endpoint | None:
     host = _node_address() if host in ("0.0.0.0", "::") else host
     url = f"http://{local_address(host)}:{port}/v1"
     model = (container.option("-a", "--alias") or "").partition(",")[0]
-    models = tuple(members.names(container.env))
+    models = tuple(ids.of_members(container.env).values())
+    kind = next(iter(ids.listed(container.env).values()))
+    if ids.has_chat_model_first(container.env):
+        models, model, kind = tuple(sorted(models)), "", "chat"
     model = model or "".join(models[:1])
-    kind = next(iter(members.of(container.env).values()), container.env).get("KIND") or "chat"
     return Endpoint(url, model, bool(container.api_key), bool(container.listener), models, kind)
 
 

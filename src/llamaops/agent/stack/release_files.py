@@ -21,7 +21,7 @@ from ..system.files import read_text, write_text
 from ..system.systemd import UNITS
 from ..verdict import Cause
 from . import presets, safe_text, server
-from .safe_text import env_diff
+from .safe_text import profile_diff
 
 # Placeholders in the Compose template. Only the node knows how an image spells its flags.
 IMAGE, COMMAND = "@IMAGE@", "@COMMAND@"
@@ -200,7 +200,9 @@ def differences(
     """Return what starting this release would change."""
     key = access.deployed_key(node) if secrets_env is None else access.key_in(secrets_env)
     compose, env = (read_text(path) or "" for path in (node.compose_file, node.env_file))
-    env_changes = [] if dotenv.values(env) == release.values else env_diff(env, release.env_file)
+    env_changes = (
+        [] if dotenv.values(env) == release.values else profile_diff(env, release.env_file)
+    )
     outcomes = [
         Outcome(
             str(node.compose_file),

@@ -141,6 +141,43 @@ def env_diff(before: str, after: str) -> list[str]:
     return diff(before, after, lambda lines: [shown(it) if it.strip() else it for it in lines])
 
 
+def profile_diff(before: str, after: str) -> list[str]:
+    """Compare two texts of `.env` by the keys that an operator writes, if any of those differ.
+
+    With several models, only those that both texts serve are compared.
+    """
+    old, new = dotenv.values(before), dotenv.values(after)
+    if not members.names(old) and not members.names(new):
+        return env_diff(_own_lines(old), _own_lines(new)) or env_diff(before, after)
+    shared = [_own_lines(_of_the_server(values)) for values in (old, new)]
+    old_models, new_models = (members.of(it) or {it.get("PROFILE", ""): it} for it in (old, new))
+    lines = env_diff(*shared)
+    for name in filter(old_models.__contains__, new_models):
+        own = [_own_lines(_of_the_model(it[name])) for it in (old_models, new_models)]
+        lines += [f"{line}  (in {name})" for line in env_diff(*own)]
+    return lines or env_diff(before, after)
+
+
+def _own_lines(values: Mapping[str, str]) -> str:
+    """The limit of the prompt cache is chosen by the node. An operator's is CACHE_RAM."""
+    derived = (*DERIVED, "LLAMA_ARG_CACHE_RAM")
+    return dotenv.dumps({key: it for key, it in values.items() if it and key not in derived})
+
+
+def _of_the_server(values: Mapping[str, str]) -> dict[str, str]:
+    if not members.names(values):
+        return {key: it for key, it in values.items() if key in ("HOST", "PORT")}
+    return {
+        k: it
+        for k, it in values.items()
+        if k not in ("MODEL", "ALIAS") and not members.KEY.match(k)
+    }
+
+
+def _of_the_model(values: Mapping[str, str]) -> dict[str, str]:
+    return {key: it for key, it in values.items() if key not in ("HOST", "PORT", "ALIAS")}
+
+
 def compose_diff(before: str, after: str, ours: str) -> list[str]:
     """Compare two Compose files, for the operator. The lines of `ours`, a template, are shown whole."""
     known = set(ours.splitlines())

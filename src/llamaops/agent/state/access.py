@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..profile import dotenv
-from ..progress import report
+from ..progress import counted, report
 from ..system.files import read_text, write_text
 from . import owned, releases, store
 from .settings import NodeSettings
@@ -41,6 +41,19 @@ def key_in(text: str | None) -> str:
 
 def deployed_key(node: NodeSettings) -> str:
     return key_in(deployed(node))
+
+
+def key_change(before: str, after: str) -> str:
+    """Say how the API keys differ between two texts of secrets.env, and show none of them."""
+    old, new = (set(filter(None, key_in(text).split(","))) for text in (before, after))
+    if old and not new:
+        return "the API key is removed, so anyone can use the server"
+    if new and not old:
+        return "an API key is added, and every client needs it"
+    changes = {"added": len(new - old), "revoked": len(old - new)}
+    return ", ".join(
+        f"{counted(count, 'API key')} {verb}" for verb, count in changes.items() if count
+    )
 
 
 def stage(node: NodeSettings, text: str, release: int) -> None:

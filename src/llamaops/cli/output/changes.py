@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from llamaops.operations.stages import Provisioned
 
 MAX_NAMED = 3  # of the resources in a plan. With more, each is printed only with --verbose.
-USE_IT = "Point your clients at that address."
+AFTER_THE_FIRST = (
+    "Point your clients at that address. Run validate-reboot --reboot host to test a reboot."
+)
 CAN_UNDO = "Run bench to measure it, or rollback to undo this."
 
 
@@ -58,10 +60,10 @@ def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
     fields = {}
     if done.health:
         fields = print_verified(terminal, node.name, done.health)
-        prove = f"{USE_IT} Run validate-reboot --reboot host to test a reboot."
-        is_for_a_try = done.is_first and done.endpoint and done.endpoint.is_published
+        is_new = done.is_first and not node.settings.llama_adopted  # that has its clients already
+        is_for_a_try = is_new and done.endpoint and done.endpoint.is_published
         key = secrets.api_key_in_a_shell(node) if is_for_a_try else None
-        step = prove if done.is_first else USE_IT
+        step = AFTER_THE_FIRST if done.is_first else ""
         fields |= _print_endpoint(terminal, node.name, done.endpoint, step, key)
         fields |= _wait_fields(done.waited) if done.waited else {}
     elif last := done.last_known:
@@ -78,7 +80,7 @@ def print_deployed(terminal: Terminal, node: Host, done: Deployed) -> Result:
 def print_release(terminal: Terminal, host: str, done: ChangeResult, action: str = "") -> Result:
     fields = print_verified(terminal, host, done.health)
     is_new = action in ("switch-profile", "upgrade", "rebuild")
-    fields |= _print_endpoint(terminal, host, done.endpoint, CAN_UNDO if is_new else USE_IT)
+    fields |= _print_endpoint(terminal, host, done.endpoint, CAN_UNDO if is_new else "")
     fields |= {"release": done.release, "image": done.image, "downtime": done.downtime}
     fields |= _wait_fields(done.waited)
     fields |= {"shifts": wire.encode(done.shifts)} if done.shifts else {}
@@ -135,11 +137,13 @@ def _print_pending(
 def _print_endpoint(
     terminal: Terminal, host: str, endpoint: Endpoint | None, next_step: str, key: str | None = None
 ) -> dict[str, object]:
-    """With `key`, which is a shell's words for the API key, also print a request to try."""
+    """With `key`, which is a shell's words for the API key, also print lines to paste."""
     if not endpoint:
         return {}
-    terminal.tell(host, Event("serving", str(endpoint), (endpoint.example(key),) if key else ()))
-    terminal.tell(host, Event("next", next_step))
+    to_paste = (endpoint.example(key), endpoint.variables(key)) if key else ()
+    terminal.tell(host, Event("serving", str(endpoint), to_paste))
+    if next_step:
+        terminal.tell(host, Event("next", next_step))
     return {"url": endpoint.url, "model": endpoint.model}
 
 

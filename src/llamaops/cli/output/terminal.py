@@ -24,6 +24,7 @@ COLOURS = {
 }
 STYLES = {status: colour for colour, listed in COLOURS.items() for status in listed.split()}
 STYLES["too big"] = "red"
+SETTINGS = ("/.env", "/node.json")  # the differences in these files are shown even in a summary
 DIFF_STYLES = {"+ ": "green", "- ": "red"}
 
 
@@ -91,7 +92,9 @@ class Terminal:
         return Result({"message": text})
 
     def _is_hidden(self, host: str, event: Event) -> bool:
-        is_summarised = event.status == "changed" and host in self.summarised
+        has_diff = any(line[:2] in DIFF_STYLES for line in event.details)
+        is_detail = event.status == "changed" and not (has_diff and event.text.endswith(SETTINGS))
+        is_summarised = is_detail and host in self.summarised
         return not self.verbose and (event.status == "created" or is_summarised)
 
     def table_of(self, rows: list[dict[str, str]]) -> None:
