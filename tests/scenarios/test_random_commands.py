@@ -67,7 +67,7 @@ class Story:
     def step(self):
         kinds = [self.change] * 8 + [self.edit, self.edit, self.damage, self.reboot, self.prune]
         kinds += [self.switch_by_hand, self.bench, self.uninstall, self.fault, self.own_check]
-        kinds += [self.add_profile]
+        kinds += [self.add_profile, self.lend_the_card, self.count_a_request]
         self.dice.choice(kinds)()
         self.check_files()
 
@@ -143,6 +143,24 @@ class Story:
         name, server = f"added{next(self.numbers)}", self.world.server
         self.inv("add-profile", MODEL, "--name", name)
         assert (self.inv.json("fit", name)["fits"], self.world.server) == (True, server)
+
+    def lend_the_card(self):
+        self.steps.append("stop --for")
+        self.repair()
+        self.inv("stop", "--for", "1m")
+        assert self.world.server is None
+        self.world.wait_until(lambda: self.world.history[-1]["action"] == "start", 300)
+        self.check_the_server()
+
+    def count_a_request(self):
+        def requests():
+            return sum(it["requests"] for it in self.inv.json("history", "--usage")["usage"])
+
+        self.steps.append("usage")
+        self.repair()
+        before = requests()
+        self.check_the_server()
+        assert requests() == before + 1
 
     def own_check(self):
         """It is added, edited or removed, and goes along with a later change."""

@@ -37,3 +37,39 @@ def test_following_the_log_ends_with_the_server_or_at_ctrl_c(deployed, inv):
     assert "cleaning up before exit" in second.result().out
     deployed.wait(30)
     assert not deployed.node.find("logs")
+
+
+def test_a_stop_for_a_while_ends_by_itself_even_after_a_reboot(deployed, inv):
+    inv("stop", "--for", "30m")
+    deployed.wait(600)
+    deployed.cut_power()
+    deployed.wait(600)
+    assert "starts again in 10 min" in inv.json("status", code=1)["reason"]
+    assert 550 < deployed.wait_until(lambda: deployed.remedies) < 700
+    assert (deployed.remedies, deployed.alerts) == ([("start", "ok")], [])
+    assert inv.json("status")["verdict"] == "ok"
+
+
+def test_a_later_stop_or_start_replaces_the_time(deployed, inv):
+    inv("stop", "--for", "1m")
+    inv("stop")
+    deployed.wait(200)
+    assert deployed.server is None
+    inv("stop", "--for", "2m")
+    inv("start")
+    server = deployed.server
+    deployed.wait(200)
+    assert (deployed.server, deployed.remedies) == (server, [])
+
+
+def test_a_card_that_is_not_given_back_gets_an_alert(deployed, inv):
+    inv("stop", "--for", "1m")
+    deployed.lose_uvm_nodes()
+    deployed.wait_until(lambda: deployed.alerts, 600)
+    assert deployed.alerts[0][1] == "gpu-lost"
+
+
+def test_a_stop_for_a_while_needs_the_watchdog(deployed, inv):
+    deployed.node("systemctl", "stop", "llama-gpu-watchdog.timer")
+    assert "Run deploy" in inv("stop", "--for", "1h", code=2).err
+    assert deployed.server

@@ -213,7 +213,8 @@ class Docker:
         if page == "json":
             return b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(container.describe()).encode()
         if "tail" in query:
-            text = b"".join(container.log.data[-(2**17) :].splitlines(True)[-int(query["tail"]) :])
+            tail = int(query["tail"])
+            text = b"".join(container.log.data[-330 * tail :].splitlines(True)[-tail:])
         else:
             text = container.log.between(query["since"] - 1e-5, query["until"])
         return b"HTTP/1.0 200 OK\r\n\r\n\2\0\0\0" + len(text).to_bytes(4, "big") + text

@@ -41,6 +41,7 @@ class Chat:
 
     def submit(self):
         if len(self.request.prompt) >= self.engine.slot_context:
+            self.engine.refuse("request exceeds the available context size")
             raise Refused(400, "request exceeds the available context size")
         self.exchange.on_hang_up = lambda: scheduler.later(0.1, self._notice_the_hang_up)
         if self.exchange.reply.is_closed:

@@ -87,6 +87,9 @@ class Engine:
         self.queue.append(request)
         self.changed.notify()
 
+    def refuse(self, message):
+        self.log(f"E srv    send_error: task id = {next(self._tasks)}, error: {message}")
+
     def cancel(self, request):
         request.is_cancelled, request.ended = True, min(request.ended, scheduler.now)
         self.changed.notify()

@@ -8,6 +8,7 @@ from ..bench.node import NodeTarget, require_idle_and_healthy
 from ..bench.results import Benchmark
 from ..bench.spec import BenchSpec
 from ..errors import refusal
+from ..servers import request_log
 from ..servers.deployed import DeployedServer
 from ..stack import served
 from ..stack.hold import Hold
@@ -21,6 +22,7 @@ def run(spec: BenchSpec, who: str, model: str = "") -> Benchmark:
         if not (release := served.release(node)):
             raise refusal("", "this node has no release yet", "Run deploy, or use bench --url.")
         deployed = DeployedServer(node)
+        request_log.catch_up(deployed)
         require_idle_and_healthy(deployed)
         target = NodeTarget(deployed, model)
         with closing(Hold(node)) as hold:

@@ -7,7 +7,7 @@ from .. import clock
 from ..errors import Failure
 from ..probe.health import Health
 from ..progress import report
-from ..servers import heal, recovery
+from ..servers import heal, recovery, request_log
 from ..servers.deployed import DeployedServer
 from ..servers.drain import drain
 from ..servers.verify import always, verify
@@ -81,6 +81,7 @@ def check_speed() -> None:
 
 def _check_again(node: NodeSettings, known: Health | None) -> None:
     with _server_lock(), closing(Hold(node)) as hold:
+        request_log.catch_up(DeployedServer(node))
         health = known or verify(DeployedServer(node), stays_in_queue=always)
         is_forced = node.postboot_always_restart and health.verdict.name != "stopped"
         is_slow = health.verdict.name == "slow" and health.is_curable

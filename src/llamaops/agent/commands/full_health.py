@@ -5,6 +5,7 @@ from dataclasses import replace
 from ..client_checks import depth
 from ..client_checks.node import Subject, examine, subjects
 from ..probe.health import Health
+from ..servers import request_log
 from ..servers.deployed import DeployedServer
 from ..servers.verify import always, verify
 from ..stack import served
@@ -18,6 +19,7 @@ def check(model: str, at_depth: bool, tokens: int | None) -> Health:
     node = settings.installed()
     deployed = DeployedServer(node)
     with lock.hold("server", "a full check of the server", wait=lock.LONG_WAIT):
+        request_log.catch_up(deployed)
         health = verify(deployed, model, always)
         if health.verdict.name != "ok":
             return notices.add_to(health)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ..probe.health import Health
+from ..servers import request_log
 from ..servers import verify as verifying
 from ..servers.deployed import DeployedServer
 from ..servers.kinds import server_of
@@ -21,6 +22,7 @@ def verify() -> Health:
     """Wait for the model to load, and then probe it."""
     with lock.hold("server", "a check of the server", wait=lock.LONG_WAIT):
         node = settings.installed()
+        request_log.catch_up(DeployedServer(node))
         health = verifying.verify(DeployedServer(node), stays_in_queue=verifying.always)
         return replace(health, checks=served.checks(node))
 

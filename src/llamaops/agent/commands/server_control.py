@@ -8,18 +8,22 @@ from .. import progress
 from ..errors import refusal
 from ..probe.ready import Listens
 from ..profile import ids
+from ..servers import request_log
 from ..servers.base import chosen
 from ..servers.deployed import DeployedServer
 from ..servers.drain import drained_for_a_stop
 from ..stack import project, server
 from ..stack.children import Child
-from ..state import disk, history, lock, releases, settings
+from ..state import disk, durable, history, lock, releases, settings, store
+from ..state.period import Period
 from ..system.commands import stream
-from ..system.files import write_text
+from ..system.files import read_text, write_text
+from ..system.systemd import unit_state
+from ..watchdog.control import TIMER
 
 
-def stop(who: str, now: bool) -> None:
-    """Stop the server. It stays stopped, even after a reboot, until a command starts it."""
+def stop(who: str, now: bool, seconds: float | None = None) -> None:
+    """Stop the server. Even after a reboot, only a command starts it, or the watchdog after `seconds`."""
     node, purpose = settings.installed(), f"stop by {who}"
     if server.is_hand_built():
         raise refusal(
@@ -30,9 +34,22 @@ def stop(who: str, now: bool) -> None:
     with lock.hold("change", purpose), lock.hold("server", purpose, wait=lock.LONG_WAIT):
         with nullcontext() if now else drained_for_a_stop(node):
             disk.make_room()
+            request_log.catch_up(DeployedServer(node))
+            durable.delete(server.STOPPED_FOR)
+            if seconds:
+                durable.save(server.STOPPED_FOR, Period.from_now(who, seconds))
             write_text(server.STOPPED, purpose)
             server.stop()
-        history.add(history.Entry(who, "stop", "ok"))
+        reason = f"for {progress.duration(seconds)}" if seconds else ""
+        history.add(history.Entry(who, "stop", "ok", reason=reason))
+
+
+def require_watchdog(agent_digest: str) -> None:
+    """Refuse unless the watchdog runs, and is of the version that the operator has."""
+    is_ours = store.digest(read_text(settings.AGENT) or "") == agent_digest
+    if not is_ours or unit_state(TIMER).active != "active":
+        cause = "the watchdog is off or of another version, so nothing would start the server again"
+        raise refusal("--for", cause, "Run deploy first.")
 
 
 def let_requests_finish() -> None:

@@ -1,14 +1,17 @@
 """Parsing llama-server's log for its requests. Reading a log does not queue or wake a model. Pure."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 _START = re.compile(r"listening on https?://")  # a restarted container keeps its earlier lines
 _TASK = re.compile(r"\| task (\d+) \|")
 _FAILURE = re.compile(r"task id = (\d+), error: (Compute error|Invalid input batch)")
+_ERROR = re.compile(r"task id = (\d+), error: ")
 _CANCEL = re.compile(r"cancel task, id_task = (\d+)")
 _HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
+_END = re.compile(rf"{_TASK.pattern} {_HELD.pattern}")
 _EXCEPTION = re.compile(r'got exception: \{"error": ?\{"code": ?500')
 _READ = re.compile(r"prompt processing\b.*?n_(?:tokens|past) = +(\d{1,9})")
 _PROMPT_TIMING = re.compile(r"prompt eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
@@ -21,6 +24,16 @@ _UNDELIVERED = re.compile(
     r"|: unparsed \S+ output:"  # newer builds log this, also for a stream
 )
 _TIMING = re.compile(r"(?<!prompt )eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
+EMPTY_TOKENS = 2  # at most one token, and the one that ends the answer
+
+
+@dataclass(frozen=True)
+class Ended:
+    """A request that is over, with or without an answer."""
+
+    task: int | None  # None if it was refused before it got a number
+    held: int = 0  # the tokens in its slot at the end
+    is_error: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ class Log:
     cancelled: tuple[int, ...] = ()  # tasks whose client hung up
     errors_in_a_row: int = 0  # replies with status 500, since the last answer
     running: int | None = None  # the tokens read so far of a request that has not ended
+    ended: tuple[Ended, ...] = ()  # in the order of their ends
+    is_whole: bool = False  # it begins at the server's start
 
     def after(self, task: int) -> "Log":
         """Return only what the log says about tasks after this one."""
@@ -66,8 +81,29 @@ def read(lines: tuple[str, ...]) -> Log:
     last_step = steps[-1][0] if steps else ""
     last_task = max((task for _, task in steps), default=None)
     cancelled = tuple(int(cancel[1]) for cancel in map(_CANCEL.search, lines) if cancel)
-    finished = _finished(lines)
-    return Log(last_step, last_task, finished, failed, cancelled, _errors(lines), _running(lines))
+    return Log(
+        last_step,
+        last_task,
+        _finished(lines),
+        failed,
+        cancelled,
+        _errors(lines),
+        _running(lines),
+        tuple(_ended(lines)),
+        is_whole=bool(starts),
+    )
+
+
+def _ended(lines: tuple[str, ...]) -> Iterator[Ended]:
+    with_errors: set[int] = set()
+    for line in lines:
+        if (error := _ERROR.search(line)) and int(error[1]) not in with_errors:
+            with_errors.add(int(error[1]))
+            yield Ended(int(error[1]), is_error=True)
+        elif "got exception: " in line and not _UNDELIVERED.search(line):
+            yield Ended(None, is_error=True)
+        elif (end := _END.search(line)) and int(end[1]) not in with_errors:
+            yield Ended(int(end[1]), int(end[2]))
 
 
 def _finished(lines: tuple[str, ...]) -> tuple[Finished, ...]:

@@ -12,7 +12,7 @@ from .. import clock
 from ..errors import Exit, Failure, Problem, as_failure
 from ..probe.health import Health
 from ..progress import report
-from ..servers import causes, recovery
+from ..servers import causes, recovery, request_log
 from ..servers.deployed import DeployedServer
 from ..servers.drain import drain
 from ..servers.verify import verify
@@ -106,6 +106,7 @@ class Transaction:
         self.hold.begin()
         if not self.request.now:
             drain(DeployedServer(self.node))
+        request_log.catch_up(DeployedServer(self.node))
 
     def protect_edits(self) -> None:
         """Back up hand edits. Refuse if one was made during the preflight, which can take an hour."""

@@ -134,21 +134,15 @@ class Server(ABC):
             yield Remedy(model.unload_remedy, model.name or model.model, model.unload)
         yield from self.restarts(probe)
 
-    def save(self, probe: Probe, *, is_routine: bool = False) -> None:
-        """Save the verdict, and the counters that tell real traffic from this probe.
-
-        Only before one of the watchdog's routine probes were all requests surely clients'.
-        """
+    def save(self, probe: Probe) -> None:
+        """Save the verdict, and the counters that tell real traffic from this probe."""
         model, evidence, verdict = probe.instance, probe.evidence, probe.verdict
         asked = last_probe(model)
         prompt_speed = model.prompt_speed
         if any(answer.reply.status for answer in evidence.answers):
             work = probe.queue.read_workload(2)
             task = model.read_log().last_task
-            checked_until = asked.checked_until if asked else -1
-            if task is not None and not is_routine:
-                checked_until = task
-            asked = LastProbe(Moment.now(), work.decodes if work else None, task, checked_until)
+            asked = LastProbe(Moment.now(), work.decodes if work else None, task)
             if work and verdict.name == "ok":
                 prompt_speed = work.prompt_speed
         start = model.container.started_at if model.container else ""

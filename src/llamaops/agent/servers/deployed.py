@@ -11,6 +11,7 @@ from ..probe.health import Health
 from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..profile import dotenv
+from ..progress import duration
 from ..stack import server
 from ..state import access, releases
 from ..system import systemd
@@ -39,6 +40,8 @@ class DeployedServer(LlamaServer):
             return replace(self.running(container), deployed_key=key)
         if server.was_stopped(container):
             detail = "the operator stopped the server"
+            if period := server.stop_period():
+                detail += f", and it starts again in {duration(max(period.left(), 0))}"
             return self.new_instance(Api(""), container, process="stopped", detail=detail)
         detail = container.ending if container else "the server has no container"
         return self.new_instance(Api(""), container, process="exited", detail=detail)

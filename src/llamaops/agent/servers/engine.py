@@ -104,10 +104,10 @@ class EngineServer(Server):
             return health.because(Cause("the rest does not fit in VRAM", fix))
         return health
 
-    def save(self, probe: Probe, *, is_routine: bool = False) -> None:
+    def save(self, probe: Probe) -> None:
         if any(map(is_right, probe.evidence.answers)):
             engine_answers.record(probe.instance.model, probe.instance.processes())
-        super().save(probe, is_routine=is_routine)
+        super().save(probe)
 
     def _model(self, name: str) -> EngineModel:
         watched = self.watched

@@ -70,10 +70,10 @@ class ForeignServer(LlamaServer):
             if self.find_process() or foreign.was_stopped(self.watched.restart):
                 return
 
-    def save(self, probe: Probe, *, is_routine: bool = False) -> None:
+    def save(self, probe: Probe) -> None:
         profile, speeds = probe.instance.profile, probe.evidence.speeds
         if speeds and probe.verdict.name == "ok" and profile not in self.baselines:
             latest = [*self.baselines.items(), (profile, speeds[-1])][-MAX_BASELINES:]
             self.baselines = dict(latest)
             durable.save(BASELINES, Baselines(dict(latest)))
-        super().save(probe, is_routine=is_routine)
+        super().save(probe)

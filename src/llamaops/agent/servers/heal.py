@@ -11,6 +11,7 @@ from ..probe.health import Health
 from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..stack.hold import Hold
+from . import request_log
 from .base import Remedy, Server
 from .deployed import DeployedServer
 from .drain import drain
@@ -31,6 +32,8 @@ def apply(
         if model.container and (model.name or not is_broken):
             with suppress(Failure):  # sound answers get their time, but no more
                 drain(server, skip=model.name if is_broken else None)
+    if remedy.is_restart and probe.verdict.name != "down":
+        request_log.catch_up(server)
     remedy.apply()
     if remedy.is_restart:
         hold.begin()

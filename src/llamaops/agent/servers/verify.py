@@ -11,6 +11,7 @@ from ..probe.instance import Instance
 from ..probe.probe import Check, Probe
 from ..probe.ready import Ready
 from ..verdict import Verdict
+from . import request_log
 from .base import Server, chosen
 from .drain import drain
 
@@ -31,6 +32,7 @@ def check_now(server: Server, model: str = "") -> Health:
     probes = []
     for instance in chosen(server.instances(HEALTH, SHORT_REQUEST_TIMEOUT), model):
         probe = Probe(instance, SHORT_REQUEST_TIMEOUT).examine([*HEALTH, *server.own_checks])
+        request_log.count(instance, instance.read_log(), probe.evidence.answers)
         server.save(probe)
         probes.append(probe)
     return health_of(server, probes)
@@ -78,6 +80,7 @@ def verify_one(
         probe = Probe(instance, math.inf).examine([*checks, *server.own_checks], stays_in_queue)
         if probe.verdict.name != "busy" or (stays_in_queue and not stays_in_queue()):
             break
+    request_log.skip(instance)
     server.save(probe)
     return probe
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from ..clock import polling
 from ..profile.command import local_address
-from ..state import disk, store
+from ..state import disk, durable, store
+from ..state.period import Period
 from ..state.settings import NodeSettings
 from ..state.store import RUNTIME, STATE
 from ..system import dockerd
@@ -22,6 +23,7 @@ from . import safe_log
 PROJECT, CONTAINER = "llama", "llama-server"
 STOP_TIMEOUT = 10  # seconds between SIGTERM and SIGKILL; a hung server ignores the first
 STOPPED = STATE / "stopped"  # the operator ran `stop`
+STOPPED_FOR = "stopped-for.json"  # the period of the last `stop`, if it had one
 # Exists if the agent started the server in this boot, and has not stopped it. Holds that start's time.
 STARTED = RUNTIME / "started"
 LAST_URL = RUNTIME / "url"  # on a Docker network, for when Docker does not answer
@@ -242,6 +244,11 @@ def _was_stopped_manually(found: dict[str, Any]) -> bool:
 def was_stopped(container: Container | None) -> bool:
     """Return whether a server that is not running was stopped on purpose, with `stop` or by hand."""
     return STOPPED.exists() or (STARTED.exists() and (not container or container.stopped_by_hand))
+
+
+def stop_period() -> Period | None:
+    """Return the period of a `stop --for` that is in force, even if it has run out."""
+    return durable.load(STOPPED_FOR, Period) if STOPPED.exists() else None
 
 
 def compose(

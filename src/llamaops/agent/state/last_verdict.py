@@ -18,7 +18,6 @@ class LastProbe:
     at: Moment
     decodes: float | None
     task: int | None
-    checked_until: int = -1  # the last task of a change, a benchmark or another check of ours
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 A change holds `change` from start to end, and `server` only while it touches the server. The
 watchdog takes only `server`, so it can heal the old server during a long download. `watchdog` keeps
 two passes from running at once, and `upgrade` shows that an unattended upgrade is still alive. New
-requests wait while `clients` is held.
+requests wait while `clients` is held. `usage` keeps a request from being counted twice.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from ..system import processes
 from ..system.files import try_flock
 from .store import RUNTIME
 
-Scope = Literal["change", "server", "watchdog", "clients", "upgrade"]
+Scope = Literal["change", "server", "watchdog", "clients", "upgrade", "usage"]
 LONG_WAIT = 3600  # seconds, for `server`: its holder may be waiting for a big model to load
 
 

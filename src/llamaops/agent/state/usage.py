@@ -26,6 +26,8 @@ class Counts:
     prompt_tokens: int = 0
     tokens: int = 0
     errors: int = 0  # answers that the server itself could not deliver
+    refused: int = 0  # other requests that got an error, which may be their client's fault
+    cancelled: int = 0  # requests whose client hung up
     crashes: int = 0  # deaths, hangs and garbage
     with_room: int = 0  # answers whose limit is known to have left room for text
     empty: int = 0  # of those
@@ -89,8 +91,19 @@ def _add(release: Release, model: str, counts: Counts) -> None:
     others = [it for it in today if it not in same]
     store.save(path, Day((*others, replace(key, counts=total(same) + counts))))
     if not today:
-        for old in sorted(FOLDER.glob("*.json"))[:-KEPT_DAYS]:
-            old.unlink()
+        _thin_out()
+
+
+def _thin_out() -> None:
+    """Delete the oldest days. The speeds are most of a file, and only probation reads them."""
+    paths = sorted(FOLDER.glob("*.json"))
+    for path in paths[:-KEPT_DAYS]:
+        path.unlink()
+    for path in paths[-KEPT_DAYS:-RECENT_DAYS]:
+        day = store.load(path, Day) or Day()
+        if any(it.counts.speeds for it in day.usage):
+            bare = (replace(it, counts=replace(it.counts, speeds={})) for it in day.usage)
+            store.save(path, Day(tuple(bare)))
 
 
 def of_last(days: int) -> list[Usage]:

@@ -7,6 +7,7 @@ from ..clock import Moment
 from ..probe.checks import SHORT_REQUEST_TIMEOUT, STATUS, AnswerAndSpeed
 from ..probe.instance import Instance
 from ..probe.probe import Probe
+from ..servers import request_log
 from ..servers.base import Server
 from ..state import last_verdict, lock
 from ..state.last_verdict import LastVerdict
@@ -41,7 +42,7 @@ def look(
     was_crowded_out = probe.verdict.name == "busy" and not any(it.finish for it in answers)
     if was_not_asked or was_crowded_out or lock.holder("server"):
         return None
-    server.save(probe, is_routine=True)
+    server.save(probe)
     return probe
 
 
@@ -63,6 +64,7 @@ def confirm(server: Server, first: Probe) -> Probe | None:
     second = Probe(model, SHORT_REQUEST_TIMEOUT, stall_share)
     checks = [*CHECKS, AnswerAndSpeed(), *server.own_checks]
     second.examine(checks, None if timeout_confirms else nobody_waits)
+    request_log.count(model, model.read_log(), second.evidence.answers)
     probe = first if _stands(first, second) else second
     if (
         probe.verdict.name == "down"

@@ -45,6 +45,10 @@ def guard_once(node: NodeSettings, find: Callable[[NodeSettings], Server | None]
         outage.reported(node, sender),
     ):
         pause.expire()
+        if (period := container.stop_period()) and period.left() <= 0:
+            from . import timed_stop  # most passes need none of its imports
+
+            timed_stop.end_if_due(node)
         if _may_act() and (server := find(node)):
             _guard(server, sender)
     write_metrics()

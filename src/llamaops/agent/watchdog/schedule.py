@@ -10,14 +10,13 @@ corrupted model seldom ends an answer by itself, but it can, so that holds only 
 from dataclasses import dataclass, replace
 
 from ..probe.api import Slot
-from ..probe.log import Finished, Log
+from ..probe.log import EMPTY_TOKENS, Finished, Log
 
 MAX_UNVERIFIED = (
     60  # seconds of work, after which a probe joins the queue, unless prompts are spared
 )
 DOUBT_TIMEOUT = 55  # seconds in which a normal ending can still clear one doubt
 MAX_DOUBTS = 2
-EMPTY_TOKENS = 2  # at most one token, and the one that ends the answer
 MAX_UNPROBED = 4  # times watchdog_probe_interval, on a server that is in use
 
 

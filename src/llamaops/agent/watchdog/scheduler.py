@@ -9,10 +9,11 @@ from ..probe.api import Slot
 from ..probe.checks import AnswerAndSpeed, Idle
 from ..probe.log import Log
 from ..probe.probe import Probe
+from ..servers import request_log
 from ..servers.base import last_probe
-from ..state import lock, models, speeds, store, usage
+from ..state import lock, models, speeds, store
 from ..state.settings import NodeSettings
-from . import anomalies, counting, eviction, pause, schedule, streams
+from . import anomalies, eviction, pause, schedule, streams
 from .anomalies import Traffic
 from .endless import EndlessAnswers
 from .schedule import Unverified
@@ -37,7 +38,6 @@ class ScheduleState:
     unverified: Unverified = field(default_factory=Unverified)
     suspected: float = 0  # when the traffic last showed a sign of a fault
     errors: int = 0  # replies with status 500 since the last answer
-    counted: tuple[int, ...] = ()  # the answers in the log that the usage has, or that were ours
 
     def saw_normal_traffic(self, start: str, seconds: float) -> bool:
         """Return whether the watchdog saw this start's traffic in the last `seconds`, with no fault in it."""
@@ -77,6 +77,7 @@ class ProbeScheduler:
         if self.probe.examine([Idle()]).verdict.name == "wedged":
             return
         self._update_state(log)
+        self._record_usage(log)
         if urgent or self._is_due():
             self._ask(warn)
         self._save()
@@ -133,7 +134,6 @@ class ProbeScheduler:
             floor, runaway = probe.evidence.floor, self.node.runaway_tokens
             traffic = anomalies.observe(traffic, sample, floor, runaway)
             self._record_speed(users, unverified.counted)
-            self._record_usage(log, slots)
             since = max(state.touched, unverified.probe) or now - self.node.interval
             theirs = tuple(slot for slot in slots if slot.task > probed)
             unverified = schedule.after_work(unverified, users, theirs, traffic.caps, since, now)
@@ -155,19 +155,11 @@ class ProbeScheduler:
         if timed := sorted(it.speed for it in new if it.tokens >= anomalies.MIN_TIMED_TOKENS):
             speeds.add(self.model.profile, "traffic", timed[len(timed) // 2])
 
-    def _record_usage(self, log: Log, slots: tuple[Slot, ...] = ()) -> None:
-        """Count the clients' requests that have ended since the last look."""
-        theirs = log.after(self.asked.checked_until if self.asked else -1)
-        answers = [it for it in theirs.answers if it.task not in self.state.counted]
-        for ours in self.probe.evidence.answers:
-            if found := [it for it in answers if counting.is_answer_to(it, ours)]:
-                answers.remove(found[-1])
-        tasks = {*(it.task for it in answers), *theirs.failed} - set(self.state.counted)
-        if tasks:
-            caps = {slot.task: slot.cap for slot in slots}
-            counts = counting.count(log, tasks, caps, may_time=not self._shares_the_card())
-            usage.add(self.model.profile, counts)
-        self.state = replace(self.state, counted=(*(it.task for it in log.answers), *log.failed))
+    def _record_usage(self, log: Log) -> None:
+        last = self.state.traffic.last
+        caps = {slot.task: slot.cap for slot in (last.slots if last else ())}
+        ours = self.probe.evidence.answers
+        request_log.count(self.model, log, ours, caps, may_time=not self._shares_the_card())
 
     def _shares_the_card(self) -> bool:
         others = (load(name) for name in self.model.all_names if name != self.model.name)

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import yaml
 
-from llamaops.agent.commands import server_control, speed_history
+from llamaops.agent.commands import server_control, speed_history, usage_history
 from llamaops.agent.errors import refusal
+from llamaops.agent.progress import duration
+from llamaops.agent.state import store
 from llamaops.agent.state.history import entries
 from llamaops.cli.fleet import Fleet, connect
 from llamaops.cli.output import plots
 from llamaops.cli.output.speeds import print_speeds
-from llamaops.cli.output.status import print_history, print_status
+from llamaops.cli.output.status import print_history, print_status, print_usage
 from llamaops.cli.output.terminal import Result
 from llamaops.config import served
 from llamaops.config.for_agent import desired_stack, operator_name
@@ -20,6 +22,9 @@ from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 from llamaops.operations.shell import ssh_command
 from llamaops.operations.status import status as status_of
+from llamaops.remote import program
+
+USAGE_DAYS = 30
 
 
 def status(fleet: Fleet) -> Result:
@@ -33,17 +38,35 @@ def status(fleet: Fleet) -> Result:
 
 
 def history(
-    fleet: Fleet, last: int, speed: bool = False, days: int | None = None, plot: str | None = None
+    fleet: Fleet, last: int, speed: bool, usage: bool, days: int | None, plot: str | None
 ) -> Result:
+    if speed and usage:
+        raise refusal("--usage", "cannot be used with --speed", "Choose one.")
     if speed:
         return _speed_history(fleet, days, plots.target(plot))
-    if days or plot is not None:
-        raise refusal("--days" if days else "--plot", "is only for --speed", "Add --speed.")
+    if plot is not None:
+        raise refusal("--plot", "is only for --speed", "Add --speed.")
+    if usage:
+        return _usage_history(fleet, days or USAGE_DAYS)
+    if days:
+        raise refusal("--days", "is only for --speed and --usage", "Add one of them.")
 
     def action(run: Run, node: Host) -> Result:
         latest = run.on(node).call(entries)[-last:] if last else []
         fleet.terminal.heading(node.name)
         return print_history(fleet.terminal, latest)
+
+    return fleet.each(action)
+
+
+def _usage_history(fleet: Fleet, days: int) -> Result:
+    def action(run: Run, node: Host) -> Result:
+        if node.settings.watchdog_engine:
+            cause = "its requests are not counted, since llamaops did not deploy its server"
+            raise refusal(node.name, cause, "Leave out --usage.")
+        rows = run.on(node).call(usage_history.read, days)
+        fleet.terminal.heading(node.name)
+        return print_usage(fleet.terminal, rows, days)
 
     return fleet.each(action)
 
@@ -81,10 +104,15 @@ def config(fleet: Fleet) -> Result:
     return fleet.each(action)
 
 
-def stop(fleet: Fleet, now: bool) -> Result:
+def stop(fleet: Fleet, for_: float | None, now: bool) -> Result:
     def action(run: Run, node: Host) -> Result:
-        run.on(node).call(server_control.stop, operator_name(), now)
-        return fleet.terminal.message(node.name, "stopped", "it stays stopped until you run start")
+        if for_:
+            run.on(node).call(server_control.require_watchdog, store.digest(program.source()))
+        run.on(node).call(server_control.stop, operator_name(), now, for_)
+        until = f"for {duration(for_)}, or until" if for_ else "until"
+        return fleet.terminal.message(
+            node.name, "stopped", f"it stays stopped {until} you run start"
+        )
 
     return fleet.roll(action, connect)
 

@@ -1,12 +1,14 @@
 """Printing the results of `status`, `watchdog.status` and `history`."""
 
 from collections.abc import Mapping
+from dataclasses import astuple
 
 from llamaops.agent import wire
 from llamaops.agent.commands.status import Depth, Status
+from llamaops.agent.commands.usage_history import Row
 from llamaops.agent.errors import Exit
 from llamaops.agent.probe.health import Health
-from llamaops.agent.progress import Event, duration, size
+from llamaops.agent.progress import Event, counted, duration, size
 from llamaops.agent.state.cards import CardMemory
 from llamaops.agent.state.history import Entry
 from llamaops.agent.watchdog.control import WatchdogStatus
@@ -146,6 +148,24 @@ def print_history(terminal: Terminal, entries: list[Entry]) -> Result:
     ]
     terminal.table(headers, [_row(entry) for entry in entries])
     return Result({"history": wire.encode(entries)})
+
+
+def print_usage(terminal: Terminal, rows: list[Row], days: int) -> Result:
+    headers = [
+        "DAY (UTC)",
+        "MODEL",
+        "REQUESTS",
+        "TOKENS IN",
+        "TOKENS OUT",
+        "ERRORS",
+        "HUNG UP",
+        "DEEPEST",
+    ]
+    if rows:
+        terminal.table(headers, [list(map(str, astuple(row))) for row in rows])
+    else:
+        terminal.line(f"No client has sent a request in the last {counted(days, 'day')}.")
+    return Result({"usage": wire.encode(rows)})
 
 
 def _print_rows(terminal: Terminal, host: str, rows: Mapping[str, object]) -> None:

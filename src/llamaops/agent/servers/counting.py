@@ -1,37 +1,36 @@
 """Turning the requests in the server's log into the counts that `state/usage.py` keeps. Pure."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 
-from ..probe.log import Finished, Log
-from ..probe.questions import Answer
+from ..probe.log import EMPTY_TOKENS, Ended, Finished, Log
 from ..state.usage import Counts
-from ..system.reply import number
-from .schedule import EMPTY_TOKENS
 
 LONG_PROMPT = 512  # tokens; a shorter one is read too soon to time, or to matter
 TIMED_TOKENS = 32
 # A prompt continues a conversation if it keeps most of what its slot held, and adds less than that.
 MIN_SEEN, MIN_KEPT = 0.5, 0.8
 READ_AGAIN = 0.9  # of such a prompt
-MAX_DRAFTED = 32  # tokens after the end of an answer, which the log counts with its prompt
 
 
-def count(log: Log, tasks: Collection[int], caps: Mapping[int, int], *, may_time: bool) -> Counts:
-    """Count these tasks. `caps` has the limit of each that a slot has shown, and 0 for none."""
-    failed = len(set(log.failed) & set(tasks))
-    total = Counts(requests=failed, errors=failed)
-    for place, answer in enumerate(log.answers):
-        if answer.task in tasks:
+def count(log: Log, ended: Iterable[Ended], caps: Mapping[int, int], *, may_time: bool) -> Counts:
+    """Count these requests. `caps` has the limit of each task that a slot has shown, and 0 for none."""
+    answers = {it.task: it for it in log.answers}
+    first_with_prompt = {it.prompt: it.task for it in reversed(log.answers)}
+    total = Counts()
+    for request in ended:
+        if request.task in log.failed:
+            total += Counts(requests=1, errors=1)
+        elif request.is_error or request.task is None:
+            total += Counts(refused=1)
+        elif answer := answers.get(request.task):
             # The very same prompt again is a retry or a benchmark, which may have the cache off.
-            is_repeat = answer.prompt in [it.prompt for it in log.answers[:place]]
+            is_repeat = first_with_prompt[answer.prompt] != answer.task
             total += _of_one(answer, caps.get(answer.task), is_repeat=is_repeat, may_time=may_time)
+        elif request.task in log.cancelled:
+            total += Counts(cancelled=1, deepest=request.held)
+        else:  # a text to embed or to rank
+            total += Counts(requests=1, prompt_tokens=request.held, deepest=request.held)
     return total
-
-
-def is_answer_to(finished: Finished, ours: Answer) -> bool:
-    """Recognise one of the probe's own requests. The log's length of a prompt is one short."""
-    surplus = finished.prompt + 1 - number(ours.reply.get("usage", "prompt_tokens"))
-    return finished.tokens == ours.tokens and 0 <= surplus <= MAX_DRAFTED
 
 
 def _of_one(answer: Finished, cap: int | None, *, is_repeat: bool, may_time: bool) -> Counts:
