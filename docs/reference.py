@@ -38,7 +38,7 @@ With `--json`, standard output is one object, and progress goes to standard erro
 | A release | `release`, `image`, `downtime`, `requests_waited`, `longest_wait`. An `upgrade` that finds nothing newer gives `image`, and `changed` of 0 |
 | A release, `status`, `health --full`, `probe --full` | `checks`, each with `name`, `model`, `detail` and `result`: `passed`, `failed` or `skipped`. From `status` also `depths`, each with `model`, `context`, `clients` and `proven`, in tokens |
 | `status`, and whatever started the server | `url`, `model`; from `status` also `services` and `folder_is_behind` |
-| `history --speed` | `series`, each with `profile`, `source`, `times` and `speeds`; `marks`, each with `time`, `event` and `text`. Times are Unix seconds |
+| `history --speed` | `series`, each with `profile`, `source`, `times` and `speeds`; `marks`, each with `time`, `event`, `text` and `new_build`; `baselines` and `floors`, by profile. Times are Unix seconds |
 | `history --usage` | `usage`, each with `day`, `model`, `requests`, `prompt_tokens`, `completion_tokens`, `errors`, `cancelled` and `deepest` |
 | `uninstall` | `changed` (a count), `items` |
 | `render` | `files` |

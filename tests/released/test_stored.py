@@ -14,9 +14,10 @@ from llamaops.agent.adopt import backup
 from llamaops.agent.bench.results import Benchmark
 from llamaops.agent.bench.trials import Trial
 from llamaops.agent.state import access, deployers, history, last_verdict, settings, store
+from llamaops.agent.state.period import Period
 from llamaops.agent.state.releases import Release
 from llamaops.agent.upgrades import record
-from llamaops.agent.watchdog import budget, incident, metrics, outbox, pause, restarts, scheduler
+from llamaops.agent.watchdog import budget, incident, metrics, outbox, restarts, scheduler
 from llamaops.config import for_agent, inventory, profiles, secrets
 from tests.released.conftest import FIRST, SECOND, VERSIONS, unpack
 
@@ -37,7 +38,7 @@ DOCUMENTS = {
         "var/lib/llamaops/restart-budget.json": budget.Budget,
         "var/lib/llamaops/incident.json": incident.Incident,
         "var/lib/llamaops/outbox.json": outbox.Outbox,
-        "var/lib/llamaops/pause.json": pause.Pause,
+        "var/lib/llamaops/pause.json": Period,
         "var/lib/llamaops/counts.json": metrics.Counts,
     },
     SECOND: OF_BOTH

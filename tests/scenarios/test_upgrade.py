@@ -142,3 +142,12 @@ def test_a_rollback_of_the_build_keeps_todays_profile(deployed, inv):
 def test_a_node_that_is_pinned_says_so(world, inv):
     world.deploy(llama_image=None, llama_ref="a" * 40)
     assert "is pinned to" in inv("upgrade", code=2).err
+
+
+def test_the_same_ref_twice_leaves_the_server_running(deployed, inv):
+    first = inv.json("upgrade", "--ref", "master")
+    server, again = deployed.server, inv("upgrade", "--ref", "master", "--json")
+    assert (deployed.server, again.json["release"]) == (server, first["release"])
+    assert "building" not in again.err
+    deployed.hub.git_refs["refs/heads/master"] = "1" * 40
+    assert inv.json("upgrade", "--ref", "master")["release"] == first["release"] + 1

@@ -9,7 +9,7 @@ import threading
 import paramiko
 import pytest
 
-from tests.support import CHECKOUT, SHIPPED_PROFILES, command, inv, write
+from tests.support import CHECKOUT, SHIPPED_PROFILES, command, inv, inv_at_terminal, write
 
 
 @pytest.fixture
@@ -191,3 +191,50 @@ def test_a_build_downloads_the_web_ui_only_if_it_is_asked_for(hosts, tmp_path, h
     )
     assert ("-DLLAMA_USE_PREBUILT_UI=OFF" not in dockerfile) is has_ui
     assert ("memlock: -1" in compose) is has_ui
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("stauts", "there is no task stauts\n  Did you mean status?"),
+        ("help swich-profile", "Did you mean switch-profile?"),
+        ("switch-profile", "switch-profile needs a NAME"),
+        ("logs -f", "logs has no flag -f\n  Did you mean --follow?"),
+        ("deploy --chek", "Did you mean --check?"),
+        ("deploy now", "deploy does not take the word now"),
+        ("stop --for", "--for needs a value\n  `inv help stop` explains it."),
+    ],
+)
+def test_a_mistaken_command_line_gets_a_hint(words, said):
+    assert said in inv(*words.split(), code=1).err
+
+
+@pytest.mark.parametrize("words", [[], ["help"]])
+def test_the_tasks_are_listed_in_groups_with_the_everyday_ones_first(words):
+    listed = inv(*words).out
+    assert listed.splitlines()[2] == "Everyday:"
+    assert listed.index("Setup:") < listed.index("Measuring:") < listed.index("lab.up")
+    assert "--no-dedupe" not in listed
+
+
+def test_help_explains_one_task():
+    assert "Start it again after this time" in " ".join(inv("help", "stop").out.split())
+
+
+def test_the_wrong_folder_gets_a_hint(tmp_path):
+    assert (
+        "Go to your folder"
+        in inv("status", env={"LLAMAOPS_INVENTORY": ""}, cwd=tmp_path, code=2).err
+    )
+
+
+@pytest.mark.full
+def test_long_lines_break_between_words(hosts):
+    words = inv("switch-profile", "nothing", "--inventory", hosts, code=2).err.split()
+    ran = inv_at_terminal(
+        "switch-profile", "nothing", "--inventory", hosts, answers={}, env={"COLUMNS": "50"}
+    )
+    assert ran.out.split() == words
+    assert max(len(it) for it in ran.out.splitlines() if " " in it.strip() and "/" not in it) <= 50
+    table = inv_at_terminal("profiles", answers={}, env={"COLUMNS": "50"}).out
+    assert "unsloth/Qwen3.6-35B-A3B-MTP-GGUF:UD-Q4_K_M" in table

@@ -2,12 +2,13 @@
 
 from invoke import Collection, Program
 
-from llamaops.cli import tasks
+from llamaops.cli import hints, tasks
 
 
 def collection() -> Collection:
-    watchdog = Collection("watchdog", *tasks.WATCHDOG)
-    return Collection(*tasks.SETUP, *tasks.EVERYDAY, *tasks.OTHERS, watchdog)
+    hints.install()
+    plain = (*tasks.EVERYDAY, *tasks.SETUP, *tasks.CHANGES, *tasks.FILES, *tasks.MEASURING)
+    return Collection(*plain, Collection("watchdog", *tasks.WATCHDOG))
 
 
 namespace = collection()  # an operator's tasks.py imports this

@@ -41,11 +41,11 @@ SETUP = (
     command(
         "init", "setup", "Setup: create a folder for your inventory and profiles. It overwrites nothing.",
         *NEW_FOLDER,
-        Flag("vmid", "The container's ID. Default: 1004", parse=flags.whole()),
-        Flag("profile", "The first profile, which is copied for you to edit. Default: qwen3.6-mtp", ""),
+        Flag("vmid", "The container's ID. Default: 1004, or the next that is free", parse=flags.whole()),
+        Flag("profile", "The first profile, which is copied for you to edit. Default: one that fits the host", ""),
         Flag("api_key", "Create an API key, in a file that git ignores. Default: yes", True),
         Flag("gpu", "The kind of card: nvidia, amd, intel or none. Default: what the host has", ""),
-        Flag("connect", "Connect, to find the host's cards, storage and bridge. Default: yes", True),
+        Flag("connect", "Connect, to propose what suits the host. Default: yes", True),
         JSON,
     ),
     command(
@@ -111,7 +111,7 @@ EVERYDAY = (
     ),
 )
 
-OTHERS = (
+CHANGES = (
     command(
         "upgrade", "release", "Serve the same profile from another build of llama.cpp. Default: the newest of what it follows",
         Flag("ref", "A llama.cpp tag, branch or commit to build."),
@@ -133,6 +133,9 @@ OTHERS = (
         Flag("for_", "Start it again after this time, such as 45m or 2h. A week at most.", parse=flags.duration),
         NOW, YES, *ONE_BY_ONE,
     ),
+)
+
+FILES = (
     command(
         "history", "server", "List changes, incidents and restarts, or show the speed or the usage over time.",
         Flag("last", "How many entries to show.", "20", flags.whole()),
@@ -170,6 +173,9 @@ OTHERS = (
         "show_profile", "profiles", "Check a profile, and show its values and llama-server's arguments.",
         PROFILE_OR_FILE, INVENTORY, JSON, writes=False,
     ),
+)
+
+MEASURING = (
     command(
         "probe", "verify", "Check the answer of any OpenAI-compatible server. Needs no inventory and no SSH.",
         Flag("url", "The server's address. An API key is read from LLAMA_API_KEY."),
@@ -226,3 +232,11 @@ WATCHDOG = (
     command("test_alert", "watchdog", "Send a test alert and a heartbeat from the node.", *PARALLEL, engines=True),
 )
 # fmt: on
+GROUPS = {
+    "Everyday": EVERYDAY,
+    "Setup": SETUP,
+    "Changing the server": CHANGES,
+    "Records and files": FILES,
+    "Measuring": MEASURING,
+    "The watchdog": WATCHDOG,
+}

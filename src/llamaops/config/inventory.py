@@ -101,7 +101,9 @@ class Inventory:
 def load(path: Path, pattern: str | None = None) -> Inventory:
     """Read an inventory. With the `pattern` of --host, a mistake in a host that is not used is ignored."""
     if not path.exists():
-        hint = "Create one with `llamaops init`, or name another with --inventory."
+        hint = (
+            "Go to your folder, or name its inventory with --inventory. `llamaops init` makes one."
+        )
         raise refusal(shown(path), "there is no such inventory", hint)
     groups = Groups(path, schema.KEYS.__contains__)
     folder = Folder(folder_of(path), "" if path.is_dir() else path.name)

@@ -13,7 +13,7 @@ TOOLKIT_KEY = "/usr/share/keyrings/nvidia-container-toolkit.asc"
 def for_driver(host: Host, found: driver.DriverFacts, driver_plan: driver.DriverPlan) -> Plan:
     installs_now = bool(driver_plan.install) and not driver_plan.reboot
     decided = {
-        "build_packages": [*headers(found), "dkms", "build-essential", "curl"]
+        "build_packages": [*headers(found), "dkms", "build-essential"]
         if driver_plan.install
         else [],
         "block_nouveau": bool(driver_plan.install or found.holder),

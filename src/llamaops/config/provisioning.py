@@ -39,8 +39,8 @@ def container_options(node: Host, existing: ContainerConfig | None) -> dict[str,
     return _new_container(node)
 
 
-def for_container(node: Host, existing: ContainerConfig | None) -> Plan:
-    keys = "" if existing else _ssh_keys(node)
+def for_container(host: Host, node: Host, existing: ContainerConfig | None) -> Plan:
+    keys = "" if existing else _ssh_keys(host, node)
     decided = {"options": container_options(node, existing), "ssh_keys": keys}
     return roles.plan(node.folder, ("container",), node.variables | decided)
 
@@ -84,19 +84,21 @@ def _new_container(node: Host) -> dict[str, str]:
     }
 
 
-def _ssh_keys(node: Host) -> str:
-    """Return the public keys for a new container. One that is reached through `pct exec` needs none."""
+def _ssh_keys(host: Host, node: Host) -> str:
+    """Return the public keys for a new container.
+
+    One that is reached through `pct exec` needs none, but gets the host's, in case it is given an address.
+    """
     if named := node.settings.lxc_ssh_public_key_file:
         keys = files.read_text(node.folder.inventory / os.path.expanduser(named), 64)  # noqa: PTH111
         if "PRIVATE KEY" in keys or ("ssh-" not in keys and "ecdsa-" not in keys):
             place = node.written.where("lxc_ssh_public_key_file")
             raise refusal(place, f"{named} is not a public key", "Name its .pub file.")
         return keys
-    if node.through_pct:
-        return ""
     from llamaops.remote.identities import public_keys
 
-    if not (found := public_keys(resolve(node.target))):
+    found = public_keys(resolve((host if node.through_pct else node).target))
+    if not found and not node.through_pct:
         hint = "Name one in lxc_ssh_public_key_file, or make one with ssh-keygen."
         raise refusal(node.name, "there is no public SSH key to put in the new container", hint)
     return "".join(f"{key}\n" for key in found)

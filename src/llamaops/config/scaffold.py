@@ -75,6 +75,8 @@ def editor_schema() -> str:
                 "type": ["array", "string"],
                 "description": key["description"],
             }
+        elif name.endswith(("_share", "_max_loss")):  # a percentage will do too
+            key["type"] = ["number", "string"]
     ours = {"anyOf": [{"$ref": "#/$defs/variables"}, {"type": "null"}]}
     group = {
         "type": ["object", "null"],

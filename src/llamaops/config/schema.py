@@ -37,6 +37,7 @@ from llamaops.config.values import (
     number,
     seconds,
     shaped,
+    share,
     whole,
     words,
 )
@@ -99,7 +100,7 @@ class Settings:
     llama_web_ui: bool = _key(BOOLEAN, "Include llama.cpp's web UI in a build. The build then fails near its end if it cannot download the UI from Hugging Face.", False)
     llama_build_gib: float = _key(number(), "The free disk space that a build needs.")
     llama_auto_upgrade: str | None = _key(shaped(r"[A-Za-z0-9*][\w *:,./~+-]*", "a calendar expression of systemd, such as Sun 04:00"), "When the node tries the newest build by itself, as a calendar expression of systemd such as `Sun 04:00`. Default: never.", None)
-    llama_auto_upgrade_max_loss: float = _key(number(0, 1), "The share of speed that such an upgrade may lose, beyond the noise of the measurement.", 0)
+    llama_auto_upgrade_max_loss: float = _key(share(), "The speed that such an upgrade may lose, such as `5%`, beyond the noise of the measurement.", 0)
     llama_docker_packages: tuple[str, ...] = _key(listing(NAME), "The packages that `provision` installs if Docker Compose does not work yet.")
     llama_adopted: str | None = _key(NAME, "The hand-built container that the first deploy takes over. `adopt` writes it.", None)
     llama_service: str = _key(shaped(r"[A-Za-z][\w.-]*", "the name of a Compose service"), "The server's service in Compose. Other containers on its network reach it by this name.", "llama-server")
@@ -112,7 +113,7 @@ class Settings:
     llama_hf_token_command: tuple[str, ...] = _key(words(), "A command that prints the Hugging Face token.", ())
     llama_hf_endpoint: str | None = _key(URL, "The model hub. Default: HF_ENDPOINT, or Hugging Face.", None)
     llama_probe: ProbeStyle = _key(choice(*get_args(ProbeStyle)), "What a probe asks: `question` or `exact-ok`. Healthy small and thinking models fail `exact-ok`.")
-    llama_floor_share: float = _key(number(0, 1), "A server counts as slow below this share of its baseline speed.")
+    llama_floor_share: float = _key(share(), "A server counts as slow below this share of its baseline speed.")
     llama_stall_seconds: float = _key(seconds(1), "Seconds that a load or a request may show no progress.")
     llama_drain_seconds: float = _key(seconds(), "Seconds that a change waits for running requests.")
     llama_hold_seconds: float = _key(seconds(), "Seconds that a new request may wait for a change or a restart. 0 turns holding off.", 900)

@@ -36,6 +36,20 @@ def number(low: float = 0, high: float | None = None) -> CoreSchema:
     return core.float_schema(ge=low, le=high)
 
 
+def share() -> CoreSchema:
+    """A number from 0 to 1, or a percentage with its sign."""
+
+    def convert(value: object) -> object:
+        percent = re.fullmatch(r"([0-9]*\.?[0-9]+) ?%", value) if isinstance(value, str) else None
+        if not percent and isinstance(value, int | float) and value > 1:
+            raise ValueError(
+                "must be a percentage with its sign, such as 10%, or a share such as 0.1"
+            )
+        return float(percent[1]) / 100 if percent else value
+
+    return _first(convert, number(0, 1))
+
+
 def seconds(low: float = 0) -> CoreSchema:
     return _first(_no_truth_value, number(low, 10**7))
 

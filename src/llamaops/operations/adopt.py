@@ -100,7 +100,7 @@ def read_new(
             answers = replace(answers, vmid=find_container(run, run.inventory.proxmox["pve"]))
     with closing(Run(init.trial(root, answers), operator)) as run:
         found = read(run, node := run.inventory.nodes[answers.node], container)
-    return node, replace(found, files=init.files(root, answers) + found.files)
+    return node, replace(found, files=init.basic_files(root, answers, {}) + found.files)
 
 
 def _compose_files(node: Host, found: Conversion) -> list[NewFile]:
@@ -115,7 +115,8 @@ def _compose_files(node: Host, found: Conversion) -> list[NewFile]:
 
 
 def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
-    settings: dict[str, Any] = {}
+    # Its clients know the server by the names that it has now.
+    settings: dict[str, Any] = {"llama_model_name": None} if node.settings.llama_model_name else {}
     if host := run.inventory.host_of(node):
         config = run.on(host).call(proxmox.containers)[str(node.settings.lxc_vmid)]
         settings |= {"lxc_hostname": name} if (name := config.option("hostname")) else {}

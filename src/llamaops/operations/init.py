@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from llamaops.agent import clock
+from llamaops.agent.commands import survey
 from llamaops.agent.errors import refusal
-from llamaops.agent.proxmox import guest, machines, preflight
+from llamaops.agent.profile import reader
+from llamaops.agent.proxmox import guest, preflight
 from llamaops.agent.proxmox import pve as proxmox
 from llamaops.agent.state.settings import DEFAULT_GPU
-from llamaops.config import for_agent, inventory, profiles, scaffold, schema
+from llamaops.config import first_day, for_agent, inventory, profiles, scaffold, schema
 from llamaops.config.files import Folder, read_text
 from llamaops.config.groups import NODES, PROXMOX
 from llamaops.config.inventory import Inventory
@@ -20,50 +22,64 @@ from llamaops.config.scaffold import NewFile
 from llamaops.config.values import NAME_FORM
 from llamaops.operations.run import Run
 
-DEFAULT_VMID = 1004
+DEFAULT_VMID, DEFAULT_PROFILE = 1004, "qwen3.6-mtp"
 
 
 @dataclass(frozen=True)
 class Answers:
     proxmox: str  # empty for a plain machine
     address: str  # empty to go through `pct exec`
-    vmid: int = DEFAULT_VMID
+    vmid: int | None = None  # None for a free one
     name: str = ""
     user: str = "root"
     ssh_args: str = ""
-    profile: str = ""  # empty if `adopt` will choose it
+    profile: str = ""  # empty for one that fits the host
     api_key: bool = False
     gpu: str = ""  # empty for what the host has
-    found: dict[str, Any] = field(default_factory=dict)  # settings that were read from the host
+    found: dict[str, Any] = field(default_factory=dict)  # settings that suit the host
+    edits: dict[str, str] = field(default_factory=dict)  # to the first profile, for this host
+
+    @property
+    def container(self) -> int:
+        return DEFAULT_VMID if self.vmid is None else self.vmid
 
     @property
     def node(self) -> str:
-        return self.name or (f"lxc{self.vmid}" if self.proxmox else "llama")
+        return self.name or (f"lxc{self.container}" if self.proxmox else "llama")
 
 
 def files(root: Path, answers: Answers) -> list[NewFile]:
-    """Return the files of a new folder. A bad answer is refused before anything is written."""
+    """Return the files of a folder for a new server. A bad answer is refused before anything is written."""
     folder = root / "inventory"
-    new = [
-        NewFile(root / "tasks.py", scaffold.TASKS),
-        NewFile(root / ".gitignore", scaffold.IGNORED),
-        NewFile(folder / scaffold.SCHEMA, scaffold.editor_schema()),
-    ]
-    settings = answers.found | ({"llama_gpu": answers.gpu} if answers.gpu else {})
-    if answers.profile:
-        profile = profiles.named(Folder(folder), answers.profile, "--profile")
-        new.append(
-            NewFile(
-                folder / "profiles" / profile.path.name, read_text(profile.path, profiles.LIMIT_KIB)
-            )
-        )
-        settings["llama_profile"] = profile.name
+    profile = profiles.named(Folder(folder), answers.profile or DEFAULT_PROFILE, "--profile")
+    text = read_text(profile.path, profiles.LIMIT_KIB)
+    edits = {key: value for key, value in answers.edits.items() if key in profile.values}
+    if profile.values | edits != profile.values:
+        text = profiles.with_values(text, reader.read(text, "") | edits, {})
+    new = [NewFile(folder / "profiles" / profile.path.name, text)]
+    settings = answers.found | {
+        "llama_profile": profile.name,
+        "llama_model_name": first_day.MODEL_NAME,
+    }
+    settings |= {} if "llama_image" in settings else first_day.build()
     if answers.api_key and not (folder / "hosts.yml").exists():
         key_files, setting = scaffold.api_key(folder, answers.node, secrets.token_urlsafe(32))
         new, settings = new + key_files, settings | setting
+    *basics, hosts = basic_files(root, answers, settings)
+    return [*basics, *new, hosts]
+
+
+def basic_files(root: Path, answers: Answers, settings: dict[str, Any]) -> list[NewFile]:
+    """Return the files that every new folder has. The inventory is the last."""
+    settings = settings | ({"llama_gpu": answers.gpu} if answers.gpu else {})
     text = scaffold.inventory(_document(answers, settings))
     _load(text)
-    return [*new, NewFile(folder / "hosts.yml", text)]
+    return [
+        NewFile(root / "tasks.py", scaffold.TASKS),
+        NewFile(root / ".gitignore", scaffold.IGNORED),
+        NewFile(root / "inventory" / scaffold.SCHEMA, scaffold.editor_schema()),
+        NewFile(root / "inventory/hosts.yml", text),
+    ]
 
 
 def trial(root: Path, answers: Answers) -> Inventory:
@@ -72,20 +88,35 @@ def trial(root: Path, answers: Answers) -> Inventory:
 
 
 def with_facts(run: Run, answers: Answers) -> Answers:
-    """Add the cards of the host, and its storage and bridge where the usual ones do not exist."""
+    """Add what suits the host: its cards, a container, a first model and a build."""
     node = run.inventory.nodes[answers.node]
     host = run.inventory.host_of(node)
-    agent = run.on(host or node)
-    cards = agent.call(machines.free_cards, answers.gpu.lower())
-    found = for_agent.gpu_settings(cards)
-    if host and str(answers.vmid) not in agent.call(proxmox.containers):
-        keys = ("lxc_storage", "lxc_template_storage", "lxc_bridge")
-        found |= agent.call(preflight.proposals, {key: node.variables[key] for key in keys})
-    if answers.gpu and not cards.devices:
+    machine = run.on(host or node).call(survey.of_this_machine, answers.gpu.lower())
+    found = for_agent.gpu_settings(machine.cards)
+    if answers.gpu and not machine.cards.devices:
         del found["llama_gpu"]
-    for key, value in found.items():
-        run.say(host or node, "found", f"{key}: {value}")
-    return replace(answers, found=found)
+    cores, memory, told = machine.cores, machine.free_mib, {}
+    if host:
+        insists = answers.vmid is not None
+        place = run.on(host).call(
+            survey.place_for, answers.container, answers.node, insists=insists
+        )
+        if not place.exists:
+            keys = ("lxc_storage", "lxc_template_storage", "lxc_bridge")
+            usual = {key: node.variables[key] for key in keys}
+            found |= (other := run.on(host).call(preflight.proposals, usual))
+            disk = run.on(host).call(survey.free_disk_gib, (usual | other)["lxc_storage"])
+            found |= (sizes := first_day.sizes(machine, disk))
+            place = replace(place, cores=sizes["lxc_cores"], memory_mib=sizes["lxc_memory_mib"])
+        cores, memory = min(place.cores or cores, cores), place.memory_mib or memory
+        answers, told = replace(answers, vmid=place.vmid), {"lxc_vmid": place.vmid}
+    found |= first_day.build(machine.image_tag)
+    model = first_day.first_model(machine.vram_mib, memory)
+    model = first_day.FirstModel(answers.profile) if answers.profile else model
+    for key, value in (told | found | {"llama_profile": model.profile}).items():
+        run.say(host or node, "proposes", f"{key}: {value}")
+    threads = dict.fromkeys(("THREADS", "THREADS_BATCH"), str(cores))
+    return replace(answers, found=found, profile=model.profile, edits=model.edits | threads)
 
 
 def test_connection(run: Run) -> str:
@@ -101,7 +132,7 @@ def test_connection(run: Run) -> str:
                     "note",
                     f"container {vmid} {'is stopped' if str(vmid) in containers else 'does not exist yet'}",
                 )
-                next_step = "provision --check"
+                next_step = "provision --reboot"
                 continue
         run.on(node).call(clock.boot_id)
         run.say(node, "ok", "it answers")
@@ -116,7 +147,7 @@ def _document(answers: Answers, settings: dict[str, Any]) -> dict[str, Any]:
     document: dict[str, Any] = {"all": {"vars": shared}}
     if answers.proxmox:
         document[PROXMOX] = {"hosts": {"pve": {"ansible_host": answers.proxmox}}}
-        node |= {"lxc_host": "pve", "lxc_vmid": answers.vmid}
+        node |= {"lxc_host": "pve", "lxc_vmid": answers.container}
     return document | {NODES: {"hosts": {answers.node: node | settings}}}
 
 
@@ -135,7 +166,7 @@ def _check(answers: Answers) -> None:
     for flag, key, value in (
         ("--proxmox", "ansible_host", answers.proxmox or None),
         ("--address", "ansible_host", answers.address or None),
-        ("--vmid", "lxc_vmid", answers.vmid),
+        ("--vmid", "lxc_vmid", answers.container),
         ("--gpu", "llama_gpu", answers.gpu or DEFAULT_GPU),
         ("--user", "ansible_user", answers.user),
         ("--ssh-args", "ansible_ssh_common_args", answers.ssh_args),

@@ -1,7 +1,7 @@
 """`provision`: the host's driver, the container, and all that the node needs before a deploy."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from llamaops.agent.commands import healthcheck
@@ -43,22 +43,45 @@ class Provision:
 
     def preview(self) -> Provisioned:
         """Return what would change, as far as that can be seen yet. This writes nothing on any host."""
+        return self._look(self._preflight())
+
+    def apply(self, show_plan: Callable[[Provisioned], None] | None = None) -> Provisioned:
+        """Show the whole plan and ask once. After that, nobody is needed."""
+        self.run.on(self.host or self.node).call(lock.wait_until_free, "change")
         container = self._preflight()
+        is_new = bool(self.done.skipped)
+        self._look(container)
+        if show_plan:
+            show_plan(self.done)
+        actions = self._disruptions(is_new=is_new)
+        self.done.outcomes, self.done.reboot, self.done.skipped = {}, "", ""
+        with self.run.operator.agreed_to((self.host or self.node).name, actions):
+            return self._apply(container)
+
+    def _look(self, container: Plan) -> Provisioned:
         self.stages.preview_driver()
         if self.host:
             self._preview_container(self.host, container)
-        if not self.done.skipped:
+        if self.done.skipped:
+            basics = ("the card's device files",) * self.gpu.has_card + ("Python",)
+            self.done.later = (*basics * bool(self.host), *self.stages.in_a_guest, "Docker")
+        else:
             self.run.on(self.stages.inside).call(systemd.wait_for_boot)
             self.stages.check(self.stages.inside, self.stages.plan_guest())
         return self.done
 
-    def apply(self) -> Provisioned:
-        parts = filter(
-            None, (self.stages.parts, f"container {self.vmid}" if self.host else "", "Docker")
-        )
-        self.run.say(self.node, "plan", f"set up what is missing of: {'; '.join(parts)}")
-        self.run.on(self.host or self.node).call(lock.wait_until_free, "change")
-        container = self._preflight()
+    def _disruptions(self, *, is_new: bool) -> list[str]:
+        actions = [it.disruption for it in self.done.changes if it.disruption]
+        actions += self.stages.other_disruptions(may_reboot=self.may_reboot)
+        if self.done.skipped and not is_new and self._runs():
+            what = f"container {self.vmid} or its Docker" if self.host else "Docker"
+            actions.append(f"restart {what}, if that turns out to be needed")
+        return list(dict.fromkeys(actions))
+
+    def _runs(self) -> bool:
+        return not self.host or bool(self.run.on(self.host).call(guest.init_pid, self.vmid))
+
+    def _apply(self, container: Plan) -> Provisioned:
         others = self.stages.apply_driver(may_reboot=self.may_reboot)
         if self.done.reboot:
             return self.done
@@ -79,7 +102,7 @@ class Provision:
             try:
                 existing = self._existing_container(self.host)
                 problems += self._host_obstacles(self.host, existing)
-                plan = provisioning.for_container(self.node, existing)
+                plan = provisioning.for_container(self.host, self.node, existing)
             except Failure as failure:
                 if failure.code != Exit.REFUSED:
                     raise
@@ -134,7 +157,6 @@ class Provision:
 
     def _apply_container(self, host: Host, container: Plan) -> None:
         self.stages.converge(host, container)
-        self.done.skipped = ""
         facts = self.run.on(host).call(proxmox.facts, self.vmid, self.gpu.devices, True)
         self.stages.converge(host, plans.for_passthrough(self.node, facts))
         with self._network_explained():

@@ -11,8 +11,8 @@ from llamaops.config.inventory import Host
 from llamaops.operations.run import Run
 
 
-def host(run: Run, target: Host, node: Host) -> None:
-    """Reboot a Proxmox host, or a node that is a machine of its own."""
+def announce(run: Run, target: Host, node: Host) -> str:
+    """Say what a reboot would stop, and return it as an action to ask about. Refuse if a change runs."""
     refuse_if_locked(run, target)
     others = []
     if target is not node:
@@ -23,7 +23,12 @@ def host(run: Run, target: Host, node: Host) -> None:
     if others:
         run.say(target, "note", "these guests will stop too:", tuple(others))
     stop = f", which stops {counted(len(others), 'other guest')}" if others else ""
-    run.operator.require_consent(target.name, f"reboot {target.name}{stop}")
+    return f"reboot {target.name}{stop}"
+
+
+def host(run: Run, target: Host, node: Host) -> None:
+    """Reboot a Proxmox host, or a node that is a machine of its own."""
+    run.operator.require_consent(target.name, announce(run, target, node))
     run.say(target, "rebooting", "the host")
     old_boot = run.on(target).call(clock.boot_id)
     run.on(target).call(systemd.reboot)

@@ -3,7 +3,8 @@
 import importlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -31,8 +32,8 @@ class Operator(Prompts, Protocol):
     def require_consent(self, host: str, action: str) -> None:
         """Return if the operator agrees, now or earlier in this command; otherwise refuse."""
 
-    def allow(self, host: str, action: str) -> None:
-        """Take an action as agreed, since it is part of one that the operator has agreed to."""
+    def agreed_to(self, host: str, actions: Sequence[str]) -> AbstractContextManager[None]:
+        """Require consent to these in one question. Within the block, nothing more is then asked."""
 
 
 class Run:
@@ -57,13 +58,11 @@ class Run:
 
     def on(self, host: Host) -> Session:
         """Return the agent on a host, and start it on first use."""
-        with self._opening[host.name]:
-            return self._session(host, self.operator)
+        return self._session_on(host, self.operator)
 
     def unattended(self, host: Host) -> Session:
         """Like `on`, but fail where the operator would have to be asked."""
-        with self._opening[host.name]:
-            return self._session(host, Unattended())
+        return self._session_on(host, Unattended())
 
     def is_on(self, host: Host) -> bool:
         return host.name in self._sessions
@@ -90,8 +89,27 @@ class Run:
             if entry is not host:
                 python = ["pct", "exec", str(host.settings.lxc_vmid), "--", *python]
             link, tell = self._connection(entry, prompts), partial(self.operator.tell, host.name)
-            self._sessions[host.name] = Session(host.name, link, python, prompts, tell)
+            try:
+                self._sessions[host.name] = Session(host.name, link, python, prompts, tell)
+            except NoAnswer:
+                if entry is not host:
+                    self._require_running(host, self._session_on(entry, prompts))
+                raise
         return self._sessions[host.name]
+
+    def _session_on(self, host: Host, prompts: Prompts) -> Session:
+        with self._opening[host.name]:
+            return self._session(host, prompts)
+
+    def _require_running(self, node: Host, on_its_host: Session) -> None:
+        from llamaops.agent.proxmox import guest, pve
+
+        vmid = node.settings.lxc_vmid or 0
+        if str(vmid) not in on_its_host.call(pve.containers):
+            raise NoAnswer(node.name, f"container {vmid} does not exist yet", "Run provision.")
+        if not on_its_host.call(guest.init_pid, vmid):
+            hint = f"Run `pct start {vmid}` on its host, or run deploy."
+            raise NoAnswer(node.name, f"container {vmid} is stopped", hint)
 
     def _connection(self, host: Host, prompts: Prompts) -> "Connection":
         with self._opening[host.name]:

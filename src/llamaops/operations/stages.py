@@ -15,12 +15,13 @@ from llamaops.operations.run import Run
 @dataclass
 class Provisioned(Deployed):
     reboot: str = ""  # why the host must be rebooted before the rest can be done
+    later: tuple[str, ...] = ()  # what is set up in a guest that cannot be checked yet
 
 
 class Stages:
     """The stages for a card whose driver is in the kernel, and for a node that has no card."""
 
-    parts = ""  # what they set up beside the container and Docker, in words
+    in_a_guest: tuple[str, ...] = ()  # what they set up there beside Python and Docker, in words
 
     def __init__(self, run: Run, node: Host, done: Provisioned) -> None:
         self.run, self.node, self.done = run, node, done
@@ -37,6 +38,10 @@ class Stages:
 
     def preview_driver(self) -> None:
         """Add what `apply_driver` would change."""
+
+    def other_disruptions(self, *, may_reboot: bool) -> list[str]:
+        """Say what needs consent, and is not among the changes of a preview."""
+        return []
 
     def apply_driver(self, *, may_reboot: bool) -> list[Host]:
         """Set up the driver. Return the other nodes that must now be provisioned too."""

@@ -15,6 +15,7 @@ from llamaops.agent.errors import Exit, Failure, Problem
 from llamaops.remote.target import NoAnswer, Route, Target
 
 PERSIST_SECONDS = 60
+GREETING_TIMEOUT = 5  # seconds
 LOGIN_TIMEOUT = 300  # seconds, for a password, a touch, or an approval in the browser
 # ssh takes the first value that it gets for an option, so the operator's settings cannot undo these.
 ENFORCED = (
@@ -101,8 +102,16 @@ class Connection:
             subprocess.run(argv, cwd=self._folder, capture_output=True, timeout=30)
 
     def _has_master(self) -> bool:
+        """A master greets each client. One that is stuck loses its socket, so that a new one can start."""
         with socket.socket(socket.AF_UNIX) as client:
-            return len(bytes(self._master)) < 100 and not client.connect_ex(str(self._master))
+            client.settimeout(GREETING_TIMEOUT)
+            if len(bytes(self._master)) >= 100 or client.connect_ex(str(self._master)):
+                return False
+            try:
+                return bool(client.recv(64))
+            except OSError:
+                self._master.unlink(missing_ok=True)
+                return False
 
     def _ssh(self, *options: str, batch: bool = True, flags: tuple[str, ...] = ()) -> list[str]:
         options += (*ENFORCED, f"BatchMode={'yes' if batch else 'no'}")

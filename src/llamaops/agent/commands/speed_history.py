@@ -1,12 +1,12 @@
 """The node's side of `history --speed`, and the trend that `status` gives."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
 from .. import clock
-from ..state import history, speeds
+from ..state import history, releases, settings, speeds
 from ..state.speeds import DAY, Sample
 
 MAX_POINTS = 1500  # of one series, which is more than a plot can show
@@ -28,12 +28,15 @@ class Mark:
     time: int
     event: Literal["release", "reboot", "incident"]
     text: str
+    new_build: str = ""  # if a release has changed the image
 
 
 @dataclass(frozen=True)
 class SpeedHistory:
     series: list[Series]
     marks: list[Mark]
+    baselines: dict[str, float] = field(default_factory=dict)  # of each profile, today
+    floors: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,18 @@ def read(days: int | None) -> SpeedHistory:
         own.times.append(it.time)
         own.speeds.append(round(it.speed, 2))
     marks = (it for it in (*_reboots(everything), *_changes()) if it.time >= since)
-    return SpeedHistory(list(series.values()), sorted(marks, key=lambda it: it.time))
+    in_order = sorted(marks, key=lambda it: it.time)
+    return SpeedHistory(list(series.values()), in_order, releases.baselines(), _floors())
+
+
+def _floors() -> dict[str, float]:
+    kept = (member for it in reversed(releases.list_releases()) for member in it.members)
+    least = {it.profile: float(it.values.get("MIN_TPS") or 0) for it in kept}
+    baselines = releases.baselines().items()
+    return {
+        name: max(settings.installed().floor_share * speed, least.get(name, 0))
+        for name, speed in baselines
+    }
 
 
 def trends(profiles: list[str]) -> list[Trend]:
@@ -81,14 +95,14 @@ def _reboots(samples: list[Sample]) -> list[Mark]:
 
 
 def _changes() -> list[Mark]:
-    marks, release = [], None
+    marks, release, image = [], None, ""
     for entry in history.entries():
         time = int(datetime.fromisoformat(entry.time).timestamp())
         if entry.outcome == "ok" and entry.release not in (None, release):
-            release = entry.release
-            marks.append(
-                Mark(time, "release", f"release {release}: {entry.profile} on {entry.image}")
-            )
+            new_build = entry.image if image not in ("", entry.image) else ""
+            release, image = entry.release, entry.image
+            text = f"release {release}: {entry.profile} on {image}"
+            marks.append(Mark(time, "release", text, new_build))
         elif entry.action == "incident" and entry.outcome not in ("suspect", "gave up", "ended"):
             marks.append(Mark(time, "incident", f"incident: {entry.outcome}"))
     return marks

@@ -90,6 +90,14 @@ class Gpu:
         """Return the device files for this machine's cards, without those at the `taken` addresses."""
         return ()
 
+    def least_vram_mib(self, taken: Collection[str]) -> int:
+        """Return the VRAM that its cards are known to have, even before `provision`."""
+        return (card.total or 0) if (card := self.read()) else 0
+
+    def suited_tag(self, taken: Collection[str]) -> str:
+        """Return the tag of an upstream image that saves these cards a build, if there is one."""
+        return ""
+
     @classmethod
     def in_container(cls, container: Json, server: Processes) -> tuple[str, ...]:
         """Return the device files for the cards that Docker gives to a container."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import Problem
-from ..gpu import kinds, pci
-from ..gpu.kind import Found, Gpu
+from ..gpu import pci
+from ..gpu.kind import Gpu
 from ..system.files import read_text
 from .config import ContainerConfig
 
@@ -33,10 +33,9 @@ def conflicts(gpu: Gpu) -> Iterator[Problem]:
             yield Problem(key, cause, hint, tuple(commands))
 
 
-def free_cards(kind: str = "") -> Found:
-    """Find this machine's cards, of one kind or of the best, without those that a VM is given."""
-    addresses = (folder.name for folder in pci.DEVICES.glob("*"))
-    return kinds.on_this_machine({it for it in addresses if any(_users(it))}, kind)
+def taken_addresses() -> set[str]:
+    """Return the addresses of the PCI devices that a VM is given."""
+    return {folder.name for folder in pci.DEVICES.glob("*") if any(_users(folder.name))}
 
 
 def _users(address: str) -> Iterator[tuple[str, str]]:

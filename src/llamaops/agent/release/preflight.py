@@ -12,7 +12,7 @@ from ..fit.estimate import FreeMemory, together
 from ..gpu.base import Card
 from ..gpu.kind import Gpu
 from ..gpu.kinds import gpu_of
-from ..images import images
+from ..images import build, images
 from ..models import integrity, model_files, side_files
 from ..models.hub import Hub
 from ..models.model_files import ModelDownload
@@ -22,7 +22,7 @@ from ..progress import report, size
 from ..stack import project, release_files, server
 from ..state import access, disk, releases
 from ..state.change import Change
-from ..state.releases import Release
+from ..state.releases import Image, Release
 from ..state.settings import NodeSettings
 from ..system import parallel
 from ..system.commands import run
@@ -35,6 +35,7 @@ PULL_SPACE = 6 * 2**30  # a large server image, packed and unpacked
 
 def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     """Get a release's model and image, and refuse if anything is known that would keep it from starting."""
+    release = replace(release, image=_reusing_the_build(release.image, change))
     release = replace(release, cache_ram="")  # it is chosen anew for each start
     folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
@@ -172,3 +173,14 @@ def _check_memory(
 
 def _is_pageable(member: Release) -> bool:
     return member.values.get("MMAP_FLAG") != "--no-mmap" and not member.values.get("MLOCK_FLAG")
+
+
+def _reusing_the_build(image: Image, change: Change) -> Image:
+    """Return the current image for an upgrade to its own ref, if that still names the same commit."""
+    current = releases.current()
+    if not current or change.request.action != "upgrade" or not image.ref or image.id:
+        return image
+    if image.ref != current.image.ref or not images.is_local(current.image):
+        return image
+    commit = image.commit or build.resolve(change.build_spec.repository, image.ref)
+    return current.image if commit == current.image.commit else replace(image, commit=commit)

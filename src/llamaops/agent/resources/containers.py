@@ -55,7 +55,11 @@ class ContainerOptions(Resource):
 
     @property
     def label(self) -> str:
-        return f"container {self.vmid}'s options"
+        if "rootfs" not in self.options:
+            return f"container {self.vmid}'s options"
+        cores, memory, disk = (self.options.get(key, "") for key in ("cores", "memory", "rootfs"))
+        sizes = f"{cores} cores, {memory} MiB of RAM and {disk.rpartition(':')[2]} GiB of disk"
+        return f"a new container {self.vmid}, with {sizes}"
 
     def expected(self) -> State:
         return {"state": "present", **self.options}

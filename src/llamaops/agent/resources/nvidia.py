@@ -1,25 +1,25 @@
 """NVIDIA's driver, from its own installer."""
 
-import shlex
+import http.client
+import urllib.error
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from .. import clock
 from ..errors import Exit, Failure, Problem, refusal
 from ..gpu.nvidia import driver, smi
-from ..progress import report
+from ..progress import Reminder, report, size
 from ..system import secure_boot
 from ..system.commands import ANY_STATUS, TIMED_OUT, run, run_with_progress
+from ..system.downloads import open_url
 from ..system.files import write_text
 from ..system.folders import temporary_folder
 from ..system.host import kernel_release
 from .base import Resource, State
 
 MODULE_TYPE_FLAG_SINCE = 555  # the first branch whose installer has --kernel-module-type
-CURL = shlex.split(
-    "curl --fail --silent --show-error --location --retry 3 --retry-connrefused "
-    "--speed-time 60 --speed-limit 1"
-)
+DOWNLOAD_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,12 @@ class Driver(Resource):
         file = folder / f"NVIDIA-Linux-x86_64-{self.version}.run"
         report("fetching", file.name)
         for url in dict.fromkeys((self.url, _datacentre_url(self.url))):
-            address = f"{url}/{self.version}/{file.name}"
-            ran = run_with_progress("fetching", *CURL, "--output", file, address)
-            if not ran.status:
+            if not (trouble := _fetch(f"{url}/{self.version}/{file.name}", file)):
                 file.chmod(0o700)
                 return file
         key = "nvidia_driver_version and" if self.module else f"that {self.version} is at"
         hint = f"Check the network, and {key} nvidia_driver_url."
-        raise Failure(Exit.CHECK_FAILED, Problem(file.name, "was not downloaded", hint, ran.tail()))
+        raise Failure(Exit.CHECK_FAILED, Problem(file.name, "was not downloaded", hint, (trouble,)))
 
     def _options(self) -> list[str]:
         if not self.module:
@@ -107,6 +105,27 @@ class Driver(Resource):
             options.append(f"--module-signing-secret-key={secure_boot.KEY}")
             options.append(f"--module-signing-public-key={secure_boot.CERTIFICATE}")
         return options
+
+
+def _fetch(address: str, file: Path) -> str:
+    """Download a file, with a progress bar. Return what went wrong, or an empty string."""
+    remind = Reminder("fetching")
+    for attempt in range(DOWNLOAD_ATTEMPTS):
+        clock.sleep(2 * attempt)
+        try:
+            with open_url(address, {}) as reply, file.open("wb") as out:
+                length, done = int(reply.headers.get("Content-Length") or 0), 0
+                while piece := reply.read(2**20):
+                    done += out.write(piece)
+                    remind(file.name, done / length if length else None)
+            if done >= length:
+                return ""
+            trouble = f"it broke off after {size(done)}"
+        except (OSError, http.client.HTTPException) as error:
+            trouble = str(error)
+            if isinstance(error, urllib.error.HTTPError) and error.code < 500:
+                break
+    return trouble
 
 
 def _datacentre_url(url: str) -> str:

@@ -68,7 +68,8 @@ class Request:
     @property
     def may_keep_server(self) -> bool:
         """Return whether a server that runs the release already is left running."""
-        return self.action in ("deploy", "start")
+        is_plain_upgrade = self.action == "upgrade" and self.most_loss is None
+        return self.action in ("deploy", "start") or is_plain_upgrade
 
     @property
     def starts_neighbours(self) -> bool:

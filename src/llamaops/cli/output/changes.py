@@ -45,6 +45,17 @@ def print_plan(terminal: Terminal, node: Host, plan: Deployed) -> None:
             terminal.tell(host, Event("plan", "; ".join(parts), tuple(details)))
 
 
+def print_whole_plan(terminal: Terminal, node: Host, plan: Provisioned) -> None:
+    """Print all that `provision` will do, host by host."""
+    for host in dict.fromkeys([*plan.outcomes, node.name]):
+        changes = [it for it in plan.outcomes.get(host, ()) if it.differences]
+        new = sum(it.new for it in changes)
+        steps = [it.label for it in changes if not it.new] + [counted(new, "new file")] * bool(new)
+        steps += plan.later if host == node.name else ()
+        if steps:
+            terminal.tell(host, Event("plan", "set up:", tuple(steps)))
+
+
 def print_preview(terminal: Terminal, node: Host, found: Deployed, *, with_diff: bool) -> Result:
     print_plan(terminal, node, found)
     for host, outcomes in found.outcomes.items():

@@ -113,6 +113,12 @@ def of_speeds(path: Path, node: str, found: SpeedHistory) -> None:
             colour, layer = (BLUE, 3) if it.source == "probe" else (PALE, 2)
             label = "probes" if it.source == "probe" else "clients' requests"
             panel.plot(dates(it.times), it.speeds, ".", color=colour, zorder=layer, label=label)
+        if baseline := found.baselines.get(profile):
+            panel.axhline(baseline, color=GREEN, linewidth=1, label="baseline")
+        if floor := found.floors.get(profile):
+            panel.axhline(floor, color=RED, linewidth=1, linestyle="--", label="floor")
+        for mark in (it for it in found.marks if it.new_build):
+            _mark_a_build(panel, dates([mark.time])[0], mark.new_build.rpartition(":")[2])
         panel.set_title(profile, loc="left", fontsize=10)
         panel.set_ylabel("tok/s")
         panel.set_ylim(0, 1.1 * panel.get_ylim()[1])
@@ -127,6 +133,12 @@ def of_speeds(path: Path, node: str, found: SpeedHistory) -> None:
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(axis="x", color="#eeeeee")
     _save(figure, max(panels, key=lambda it: len(it.lines)), path)
+
+
+def _mark_a_build(panel: Axes, time: Any, name: str) -> None:
+    panel.axvline(time, color=GREY, linewidth=1, linestyle=":")
+    place = panel.get_xaxis_transform()
+    panel.text(time, 0.03, name[-24:], transform=place, rotation=90, ha="right", fontsize=8)
 
 
 def _blank(title: str, height: float) -> Figure:
@@ -173,5 +185,5 @@ def _bars(panel: Axes, spreads: list[Stats | None], side: int, **style: Any) -> 
 
 def _save(figure: Figure, panel: Axes, path: Path, *more: Axes) -> None:
     handles = [handle for each in (panel, *more) for handle in each.get_legend_handles_labels()[0]]
-    figure.legend(handles=handles, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False)
     figure.savefig(path, dpi=110)

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ from contextvars import ContextVar
 from typing import Any, TextIO
 
 CLEAR_LINE = "\r\x1b[K"
+MIN_ROOM = 30  # columns; in fewer, breaking a line helps nobody
 turn = threading.RLock()
 _bars: list[TextIO] = []  # the streams whose last line is a progress bar
 _held = ContextVar[list[tuple[TextIO, str]] | None]("held", default=None)
@@ -36,6 +39,24 @@ def write(stream: TextIO, *pieces: tuple[str, str]) -> None:
 
     line = Text.assemble(*((printable(text), style) for text, style in pieces))
     emit(stream, rendered(stream, line, soft_wrap=True))
+
+
+def write_words(stream: TextIO, *pieces: tuple[str, str]) -> None:
+    """Like `write`. At a terminal, a last piece that is too long is broken between words."""
+    *head, (text, style) = pieces
+    indent = sum(len(it) for it, _ in head)
+    room = width_of(stream) - indent
+    first, *rest = [text]
+    if MIN_ROOM <= room < len(text.strip()):
+        first, *rest = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+    write(stream, *head, (first, style))
+    for line in rest:
+        write(stream, (" " * indent + line, style))
+
+
+def width_of(stream: TextIO) -> int:
+    """Return 0 if it is no terminal, or if that does not tell its size."""
+    return shutil.get_terminal_size((0, 0)).columns if stream.isatty() else 0
 
 
 def is_styled(stream: TextIO) -> bool:

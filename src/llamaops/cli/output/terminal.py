@@ -4,7 +4,9 @@ import json
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
@@ -26,6 +28,7 @@ STYLES = {status: colour for colour, listed in COLOURS.items() for status in lis
 STYLES["too big"] = "red"
 SETTINGS = ("/.env", "/node.json")  # the differences in these files are shown even in a summary
 DIFF_STYLES = {"+ ": "green", "- ": "red"}
+_has_agreed = ContextVar("has_agreed", default=False)  # to all that this thread's node needs
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Terminal:
             return None
         with screen.held():
             style = STYLES.get(event.status, "cyan")
-            screen.write(self._out, (name, "bold"), (status, style), (event.text, ""))
+            screen.write_words(self._out, (name, "bold"), (status, style), (event.text, ""))
             for detail in event.details:
                 screen.write(
                     self._out, (" " * (len(name) + 9) + detail, DIFF_STYLES.get(detail[:2], ""))
@@ -114,22 +117,23 @@ class Terminal:
         from rich.text import Text
 
         table = Table(box=None, pad_edge=False)
-        for header in headers:
-            table.add_column(Text(screen.printable(header)), overflow="fold")
+        columns = (" ".join(cells).split() for cells in zip(headers, *rows, strict=True))
+        longest_words = [max(map(len, words), default=0) for words in columns]
+        for header, least in zip(headers, longest_words, strict=True):
+            table.add_column(Text(screen.printable(header)), overflow="fold", min_width=least)
         for row in rows:
             table.add_row(*(Text(screen.printable(cell)) for cell in row))
-        lines = screen.rendered(
-            self._out, table, width=None if self._out.isatty() else 1000
-        ).splitlines()
+        width = max(screen.width_of(self._out) or 1000, sum(longest_words) + 2 * len(headers))
+        lines = screen.rendered(self._out, table, width=width).splitlines()
         screen.emit(self._out, "".join(f"{line.rstrip()}\n" for line in lines))
 
     def failed(self, failure: Failure, fields: dict[str, Any] | None = None) -> Result:
         with screen.held():
             for problem in failure.problems:
-                screen.write(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
+                screen.write_words(sys.stderr, ("error: ", "bold red"), (str(problem), ""))
                 for detail in problem.details:
                     screen.write(sys.stderr, (f"    {detail}", DIFF_STYLES.get(detail[:2], "dim")))
-                screen.write(sys.stderr, (f"  {problem.hint}", ""))
+                screen.write_words(sys.stderr, ("  ", ""), (problem.hint, ""))
         errors = {"errors": wire.encode(failure.problems)}
         return Result((fields or {}) | errors, failure.code, str(failure.problems[0]))
 
@@ -141,7 +145,7 @@ class Terminal:
             sys.exit(result.code.value)
 
     def require_consent(self, host: str, action: str) -> None:
-        if self._yes or (host, action) in self._agreed:
+        if self._yes or _has_agreed.get() or (host, action) in self._agreed:
             return
         if not _is_interactive():
             cause = f"this would {action}, and there is no terminal to ask at"
@@ -149,10 +153,18 @@ class Terminal:
         prefix = f"{host}: " if self.has_several else ""
         if not self.trust(f"{prefix}This will {action}. Go on?"):
             raise refusal(host, f"you did not agree to {action}", "Nothing was changed.")
-        self.allow(host, action)
-
-    def allow(self, host: str, action: str) -> None:
         self._agreed.add((host, action))
+
+    @contextmanager
+    def agreed_to(self, host: str, actions: Sequence[str]) -> Iterator[None]:
+        if actions:
+            *others, last = actions
+            self.require_consent(host, "; ".join([*others, f"and {last}"]) if others else last)
+        before = _has_agreed.set(bool(actions) or _has_agreed.get())
+        try:
+            yield
+        finally:
+            _has_agreed.reset(before)
 
     def trust(self, question: str) -> bool:
         return bool(self._prompt(lambda click: click.confirm(question, err=True)))

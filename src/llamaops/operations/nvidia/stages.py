@@ -22,7 +22,7 @@ from llamaops.operations.stages import Provisioned, Stages
 
 
 class NvidiaStages(Stages):
-    parts = "the GPU's driver, libraries and toolkit"
+    in_a_guest = ("NVIDIA's libraries and container toolkit",)
 
     def __init__(self, run: Run, node: Host, done: Provisioned, *, upgrades: bool) -> None:
         super().__init__(run, node, done)
@@ -65,6 +65,7 @@ class NvidiaStages(Stages):
         self.check(machine, self._plan_device_files(machine, found, driver_plan))
         self.done.reboot = driver_plan.reboot
         if self.upgrade:
+            self.upgrade.note_other_containers()
             self.done.outcomes[machine.name].append(self.upgrade.outcome())
         if (module := driver_plan.install) and driver_plan.reboot:  # its role waits for the reboot
             step = f"install {module} after the reboot"
@@ -72,6 +73,18 @@ class NvidiaStages(Stages):
             self.done.outcomes[machine.name].append(Outcome("NVIDIA driver", (step,), consent))
         if driver_plan.install or driver_plan.reboot or self.upgrade or not found.loaded:
             self.done.skipped = "the driver is not loaded yet"
+
+    def other_disruptions(self, *, may_reboot: bool) -> list[str]:
+        actions = []
+        changes_driver = any(it.label == "NVIDIA driver" for it in self.done.changes)
+        if self.machine and may_reboot and (self.done.reboot or changes_driver):
+            action = reboot.announce(self.run, self.machine, self.node)
+            actions.append(action if self.done.reboot else f"{action}, if the new driver needs it")
+        if self.done.skipped:
+            actions += ["install NVIDIA's libraries in the guest"] * self.is_a_container()
+        elif restart := _docker_restart(self._read_guest()):
+            actions.append(restart)
+        return actions
 
     def apply_driver(self, *, may_reboot: bool) -> list[Host]:
         if not self.machine:
@@ -85,16 +98,12 @@ class NvidiaStages(Stages):
 
     def apply_guest(self) -> None:
         found = self._read_guest()
-        if found.containers and not found.has_toolkit:
-            action = f"restart Docker, and with it {found.containers} containers"
-            self.run.operator.require_consent(self.node.name, action)
+        if restart := _docker_restart(found):
+            self.run.operator.require_consent(self.node.name, restart)
         self.converge(self.inside, self._plan_guest(found))
 
     def _install(self, machine: Host, *, may_reboot: bool) -> None:
         found, driver_plan = self._read(machine)
-        if driver_plan.install:
-            action = f"install the NVIDIA driver {driver_plan.install.version}"
-            self.run.operator.require_consent(machine.name, action)
         self.converge(machine, nvidia.for_driver(machine, found, driver_plan))
         if driver_plan.install and not driver_plan.reboot:
             found, driver_plan = self._read(machine)
@@ -127,6 +136,11 @@ class NvidiaStages(Stages):
         config = self.host and self.run.on(self.host).call(proxmox.facts, vmid, ()).config
         needs_libraries = self.is_a_container() and not (config and passthrough.has_hook(config))
         return nvidia.for_guest(self.node, found, in_container=needs_libraries)
+
+
+def _docker_restart(found: toolkit.GuestFacts) -> str:
+    is_needed = found.containers and not found.has_toolkit
+    return f"restart Docker, and with it {found.containers} containers" if is_needed else ""
 
 
 def _newer(machine: Host, found: DriverFacts, driver_plan: DriverPlan) -> Module | None:

@@ -45,15 +45,7 @@ class DriverUpgrade:
 
     def apply(self, packages: Plan) -> list[Host]:
         """Replace the driver. Return the other nodes, whose libraries must follow."""
-        operator, libraries = (
-            self.run.operator,
-            f"install the NVIDIA libraries {self.module.version}",
-        )
-        self._note_other_containers()
-        operator.require_consent(self.machine.name, self.outcome().disruption or "")
-        operator.allow(self.machine.name, f"install the NVIDIA driver {self.module.version}")
         for node in self.guests:
-            operator.allow(node.name, libraries)
             reboot.refuse_if_locked(self.run, node)
         self.stages.converge(self.machine, packages)
         with self._stopped():
@@ -83,7 +75,7 @@ class DriverUpgrade:
             self.run.on(self.machine).call(guest.start_or_restart, _vmid(node))
         self.run.rejoin(node)
 
-    def _note_other_containers(self) -> None:
+    def note_other_containers(self) -> None:
         configs = self.run.on(self.machine).call(proxmox.containers) if self.stages.host else {}
         ours = {str(_vmid(node)) for node in self.guests}
         for vmid in (it for it in configs.keys() - ours if CONTROL in configs[it].text):

@@ -37,6 +37,15 @@ GENERATIONS = (
 # Cards that came out long after their generation, and the first branch that lists each:
 # the RTX 4080, 4070 Ti and 4070 SUPER, and the RTX 5050.
 LATE_CARDS = {0x2702: 550, 0x2705: 550, 0x2783: 550, 0x2D83: 575}
+# Before there is a driver, only its PCI ID tells about a card. These have 6 GB of VRAM or more.
+LARGE_CARDS = (
+    (0x15F0, 0x15FF), (0x1B00, 0x1B83), (0x1B85, 0x1BFF), (0x1C03, 0x1C03), (0x1C06, 0x1C07),
+    (0x1D81, 0x1F09), (0x1F0B, 0x1F7F), (0x2000, 0x2184), (0x21C4, 0x21C4), (0x2200, 0x2521),
+    (0x2531, 0x2561), (0x2571, 0x2582), (0x2680, 0xFFFF),
+)  # fmt: skip
+# Upstream's CUDA image has compiled code only for compute capability 8.6 (GA10x), 8.9 and 12.0.
+IN_THE_PUBLISHED_IMAGE = ((0x2200, 0x22FF), (0x2400, 0x28FF), (0x2B80, 0x2DFF), (0x2F00, 0x2FFF))
+PUBLISHED_IMAGES_DRIVER = 570  # the first branch for its CUDA 12.8
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,9 @@ class PciCard:
     @property
     def is_usable(self) -> bool:
         return bool(self.generation.flavours)
+
+    def is_among(self, ranges: tuple[tuple[int, int], ...]) -> bool:
+        return any(first <= self.device_id <= last for first, last in ranges)
 
 
 def flavour_for(cards: tuple[PciCard, ...]) -> Flavour:

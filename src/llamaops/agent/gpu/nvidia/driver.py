@@ -1,6 +1,7 @@
 """The driver on the machine that has the card. Reading it loads no module and creates no file."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -117,6 +118,12 @@ def is_cut_short() -> bool:
 
 def pci_cards() -> list[PciCard]:
     return [PciCard(it.address, it.device_id, it.bound_to) for it in pci.cards(VENDOR)]
+
+
+def free_cards(taken: Collection[str]) -> list[PciCard]:
+    """List the usable cards, without those that are reserved or at the `taken` addresses."""
+    free = (it for it in pci_cards() if it.bound_to != VFIO_DRIVER and it.address not in taken)
+    return [it for it in free if it.is_usable]
 
 
 def module_for(kernel: str) -> Module | None:

@@ -76,11 +76,24 @@ class Nvidia(Gpu):
         if systemd.in_container():
             minors = devices.card_numbers()
         else:
-            free = (it for it in driver.pci_cards() if it.bound_to != pci.VFIO_DRIVER)
-            usable = [it.address for it in free if it.is_usable and it.address not in taken]
+            usable = [it.address for it in driver.free_cards(taken)]
             known = [it for it in map(devices.minor_of, usable) if it is not None]
             minors = tuple(sorted(known) or range(len(usable)))
         return devices.paths(minors) if minors else ()
+
+    def least_vram_mib(self, taken: Collection[str]) -> int:
+        from . import cards, driver
+
+        return 6144 * sum(it.is_among(cards.LARGE_CARDS) for it in driver.free_cards(taken))
+
+    def suited_tag(self, taken: Collection[str]) -> str:
+        from . import cards, driver
+
+        free, version = driver.free_cards(taken), smi.module_version()
+        has_code = free and all(it.is_among(cards.IN_THE_PUBLISHED_IMAGE) for it in free)
+        # With no driver yet, `provision` installs one that is new enough.
+        is_too_old = version and int(version.partition(".")[0]) < cards.PUBLISHED_IMAGES_DRIVER
+        return "server-cuda" if has_code and not is_too_old else ""
 
     @classmethod
     def in_container(cls, container: Json, server: Processes) -> tuple[str, ...]:
