@@ -178,6 +178,27 @@ def kubernetes() -> Path:
     return cached("kubernetes", [*specs, *packages], "fetching Kubernetes", make)
 
 
+def open_webui() -> Path:
+    """A Python that has Open WebUI, without the gigabytes that it needs only to run models itself."""
+    release, python = "open-webui==0.12.4", "python 3.11.*"
+    left_out = "accelerate faster-whisper opencv-python-headless rapidocr sentence-transformers transformers"
+    listing = "from importlib.metadata import requires; print(*requires('open-webui'), sep='\\n')"
+
+    def make(target: Path) -> None:
+        with _from_conda_forge(python, "pip") as prefix:
+            shutil.copytree(prefix, target, symlinks=True, dirs_exist_ok=True)
+        program = target / "bin/python"
+        install = (program, "-m", "pip", "install", "--quiet", "--no-compile", "--no-cache-dir")
+        run(*install, "--no-deps", release)
+        needed = (it for it in run(program, "-c", listing).splitlines() if "extra ==" not in it)
+        run(*install, *(it for it in needed if it.partition("==")[0] not in left_out.split()))
+
+    return (
+        cached("open-webui", [release, python, left_out], f"installing {release}", make)
+        / "bin/python"
+    )
+
+
 @contextmanager
 def _from_conda_forge(*specs: str) -> Iterator[Path]:
     """A temporary folder in which the packages are installed."""

@@ -86,6 +86,11 @@ def ssh(host: str, command: str, stdin: str = "") -> str:
     return run("ssh", "-F", layout.SSH_CONFIG, host, command, stdin=stdin.encode(), timeout=300)
 
 
+def on_its_network() -> list[str]:
+    """The words that run a program of this machine on the lab's network, which leads nowhere else."""
+    return ["nsenter", f"--net=/proc/{_supervisors()[0]}/ns/net"]
+
+
 def _listen(port: int) -> socket.socket:
     try:
         return socket.create_server(("127.0.0.1", port), backlog=128)

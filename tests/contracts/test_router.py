@@ -36,6 +36,7 @@ def test_each_kind_answers_its_own_requests(server):
     server.start_router(3)
     props = server.get("/props")
     assert (props.get("role"), props.get("max_instances")) == ("router", 3)
+    assert list(states(server)) == sorted(states(server))
     assert server.chat("Hello", 1).status == 400
     assert server.chat("Hello", 1, model="old-name").status == 200
     for kind, query in itertools.product(retrieval.PATHS, retrieval.PASSAGES):

@@ -9,6 +9,7 @@ from tests.support import skip_unless_in_ci
 HERE = Path(__file__).parent
 LONGEST_FIRST = [
     "test_tools.py",
+    "test_clients.py",
     "test_checks.py",
     "test_hung_docker.py",
     "test_hold.py",

@@ -90,7 +90,8 @@ class Stranger:
         settings = {k: v for k, v in (operator.all | operator.node).items() if k.startswith(ours)}
         del settings["llama_profile"]
         self.set(**settings)
-        write(self.folder / "inventory/profiles/qwen3.6-mtp.env", PROFILE)
+        (first,) = self.folder.glob("inventory/profiles/*.env")  # the lab's hub lacks its model
+        write(first, PROFILE)
 
     def set(self, **settings):
         write(self.folder / "inventory/group_vars/all.yml", yaml.safe_dump(settings))

@@ -3,7 +3,7 @@
 import re
 import sys
 
-from lab import control
+from lab import control, layout
 from tests.e2e.harness import BOOT_ID, CONFIG
 from tests.e2e.manual import Stranger, commands, repository, run
 from tests.support import write
@@ -63,6 +63,11 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
     write(home / "venv/bin/curl", CURL_ON_THE_HOST).chmod(0o755)
     request = next(line for line in deployed.splitlines() if line.lstrip().startswith("curl "))
     assert '"choices"' in stranger.type(request.strip())
+    add, switch = commands("new-host.md", "Serve another model")
+    assert "switch-profile" in stranger.type(add.replace(add.split()[-1], layout.CHAT_MODEL))
+    second = stranger.type(switch.replace(switch.split()[-1], "smollm2-135m-instruct-q8_0"))
+    assert "smollm2-135m-instruct-q8_0 answers on the GPU" in second
+    stranger.type("inv rollback")
     assert "checks passed, and the server is ok" in stranger.type(validate)
     for task in ("provision", "deploy"):
         assert "0 changed" in stranger.type(f"llamaops {task}")

@@ -1,8 +1,10 @@
 """A real model that calls tools, through an upgrade that keeps them and changes that break them."""
 
+import anthropic
 import pytest
 
 from lab import control, layout
+from tests.e2e.harness import URL
 
 TOOLS = f"MODEL={layout.TOOLS_MODEL}"
 
@@ -20,6 +22,22 @@ def serving(lab):
 def test_an_upgrade_from_8646_to_9222_is_kept(serving):
     checks = serving.inv.json("upgrade", "--image", "llama-lab:b9222")["checks"]
     assert [it["name"] for it in checks if it["result"] != "passed"] == ["image"]
+
+
+def test_anthropics_client_gets_a_streamed_tool_call(serving):
+    city = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    with anthropic.Anthropic(base_url=URL, api_key="none").messages.stream(
+        model="assistant",
+        max_tokens=100,
+        tools=[
+            {"name": "get_weather", "description": "Get a city's weather.", "input_schema": city}
+        ],
+        messages=[{"role": "user", "content": "What is the weather in Paris?"}],
+        extra_body={"temperature": 0},
+    ) as stream:
+        message = stream.get_final_message()
+    calls = [(it.name, it.input) for it in message.content if it.type == "tool_use"]
+    assert (message.stop_reason, calls) == ("tool_use", [("get_weather", {"city": "Paris"})])
 
 
 def test_a_build_whose_calls_come_as_text_is_refused(serving):

@@ -72,3 +72,11 @@ def test_a_power_cut_in_the_gate_leaves_the_old_settings(deployed, inv):
     deployed.cut_power()
     deployed.wait(60)
     assert (on_the_node(deployed, "stall_seconds"), deployed.context) == (before, 2048)
+
+
+def test_a_share_can_be_written_as_a_percentage(world, inv):
+    inv.node["llama_auto_upgrade_max_loss"] = 5
+    assert "such as 10%" in inv("deploy", code=2).err
+    world.deploy(llama_auto_upgrade_max_loss="5%", llama_floor_share="40 %")
+    stored = json.loads(world.disk.read("/etc/llamaops/node.json"))
+    assert (stored["auto_upgrade_max_loss"], stored["floor_share"]) == (0.05, 0.4)

@@ -60,3 +60,16 @@ def test_thinning_always_shrinks_and_keeps_the_newest_half(taken):
     thinned, half = speeds.thinned(samples), len(samples) // 2
     assert len(thinned) <= len(samples) * 3 // 4 + 1
     assert thinned[-half:] == samples[-half:]
+
+
+def test_the_plot_has_the_baseline_the_floor_and_each_new_build(world, inv, tmp_path):
+    world.deploy("MIN_TPS=15")
+    inv("upgrade", "--image", "llama:b8646")
+    inv("switch-profile", "large")
+    found = inv.json("history", "--speed", "--plot", tmp_path / "speed.png")
+    assert [it["new_build"] for it in found["marks"]] == ["", "llama:b8646", ""]
+    assert {name: round(it, 1) for name, it in found["floors"].items()} == {
+        "small": 15,
+        "large": 12.5,
+    }
+    assert round(found["baselines"]["small"]) == 25

@@ -28,7 +28,7 @@ def masters(operator, monkeypatch):
         control("exit")
 
 
-def test_a_master_is_shared_replaced_when_it_dies_and_dropped_at_a_reboot(
+def test_a_master_is_shared_replaced_when_it_dies_or_hangs_and_dropped_at_a_reboot(
     serving, operator, masters
 ):
     assert operator.json("deploy")["changed"] == 0
@@ -37,6 +37,11 @@ def test_a_master_is_shared_replaced_when_it_dies_and_dropped_at_a_reboot(
 
     os.kill(first[0], signal.SIGKILL)
     operator(*CHECK)
+    os.kill(stuck := masters()[0], signal.SIGSTOP)
+    try:
+        operator(*CHECK)
+    finally:
+        os.kill(stuck, signal.SIGKILL)
     second = masters()
     assert operator.json("validate-reboot", "--reboot", "guest", "--yes")["verdict"] == "ok"
     assert len(set(masters()) - set(second)) == 1
