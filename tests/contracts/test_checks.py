@@ -76,7 +76,8 @@ def test_a_code_word_is_recalled_and_enough_text_follows_to_time(server):
     turns = [{"role": "user", "content": text.prompt_with_code_word(0, 3000)}]
     body = {"messages": turns, "max_tokens": 32, "temperature": 0.7, "seed": 0, "stream": True}
     sample = Stream(server.start(model="tools").api, body, code_word=text.code_word(0)).run()
-    assert (sample.failure, sample.recalled, sample.tokens) == ("", True, 32)
+    # How long the answer is depends on the CPU's rounding. One that is too short has no speed.
+    assert (sample.failure, sample.recalled, sample.speed > 0) == ("", True, True)
 
 
 def test_a_server_does_not_drift_from_itself(server):

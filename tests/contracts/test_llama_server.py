@@ -214,5 +214,8 @@ def test_it_logs_a_clients_text_and_the_safe_lines_hold_none(server, flags):
     safe = safe_log.shown(server.log.splitlines())
     assert not [line for line in safe if "bra'" in line or "zebra" in line]
     assert logged(server).errors_in_a_row == 1  # that line is not safe
-    assert log.read(safe) == replace(logged(server), errors_in_a_row=0) or flags
+    *answered, refused = logged(server).ended
+    assert refused == log.Ended(None, is_error=True)
+    without_it = replace(logged(server), errors_in_a_row=0, ended=tuple(answered))
+    assert log.read(safe) == without_it or flags
     assert any("server is listening" in line for line in safe)

@@ -61,7 +61,7 @@ def every_plan(host, node):
         + plans.for_passthrough(node, container)
         + nvidia.for_driver(host, card, driver_plan)
         + nvidia.for_persistence(host, card, driver_plan)
-        + provisioning.for_container(node, None)
+        + provisioning.for_container(host, node, None)
         + provisioning.for_python(node)
         + nvidia.for_guest(node, guest, in_container=True)
     )

@@ -201,7 +201,8 @@ def test_a_projector_and_vectors_are_kept_too(world, inv):
     assert "the check image: the server has no projector" in inv("deploy", code=3).err
 
     world.add_retrieval_profiles()
-    assert "clients lose" not in inv("switch-profile", "rag").out.replace("clients lose image", "")
+    lost = [it for it in inv("switch-profile", "rag").out.splitlines() if " lost " in it]
+    assert [it for it in lost if "clients lose image" not in it] == []
     assert (
         "the check vectors of embed: its vectors have a cosine"
         in upgrade(world, "other vectors", code=3).err

@@ -148,8 +148,10 @@ class Story:
         self.steps.append("stop --for")
         self.repair()
         self.inv("stop", "--for", "1m")
+        remedies = len(self.world.remedies)
         assert self.world.server is None
-        self.world.wait_until(lambda: self.world.history[-1]["action"] == "start", 300)
+        self.world.wait_until(lambda: self.world.remedies[remedies:], 300)
+        assert self.world.remedies[remedies:] == [("start", "ok")]
         self.check_the_server()
 
     def count_a_request(self):

@@ -77,6 +77,10 @@ def test_a_power_cut_in_the_gate_leaves_the_old_settings(deployed, inv):
 def test_a_share_can_be_written_as_a_percentage(world, inv):
     inv.node["llama_auto_upgrade_max_loss"] = 5
     assert "such as 10%" in inv("deploy", code=2).err
-    world.deploy(llama_auto_upgrade_max_loss="5%", llama_floor_share="40 %")
-    stored = json.loads(world.disk.read("/etc/llamaops/node.json"))
-    assert (stored["auto_upgrade_max_loss"], stored["floor_share"]) == (0.05, 0.4)
+    world.deploy(
+        llama_auto_upgrade="daily", llama_auto_upgrade_max_loss="5%", llama_floor_share="40 %"
+    )
+    node, upgrades = (
+        json.loads(world.disk.read(f"/etc/llamaops/{it}.json")) for it in ("node", "upgrades")
+    )
+    assert (upgrades["most_loss"], node["floor_share"]) == (0.05, 0.4)

@@ -44,7 +44,7 @@ def test_a_stop_for_a_while_ends_by_itself_even_after_a_reboot(deployed, inv):
     deployed.wait(600)
     deployed.cut_power()
     deployed.wait(600)
-    assert "starts again in 10 min" in inv.json("status", code=1)["reason"]
+    assert "for 30 min, until about" in inv.json("status", code=1)["reason"]
     assert 550 < deployed.wait_until(lambda: deployed.remedies) < 700
     assert (deployed.remedies, deployed.alerts) == ([("start", "ok")], [])
     assert inv.json("status")["verdict"] == "ok"

@@ -67,7 +67,8 @@ class Proxmox:
     def pct(self, verb, vmid, *words):
         if verb == "create":
             return self._create(vmid, dict(zip(words[1::2], words[2::2], strict=True)))
-        guest = self.machine.guests[vmid]
+        if not (guest := self.machine.guests.get(vmid)):
+            return f"Configuration file 'nodes/pve/lxc/{vmid}.conf' does not exist"
         if verb == "exec":
             return self.attach(vmid, words[1:])
         if lock := self._config(vmid)[""].options.get("lock"):

@@ -35,7 +35,6 @@ PULL_SPACE = 6 * 2**30  # a large server image, packed and unpacked
 
 def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     """Get a release's model and image, and refuse if anything is known that would keep it from starting."""
-    release = replace(release, image=_reusing_the_build(release.image, change))
     release = replace(release, cache_ram="")  # it is chosen anew for each start
     folder, hub, old = Path(node.models_dir), Hub(change.hub), server.inspect()
     old = old if old and old.running else None
@@ -75,7 +74,8 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
         return fetched
 
     no_cache = change.request.no_cache
-    obtain_image = partial(images.obtain, release.image, change.build_spec, gpu, no_cache=no_cache)
+    wanted = _reusing_the_build(release.image, change)
+    obtain_image = partial(images.obtain, wanted, change.build_spec, gpu, no_cache=no_cache)
     release, image = parallel.together(fetch_models, obtain_image)
     if image != release.image:
         compose = release_files.compose_file(release.template, image)

@@ -41,7 +41,9 @@ class DeployedServer(LlamaServer):
         if server.was_stopped(container):
             detail = "the operator stopped the server"
             if period := server.stop_period():
-                detail += f", and it starts again in {duration(max(period.left(), 0))}"
+                detail += (
+                    f" for {duration(period.seconds)}, until about {period.end():%a %H:%M} UTC"
+                )
             return self.new_instance(Api(""), container, process="stopped", detail=detail)
         detail = container.ending if container else "the server has no container"
         return self.new_instance(Api(""), container, process="exited", detail=detail)

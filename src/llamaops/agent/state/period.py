@@ -1,6 +1,7 @@
 """A stretch of time that an operator has asked for. It lasts through a reboot."""
 
 from dataclasses import dataclass
+from datetime import datetime, timezone
 
 from .. import clock
 from ..clock import Moment
@@ -26,3 +27,6 @@ class Period:
         if (age := self.began.age()) is None:
             age = max(since_boot(), clock.now().timestamp() - self.began_by_the_clock)
         return self.seconds - age
+
+    def end(self) -> datetime:
+        return datetime.fromtimestamp(self.began_by_the_clock + self.seconds, timezone.utc)
