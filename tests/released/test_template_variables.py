@@ -41,7 +41,10 @@ def using(variables):
 @pytest.fixture
 def folder(tmp_path):
     folder = unpack(FIRST, "operator", tmp_path) / "adopted"
-    write(folder / "inventory/group_vars/all.yml", "my_own: a $b\n")
+    write(
+        folder / "inventory/group_vars/all.yml", "my_own: a $b\nlxc_ssh_public_key_file: key.pub\n"
+    )
+    write(folder / "inventory/key.pub", "ssh-ed25519 AAAA me\n")
     return folder
 
 

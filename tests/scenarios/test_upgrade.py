@@ -87,7 +87,7 @@ def test_prune_frees_what_no_kept_release_needs(world, inv):
     assert [it["sort"] for it in inv.json("prune", "--check")["spare"]] == ["build cache"]
 
     inv.node["llama_image"] = "llama:b9222"
-    inv("upgrade", "--ref", "b9222")  # so that the first build is no longer the previous one
+    inv("upgrade", "--ref", "master")  # so that the first build is no longer the previous one
     for name in ("small", "large", "small", "large"):
         inv("switch-profile", name)
 
