@@ -48,10 +48,9 @@ def test_nothing_is_overwritten(deployed, inv):
     [
         (Model(kind="embedding"), {"KIND": "embedding", "UBATCH": "4096"}),
         (Model(kind="rerank"), {"KIND": "rerank"}),
-        (Model(has_mtp=True), {"SPEC_TYPE": "draft-mtp"}),
     ],
 )
-def test_the_header_decides_the_kind_and_the_drafting(deployed, inv, model, wanted):
+def test_the_header_decides_the_kind(deployed, inv, model, wanted):
     publish(deployed, model)
     assert (
         inv.json("add-profile", f"{NAME}:Q4_K_M", "--name", "new")["values"].items()

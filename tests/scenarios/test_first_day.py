@@ -3,7 +3,8 @@
 import pytest
 import yaml
 
-from tests.sim import nvidia
+from llamaops.config.first_day import first_model
+from tests.sim import dri, nvidia
 from tests.sim.hand_built import build_by_hand
 from tests.sim.operator import ADDRESSES
 from tests.support import write
@@ -77,8 +78,9 @@ def test_a_driver_that_is_too_old_for_upstreams_image_means_a_build(bare_world, 
 
 
 def test_an_id_that_is_taken_is_passed_over(world, tmp_path):
-    assert init(world, tmp_path / "ours")[1].keys().isdisjoint({"lxc_cores", "lxc_memory_mib"})
-    world.pve("pct", "set", "1004", "--hostname", "plex")
+    ours = init(world, tmp_path / "ours")[1]
+    assert (ours["lxc_hostname"], "lxc_memory_mib" in ours) == ("llama", False)
+    world.pve("pct", "set", "1004", "--hostname", "llama-index")
     world.pve.disk.write("/etc/pve/nodes/other/qemu-server/1005.conf", "name: nas\n")
     name, node, _ = init(world, tmp_path / "new")
     assert (name, node["lxc_vmid"]) == ("lxc1006", 1006)
@@ -118,3 +120,19 @@ def test_provision_shows_its_whole_plan_and_asks_once(bare_world, inv, tmp_path)
     assert inv.json("provision")["changed"] == 0
     bare_world.pve("pct", "stop", "1004")
     assert "container 1004 is stopped" in inv("status", code=5).err
+
+
+def test_a_small_disk_gets_a_small_model():
+    assert [first_model(6144, 24576, gib).profile for gib in (80, 36, 18)] == [
+        "qwen3.6-mtp",
+        "qwen3.5-4b",
+        "qwen3.5-2b",
+    ]
+
+
+@pytest.mark.parametrize("card", [dri.Card])
+def test_a_plan_that_disrupts_nothing_is_asked_about_only_at_a_terminal(bare_world, inv):
+    bare_world.pve.boot()
+    assert "create container 1004" in inv("provision", typed=["n"], code=2).err
+    assert not bare_world.pve.guests
+    assert inv.json("provision")["changed"]

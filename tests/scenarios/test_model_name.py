@@ -77,3 +77,17 @@ def test_the_plan_and_the_history_mention_a_changed_key(world, inv):
     inv.env["KEY"] = "second-secret"
     said = inv("deploy").text + inv("history").text
     assert (said.count("1 API key added, 1 API key revoked"), "-secret" in said) == (2, False)
+
+
+def test_an_edit_of_the_name_on_the_node_is_not_pulled_in_vain(world, inv):
+    world.deploy(llama_model_name="main")
+    world.disk.edit("/opt/llama/.env", "ALIAS=main", "ALIAS=mine")
+    assert "Set llama_model_name" in inv("sync", "--pull", code=2).err
+
+
+def test_a_routers_new_names_are_shown_as_aliases(world, inv):
+    world.deploy_a_router()
+    inv.node["llama_model_name"] = "assistant"
+    ran = inv("deploy")
+    assert "+ ALIAS=assistant  (in small)" in changes(ran)
+    assert "MEMBER_" not in ran.out

@@ -81,3 +81,22 @@ def test_a_year_takes_under_five_megabytes(deployed):
     sizes = [deployed.disk(it).stat().st_size for it in deployed.disk.glob(f"{STATE}/usage/*")]
     print(sum(sizes))
     assert (len(sizes), sum(max(it, 4096) for it in sizes) < 5 * 10**6) == (365, True)
+
+
+def test_health_loses_no_text_and_counts_no_benchmark(world, inv):
+    world.deploy_a_router()
+    for _ in range(3):
+        clients.embed(URL, "some words", "embed")
+    inv("health")
+    bench = inv.start("bench", "--cases", "short,sustained")
+    world.wait(30)
+    inv("health", code=None)
+    bench.result()
+    assert (usage(inv, "embed")[0], usage(inv)[0]) == (3, 0)
+
+
+def test_a_log_that_nobody_has_followed_is_not_counted(deployed, inv):
+    deployed.disk.remove("/run/llamaops/counted.json")  # as version 0.1 leaves it
+    assert usage(inv)[0] == 0
+    deployed.chat(tokens=5)
+    assert usage(inv)[0] == 1

@@ -50,8 +50,13 @@ def test_the_choices_that_the_manual_lists(shape, vram, chosen):
 
 def test_a_larger_card_takes_some_experts_and_the_projector():
     values = propose(QWEN36_35B.offer(projector_mib=860), machine(16)).values
-    assert (values["EXTRA_ARGS"], "CPUMOE" in values) == ("--n-cpu-moe 23", False)
+    assert (values["EXTRA_ARGS"], "CPUMOE" in values) == ("--n-cpu-moe 20", False)
     assert values["MMPROJ"] == "hf:a/b/mmproj-F16.gguf"
+
+
+def test_mtp_layers_that_not_every_build_can_use_are_left_alone():
+    shape = shapes.dense("glm4moe", 8, 512, 1024, (8, 8), 32000, 4096, nextn_predict_layers=1)
+    assert "SPEC_TYPE" not in propose(shape.offer(), machine(6)).values
 
 
 def test_few_headers_are_read():

@@ -200,6 +200,8 @@ def test_a_build_downloads_the_web_ui_only_if_it_is_asked_for(hosts, tmp_path, h
         ("help swich-profile", "Did you mean switch-profile?"),
         ("switch-profile", "switch-profile needs a NAME"),
         ("logs -f", "logs has no flag -f\n  Did you mean --follow?"),
+        ("help watchdog", "watchdog.pause or watchdog.resume"),
+        ("help -e profiles", "there is no flag -e"),
         ("deploy --chek", "Did you mean --check?"),
         ("deploy now", "deploy does not take the word now"),
         ("stop --for", "--for needs a value\n  `inv help stop` explains it."),

@@ -22,30 +22,35 @@ def install() -> None:
 def _parse_with_hints(program: Program) -> None:
     words = program.core.unparsed
     if words[:1] == ["help"] and "help" not in program.collection:
-        del words[0]
-        if words and words[0] in program.collection:
-            program.args.help.value = words[0]
-            words.clear()
+        asked = words[1:2]
+        words.clear()
+        if asked and asked[0] not in program.collection.task_names:
+            raise _error(*_no_such_task(program, asked[0]))
+        if asked:
+            program.args.help.value = asked[0]
     try:
         _parse_tasks(program)
     except ParseError as error:
-        cause, hint = _explained(program, error)
-        raise ParseError(f"error: {cause}\n  {hint}") from None
+        raise _error(*_explained(program, error)) from None
+
+
+def _error(cause: str, hint: str) -> ParseError:
+    return ParseError(f"error: {cause}\n  {hint}")
+
+
+def _no_such_task(program: Program, word: str) -> tuple[str, str]:
+    known = program.collection.task_names
+    longer = [name for name in known if name.startswith((f"{word}-", f"{word}."))]
+    close = f"Did you mean {' or '.join(longer)}? " if longer else did_you_mean(word, known)
+    kind = "flag" if word.startswith("-") else "task"
+    return f"there is no {kind} {word}", f"{close}`{program.called_as} help` lists the tasks."
 
 
 def _explained(program: Program, error: ParseError) -> tuple[str, str]:
     task, said = error.context, str(error)
     unknown = re.fullmatch(r"No idea what ['\"](.*)['\"] is!", said, re.DOTALL)
     if not task or not task.name:
-        word = unknown[1] if unknown else " ".join(program.core.unparsed[:1])
-        names = [name for name in program.collection.task_names if name.startswith(f"{word}-")]
-        close = (
-            f"Did you mean {names[0]}? "
-            if names
-            else did_you_mean(word, program.collection.task_names)
-        )
-        kind = "flag" if word.startswith("-") else "task"
-        return f"there is no {kind} {word}", f"{close}`{program.called_as} help` lists the tasks."
+        return _no_such_task(program, unknown[1] if unknown else "".join(program.core.unparsed[:1]))
     more = f"`{program.called_as} help {task.name}` explains it."
     flags = [flag for flag in task.flag_names() if flag.startswith("--")]
     short = [word for word in program.core.unparsed if re.fullmatch(r"-[a-zA-Z]", word)]

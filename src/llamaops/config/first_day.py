@@ -17,13 +17,14 @@ class FirstModel:
     profile: str
     vram_mib: int = 0  # that it needs
     ram_mib: int = 0
+    disk_gib: int = 0  # with room for the system, and for a build
     edits: dict[str, str] = field(default_factory=dict)
 
 
 # The first that fits is taken. The last also runs on a small card, or with none.
 MODELS = (
-    FirstModel("qwen3.6-mtp", 6000, 24576),
-    FirstModel("qwen3.5-4b", 6000, 6144),
+    FirstModel("qwen3.6-mtp", 6000, 24576, 48),
+    FirstModel("qwen3.5-4b", 6000, 6144, 28),
     FirstModel("qwen3.5-2b", edits={"CTX": "16384"}),
 )
 
@@ -39,8 +40,9 @@ def sizes(found: Survey, free_disk_gib: int) -> dict[str, int]:
     return {key: min(DEFAULT_SIZES[name], spare[name]) for name, key in keys.items()}
 
 
-def first_model(vram_mib: int, ram_mib: int) -> FirstModel:
-    return next(it for it in MODELS if it.vram_mib <= vram_mib and it.ram_mib <= ram_mib)
+def first_model(vram_mib: int, ram_mib: int, disk_gib: int) -> FirstModel:
+    in_memory = (it for it in MODELS if it.vram_mib <= vram_mib and it.ram_mib <= ram_mib)
+    return next(it for it in in_memory if it.disk_gib <= disk_gib)
 
 
 def build(image_tag: str = "") -> dict[str, str]:

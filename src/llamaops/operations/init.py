@@ -9,6 +9,7 @@ from typing import Any
 
 from llamaops.agent import clock
 from llamaops.agent.commands import survey
+from llamaops.agent.commands.survey import Place, Survey
 from llamaops.agent.errors import refusal
 from llamaops.agent.profile import reader
 from llamaops.agent.proxmox import guest, preflight
@@ -17,7 +18,7 @@ from llamaops.agent.state.settings import DEFAULT_GPU
 from llamaops.config import first_day, for_agent, inventory, profiles, scaffold, schema
 from llamaops.config.files import Folder, read_text
 from llamaops.config.groups import NODES, PROXMOX
-from llamaops.config.inventory import Inventory
+from llamaops.config.inventory import Host, Inventory
 from llamaops.config.scaffold import NewFile
 from llamaops.config.values import NAME_FORM
 from llamaops.operations.run import Run
@@ -95,28 +96,41 @@ def with_facts(run: Run, answers: Answers) -> Answers:
     found = for_agent.gpu_settings(machine.cards)
     if answers.gpu and not machine.cards.devices:
         del found["llama_gpu"]
-    cores, memory, told = machine.cores, machine.free_mib, {}
+    place, told = Place(0), {}
     if host:
-        insists = answers.vmid is not None
-        place = run.on(host).call(
-            survey.place_for, answers.container, answers.node, insists=insists
-        )
-        if not place.exists:
-            keys = ("lxc_storage", "lxc_template_storage", "lxc_bridge")
-            usual = {key: node.variables[key] for key in keys}
-            found |= (other := run.on(host).call(preflight.proposals, usual))
-            disk = run.on(host).call(survey.free_disk_gib, (usual | other)["lxc_storage"])
-            found |= (sizes := first_day.sizes(machine, disk))
-            place = replace(place, cores=sizes["lxc_cores"], memory_mib=sizes["lxc_memory_mib"])
-        cores, memory = min(place.cores or cores, cores), place.memory_mib or memory
-        answers, told = replace(answers, vmid=place.vmid), {"lxc_vmid": place.vmid}
+        place, settings = _container_for(run, host, node, answers, machine)
+        found, told = found | settings, {"lxc_vmid": place.vmid}
+        answers = replace(answers, vmid=place.vmid)
     found |= first_day.build(machine.image_tag)
-    model = first_day.first_model(machine.vram_mib, memory)
+    cores, memory = (
+        min(place.cores or machine.cores, machine.cores),
+        place.memory_mib or machine.free_mib,
+    )
+    model = first_day.first_model(machine.vram_mib, memory, place.disk_gib or machine.free_disk_gib)
     model = first_day.FirstModel(answers.profile) if answers.profile else model
     for key, value in (told | found | {"llama_profile": model.profile}).items():
         run.say(host or node, "proposes", f"{key}: {value}")
     threads = dict.fromkeys(("THREADS", "THREADS_BATCH"), str(cores))
     return replace(answers, found=found, profile=model.profile, edits=model.edits | threads)
+
+
+def _container_for(
+    run: Run, host: Host, node: Host, answers: Answers, machine: Survey
+) -> tuple[Place, dict[str, Any]]:
+    """Return the node's container, and the settings that it needs."""
+    agent, insists = run.on(host), answers.vmid is not None
+    place = agent.call(survey.place_for, answers.container, answers.node, insists=insists)
+    if place.exists:
+        return place, {"lxc_hostname": place.hostname} if place.hostname else {}
+    usual = {
+        key: node.variables[key] for key in ("lxc_storage", "lxc_template_storage", "lxc_bridge")
+    }
+    other = agent.call(preflight.proposals, usual)
+    sizes = first_day.sizes(
+        machine, agent.call(survey.free_disk_gib, (usual | other)["lxc_storage"])
+    )
+    cores, memory, disk = sizes.values()
+    return replace(place, cores=cores, memory_mib=memory, disk_gib=disk), other | sizes
 
 
 def test_connection(run: Run) -> str:

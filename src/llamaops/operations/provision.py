@@ -55,7 +55,8 @@ class Provision:
             show_plan(self.done)
         actions = self._disruptions(is_new=is_new)
         self.done.outcomes, self.done.reboot, self.done.skipped = {}, "", ""
-        with self.run.operator.agreed_to((self.host or self.node).name, actions):
+        new = f"create container {self.vmid}" if is_new else ""
+        with self.run.operator.agreed_to(self.node.name, actions, new):
             return self._apply(container)
 
     def _look(self, container: Plan) -> Provisioned:

@@ -32,8 +32,13 @@ class Operator(Prompts, Protocol):
     def require_consent(self, host: str, action: str) -> None:
         """Return if the operator agrees, now or earlier in this command; otherwise refuse."""
 
-    def agreed_to(self, host: str, actions: Sequence[str]) -> AbstractContextManager[None]:
-        """Require consent to these in one question. Within the block, nothing more is then asked."""
+    def agreed_to(
+        self, host: str, actions: Sequence[str], harmless: str
+    ) -> AbstractContextManager[None]:
+        """Require consent to these in one question. Within the block, nothing more is then asked.
+
+        The `harmless` action is part of the question, but needs no consent if nobody can be asked.
+        """
 
 
 class Run:

@@ -8,7 +8,7 @@ from pathlib import Path
 from llamaops.agent.commands import sync as node_side
 from llamaops.agent.commands.sync import NodeFile, NodeFiles
 from llamaops.agent.errors import Problem, refusal, refuse_if_any
-from llamaops.agent.profile import dotenv, members, reader
+from llamaops.agent.profile import dotenv, ids, members, reader
 from llamaops.agent.resources.base import Outcome, diff
 from llamaops.agent.stack import release_files, safe_text
 from llamaops.agent.stack.release_files import OWN_PART
@@ -152,6 +152,7 @@ def _profile_updates(node: Host, desired: DesiredStack, held: NodeFiles) -> list
                 place, f"and {copy.path} were edited differently", "Make them agree on the node."
             )
         _refuse_edited_members(copy, desired.profiles.get(name, ""), place)
+        _refuse_edited_name(node, copy, place)
         source = node.folder.profiles().get(name)
         text = profiles.with_values(
             files.read_text(source, profiles.LIMIT_KIB) if source else "",
@@ -169,6 +170,15 @@ def _refuse_edited_members(copy: NodeFile, in_folder: str, place: str) -> None:
     if edited and edited not in known:
         hint = "Make that edit in the model's own profile, and run deploy --force."
         raise refusal(place, "has an edit to its MEMBER_ keys, which cannot be pulled", hint)
+
+
+def _refuse_edited_name(node: Host, copy: NodeFile, place: str) -> None:
+    name, edited = node.settings.llama_model_name, dotenv.values(copy.text)
+    is_one_chat_model = not members.names(edited) and ids.kind_of(edited) == "chat"
+    known = (name, dotenv.values(copy.base or copy.text).get("ALIAS"))
+    if name and is_one_chat_model and edited.get("ALIAS") not in known:
+        hint = "Set llama_model_name to that name, or undo the edit."
+        raise refusal(place, "has an edit to ALIAS, which llama_model_name would replace", hint)
 
 
 def _extra_updates(node: Host, held: NodeFiles) -> list[Update]:

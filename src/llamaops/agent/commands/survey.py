@@ -1,6 +1,5 @@
 """What `init` finds on a Proxmox host or a plain machine. Writes nothing."""
 
-import re
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -8,7 +7,10 @@ from pathlib import Path
 from ..gpu import kinds
 from ..gpu.kind import Found
 from ..proxmox import machines, pve, sizing, storage
+from ..state import disk
 from ..system import host
+
+USUAL_NAME = "llama"
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class Survey:
     image_tag: str  # of an upstream image that saves a build, or empty
     cores: int
     free_mib: int
+    free_disk_gib: int
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Place:
     exists: bool = False
     cores: int = 0  # 0 is no limit
     memory_mib: int = 0
+    disk_gib: int = 0
+    hostname: str = ""  # if it is the node by a name of its own
 
 
 def of_this_machine(kind: str) -> Survey:
@@ -37,18 +42,19 @@ def of_this_machine(kind: str) -> Survey:
     seen = host.memory()  # in a container, its total is the container's limit
     free = min(host.machine_memory() or seen["MemAvailable"], seen["MemTotal"])
     vram, tag = gpu.least_vram_mib(taken), gpu.suited_tag(taken)
-    return Survey(cards, vram, tag, host.physical_cores(), free // 2**20)
+    return Survey(
+        cards, vram, tag, host.physical_cores(), free // 2**20, disk.free(Path("/opt")) // 2**30
+    )
 
 
 def place_for(wanted: int, hostname: str, *, insists: bool) -> Place:
     """Take the wanted ID if it is free or its container is named as a node, or else the next free one."""
     if config := pve.containers().get(str(wanted)):
         name = (config.option("hostname") or "").lower()
-        if insists or name == hostname.lower() or re.search(r"\bllama", name):
-            cores, memory = (sizing.size_of(config, key) for key in ("cores", "memory"))
-            return Place(
-                wanted, True, *(0 if it == float("inf") else int(it) for it in (cores, memory))
-            )
+        if insists or name in (hostname.lower(), USUAL_NAME):
+            sizes = (sizing.size_of(config, key) for key in ("cores", "memory", "disk"))
+            cores, memory, disk_gib = (0 if it == float("inf") else int(it) for it in sizes)
+            return Place(wanted, True, cores, memory, disk_gib, name if name == USUAL_NAME else "")
     used = {file.stem for file in Path("/etc/pve/nodes").glob("*/*/*.conf")}  # in the whole cluster
     return Place(wanted if insists else next(it for it in count(wanted) if str(it) not in used))
 

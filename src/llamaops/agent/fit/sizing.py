@@ -26,6 +26,7 @@ LONGEST: dict[Place, int] = {
 }
 LONGEST_TEXT = 4 * K  # for embeddings and reranking, where a text must fit in one batch
 UNKNOWN_SHARE = 0.7  # of the memory, for the weights of an architecture that cannot be estimated
+DRAFTING = ("qwen35", "qwen35moe")  # whose MTP layers every build since 9222 can use
 SPARE_RAM = 2**29  # bytes
 DRAFTS, FEW_CHECKPOINTS = 2, 4
 
@@ -161,7 +162,7 @@ class Sizing:
             quant,
             self._kind,
             layers=self.model.blocks,
-            drafts=is_chat and self.model.mtp_from < self.model.blocks,
+            drafts=self.model.name in DRAFTING and self.model.mtp_from < self.model.blocks,
             has_small_cache=is_chat and self.model.is_known and self.model.can_quantize_cache,
             has_few_checkpoints=is_chat,
         )
@@ -173,12 +174,15 @@ class Sizing:
         return "rerank" if "rerank" in kinds and has_classifier else kinds[0]
 
     def _longest(self, start: Setup, goal: Goal, header: Header) -> Setup | None:
+        """A longer context than the goal's is not worth more layers in RAM."""
+        return min(self._fitting(start, goal, header), key=lambda it: it.in_ram, default=None)
+
+    def _fitting(self, start: Setup, goal: Goal, header: Header) -> Iterator[Setup]:
         for context in self._contexts(goal):
             steps = [replace(start, context=context, in_ram=it) for it in self._steps(goal)]
             first = bisect_left(steps, True, key=lambda it: self._card_holds(it, header))
             if first < len(steps) and self._fits(steps[first], header):
-                return steps[first]
-        return None
+                yield steps[first]
 
     def _contexts(self, goal: Goal) -> Iterator[int]:
         """Yield the longest that is of use, and then each power of two below it."""

@@ -16,6 +16,7 @@ from ..system.reply import number
 from . import counting
 from .base import Server
 
+FILE = "counted.json"
 MORE_LINES = (4000, 40_000)  # to read, until they reach back to what has been counted
 MAX_DRAFTED = 32  # tokens after the end of an answer, which the log counts with its prompt
 
@@ -72,6 +73,8 @@ def count(
     """Add the requests that have ended since the last look to the usage. `ours` are a probe's."""
     if ours and model.found.kind != "chat":  # its texts cannot be told from a client's
         return skip(model)
+    if not (store.RUNTIME / FILE).exists() and not models.having(FILE):
+        return skip(model)  # nothing has followed this log, so its days and its senders are unknown
     with _cursor(model) as cursor:
         if not cursor:
             return None
@@ -117,7 +120,7 @@ def _cursor(model: Instance) -> Iterator[Cursor | None]:
 
 
 def _file(model: Instance) -> Path:
-    return store.RUNTIME / models.file(model.name, "counted.json")
+    return store.RUNTIME / models.file(model.name, FILE)
 
 
 def _back_to(cursor: Cursor, model: Instance, log: Log) -> Log:

@@ -9,7 +9,9 @@ from ..probe.checks import HEALTH, SHORT_REQUEST_TIMEOUT, START
 from ..probe.health import Health
 from ..probe.instance import Instance
 from ..probe.probe import Check, Probe
+from ..probe.questions import Answer
 from ..probe.ready import Ready
+from ..state import lock
 from ..verdict import Verdict
 from . import request_log
 from .base import Server, chosen
@@ -31,11 +33,19 @@ def check_now(server: Server, model: str = "") -> Health:
     """Probe each loaded model. This waits for no load or long request, and wakes no model."""
     probes = []
     for instance in chosen(server.instances(HEALTH, SHORT_REQUEST_TIMEOUT), model):
+        _count_requests(instance)
         probe = Probe(instance, SHORT_REQUEST_TIMEOUT).examine([*HEALTH, *server.own_checks])
-        request_log.count(instance, instance.read_log(), probe.evidence.answers)
+        _count_requests(instance, probe.evidence.answers)
         server.save(probe)
         probes.append(probe)
     return health_of(server, probes)
+
+
+def _count_requests(instance: Instance, ours: Sequence[Answer] = ()) -> None:
+    if lock.holder("server"):  # its holder's requests are not clients'
+        request_log.skip(instance)
+    else:
+        request_log.count(instance, instance.read_log(), ours)
 
 
 def wait_for_load(server: Server, sizes: Mapping[str, int] | None = None) -> bool:

@@ -149,11 +149,12 @@ def profile_diff(before: str, after: str) -> list[str]:
     old, new = dotenv.values(before), dotenv.values(after)
     if not members.names(old) and not members.names(new):
         return env_diff(_own_lines(old), _own_lines(new)) or env_diff(before, after)
-    shared = [_own_lines(_of_the_server(values)) for values in (old, new)]
+    # One model and a router hold their names in different ways. The plan says which ids go.
+    with_names = bool(members.names(old) and members.names(new))
     old_models, new_models = (members.of(it) or {it.get("PROFILE", ""): it} for it in (old, new))
-    lines = env_diff(*shared)
+    lines = env_diff(*(_own_lines(_of_the_server(it, with_names)) for it in (old, new)))
     for name in filter(old_models.__contains__, new_models):
-        own = [_own_lines(_of_the_model(it[name])) for it in (old_models, new_models)]
+        own = (_own_lines(_of_the_model(it[name], with_names)) for it in (old_models, new_models))
         lines += [f"{line}  (in {name})" for line in env_diff(*own)]
     return lines or env_diff(before, after)
 
@@ -164,18 +165,19 @@ def _own_lines(values: Mapping[str, str]) -> str:
     return dotenv.dumps({key: it for key, it in values.items() if it and key not in derived})
 
 
-def _of_the_server(values: Mapping[str, str]) -> dict[str, str]:
+def _of_the_server(values: Mapping[str, str], with_names: bool) -> dict[str, str]:
     if not members.names(values):
         return {key: it for key, it in values.items() if key in ("HOST", "PORT")}
+    left_out = ("MODEL",) if with_names else ("MODEL", "ALIAS")
     return {
-        k: it
-        for k, it in values.items()
-        if k not in ("MODEL", "ALIAS") and not members.KEY.match(k)
+        key: it for key, it in values.items() if key not in left_out and not members.KEY.match(key)
     }
 
 
-def _of_the_model(values: Mapping[str, str]) -> dict[str, str]:
-    return {key: it for key, it in values.items() if key not in ("HOST", "PORT", "ALIAS")}
+def _of_the_model(values: Mapping[str, str], with_names: bool) -> dict[str, str]:
+    own = {key: it for key, it in values.items() if key not in ("HOST", "PORT", "ALIAS")}
+    names = ",".join(filter(None, (values.get("ROUTER_ID"), values.get("ALIAS"))))
+    return own | ({"ALIAS": names} if with_names else {})
 
 
 def compose_diff(before: str, after: str, ours: str) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from llamaops.agent.errors import refusal
+from llamaops.agent.errors import Failure, Problem, refusal
 from llamaops.cli import flags
 from llamaops.cli.fleet import Fleet, open_inventory
 from llamaops.cli.output.adoption import print_adopted, write_files
@@ -35,6 +35,12 @@ def init(terminal: Terminal, dir: str, vmid: int | None, connect: bool, **given:
         if connect and not (root / "inventory/hosts.yml").exists():
             with closing(Run(trial(root, answers), terminal)) as run:
                 new = files(root, answers := with_facts(run, answers))
+    except Failure as failure:
+        hint = (
+            f"Delete {shown(root / 'inventory/hosts.yml')} and run init again, or edit that file."
+        )
+        unsized = Problem("", "the host was not seen, so nothing was sized for it", hint)
+        raise Failure(failure.code, *failure.problems, unsized) from None
     finally:  # a host that does not answer costs none of the answers
         fields = write_files(terminal, new)
     if str(key := scaffold.key_file(root / "inventory", answers.node)) in fields["written"]:

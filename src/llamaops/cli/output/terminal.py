@@ -156,9 +156,9 @@ class Terminal:
         self._agreed.add((host, action))
 
     @contextmanager
-    def agreed_to(self, host: str, actions: Sequence[str]) -> Iterator[None]:
-        if actions:
-            *others, last = actions
+    def agreed_to(self, host: str, actions: Sequence[str], harmless: str) -> Iterator[None]:
+        if actions or (harmless and _is_interactive()):
+            *others, last = filter(None, (*actions, harmless))
             self.require_consent(host, "; ".join([*others, f"and {last}"]) if others else last)
         before = _has_agreed.set(bool(actions) or _has_agreed.get())
         try:

@@ -80,6 +80,10 @@ class NvidiaStages(Stages):
         if self.machine and may_reboot and (self.done.reboot or changes_driver):
             action = reboot.announce(self.run, self.machine, self.node)
             actions.append(action if self.done.reboot else f"{action}, if the new driver needs it")
+        for other in (
+            it for it in (self.upgrade.guests if self.upgrade else ()) if it.name != self.node.name
+        ):
+            actions.append(f"provision {other.name} too, which may restart it or its Docker")
         if self.done.skipped:
             actions += ["install NVIDIA's libraries in the guest"] * self.is_a_container()
         elif restart := _docker_restart(self._read_guest()):
