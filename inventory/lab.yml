@@ -5,7 +5,6 @@ all:
     ansible_user: root
     ansible_ssh_private_key_file: ../.lab/id_ed25519
     ansible_ssh_common_args: -F none -o IdentitiesOnly=yes -o UserKnownHostsFile=../.lab/known_hosts
-    nvidia_driver_version: 580.95.05
     nvidia_driver_url: http://127.0.0.1:8000/nvidia  # each system has the mirror on its own loopback
     nvidia_toolkit_url: http://127.0.0.1:8000/mirror/toolkit
 

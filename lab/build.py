@@ -49,7 +49,7 @@ def _make(target: Path, debian: Path) -> None:
     shift_owners(guest, UNPRIVILEGED_OFFSET)
     machine.boot()
     try:
-        image.load(LLAMA_BUILD, guest)
+        image.load(f"b{LLAMA_BUILD}", downloads.llama_cpp(), guest)
         machine.ssh("lxc1004", f"docker tag llama-lab:b{LLAMA_BUILD} llama-lab:master")
     finally:
         machine.halt()

@@ -2,16 +2,27 @@
 
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
-from lab import build, downloads, engines, image, layout, machine, prerequisites, states
+from lab import (
+    build,
+    downloads,
+    engines,
+    image,
+    layout,
+    machine,
+    prerequisites,
+    release_build,
+    states,
+)
 from lab.cache import exclusively
 from lab.downloads import LLAMA_BUILD, OLDER_LLAMA_BUILD
 from lab.shell import LabError, run, say, step
 
 MODEL_FAULTS = ("garbage", "wedge", "freeze", "slow", "sluggish", "crash", "cpu-fallback")
 SERVER_FAULTS = (*MODEL_FAULTS, "slow-boot", "slow-load")
-HOST_FAULTS = ("uvm-missing", "major-moved", "gpu-off-bus")
+HOST_FAULTS = ("uvm-missing", "major-moved", "gpu-off-bus", "late-keys")
 FAULTS = (*SERVER_FAULTS, "driver-mismatch", *HOST_FAULTS)
 ORIGIN = layout.HOME / "live.origin"  # names the build that the live machine was copied from
 
@@ -91,7 +102,8 @@ def engine(name: str) -> None:
 
 
 def add_image(name: str) -> None:
-    builds = {f"b{number}": number for number in (OLDER_LLAMA_BUILD, LLAMA_BUILD)}
+    builds = {f"b{it}": partial(downloads.llama_cpp, it) for it in (OLDER_LLAMA_BUILD, LLAMA_BUILD)}
+    builds[release_build.RELEASE] = partial(release_build.server)
     if name not in (known := (*builds, image.BROKEN)):
         raise LabError(f"{name} is not a build of the lab\n  Choose one of: {', '.join(known)}.")
     _require_up()
@@ -99,7 +111,13 @@ def add_image(name: str) -> None:
         if name == image.BROKEN:
             image.add_broken()
         else:
-            image.load(builds[name], layout.LIVE / layout.GUEST_ROOT)
+            image.load(name, builds[name](), layout.LIVE / layout.GUEST_ROOT)
+
+
+def add_registry() -> None:
+    """Start Docker's registry in the running guest, at 127.0.0.1:5000."""
+    run("cp", downloads.registry(), layout.LIVE / layout.GUEST_ROOT / "usr/local/bin")
+    machine.ssh("lxc1004", "systemctl start lab-registry")
 
 
 def add_vision_model() -> None:

@@ -21,8 +21,12 @@ DEBIAN_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,python3,sudo,curl,procps,iproute2,iptables,"
     "lxc,bindfs,fuse3,docker.io,docker-cli,docker-compose,docker-buildx"
 )
-TEMPLATE_PACKAGES = "systemd,systemd-sysv,dbus,openssh-server,procps,iproute2"
-ADDED_PACKAGES = "python3 curl ca-certificates docker.io docker-cli docker-compose docker-buildx"
+TEMPLATE_PACKAGES = "systemd,systemd-sysv,dbus,openssh-server,python3,procps,iproute2"
+ADDED_PACKAGES = (
+    "python3 python3.13-minimal curl ca-certificates "
+    "docker.io docker-cli docker-compose docker-buildx "
+    "dkms build-essential linux-headers-amd64 pahole cmake git libssl-dev libgomp1"
+)
 LLAMA_BUILD, OLDER_LLAMA_BUILD = "9222", "8646"
 LLAMA_PROGRAMS = ("llama-server", "llama-quantize", "llama-gguf-split")
 EMBED_FILE, RERANK_FILE = "all-MiniLM-L6-v2-F32.gguf", "ms-marco-MiniLM-L6-v2-F32.gguf"
@@ -37,11 +41,11 @@ def debian() -> Path:
 
 
 def template() -> Path:
-    """A folder with a smaller system as root.tar, and in packages/ all that `provision` adds to it."""
+    """A folder with a smaller system as root.tar, and in packages/ all that `provision` and a build add."""
 
     def make(target: Path) -> None:
         (target / "packages").mkdir()
-        fetch = f"apt-get install --yes --download-only --no-install-recommends {ADDED_PACKAGES}"
+        fetch = f"apt-get install --yes --download-only --no-install-recommends --reinstall {ADDED_PACKAGES}"
         _bootstrap(
             target / "root.tar",
             TEMPLATE_PACKAGES,
@@ -130,6 +134,10 @@ def _one_program(name: str, version: str) -> Path:
 
 def promtool() -> Path:
     return _from_debian("promtool", "./usr/bin") / "usr/bin/promtool"
+
+
+def registry() -> Path:
+    return _from_debian("docker-registry", "./usr/bin") / "usr/bin/docker-registry"
 
 
 def nvidia_smi() -> Path:

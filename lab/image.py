@@ -10,7 +10,7 @@ from lab.shell import run
 
 ENTRYPOINT = "/app/llama-server"
 BROKEN = "broken-tools"
-TOOLS = ("/usr/bin/python3.13", "/usr/bin/curl", "/usr/bin/dash")
+TOOLS = ("/usr/bin/python3.13", "/usr/bin/curl", "/usr/bin/dash", "/usr/bin/sleep")
 TREES = ("usr/lib/python3.13", "usr/local/lib/standins", "app", "etc/passwd", "etc/group")
 LINKS = ("bin", "lib", "lib64", "usr/bin/sh", "usr/bin/python3")
 
@@ -40,12 +40,12 @@ def _system_libraries(system: Path) -> set[str]:
     return {*linked, *(f"/lib/x86_64-linux-gnu/{name}" for name in stubs)}
 
 
-def load(build: str, system: Path) -> None:
+def load(tag: str, llama: Path, system: Path) -> None:
     """Give the running guest's Docker the image of a build. `system` is where its tools come from."""
     tar = layout.LIVE / layout.GUEST_ROOT / "image.tar"
-    write_tar(tar, system, downloads.llama_cpp(build))
+    write_tar(tar, system, llama)
     entrypoint = f"--change 'ENTRYPOINT [\"{ENTRYPOINT}\"]'"
-    machine.ssh("lxc1004", f"docker import {entrypoint} /image.tar llama-lab:b{build}")
+    machine.ssh("lxc1004", f"docker import {entrypoint} /image.tar llama-lab:{tag}")
     tar.unlink()
 
 

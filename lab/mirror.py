@@ -18,7 +18,6 @@ from lab import assemble, downloads, image
 from lab.cache import cached
 from lab.layout import CACHE, GUEST_ROOT, RECIPE
 from lab.shell import run
-from lab.standins import programs
 
 TEMPLATE = "debian-13-standard_13.1-2_amd64.tar.zst"  # a plain tar, under Proxmox's kind of name
 SOURCES = "deb [trusted=yes] file:/srv/mirror/debian ./\n"
@@ -32,6 +31,12 @@ def contents(pristine: Path) -> Path:
     return cached("mirror", recipe, title, partial(_make, pristine / GUEST_ROOT, base))
 
 
+def later_kernel() -> str:
+    """A kernel whose real headers the mirror has."""
+    (headers,) = downloads.template().glob("packages/linux-headers-[0-9]*-amd64_*")
+    return headers.name.removeprefix("linux-headers-").partition("_")[0]
+
+
 def use_for_apt(root: Path) -> None:
     shutil.rmtree(root / "etc/apt/sources.list.d")
     (root / "etc/apt/sources.list.d").mkdir()
@@ -41,7 +46,7 @@ def use_for_apt(root: Path) -> None:
 def _make(guest: Path, base: Path, target: Path) -> None:
     shutil.copytree(guest / "srv/hub", target / "hub")
     _debian(target / "debian", base / "packages")
-    _proxmox(target / "proxmox")
+    _proxmox(target / "proxmox", later_kernel())
     _toolkit(target / "toolkit")
     _registry(target / "registry", guest)
     _template(target / "templates" / TEMPLATE, base / "root.tar")
@@ -49,15 +54,17 @@ def _make(guest: Path, base: Path, target: Path) -> None:
 
 
 def _debian(folder: Path, real_packages: Path) -> None:
-    shutil.copytree(real_packages, folder, ignore=shutil.ignore_patterns("lock", "partial"))
-    _package(folder, "dkms", lambda root: programs.write(root / "usr/sbin/dkms", "installer:dkms"))
-    _package(
-        folder, "build-essential", lambda it: programs.write(it / "usr/bin/cc", "installer:dkms")
+    shutil.copytree(
+        real_packages,
+        folder,
+        copy_function=os.link,
+        ignore=shutil.ignore_patterns("lock", "partial"),
     )
     _index(folder)
 
 
-def _proxmox(folder: Path) -> None:
+def _proxmox(folder: Path, later: str) -> None:
+    _package(folder, f"proxmox-headers-{later}", lambda _: None, f"linux-headers-{later}, pahole")
     kernel = os.uname().release
     for name in ("proxmox-default-headers", f"proxmox-headers-{'.'.join(kernel.split('.')[:2])}"):
         _package(folder, name, lambda root: None)
@@ -87,14 +94,14 @@ def _toolkit(folder: Path) -> None:
             run("gpgconf", "--homedir", home, "--kill", "gpg-agent")
 
 
-def _package(folder: Path, name: str, fill: Callable[[Path], object]) -> None:
+def _package(folder: Path, name: str, fill: Callable[[Path], object], needs: str = "dpkg") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, "root")
         (root / "DEBIAN").mkdir(parents=True)
         (root / "DEBIAN/control").write_text(
             f"Package: {name.lower().replace('_', '-')}\nVersion: 1.0\nArchitecture: all\n"
-            "Maintainer: The lab\nDescription: A stand-in\n"
+            f"Depends: {needs}\nMaintainer: The lab\nDescription: A stand-in\n"
         )
         fill(root)
         run("dpkg-deb", "--build", root, folder / f"{name}.deb")
@@ -111,13 +118,21 @@ def _index(folder: Path) -> bytes:
 
 
 def _registry(folder: Path, guest: Path) -> None:
-    """One image, as the files of a Docker registry. The template's Docker has it as its mirror."""
+    """One image, in the storage of Docker's registry. The template's Docker has that as its mirror."""
+    storage = folder / "docker/registry/v2"
+    repository = storage / "repositories/library/llama-lab"
     folder.mkdir()
     image.write_tar(folder / "blob", guest, downloads.llama_cpp())
 
-    def keep_blob(kind: str) -> dict[str, object]:
-        digest, size = f"sha256:{_sha256(folder / 'blob')}", (folder / "blob").stat().st_size
-        (folder / "blob").rename(folder / digest)
+    def link(place: str, digest: object) -> None:
+        (repository / place).mkdir(parents=True)
+        (repository / place / "link").write_text(str(digest))
+
+    def keep_blob(kind: str, place: str = "_layers") -> dict[str, object]:
+        name, size = _sha256(folder / "blob"), (folder / "blob").stat().st_size
+        (blob := storage / "blobs/sha256" / name[:2] / name).mkdir(parents=True)
+        (folder / "blob").rename(blob / "data")
+        link(f"{place}/sha256/{name}", digest := f"sha256:{name}")
         return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": digest, "size": size}
 
     layer = keep_blob("layer.v1.tar")
@@ -130,20 +145,23 @@ def _registry(folder: Path, guest: Path) -> None:
     (folder / "blob").write_text(json.dumps(config))
     manifest = {"schemaVersion": 2, "config": keep_blob("config.v1+json"), "layers": [layer]}
     (folder / "blob").write_text(json.dumps(manifest))
-    (folder / f"b{downloads.LLAMA_BUILD}").symlink_to(str(keep_blob("manifest.v1+json")["digest"]))
+    digest = keep_blob("manifest.v1+json", "_manifests/revisions")["digest"]
+    link(f"_manifests/tags/b{downloads.LLAMA_BUILD}/current", digest)
 
 
 def _template(target: Path, debian: Path) -> None:
-    """No Python, no Docker and nothing of NVIDIA's. The hub starts once there is a Python."""
+    """Like Proxmox's, it has Python, but no Docker and nothing of NVIDIA's."""
     target.parent.mkdir()
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         root = Path(scratch, "root")
         assemble.unpack(debian, root, "guest")
         use_for_apt(root)
         (root / "srv/hub").symlink_to("mirror/hub")
+        (root / "srv/registry").symlink_to("mirror/registry")
+        shutil.copy(downloads.registry(), root / "usr/local/bin")
         (root / "etc/docker").mkdir()
         (root / "etc/docker/daemon.json").write_text(
-            '{"registry-mirrors": ["http://127.0.0.1:8000"]}\n'
+            '{"registry-mirrors": ["http://127.0.0.1:5000"]}\n'
         )
         run("tar", "--create", "--numeric-owner", "--file", target, "--directory", root, ".")
 

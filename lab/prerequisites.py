@@ -71,8 +71,8 @@ def cgroup_root() -> Path | None:
     return next((Path(where) for _, where, kind, *_ in mounts if kind == "cgroup2"), None)
 
 
-def install() -> None:
-    if not (missing := _missing_packages()):
+def install(packages: dict[str, str] = PACKAGES) -> None:
+    if not (missing := _missing_packages(packages)):
         return
     with step(f"installing on this machine, with apt-get: {', '.join(missing)}"):
         with suppress(LabError):  # one broken third-party source fails the whole update
@@ -81,10 +81,10 @@ def install() -> None:
         run("env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "install", *options, *missing)
 
 
-def _missing_packages() -> list[str]:
+def _missing_packages(packages: dict[str, str] = PACKAGES) -> list[str]:
     return [
         package
-        for package, sign in PACKAGES.items()
+        for package, sign in packages.items()
         if not (shutil.which(sign) or (sign.startswith("/") and Path(sign).exists()))
     ]
 

@@ -84,7 +84,7 @@ def engine(context: Context, name: str) -> None:
 
 @task(auto_shortflags=False)
 def image(context: Context, build: str) -> None:
-    """Give the guest another image of llama.cpp, for `upgrade`: b8646, or broken-tools."""
+    """Give the guest another image of llama.cpp, for `upgrade`: b8646, v1.0.0 or broken-tools."""
     with _plain_errors(context):
         from lab import control
 

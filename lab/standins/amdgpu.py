@@ -23,11 +23,12 @@ RX_6700 = {
     "mem_info_gtt_total": 8 * 2**30,
     "mem_info_gtt_used": 0,
     "gpu_busy_percent": 0,
+    "power/control": "auto",
 }
 
 
 def plug_in() -> None:
-    FOLDER.mkdir(parents=True)
+    (FOLDER / "power").mkdir(parents=True)
     for name, value in RX_6700.items():
         (FOLDER / name).write_text(f"{value}\n")
     (FOLDER / "driver").symlink_to("../../amdgpu")

@@ -23,7 +23,7 @@ PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4206, 0x4207
 def main(argv: list[str]) -> None:
     name, *words = argv
     faults = (garbage, wedge, freeze, slow, sluggish, slow_boot, slow_load, crash, cpu_fallback)
-    below_docker = (uvm_missing, major_moved, driver_mismatch, gpu_off_bus)
+    below_docker = (uvm_missing, major_moved, driver_mismatch, gpu_off_bus, late_keys)
     helpers = (hold, throttle, starve)
     known = {function.__name__: function for function in (*faults, *below_docker, *helpers)}
     print(known[name.replace("-", "_")](*words))
@@ -148,6 +148,19 @@ def gpu_off_bus() -> str:
     for server in card.contexts():  # a CUDA error aborts it
         os.kill(server, signal.SIGABRT)
     return "the card has fallen off the bus, until the host reboots"
+
+
+def late_keys() -> str:
+    """As on Proxmox, root's keys are in /etc/pve, and sshd starts before that is mounted."""
+    keys, shared = Path("/root/.ssh/authorized_keys"), Path("/etc/pve/priv/authorized_keys")
+    shared.parent.mkdir(exist_ok=True)
+    shared.write_text(keys.read_text())
+    keys.unlink()
+    keys.symlink_to(shared)
+    delay = Path("/etc/systemd/system/pve-cluster.service.d/late.conf")
+    delay.parent.mkdir(exist_ok=True)
+    delay.write_text("[Unit]\nAfter=ssh.service\n[Service]\nExecStartPre=sleep 4\n")
+    return "at every boot from now on, the host refuses root's keys for its first 4 seconds"
 
 
 def _server(model: str) -> int:

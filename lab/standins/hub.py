@@ -2,7 +2,7 @@
 
 Beside a repository's files, `.token` makes it private and `.rate` limits it to so many bytes a
 second. It also lists the refs of a llama.cpp repository, as a git server would, and serves NVIDIA's
-installers of any version, /srv/mirror, and the Docker registry in that.
+installers of any version, and /srv/mirror.
 """
 
 import functools
@@ -51,38 +51,30 @@ class Hub(BaseHTTPRequestHandler):
             self.send_response(200)
             self.end_headers()
             self.wfile.write(programs.script("installer", "main", installer[1]).encode())
-        elif path.startswith(("/v2/", "/mirror/")):
+        elif path.startswith("/mirror/"):
             self._serve_mirror(path)
         else:
             self._serve_models(path)
 
-    def do_HEAD(self) -> None:
-        self._reply(405, {})
-
     def _serve_mirror(self, path: str) -> None:
-        image = re.fullmatch(r"/v2/library/llama-lab/(manifests|blobs)/([\w:]+)", path)
-        file = MIRROR / "registry" / image[2] if image else Path("/srv" + path).resolve()
-        if path == "/v2/":
-            self._reply(200, {})
-        elif not (file.is_relative_to(MIRROR) and file.is_file()):
-            self._reply(404, {})
-        elif image and image[1] == "manifests":
-            self._send_file(file, ROOT / ".rate", "application/vnd.oci.image.manifest.v1+json")
-        else:
+        file = Path("/srv" + path).resolve()
+        if file.is_relative_to(MIRROR) and file.is_file():
             self._send_file(file, ROOT / ".rate")
+        else:
+            self._reply(404, {})
 
     def _serve_models(self, path: str) -> None:
-        request = re.fullmatch(rf"/api/models/{REPOSITORY}/(refs|tree)(.*)", path) or re.fullmatch(
-            rf"/{REPOSITORY}/(resolve)/\w+/(.+)", path
-        )
+        request = re.fullmatch(
+            rf"/api/models/{REPOSITORY}/(revision|tree)(.*)", path
+        ) or re.fullmatch(rf"/{REPOSITORY}/(resolve)/\w+/(.+)", path)
         if not request or not self._may_read(ROOT / request[1]):
             self._reply(401, {"error": "Invalid username or password."})  # also for no such repo
             return
         repository = ROOT / request[1]
         tree = _tree(repository)
-        if request[2] == "refs":
+        if request[2] == "revision":
             commit = hashlib.sha1(json.dumps(tree).encode()).hexdigest()
-            self._reply(200, {"branches": [{"name": "main", "targetCommit": commit}]})
+            self._reply(200, {"sha": commit})
         elif request[2] == "tree":
             self._reply(200, tree)
         elif any(entry["path"] == request[3] for entry in tree):
@@ -102,13 +94,13 @@ class Hub(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(document).encode())
 
-    def _send_file(self, path: Path, rate: Path, kind: str = "application/octet-stream") -> None:
+    def _send_file(self, path: Path, rate: Path) -> None:
         size = path.stat().st_size
         wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         start = int(wanted[1]) if wanted else 0
         end = min(int(wanted[2]) + 1, size) if wanted and wanted[2] else size
         self.send_response(206 if wanted else 200)
-        self.send_header("Content-Type", kind)
+        self.send_header("Content-Type", "application/octet-stream")
         self.send_header("Content-Length", str(end - start))
         if wanted:
             self.send_header("Content-Range", f"bytes {start}-{end - 1}/{size}")

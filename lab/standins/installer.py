@@ -1,11 +1,13 @@
 """NVIDIA's .run installer, and the kernel's tools that see what it leaves.
 
-A module is a text file that holds its version and licence. The initramfs is a copy of modprobe.d.
+The running kernel's module is a text file that holds its version and licence.
+The initramfs is a copy of modprobe.d.
 """
 
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -17,6 +19,14 @@ HOST_PROGRAMS = {
     "usr/bin/nvidia-persistenced": "installer:persistenced",
 }
 LICENCES = {"proprietary": "NVIDIA", "open": "Dual MIT/GPL"}
+SOURCE = {
+    "nvidia.c": '#include <linux/module.h>\nMODULE_LICENSE("NVIDIA");\n'
+    'MODULE_VERSION("@VERSION@");\nMODULE_DESCRIPTION("It drives nothing");\n',
+    "Makefile": "obj-m := nvidia.o\n",
+    "dkms.conf": "PACKAGE_NAME=nvidia\nPACKAGE_VERSION=@VERSION@\nAUTOINSTALL=yes\n"
+    "BUILT_MODULE_NAME[0]=nvidia\nDEST_MODULE_LOCATION[0]=/updates/dkms\n",
+}
+KMOD = "/usr/bin/kmod"
 # The options of the real one that the lab knows, and the first branch that has each.
 OPTIONS = dict.fromkeys(
     (
@@ -38,6 +48,8 @@ def main(argv: list[str]) -> str | None:
     if is_whole:
         driver.unload()
     install(Path("/"), version, flavour_of(options) if is_whole else None)
+    if "--dkms" in options:
+        _register(version)
     return None
 
 
@@ -103,14 +115,19 @@ def persistenced(_argv: list[str]) -> None:
 def modinfo(argv: list[str]) -> str | None:
     module = driver.module_file(argv[argv.index("-k") + 1] if "-k" in argv else None)
     if argv[-1] != "nvidia" or not module.exists():
+        if Path(KMOD).exists():
+            os.execv(KMOD, ["modinfo", *argv])
         return f"modinfo: ERROR: Module {argv[-1]} not found."
     sys.stdout.write(module.read_text())
     return None
 
 
-def dkms(_argv: list[str]) -> None:
-    for module in Path("/lib/modules").glob("*/updates/dkms/nvidia.ko"):
-        print(f"nvidia/{module.read_text().split()[1]}, {module.parts[3]}, x86_64: installed")
+def _register(version: str) -> None:
+    """Give the real DKMS a module of four lines, which it builds for a kernel that has real headers."""
+    (folder := Path(f"/usr/src/nvidia-{version}")).mkdir(exist_ok=True)
+    for name, text in SOURCE.items():
+        (folder / name).write_text(text.replace("@VERSION@", version))
+    subprocess.run(["dkms", "add", f"nvidia/{version}"], check=False)
 
 
 def update_initramfs(_argv: list[str]) -> None:

@@ -1,5 +1,5 @@
 llama_profile: qwen3.6-mtp
-llama_ref: b9222
+llama_ref: v1.0.0
 llama_repository: https://github.com/ggml-org/llama.cpp.git
 llama_dockerfile: compose/Dockerfile.j2
 llama_build_gib: 15

@@ -1,6 +1,6 @@
 # On the Proxmox host: the one step in a guest that the agent cannot take, since it needs Python.
 resources:
-  - name: Python, as soon as a new guest has its network
+  - name: Python, if the template has none
     command:
       argv:
         - pct
@@ -13,8 +13,7 @@ resources:
           export DEBIAN_FRONTEND=noninteractive LC_ALL=C.UTF-8; dpkg --configure -a;
           unfinished=$(dpkg-query --show --showformat='${db:Status-Eflag} ${binary:Package}\n'
           | sed -n 's/^reinstreq //p');
-          for try in 1 2 3 4 5 6; do apt-get update;
-          apt-get install --yes --no-install-recommends --reinstall python3 $unfinished && exit; sleep 5;
-          done; exit 1
+          apt-get update;
+          apt-get install --yes --no-install-recommends --reinstall python3 $unfinished
       unless: [pct, exec, "{{ lxc_vmid }}", --, python3, -c, "import ssl"]
       title: Python in the container

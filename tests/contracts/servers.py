@@ -8,15 +8,16 @@ import subprocess
 import time
 from contextlib import ExitStack
 
-from lab import lookup
+from lab import downloads, lookup
 from lab.layout import PROJECTOR_FILE
 from lab.standins.faults import PTRACE_INTERRUPT, PTRACE_SEIZE
 from llamaops.agent.probe.api import Api
 from llamaops.agent.system import http, processes
+from tests.sim.llama_engine import RELEASE_BUILD
 from tests.sim.llama_main import llama_server
 from tests.sim.models import Model
 from tests.sim.process import Process
-from tests.support import eventually, free_port, write
+from tests.support import eventually, free_port
 
 TIMEOUT = 60  # for a reply that must come
 # ChatML, with the model's turn opened in a thought that it never closes.
@@ -49,6 +50,8 @@ reranking = true
 
 
 class Server:
+    is_release = False  # it is 1.0.0, and not build 9222
+
     def start(self, *args, model="sound"):
         """`model` is a key of `SimulatedServer.MODELS`. The endless one never finishes loading."""
         port = free_port()
@@ -119,7 +122,8 @@ class SimulatedServer(Server):
         "embedding": Model(kind="embedding"),
     }
 
-    def __init__(self, world):
+    def __init__(self, world, *, is_release):
+        self.is_release = is_release
         self.node, self.wait, self.wait_until = world.node, world.wait, world.wait_until
 
     def _launch(self, model, args):
@@ -144,7 +148,11 @@ class SimulatedServer(Server):
         self.process.api.loaded[0].child.signal(number)
 
     def _run(self, args):
-        self.process = Process(self.node, ["llama-server"], lambda: llama_server(args, 9222))
+        self.process = Process(
+            self.node,
+            ["llama-server"],
+            lambda: llama_server(args, RELEASE_BUILD if self.is_release else 9222),
+        )
 
     def signal(self, number):
         self.process.signal(number)
@@ -168,30 +176,33 @@ class SimulatedServer(Server):
 class RealServer(Server):
     wait, wait_until = staticmethod(time.sleep), staticmethod(eventually)
 
-    def __init__(self, downloads, folder):
-        self.downloads, self.folder, self.process = downloads, folder, None
+    def __init__(self, program, folder, *, is_release):
+        self.program, self.folder, self.is_release, self.process = program, folder, is_release, None
 
     def _launch(self, model, args):
-        file = self.downloads.lookup_models() / f"{'nan' if model == 'nan' else 'lookup'}-F32.gguf"
+        file = downloads.lookup_models() / f"{'nan' if model == 'nan' else 'lookup'}-F32.gguf"
         if model == "endless":
             os.mkfifo(file := self.folder / "endless.gguf")
         elif model == "thinking":
             (template := self.folder / "thinker.jinja").write_text(THINKER)
-            file, args = self.downloads.chat_model(), [*args, "--chat-template-file", template]
+            file, args = downloads.chat_model(), [*args, "--chat-template-file", template]
         elif model == "vision":
-            file = self.downloads.vision_model()
+            file = downloads.vision_model()
             args = [*args, "--mmproj", file.with_name(PROJECTOR_FILE)]
         elif model == "embedding":
-            file = self.downloads.encoder_models() / self.downloads.EMBED_FILE
+            file = downloads.encoder_models() / downloads.EMBED_FILE
         elif model in ("small", "tools"):
-            file = self.downloads.chat_model() if model == "small" else self.downloads.tools_model()
+            file = downloads.chat_model() if model == "small" else downloads.tools_model()
         self._run(["-m", file, *args])
 
     def file_of(self, text):
-        return write(self.folder / "file", text)
+        (file := self.folder / "file").write_bytes(
+            text if isinstance(text, bytes) else text.encode()
+        )
+        return file
 
     def _launch_router(self, args):
-        downloads, preset = self.downloads, self.folder / "models.ini"
+        preset = self.folder / "models.ini"
         encoders = (
             downloads.encoder_models() / it for it in (downloads.EMBED_FILE, downloads.RERANK_FILE)
         )
@@ -203,7 +214,7 @@ class RealServer(Server):
 
     def _run(self, args):
         with (self.folder / "log").open("w") as log:
-            argv = [self.downloads.llama_cpp() / "bin/llama-server", *args]
+            argv = [self.program, *args]
             env = os.environ | {"LLAMA_CACHE": str(self.folder)}  # a router offers what is cached
             self.process = subprocess.Popen(argv, stdout=log, stderr=log, env=env)
 

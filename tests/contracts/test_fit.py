@@ -17,8 +17,9 @@ CACHES = ("KV cache", "sliding-window KV", "MTP KV")
 
 
 @pytest.fixture
-def llama(real_programs):
-    return real_programs.llama_cpp()
+def llama(program):
+    """The program, and how it spells its flags."""
+    return program, Dialect.from_help(subprocess.check_output([program, "--help"], text=True))
 
 
 def predicted_and_real(llama, model, settings):
@@ -35,14 +36,18 @@ def predicted_and_real(llama, model, settings):
         it.name: (it.vram + it.ram) / 2**20
         for it in sources.of_file(model, values, FreeMemory()).parts
     }
+    program, dialect = llama
+    loads_mtp = (
+        "SPEC_TYPE" in values or not dialect.load_mode
+    )  # 1.0.0 skips layers that are not used
     predicted = {
-        "model": parts["weights"] + parts.get("MTP weights", 0),
+        "model": parts["weights"] + parts.get("MTP weights", 0) * loads_mtp,
         "KV": sum(parts.get(name, 0) for name in CACHES),
         "RS": parts.get("recurrent state", 0),
     }
     argv = [
-        llama / "bin/llama-server",
-        *arguments(values, Dialect()),
+        program,
+        *arguments(values, dialect),
         "-lv",
         "4",
         "--no-warmup",

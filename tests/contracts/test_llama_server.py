@@ -46,7 +46,7 @@ def test_ok(server):
     after, (slot,) = work(server), server.api.slots(TIMEOUT)
     assert (after.requests, after.generated - before.generated) == (0, 20)
     assert after.decodes - before.decodes in (20, 21)
-    assert (slot.busy, slot.decoded, slot.cap) == (False, 20, 20)
+    assert (slot.busy, slot.decoded, slot.cap) == (False, 0 if server.is_release else 20, 20)
     server.wait_until(
         lambda: logged(server).last_task == slot.task and len(logged(server).answers) > 1
     )
@@ -99,16 +99,16 @@ def test_busy(server):
     probe = Probe(Instance(server.api, Evidence(), TIMEOUT)).examine([Idle()])
     assert probe.verdict.name == "busy"
 
-    first.close()  # it stays in the queue for as long as another client's stream flows
+    first.close()  # on 9222, it stays in the queue for as long as another client's stream flows
     server.wait(1.5)
-    assert work(server).requests == 3
-    hang_up()  # a client that leaves in mid-answer frees its slot, and is in no count
+    server.wait_until(lambda: work(server).requests == (2 if server.is_release else 3))
+    hang_up()  # a client that leaves in mid-answer frees its slot
     assert json.loads(second.getresponse().read())["usage"]["completion_tokens"] == 4
     second.close()
     server.wait_until(lambda: not work(server).requests)
-    assert work(server).generated == 8
-    server.wait_until(lambda: len(logged(server).answers) == 2)
-    assert [answer.tokens for answer in logged(server).answers] == [4, 4]
+    assert work(server).generated > 4 if server.is_release else work(server).generated == 8
+    finished = [4] if server.is_release else [4, 4]
+    server.wait_until(lambda: [answer.tokens for answer in logged(server).answers] == finished)
 
 
 def test_a_client_that_hangs_up_is_noticed_once_the_server_is_quiet(server):
@@ -117,7 +117,7 @@ def test_a_client_that_hangs_up_is_noticed_once_the_server_is_quiet(server):
     connection.close()
     server.wait_until(lambda: logged(server).cancelled == (logged(server).last_task,))
     server.wait_until(lambda: not work(server).requests)
-    assert work(server).generated == 0
+    assert (work(server).generated > 0) == server.is_release  # 9222 counts no cancelled answer
 
 
 def test_loading(server):
@@ -134,7 +134,10 @@ def test_asleep(server, waker):
     assert (server.get("/health").status, verdict(server)) == (200, "asleep")
     assert "exiting sleeping state" not in server.log
     assert server.get(waker).status == 200
-    server.wait_until(lambda: "exiting sleeping state" in server.log)
+    if server.is_release and waker == "/metrics":
+        assert server.get("/props").get("is_sleeping")
+    else:
+        server.wait_until(lambda: "exiting sleeping state" in server.log)
 
 
 def test_silent(server):
@@ -147,7 +150,10 @@ def test_silent(server):
 def test_an_api_key(server):
     server.start("--api-key", "secret")
     statuses = [server.get(path).status for path in ("/health", "/v1/models", "/props", "/metrics")]
-    assert (statuses, verdict(server)) == ([200, 200, 401, 401], "unauthorized")
+    assert (statuses, verdict(server)) == (
+        [200, 401 if server.is_release else 200, 401, 401],
+        "unauthorized",
+    )
 
 
 def test_a_thinking_model(server):
@@ -214,8 +220,8 @@ def test_it_logs_a_clients_text_and_the_safe_lines_hold_none(server, flags):
     safe = safe_log.shown(server.log.splitlines())
     assert not [line for line in safe if "bra'" in line or "zebra" in line]
     assert logged(server).errors_in_a_row == 1  # that line is not safe
-    *answered, refused = logged(server).ended
-    assert refused == log.Ended(None, is_error=True)
+    assert logged(server).ended[-1] == log.Ended(None, is_error=True)
+    answered = (it for it in logged(server).ended if not it.is_error)
     without_it = replace(logged(server), errors_in_a_row=0, ended=tuple(answered))
     assert log.read(safe) == without_it or flags
-    assert any("server is listening" in line for line in safe)
+    assert any("listening on" in line for line in safe)

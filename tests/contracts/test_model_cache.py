@@ -18,10 +18,10 @@ def _no_record(monkeypatch):
     monkeypatch.setattr(owned, "add", lambda *_: None)
 
 
-def log_of_a_failed_start(real_programs, models, *flags):
+def log_of_a_failed_start(program, models, *flags):
     """The server logs from a thread, which can lose the last lines at exit. It is then run again."""
     argv = [
-        real_programs.llama_cpp() / "bin/llama-server",
+        program,
         "--offline",
         "--port",
         "0",
@@ -38,7 +38,7 @@ def log_of_a_failed_start(real_programs, models, *flags):
 
 
 @pytest.mark.parametrize("quant", ["F16", "BF16", "Q8_0", "UD-Q8_0"])
-def test_a_quant_is_loaded_though_lookalikes_are_cached(real_programs, tmp_path, quant):
+def test_a_quant_is_loaded_though_lookalikes_are_cached(program, tmp_path, quant):
     folder, name = tmp_path / "models--acme--many", f"acme/many:{quant}"
     for each in ("BF16", "F16", "Q8_0", "UD-Q8_0"):
         (blob := folder / "blobs" / each).parent.mkdir(parents=True, exist_ok=True)
@@ -47,7 +47,7 @@ def test_a_quant_is_loaded_though_lookalikes_are_cached(real_programs, tmp_path,
     cache.select(tmp_path, cache.find(tmp_path, name))
     assert cache.find(tmp_path, name).commit == COMMIT
 
-    assert f"/m-{quant}.gguf" in log_of_a_failed_start(real_programs, tmp_path, "-hf", name)
+    assert f"/m-{quant}.gguf" in log_of_a_failed_start(program, tmp_path, "-hf", name)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_quant_is_loaded_though_lookalikes_are_cached(real_programs, tmp_path,
         (["--mmproj-auto"], "acme--main/snapshots/{}/mmproj-F16.gguf"),
     ],
 )
-def test_a_side_file_is_found_in_the_cache_offline(real_programs, tmp_path, flags, file):
+def test_a_side_file_is_found_in_the_cache_offline(real_programs, program, tmp_path, flags, file):
     """The side file is no model, so the server ends at once, and names it."""
     (broken := tmp_path / "broken").write_text("Not a model.")
     model = tmp_path / f"models--acme--main/snapshots/{COMMIT}/m-F32.gguf"
@@ -68,5 +68,5 @@ def test_a_side_file_is_found_in_the_cache_offline(real_programs, tmp_path, flag
         cache.select(tmp_path, model)
 
     assert str(side.relative_to(tmp_path)) in log_of_a_failed_start(
-        real_programs, tmp_path, "-hf", "acme/main:F32", *flags
+        program, tmp_path, "-hf", "acme/main:F32", *flags
     )

@@ -49,7 +49,8 @@ def test_each_kind_answers_its_own_requests(server):
     (listed,) = (it for it in router.models(server.api) if it.name == "embedding")
     assert recognise(listed.args, {}).values["KIND"] == "embedding"
     work = child_api(listed).workload(TIMEOUT)
-    assert (work.generated, work.counters["prompt_tokens_total"], work.decodes > 0) == (0, 0, True)
+    assert (work.generated, work.decodes > 0) == (0, True)
+    assert (work.counters["prompt_tokens_total"] > 0) == server.is_release
 
 
 def test_a_request_to_a_childs_port_leaves_the_order_of_eviction_alone(server):

@@ -8,6 +8,8 @@ from tests.support import skip_unless_in_ci
 
 HERE = Path(__file__).parent
 LONGEST_FIRST = [
+    "test_builds.py",
+    "test_new_host.py",
     "test_tools.py",
     "test_clients.py",
     "test_checks.py",
@@ -20,7 +22,7 @@ LONGEST_FIRST = [
     "test_ownership.py",
     "test_kubernetes.py",
     "test_router.py",
-    "test_new_host.py",
+    "test_host_reboots.py",
     "test_releases.py",
     "test_engines.py",
     "test_adopting.py",

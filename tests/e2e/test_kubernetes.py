@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -77,16 +78,16 @@ def test_the_api_server_accepts_every_shipped_profile(cluster, operator):
         said = cluster.kubectl("apply", "--dry-run=server", "-k", operator.folder / "lxc1004")
         assert f"deployment.apps/{APP.partition('/')[2]} created" in said
     spec = yaml.safe_load((operator.folder / "lxc1004/deployment.yaml").read_text())["spec"]
-    assert spec["template"]["spec"]["containers"][0]["resources"] == {
-        "limits": {"nvidia.com/gpu": 1}
-    }
+    assert spec["template"]["spec"]["containers"][0]["resources"]["limits"] == {"nvidia.com/gpu": 1}
 
 
 def test_the_rollout_is_the_gate_and_the_kubelet_heals_only_a_fault(cluster, operator):
     cluster.kubectl(
         "create", "secret", "generic", "llama-lxc1004", f"--from-literal=LLAMA_API_KEY={KEY}"
     )
-    operator.profile("long", "CTX=131072\nMIN_TPS=1\nALIAS='$(PORT) $$'")
+    operator.profile(
+        "long", "CTX=131072\nMIN_TPS=1\nALIAS='$(PORT) $$'\nEXTRA_ARGS=--rope-freq-base 1e6"
+    )
     roll_out(cluster, operator, "long")
     cluster.kubectl("rollout", "status", APP, "--timeout=200s")
     assert json.loads(chat(cluster, "Hello", 1).stdout)["model"] == "$(PORT) $$"
@@ -106,9 +107,13 @@ def test_the_rollout_is_the_gate_and_the_kubelet_heals_only_a_fault(cluster, ope
     assert "Liveness probe failed: garbage" in cluster.kubectl("get", "events")
 
 
-def test_a_model_with_nan_weights_never_becomes_ready(cluster, operator):
+def test_a_rollout_lets_an_answer_run_and_nan_weights_never_become_ready(cluster, operator):
     operator.profile("nan", f"MODEL={layout.NAN_MODEL}")
-    roll_out(cluster, operator, "nan")
+    with ThreadPoolExecutor() as pool:
+        options = {"stream": True, "ignore_eos": True}
+        running = pool.submit(chat, cluster, "Hello", -1, "--max-time", "30", **options)
+        roll_out(cluster, operator, "nan")
+        assert running.result().returncode == 28  # its own time limit ended it
 
     def has_given_up():
         server = containers(cluster).get("server")

@@ -4,7 +4,7 @@ import json
 
 from lab import control
 
-IMAGE = "llama-lab:nightly"
+IMAGE = "127.0.0.1:5000/llama-lab:nightly"
 # Lets the server run a tenth of the time.
 THROTTLE = """\
 import os, signal, sys, time
@@ -25,16 +25,21 @@ BUILDS = {
 
 
 def publish(lab, build):
-    """Move the tag that the node follows."""
+    """Move the tag that the node follows, in the registry."""
     if not lab.node(f"docker images --quiet llama-lab:{build}"):
         dockerfile = f"FROM llama-lab:b9222\nENTRYPOINT {json.dumps(BUILDS[build])}\n"
         lab.node(f"docker build --quiet --tag llama-lab:{build} -", dockerfile)
-    lab.node(f"docker tag llama-lab:{build} {IMAGE}")
+    push(lab, build)
+
+
+def push(lab, tag):
+    lab.node(f"docker tag llama-lab:{tag} {IMAGE} && docker push {IMAGE} && docker rmi {IMAGE}")
 
 
 def test_the_timer_keeps_a_good_build_and_rejects_two_others_for_good(lab):
     control.reset()
-    lab.node(f"docker tag llama-lab:b9222 {IMAGE}")
+    control.add_registry()
+    push(lab, "b9222")
     lab.inv.node |= {
         "llama_image": IMAGE,
         "llama_auto_upgrade": "*:*:0/3",

@@ -1,9 +1,10 @@
 """From a wheel and a bare Proxmox host to a server that survives a reboot."""
 
+import json
 import re
 import sys
 
-from lab import control, layout
+from lab import control, layout, mirror
 from tests.e2e.harness import BOOT_ID, CONFIG
 from tests.e2e.manual import Stranger, commands, repository, run
 from tests.support import write
@@ -72,3 +73,12 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
     for task in ("provision", "deploy"):
         assert "0 changed" in stranger.type(f"llamaops {task}")
     assert run("bash", "-c", COMPLETING, env=stranger.env) == "switch-profile\n"
+
+    kernel = mirror.later_kernel()
+    lab.pve.put("/etc/kernel/proxmox-boot-pin", f"{kernel}\n")
+    (finding,) = json.loads(stranger.type("inv doctor --before-reboot --json || :"))["findings"]
+    command = re.search("`(apt .*?)`", finding["fix"])[1]
+    lab.pve(
+        f"{command.replace('install', 'install --yes --no-install-recommends', 1)} && depmod {kernel}"
+    )
+    assert json.loads(stranger.type("inv doctor --before-reboot --json"))["findings"] == []

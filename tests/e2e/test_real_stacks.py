@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from lab import control, downloads, layout, lookup
+from llamaops.agent.system.commands import assignments
+from tests import routers
 from tests.e2e.harness import Operator
 from tests.e2e.manual import block
 from tests.support import SAMPLES, write
@@ -15,6 +17,7 @@ LOOKUP = "/srv/hub/lab/lookup-GGUF/*.gguf"
 GPU = "--gpus all " + " ".join(
     f"--device /dev/nvidia{it}" for it in ("0", "ctl", "-uvm", "-uvm-tools")
 )
+SEED = 125  # its router has a folder, an id with a slash, and settings of its own
 NEIGHBOURS = ("llama-open-webui-1", "webui-open-webui-1")
 QUESTION = {"messages": [{"role": "user", "content": "What is the capital of France?"}]}
 
@@ -197,3 +200,24 @@ def test_a_native_server_under_systemd_is_watched(node):
         alerts = [it for it in lab.run_the_watchdog_until("ended") if it[1] != "suspect"]
         assert alerts == [("began", verdict), ("ended", "ok")]
         assert lab.last_remedy() == ("watchdog", "restart", "ok")
+
+
+def test_a_random_router_is_kept_whole(node):
+    def look():
+        listing, found = lab.get("/models")["data"], lab.node("docker inspect $(docker ps -q)")
+        (container,) = json.loads(found)
+        return routers.observed(listing, container["Args"], assignments(container["Config"]["Env"]))
+
+    lab, router = node, routers.generate(SEED, "llama-lab:b9222")
+    devices = ", ".join(f"/dev/nvidia{it}" for it in ("0", "ctl", "-uvm", "-uvm-tools"))
+    lab.node.put("/opt/llama/docker-compose.yml", f"{router.compose}    devices: [{devices}]\n")
+    lab.node.put("/opt/llama/models.ini", router.preset)
+    for file in router.files:
+        lab.node(f"install -D {LOOKUP} /opt/llama/models/{file}")
+    lab.node("cd /opt/llama && docker compose up -d")
+    lab.await_the_server()
+    before = look()
+    assert 0 < len(before["loaded"]) < len(before["arguments"])
+    lab.inv("adopt")
+    lab.inv("deploy", "--yes")
+    assert look() == before

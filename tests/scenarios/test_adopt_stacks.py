@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.scenarios.watchdog.test_foreign_server import run_natively
 from tests.sim import dri
 from tests.sim.docker import Container, Image
 from tests.sim.models import Model
@@ -151,20 +150,13 @@ def test_a_stack_on_rocm_keeps_its_card_and_its_image(node, inv):
     assert node.server.container.command == old.command
 
 
-def test_a_native_server_gets_the_settings_that_watch_it(node, inv):
-    run_natively(node)
-    error = inv("adopt", code=2).err
-    inv.node |= dict(line.strip().split(": ") for line in error.splitlines() if "watchdog_" in line)
-    assert inv.json("deploy")["verdict"] == "ok"
-
-
 def test_a_router_becomes_one_profile_for_each_model(node, inv):
     old = run_sample(node, "router.yml")
     node.chat(tokens=5, model="own")
     inv("adopt")
     inv("deploy", "--yes")
     assert (node.router.limit, list(node.router.models)) == (1, ["own", "a"])
-    assert [it.name for it in node.router.loaded] == ["own"]
+    assert node.router.loaded == []  # as at its own start
     assert node.chat(tokens=5, model="a")
     assert inv.json("deploy")["changed"] == 0
     inv("rollback", "--to", "0")

@@ -20,7 +20,7 @@ def first_day(world):
     said = world.inv("provision", "--yes").text
     world.inv.node["llama_image"] = None
     for tag in ("server", "server-vulkan"):
-        world.node.docker.registry[f"{PUBLISHED}:{tag}"] = Image()
+        world.node.docker.registry[f"{PUBLISHED}:{tag}-v1.0.0"] = Image()
     return said + world.inv("deploy").text
 
 
@@ -40,7 +40,7 @@ def test_a_node_with_no_card_hears_no_word_about_one(bare_world, inv):
     said += inv("fit", "small").text + inv("bench", "--cases", "short").text
     said += inv("config").text + bare_world.pve.disk.read(CONFIG)
     assert not re.findall(r"(?i).*(?:(?<!-)gpu|vram|nvidia|cuda|\bcard\b).*", said)
-    assert inv.json("status")["image"] == f"{PUBLISHED}:server"
+    assert inv.json("status")["image"] == f"{PUBLISHED}:server-v1.0.0"
 
 
 @pytest.mark.full
@@ -131,3 +131,69 @@ def test_mlock_locks_or_says_that_it_does_not(world, inv):
     assert "--mlock" not in inv("deploy", "--yes").out
     assert "lxc.prlimit.memlock: unlimited" in world.pve.disk.read(CONFIG)
     assert "--mlock" not in inv("doctor").out
+
+
+@pytest.mark.parametrize("card", [dri.Card])
+def test_an_idle_amd_card_is_kept_awake_and_its_sleep_restarts_nothing(deployed, inv):
+    disk, folder = deployed.pve.disk, f"{deployed.card.folder}/power"
+    assert disk.read(f"{folder}/control") == "on\n"
+    deployed.reboot_the_host()
+    assert disk.read(f"{folder}/control") == "on"
+    deployed.wait(120)
+
+    disk.write(f"{folder}/control", "auto\n")
+    disk.write(f"{folder}/runtime_status", "suspended\n")
+    deployed.card.is_suspended, server = True, deployed.server
+    deployed.wait(600)
+    assert (deployed.server, deployed.alerts) == (server, [])
+    assert "sleeps when it is idle" in inv("doctor", code=None).out
+
+
+def add_a_render_node(disk, number, address, vendor, driver):
+    folder = f"/sys/bus/pci/devices/{address}"
+    for name, value in {"vendor": vendor, "device": "0x1", "class": "0x030000"}.items():
+        disk.write(f"{folder}/{name}", f"{value}\n")
+    disk(f"{folder}/driver").symlink_to(f"../../drivers/{driver}")
+    link = disk(f"/sys/class/drm/renderD{number}/device")
+    link.parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(f"../../../bus/pci/devices/{address}")
+    disk.make_device(f"/dev/dri/renderD{number}", 226, number)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("card", "address", "chosen"),
+    [(APU, "0000:05:00.0", 129), (partial(INTEL, is_integrated=True), "0000:00:02.1", 128)],
+)
+def test_init_takes_any_makers_separate_card_and_no_virtual_function(
+    bare_world, inv, tmp_path, address, chosen
+):
+    bare_world.pve.boot()
+    folder = add_a_render_node(bare_world.pve.disk, 129, address, "0x8086", "xe")
+    if address.endswith(".1"):
+        bare_world.pve.disk(f"{folder}/physfn").symlink_to("../0000:00:02.0")
+    inv("init", "--dir", tmp_path / "new", "--proxmox", "pve")
+    written = (tmp_path / "new/inventory/hosts.yml").read_text()
+    assert ("llama_gpu: intel" in written, re.findall(r"renderD(\d+)", written)) == (
+        True,
+        [str(chosen)],
+    )
+
+
+@pytest.mark.parametrize("card", [dri.Card])
+def test_doctor_says_that_render_nodes_can_swap_and_that_they_have(deployed, inv):
+    disk = deployed.pve.disk
+    add_a_render_node(disk, 129, "0000:00:02.0", "0x8086", "i915")
+    assert "'softdep i915 pre: amdgpu'" in " ".join(
+        it["fix"] for it in inv.json("doctor", code=None)["findings"]
+    )
+    disk.write("/etc/modprobe.d/render-order.conf", "softdep i915 pre: amdgpu\n")
+    add_a_render_node(disk, 128, "0000:07:00.0", "0x1002", "amdgpu")
+    said = " ".join(it["message"] for it in inv.json("doctor", code=None)["findings"])
+    assert "verified on 0000:03:00.0, but the node now has 0000:07:00.0" in said
+    assert "can swap" not in said
+
+
+def test_more_threads_than_cores_are_named(world):
+    assert "THREADS is 8, but the node has 6 cores" in world.deploy("THREADS=8").out

@@ -56,9 +56,9 @@ def test_a_bundle_holds_no_secret(world, inv, tmp_path):
 
 
 def test_a_kernel_with_no_module_is_a_no_go(deployed, inv, finding):
-    deployed.pve.disk.write("/boot/vmlinuz-99.0.1-2-pve", "")
-    assert "dkms autoinstall -k 99.0.1-2-pve" in finding("module", "99.0.1-2-pve", "reboot")["fix"]
-    assert "kernel 99.0.1-2-pve will boot next" in inv("status").out
+    deployed.pve.disk.write("/boot/vmlinuz-6.17.1-2-pve", "")
+    assert "dkms autoinstall -k 6.17.1-2-pve" in finding("module", "6.17.1-2-pve", "reboot")["fix"]
+    assert "kernel 6.17.1-2-pve will boot next" in inv("status").out
     assert not inv.json("doctor", "--before-reboot", code=1)["go"]
     assert "no-go" in inv("validate-reboot", "--reboot", "host", "--yes", code=2).err
     deployed.pve.disk.write("/etc/kernel/proxmox-boot-pin", f"{KERNEL}\n")

@@ -189,3 +189,33 @@ def test_a_rate_limit_is_waited_out(deployed, inv):
     inv.profile("new", deployed.publish("acme/new"))
     deployed.hub.rate_limited_until = deployed.now + 280
     assert "rate limit" in inv("switch-profile", "new").out
+
+
+def test_an_idle_connection_takes_the_piece_of_a_slow_one(deployed, inv):
+    inv.profile(
+        "new", deployed.publish("acme/new", HUGE, bytes_a_second=2**21, slow_once_from=2**24)
+    )
+    started = deployed.now
+    inv("switch-profile", "new")
+    assert deployed.now - started < 300  # that one would take over two hours
+
+
+def test_a_models_folder_that_is_a_link_serves_each_of_two_lookalikes(world, inv):
+    world.disk("/srv/disk/deep/models").mkdir(parents=True)
+    world.disk("/opt/llama").mkdir(parents=True)
+    world.disk("/opt/llama/models").symlink_to("../../srv/disk/deep/models")
+    speeds = {"UD-Q4_K_M": 50, "Q4_K_M": 60}
+    files = {f"m-{quant}.gguf": Model(speed=speed).file() for quant, speed in speeds.items()}
+    world.hub.repositories["acme/two"] = Repository(files)
+    for quant, speed in speeds.items():
+        world.deploy(f"MODEL=acme/two:{quant}")
+        assert world.engine.model.speed == speed
+
+
+def test_a_draft_head_is_fetched_and_a_server_that_does_not_draft_is_refused(deployed, inv):
+    inv.profile("drafts", "SPEC_TYPE=draft-dflash")
+    assert "does not draft" in inv("switch-profile", "drafts", code=3).err
+    files = {"m-Q4_K_M.gguf": Model().file(), "dflash-m-Q8_0.gguf": Model(padding=1).file()}
+    deployed.hub.repositories["acme/head"] = Repository(files)
+    inv.profile("drafts", "MODEL=acme/head:Q4_K_M\nSPEC_TYPE=draft-dflash")
+    assert "dflash-m-Q8_0.gguf" in inv("switch-profile", "drafts").out

@@ -22,7 +22,7 @@ def test_a_build_from_a_branch(world, inv):
     assert inv.json("sync", "--pull")["changed"] == 0
     inv("switch-profile", "large")
     served = inv.json("upgrade", "--ref", "master")["image"]
-    assert "a rebuilt node would serve small on b9222" in inv("status").out
+    assert "a rebuilt node would serve small on v1.0.0" in inv("status").out
     assert "+ profile: large" in inv("sync", "--pull", "--check", "--verbose").out
     inv("sync", "--pull")
     assert not inv.json("status")["folder_is_behind"]

@@ -1,11 +1,14 @@
 """The probe in a Kubernetes pod, beside a server that the kubelet has started."""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from llamaops.agent.pod import guard
+from llamaops.agent.pod.settings import PodSettings
 from llamaops.agent.state import settings
+from llamaops.agent.state.releases import Image, Release
 from tests.sim.llama_main import llama_server
 from tests.sim.models import Model
 from tests.sim.process import Process
@@ -31,11 +34,12 @@ def start(world, chat, embed=None):
     return world.node.spawn("llama-server", *args, "--port", "8089", "--metrics", env=env)
 
 
-def is_ready_after_a_pass(world, server):
+def is_ready_after_a_pass(world, server, image="one", accept_loss=()):
     world.wait(10)
-    node = replace(NODE, observe_only=True)
-    assert Process(world.node, ["guard"], lambda: guard.guard_once(node, server.pid)).wait() == 0
-    return world.disk(READY).exists()
+    release = Release("chat", "", "", "", Image(image))
+    given = PodSettings(replace(NODE, observe_only=True), release, "", accept_loss)
+    assert Process(world.node, ["guard"], lambda: guard.guard_once(given, server.pid)).wait() == 0
+    return world.disk.read(READY) == f"{server.pid}\n"
 
 
 @pytest.mark.parametrize(
@@ -58,3 +62,22 @@ def test_it_is_no_longer_ready_when_one_model_turns_to_garbage(world):
     world.fault("garbage", "chat")
     world.chat("Hello", 2, model="chat")
     assert not is_ready_after_a_pass(world, server)
+
+
+def test_a_rollout_that_loses_a_check_is_not_ready_until_that_is_accepted(world):
+    for model, image, accepted, is_ready in [
+        (Model(), "one", (), True),
+        (Model(calls_tools=False), "two", (), False),
+        (Model(), "one", (), True),
+        (Model(calls_tools=False), "two", ("tools",), True),
+    ]:
+        server = start(world, model)
+        assert is_ready_after_a_pass(world, server, image, accepted) == is_ready
+        server.exit(0)
+
+
+def test_the_pod_asks_for_the_memory_that_fit_expects(world, inv, tmp_path):
+    inv("render", "--target", "kubernetes", "--out", tmp_path / "out")
+    asked = re.search(r"memory: (\d+)Mi", (tmp_path / "out/lxc1004/deployment.yaml").read_text())
+    ram = sum(part["ram"] for part in inv.json("fit", "small")["parts"])
+    assert int(asked[1]) == pytest.approx(ram / 2**20, abs=1)

@@ -29,7 +29,7 @@ DAMAGEABLE = (
     f"{STACK}/models/llamaops-cache/*/refs/main",
     "/usr/local/sbin/llamaops-agent",
 )
-PROFILES = ("small", "large", "rag", "garbage", "refused")
+PROFILES = ("small", "large", "rag", "garbage", "refused", "unknown", "no-draft")
 SETTINGS = {
     "llama_probe": ("probe", ["question", "exact-ok"]),
     "llama_floor_share": ("floor_share", [0.5, 0.7]),
@@ -45,7 +45,11 @@ class Story:
         self.inv.env["KEY"] = self.key
         self.inv.profile("garbage", "CTX=1024\n" + world.publish("acme/nan", Model(has_nan=True)))
         self.inv.profile("refused", "EXTRA_ARGS=--no-such-flag")
+        self.inv.profile("unknown", world.publish("acme/new", Model(architecture="unheard-of")))
+        self.inv.profile("no-draft", "SPEC_TYPE=draft-eagle3")
         world.add_retrieval_profiles()
+        with (self.inv.path.parent / "profiles/embed.env").open("a") as embed:
+            embed.write(dice.choice(["", "LOAD_ON_STARTUP=off\nMODEL_ID=team/embed\n"]))
         world.node.docker.tag(Image(answers_garbage=True), "llama:bad")
         world.node.docker.tag(Image(bug="calls come as text"), "llama:no-tools")
         world.deploy(llama_api_key_env="KEY")

@@ -75,3 +75,17 @@ def test_a_host_reboot_lists_the_other_guests_and_respects_locks(deployed, inv):
     inv.start("upgrade", "--ref", "master").await_line("building")
     assert "is locked by upgrade" in inv(*reboot, "--yes", code=2).err
     assert deployed.pve.boot_id == before
+
+
+@pytest.mark.parametrize(("seconds", "code"), [(20, 0), (600, 5)])
+def test_roots_keys_may_appear_a_while_after_sshd(deployed, inv, seconds, code):
+    deployed.pve.on_boot.append(
+        lambda: setattr(deployed.pve, "has_keys_from", deployed.now + seconds)
+    )
+    ran = inv("validate-reboot", "--reboot", "host", "--yes", code=code)
+    assert ("accepts none of your keys" in ran.err) is bool(code)
+
+
+def test_a_hibernated_vm_does_not_block_a_reboot(deployed, inv):
+    deployed.pve.disk.write("/etc/pve/qemu-server/200.conf", "name: nas\nlock: suspended\n")
+    assert inv.json("validate-reboot", "--reboot", "host", "--yes")["verdict"] == "ok"

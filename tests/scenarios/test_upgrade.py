@@ -3,6 +3,7 @@
 import pytest
 
 from tests.sim.docker import Image
+from tests.sim.models import Model
 from tests.sim.world import STATE
 
 
@@ -151,3 +152,23 @@ def test_the_same_ref_twice_leaves_the_server_running(deployed, inv):
     assert "building" not in again.err
     deployed.hub.git_refs["refs/heads/master"] = "1" * 40
     assert inv.json("upgrade", "--ref", "master")["release"] == first["release"] + 1
+
+
+def test_a_model_that_the_build_does_not_know_stops_no_server(deployed, inv):
+    inv.profile("new", deployed.publish("acme/new", Model(architecture="lfm3")))
+    server, error = deployed.server, inv("switch-profile", "new", code=2).err
+    assert "does not know the architecture lfm3" in error
+    assert ("Run upgrade" in error, deployed.server) == (True, server)
+    inv("upgrade", "--ref", "v1.0.0")
+    inv("switch-profile", "new")
+
+
+def test_a_build_gets_the_nodes_proxy_and_code_that_suits_a_card_with_no_tensor_cores(
+    deployed, inv
+):
+    deployed.card.name, deployed.card.capability = "NVIDIA GeForce GTX 1660 SUPER", "7.5"
+    deployed.disk.write("/etc/environment", 'https_proxy="http://me:s3cret@127.0.0.1:3128"\n')
+    assert "s3cret" not in inv("upgrade", "--ref", "master").text
+    given = deployed.node.docker.build_arguments
+    assert (given["CUDA_ARCHITECTURES"], given["CUDA_FORCE_MMQ"]) == ("61-virtual;80-virtual", "ON")
+    assert given["https_proxy"] == "http://me:s3cret@127.0.0.1:3128"

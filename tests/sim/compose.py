@@ -88,6 +88,7 @@ class Compose:
             "config-hash": json.dumps(service, sort_keys=True),
         }
         ports = {it["target"]: int(it["published"]) for it in service.get("ports", [])}
+        is_amds = "amd" in json.dumps(service.get("deploy"))
         container = Container(
             service.get("container_name", f"{self.project}-{name}-1"),
             self.docker.image(service["image"]),
@@ -100,7 +101,9 @@ class Compose:
             None if service.get("network_mode") == "host" else ports,
             service.get("restart", "no"),
             wants_gpu="deploy" in service or "gpus" in service,
-            devices=service.get("devices", []),
+            gpu_driver="amd" if is_amds else "",
+            user=service.get("user", "0:0"),
+            devices=["/dev"] if is_amds else service.get("devices", []),
             lifts_memlock="ulimits" in service,
         )
         for key, network in service.get("networks", {}).items():

@@ -52,6 +52,9 @@ def sh(machine, args):
         return is_idle and machine.become("docker", "restart", "llama-cpp")
     for command in filter(str.strip, re.split(r"&&|\n", text)):
         words = shlex.split(command)
+        if words[0] == "echo" and words[-2] == ">":
+            machine.disk.write(words[-1], f"{' '.join(words[1:-2])}\n")
+            continue
         is_negated = words[0] == "!"
         if bool(machine.become(*words[is_negated:])) != is_negated:
             return 1
@@ -79,6 +82,8 @@ def apt_get(machine, args):
     verb, *names = split_options(args, ("-o",))[1]
     if verb == "update":
         return 0
+    if "--format=$(SITE)" in args:
+        return print("http://localhost/debian")
     if verb == "indextargets":
         sources = map(machine.disk.read, machine.disk.glob("/etc/apt/sources.list.d/*.list"))
         return print(*(text.split()[-1] for text in sources), sep="\n")

@@ -76,6 +76,8 @@ class Container:
     ports: dict | None = None  # the node's port for each one inside; None on the host's network
     restart_policy: str = "no"
     wants_gpu: bool = False
+    gpu_driver: str = ""
+    user: str = "0:0"
     devices: list = field(default_factory=list)
     lifts_memlock: bool = False
     networks: dict = field(default_factory=dict)  # its names on each
@@ -132,7 +134,9 @@ class Container:
                 "NetworkMode": "host" if self.ports is None else "bridge",
                 "RestartPolicy": {"Name": self.restart_policy},
                 "Devices": [{"PathOnHost": it, "PathInContainer": it} for it in self.devices],
-                "DeviceRequests": [ALL_CARDS] if self.wants_gpu else None,
+                "DeviceRequests": [ALL_CARDS | {"Driver": self.gpu_driver}]
+                if self.wants_gpu
+                else None,
                 "PortBindings": bindings,
             },
             # Every container shares the node's ports here, so loopback stands for its own address.
@@ -299,7 +303,8 @@ class Docker:
 
     def _try_to_start(self, container):
         container.is_restarting = False
-        hook_error = container.wants_gpu and nvidia.container_hook(self.machine)
+        is_nvidias = container.wants_gpu and container.gpu_driver != "amd"
+        hook_error = is_nvidias and nvidia.container_hook(self.machine)
         container.error = self.runc_error or hook_error or ""
         if container.error:
             container.exit_code = 128

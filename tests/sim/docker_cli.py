@@ -36,6 +36,7 @@ def main(machine, args):
         if not (handler := _HANDLERS.get(verb)):
             raise Unmodelled(f"docker {verb}")
         options, words = split_options(rest, ("-t", "--entrypoint"))
+        options["env"] = scheduler.process.env
         lines = docker.call(lambda: handler(docker, options, *words))
         return print(*lines, sep="\n") if lines else 0
     except DockerError as error:
@@ -180,7 +181,9 @@ def _pull(docker, _options, name):
 
 
 def _build(docker, options, context):
-    arguments = dict(word.split("=", 1) for word in options["--build-arg"])
+    given = (word.partition("=") for word in options["--build-arg"])
+    arguments = {name: value if sign else options["env"][name] for name, sign, value in given}
+    docker.build_arguments = arguments
     if docker.build_error:
         raise DockerError(docker.build_error)
     scheduler.sleep(1200)

@@ -39,10 +39,10 @@ def _execute(argv, env, feed, timeout):
         )
 
 
-def _stream(*argv, quiet):
+def _stream(*argv, quiet, env=commands.ENVIRONMENT):
     machine = scheduler.process.machine
     machine.step(f"run {' '.join(map(str, argv))}")
-    process = machine.spawn(*argv)
+    process = machine.spawn(*argv, env=env)
     process.on_exit.append(process.stdout.close)
     process.stdout.timeout = quiet
     try:

@@ -8,7 +8,7 @@ MIB = 2**20
 
 class Card:
     config_lines = f"dev0: {NODE},gid=992\ndev1: {KFD},gid=992\n"  # of a guest that has ROCm
-    others_load = 0
+    others_load, is_suspended = 0, False
 
     def __init__(self, maker="amd", *, is_integrated=False):
         self.maker, self.is_integrated = maker, is_integrated
@@ -37,6 +37,8 @@ class Card:
         self.machine.disk.make_device(NODE, 226, 128)
         if self.maker == "amd":
             self.machine.disk.make_device(KFD, self.kfd_major, 0)
+            has_rule = self.machine.disk.glob("/etc/udev/rules.d/*amdgpu*")
+            self.machine.disk.write(f"{self.folder}/power/control", "on" if has_rule else "auto")
             self.machine.sysfs_watchers.append(self._update_sysfs)
 
     def _update_sysfs(self):
@@ -76,8 +78,9 @@ class Card:
             cycles = f"drm-cycles-ccs:\t{int(process.cpu_seconds * 1000)}"
             total = f"drm-total-cycles-ccs:\t{int(scheduler.now * 1000)}"
             return f"{head}drm-driver:\txe\ndrm-total-vram0:\t{kib} KiB\n{cycles}\n{total}\n"
-        pool = "gtt" if self.is_integrated else "vram"
+        pool = "cpu" if self.is_suspended else "gtt" if self.is_integrated else "vram"
         sizes = "".join(f"drm-{name}-{pool}:\t{kib} KiB\n" for name in ("resident", "memory"))
+        sizes += "drm-resident-vram:\t12 KiB\n" * self.is_suspended
         return f"{head}drm-driver:\tamdgpu\n{sizes}"
 
 

@@ -5,12 +5,10 @@ import math
 import operator
 
 from tests.sim.llama_chat import Chat, Refused
-from tests.sim.llama_engine import Request
+from tests.sim.llama_engine import Request, public_pages
 from tests.sim.models import embed, tokenize
 from tests.sim.scheduler import scheduler
 
-PUBLIC = ("/health", "/v1/models")
-ANSWERS_DURING_A_BATCH = 11000  # the first build whose /slots and /metrics do not wait for one
 COUNTERS = (
     "prompt_tokens_total",
     "prompt_seconds_total",
@@ -29,7 +27,7 @@ class Api:
         key = exchange.request_headers.get("Authorization", "").removeprefix("Bearer ")
         if not self.engine:
             return _refuse(exchange, 503, "Loading model")
-        if self.keys and key not in self.keys and exchange.path not in PUBLIC:
+        if self.keys and key not in self.keys and exchange.path not in public_pages(self.build):
             return _refuse(exchange, 401, "Invalid API Key")
         match exchange.path:
             case "/health":
@@ -93,7 +91,10 @@ class Api:
             self.engine.last_result = scheduler.now
             exchange.respond(200, self._slots() if exchange.path == "/slots" else self._metrics())
 
-        if self.build >= ANSWERS_DURING_A_BATCH and self.engine.is_wedged:
+        engine = self.engine
+        is_in_a_batch = engine.is_wedged and engine.is_busy
+        lets_it_sleep = engine.is_asleep and exchange.path == "/metrics"
+        if engine.is_release and (is_in_a_batch or lets_it_sleep):
             respond()
         else:
             self.engine.between_batches(respond)
@@ -107,12 +108,17 @@ class Api:
 
     def _slots(self):
         return [
-            {"id": slot.number, "is_processing": bool(slot.request)} | _describe(slot.last)
+            {
+                "id": slot.number,
+                "is_processing": bool(slot.request),
+                "speculative": self.engine.drafts,
+            }
+            | _describe(slot.last, forgets=self.engine.is_release and not slot.request)
             for slot in self.engine.slots
         ]
 
 
-def _describe(request):
+def _describe(request, *, forgets):
     if not request:
         return {}
     has_new_line = any("\n" in token for token, _ in request.said)
@@ -120,7 +126,9 @@ def _describe(request):
         "id_task": request.task,
         "params": {"n_predict": request.limit},
         "prompt": "".join(request.prompt[:100]),  # with LLAMA_SERVER_SLOTS_DEBUG
-        "next_token": [{"has_new_line": has_new_line, "n_decoded": len(request.said)}],
+        "next_token": [
+            {"has_new_line": has_new_line, "n_decoded": 0 if forgets else len(request.said)}
+        ],
     }
 
 

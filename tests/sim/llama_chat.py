@@ -88,13 +88,13 @@ class Chat:
             yield from model.answer(request.question, self.image, endless=request.endless)
 
     def _notice_the_hang_up(self):
-        """A stream's next write fails. A request that waits looks at its connection only after
-        a second in which the main loop has sent no result to anyone."""
+        """A stream's next write fails. On 9222, a request that waits looks at its connection only
+        after a second in which the main loop has sent no result to anyone."""
         engine, request = self.engine, self.request
         streams = [it.request for it in engine.slots if it.request and it.request.is_streamed]
         flowing = [it for it in streams if it.said and not engine.is_wedged]
         is_quiet = not flowing and scheduler.now - engine.last_result >= QUIET_SECONDS
-        if request in flowing or is_quiet:
+        if request in flowing or is_quiet or engine.is_release:
             engine.cancel(request)
         elif not request.finish and engine.process.is_alive:
             scheduler.later(0.5, self._notice_the_hang_up)
@@ -143,7 +143,10 @@ class Chat:
     def _totals(self):
         request = self.request
         usage = {"prompt_tokens": len(request.prompt), "completion_tokens": len(request.said)}
-        return {"usage": usage, "timings": request.timings()}
+        return {
+            "usage": usage,
+            "timings": request.timings(counts_the_first=not self.engine.is_release),
+        }
 
     def _message(self, said, *, is_first):
         reasoning, content, arguments = (

@@ -10,6 +10,12 @@ from tests.sim import bugs
 from tests.sim.scheduler import Signal, scheduler
 
 AUTO_SLOTS = 4
+RELEASE_BUILD = 11000  # from this number on, a build behaves as 1.0.0 does
+
+
+def public_pages(build):
+    """Those that need no API key."""
+    return ("/health",) if build >= RELEASE_BUILD else ("/health", "/models", "/v1/models")
 
 
 class Request:
@@ -28,7 +34,7 @@ class Request:
     def is_reading(self):
         return self.prompt_done < len(self.prompt)
 
-    def timings(self):
+    def timings(self, *, counts_the_first):
         read, said = len(self.prompt) - self.cached, len(self.said)
         return {
             "cache_n": self.cached,
@@ -37,7 +43,7 @@ class Request:
             "prompt_per_second": read / self.prompt_seconds,
             "predicted_n": said,
             "predicted_ms": 1000 * self.answer_seconds,
-            "predicted_per_second": said / self.answer_seconds,
+            "predicted_per_second": (said - (not counts_the_first)) / self.answer_seconds,
         }
 
 
@@ -49,6 +55,7 @@ class Slot:
 
 class Engine:
     def __init__(self, process, model, options):
+        self.is_release = process.api.build >= RELEASE_BUILD
         self.process, self.model = process, model
         self.context = int(options.get("-c", 0)) or 32768
         count = int(options.get("-np", 0))
@@ -58,6 +65,7 @@ class Engine:
         self.sleeps_after = int(options.get("--sleep-idle-seconds", 0)) or None
         self.saves_prompts = options.get("--cache-ram") != "0" and not model.is_hybrid
         self.caches_prompts = "--no-cache-prompt" not in options
+        self.drafts = False
         self.has_projector = "--mmproj" in options
         self.queue, self.saved_prompts, self.counters = deque(), [], Counter()
         self.is_asleep, self.changed = False, Signal()
@@ -139,6 +147,7 @@ class Engine:
                 print(
                     f"0.00.000.000 W srv          stop: cancel task, id_task = {slot.request.task}"
                 )
+                self.counters["tokens_predicted_total"] += len(slot.request.said) * self.is_release
                 self._release(slot)
         self.queue = deque(request for request in self.queue if not request.is_cancelled)
         while self.queue and (free := [slot for slot in self.slots if not slot.request]):
@@ -193,7 +202,8 @@ class Engine:
         request = slot.request
         if len(request.prompt) > self.batch:
             self._log(slot, "print_timing", f"prompt processing, n_tokens = {request.prompt_done}")
-        if not request.is_reading and self.model.kind != "chat":  # only its batches are counted
+        if not request.is_reading and self.model.kind != "chat":  # 9222 counts only its batches
+            self.counters["prompt_tokens_total"] += len(request.prompt) * self.is_release
             request.finish, request.has_nan = "stop", self.answers_garbage
             self.first_garbage = self.first_garbage or (self.answers_garbage and scheduler.now)
             self._release(slot)

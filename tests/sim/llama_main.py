@@ -16,12 +16,15 @@ WITH_VALUE = """
     -t,--threads -tb -np,--parallel --poll -ctk -ctv --ctx-checkpoints --cache-ram --spec-type
     --reasoning --mmproj --fit --api-key --api-key-file --sleep-idle-seconds --temp --top-k --seed
     --chat-template-file -md,--model-draft --lora --hf-repo-draft --cache-reuse --slot-save-path -sm -ts
-    --models-preset --models-dir --models-max -lv,--verbosity --tools --pooling
+    --models-preset --models-dir --models-max -lv,--verbosity --tools --pooling --timeout
 """
 SWITCHES = """
     --metrics --jinja --no-jinja --no-mmproj --embeddings --reranking --no-host --mmproj-auto
     --version --help --list-devices -v --webui-mcp-proxy --connect --skip-chat-parsing --no-cache-prompt
+    --no-webui --no-models-autoload --log-disable
 """
+PROJECTORS = 5300  # about the first build whose server has --no-mmproj
+FIRST_BUILDS = {"lfm3": 11000, "unheard-of": 10**6}  # of the architectures that not all know
 KV_BYTES = 16 * 1024  # for each token of context
 RENAMED_DRAFT_FLAGS, RENAMED_LOAD_FLAGS = 9000, 11000  # the first builds with the new names
 
@@ -48,7 +51,8 @@ def llama_server(args, build):
                 f"  {name}: {'A card' if address else 'llvmpipe (LLVM 15.0.6, 256 bits)'} (1 MiB)"
             )
     try:
-        options = _variables(process.env) | _parse(args, build, devices={"none", *cards})
+        given = _parse(args, build, devices={"none", *cards})
+        options = _variables(process.env) | given
     except BadArgument as error:
         return f"error: {error}"
     if "--help" in options:
@@ -58,7 +62,9 @@ def llama_server(args, build):
 
     keys, is_router = _keys(process, options), not {"-m", "-hf"} & options.keys()
     if is_router:
-        api = Router(options, keys, _flags(build), lambda args: llama_server(args, build))
+        api = Router(
+            options, given, keys, build, _flags(build), lambda args: llama_server(args, build)
+        )
     else:
         api = Api(options, keys, build)
     process.api = api
@@ -78,15 +84,20 @@ def llama_server(args, build):
 def _load_and_serve(process, options, cards, nodes):
     api, port = process.api, options.get("--port", 8080)
     path, model = _find_model(process, options)
+    named = re.search(rb"(?s)general\.architecture.{12}([\w-]+)", _read(process, path))
+    if named and FIRST_BUILDS.get(name := named[1].decode(), 0) > api.build:
+        cause = f"error loading model: unknown model architecture: '{name}'"
+        return f"0.00.000.000 E llama_model_load: {cause}"
     if not model:
         return (
             "0.00.000.000 E llama_model_load: error loading model: the file is missing or cut short"
         )
-    if "draft-mtp" in options.get("--spec-type", "") and not (
-        model.has_mtp or _has_mtp_head(process, path)
-    ):
+    head = options.get("--spec-type", "none").partition(",")[0].removeprefix("draft-")
+    has_head = bool({"-md", "--hf-repo-draft"} & options.keys()) or _has_head(process, path, head)
+    if head == "mtp" and not (model.has_mtp or has_head):
         return "0.00.000.000 E srv    load_model: failed to create MTP context"
     process.engine = engine = Engine(process, model, options)
+    engine.drafts = has_head or head == "mtp" or head.startswith("ngram")
     template = _read(process, options.get("--chat-template-file", "/none")).decode()
     engine.bug = bugs.of_flags(options, template)
     if process.container:
@@ -101,8 +112,13 @@ def _load_and_serve(process, options, cards, nodes):
             return "ggml_backend_cuda_buffer_type_alloc_buffer: cudaMalloc failed: out of memory"
         process.open_devices, process.vram_mib, process.cards = nodes, needed, used
     engine.load()
-    for line in ("model loaded", f"server is listening on http://:{port}"):
-        print(f"0.00.000.000 I srv          main: {line}")
+    steps = (
+        ("server_run_i: ", "server_on_li: ")
+        if engine.is_release
+        else ("main: ", "main: server is ")
+    )
+    for step, line in zip(steps, ("model loaded", f"listening on http://:{port}"), strict=True):
+        print(f"0.00.000.000 I srv  {step}{line}")
     api.engine, api.model_path = engine, path
     process.on_terminate = lambda: _clean_up(process)
     return engine.serve()
@@ -122,6 +138,7 @@ def _flags(build):
     switches = f"{SWITCHES} --mlock --mmap --no-mmap" if build < RENAMED_LOAD_FLAGS else SWITCHES
     valued += " --load-mode" if build >= RENAMED_LOAD_FLAGS else ""
     groups = [group.split(",") for group in valued.split()]
+    switches = switches.replace("--no-mmproj", "") if build < PROJECTORS else switches
     return {name: it[0] for it in groups for name in it} | dict.fromkeys(switches.split())
 
 
@@ -137,7 +154,14 @@ def _parse(args, build, devices):
 
 
 def _variables(env):
-    named = {"SPLIT_MODE": "-sm", "TENSOR_SPLIT": "-ts", "DEVICE": "--device", "CTX_SIZE": "-c"}
+    named = {
+        "SPLIT_MODE": "-sm",
+        "TENSOR_SPLIT": "-ts",
+        "DEVICE": "--device",
+        "CTX_SIZE": "-c",
+        "MODEL": "-m",
+        "LOAD_MODE": "--load-mode",
+    }
     return {flag: env[f"LLAMA_ARG_{it}"] for it, flag in named.items() if f"LLAMA_ARG_{it}" in env}
 
 
@@ -161,9 +185,9 @@ def _keys(process, options):
     return set(filter(None, keys))
 
 
-def _has_mtp_head(process, model_path):
+def _has_head(process, model_path, kind):
     folder = process.container.on_the_node(model_path) if process.container else model_path
-    return any(process.machine.disk(folder).parent.glob("mtp-*.gguf"))
+    return any(process.machine.disk(folder).parent.glob(f"{kind}-*.gguf"))
 
 
 def _find_model(process, options):
@@ -174,7 +198,9 @@ def _find_model(process, options):
         snapshot = f"{folder}/snapshots/{_read(process, f'{folder}/refs/main').decode()}"
         real = process.machine.disk(process.container.on_the_node(snapshot))
         found = (
-            file for file in real.glob(f"**/*{quant or 'Q8_0'}*.gguf") if "mtp-" not in file.name
+            file
+            for file in real.glob(f"**/*{quant or 'Q8_0'}*.gguf")
+            if not re.match("mtp-|dflash-", file.name)
         )
         files = sorted(str(file.relative_to(real)) for file in found)
         path = f"{snapshot}/{''.join(files[:1])}"

@@ -9,11 +9,25 @@ from pathlib import PurePosixPath
 from signal import SIGKILL, SIGTERM
 
 from tests.sim import network
+from tests.sim.llama_engine import public_pages
 from tests.sim.process import Process
 from tests.sim.scheduler import Signal, scheduler
 
-PUBLIC = ("/health", "/models", "/v1/models")
 STOP_TIMEOUT = 10
+NOT_PASSED_ON = (
+    "--host",
+    "--port",
+    "--alias",
+    "--api-key",
+    "--api-key-file",
+    "--models-preset",
+    "--models-dir",
+    "--models-max",
+    "--no-models-autoload",
+)
+KNOWN_VARIABLES = [
+    f"llama_arg_{it}" for it in ("split_mode", "tensor_split", "timeout", "load_mode", "top_k")
+]
 _ports = itertools.cycle(range(41000, 60000))
 
 
@@ -22,6 +36,7 @@ class Entry:
     name: str
     args: list
     aliases: list
+    preset: dict
     child: Process | None = None
     port: int = 0
     used: float = 0
@@ -45,6 +60,7 @@ class Entry:
 
     def describe(self):
         status = {"value": self.state, "args": self.command}
+        status["preset"] = "".join(f"{key} = {value}\n" for key, value in self.preset.items())
         if self.state == "unloaded" and self.child and self.child.status:
             status |= {"failed": True, "exit_code": 1}
         return {"id": self.name, "aliases": self.aliases, "status": status}
@@ -65,7 +81,9 @@ class PrefixedLog:
 class Router:
     engine = None
 
-    def __init__(self, options, keys, flags, run_child):
+    def __init__(self, options, given, keys, build, flags, run_child):
+        """`given` has those of the options that come from its command line."""
+        self.given, self.build = given, build
         self.process, self.options, self.keys = scheduler.process, options, keys
         self.flags, self.run_child, self.models = flags, run_child, {}
         self.limit = int(options.get("--models-max", 4))
@@ -75,19 +93,19 @@ class Router:
     def serve(self, preset):
         sections = configparser.ConfigParser(interpolation=None, default_section="*")
         sections.read_string(preset)
-        shared = ["--metrics"] * ("--metrics" in self.options)
         for name in sections.sections():
             settings = dict(sections[name])
             aliases = list(filter(None, settings.pop("alias", "").split(",")))
-            settings.pop("load-on-startup", None)
-            self.models[name] = Entry(name, [*self._arguments(settings), *shared], aliases)
+            args = self._with_its_own(self._options(settings))
+            if unknown := [it for it in args if it.startswith("--") and it not in self.flags]:
+                return f"0.00.000.000 E main: option '{unknown[0]}' not recognized in preset"
+            self.models[name] = Entry(name, args, aliases, settings)
         if folder := self.options.get("--models-dir"):
             container = self.process.container
             on_the_node = container.on_the_node(folder) if container else folder
             for file in map(PurePosixPath, self.process.machine.disk.glob(f"{on_the_node}/*.gguf")):
-                self.models[file.stem] = Entry(
-                    file.stem, ["-m", f"{folder}/{file.name}", *shared], []
-                )
+                args = self._with_its_own({"-m": f"{folder}/{file.name}"})
+                self.models.setdefault(file.stem, Entry(file.stem, args, [], {}))
         if not self.models:
             return "0.00.000.000 E main: failed to initialize router models"
         for name in sections.sections():
@@ -96,10 +114,19 @@ class Router:
         self.process.on_terminate = lambda: self.process.exit(0)
         return Signal().wait()
 
-    def _arguments(self, settings):
-        for key, value in (it for it in settings.items() if not it[0].startswith("llama_arg_")):
-            flag = f"-{key}" if f"-{key}" in self.flags else f"--{key}"
-            yield from (flag, value) if self.flags.get(flag) else (flag,)
+    def _options(self, settings):
+        options = {}
+        for key, value in settings.items():
+            if key not in ("load-on-startup", "stop-timeout", *KNOWN_VARIABLES):
+                flag = f"-{key}" if f"-{key}" in self.flags else f"--{key}"
+                options[self.flags.get(flag) or flag] = value
+        return options
+
+    def _with_its_own(self, options):
+        """The router's own flags override each model's."""
+        options |= {flag: it for flag, it in self.given.items() if flag not in NOT_PASSED_ON}
+        pairs = ((flag, it) if self.flags.get(flag) else (flag,) for flag, it in options.items())
+        return [word for pair in pairs for word in pair]
 
     @property
     def loaded(self):
@@ -109,7 +136,7 @@ class Router:
 
     def __call__(self, exchange):
         key = exchange.request_headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.keys and key not in self.keys and exchange.path not in PUBLIC:
+        if self.keys and key not in self.keys and exchange.path not in public_pages(self.build):
             return exchange.respond(401, {"error": {"message": "Invalid API Key"}})
         name = exchange.json.get("model")
         entry = next((it for it in self.models.values() if name in (it.name, *it.aliases)), None)

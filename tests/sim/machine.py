@@ -17,6 +17,7 @@ STARTING = 0.02  # seconds that any program takes to start
 class Machine:
     def __init__(self, name, folder, card, host=None):
         self.name, self.disk, self.card, self.host = name, Disk(folder / name), card, host
+        self.has_keys_from = 0  # the time from which sshd accepts a login
         self.cores, self.memory = 6, 24 * 2**30
         self.is_unprivileged, self.blocked_devices, self.guests = False, set(), {}
         self.processes, self.listeners, self.init = {}, {}, None

@@ -35,11 +35,13 @@ class Model:
     longest_recall: int = 10**9  # tokens; from a longer prompt it recalls no code word
     longest_sound_prompt: int = 10**9  # tokens; to a longer one it answers beside the point
     kind: str = "chat"
+    architecture: str = "llama"
     padding: int = 0  # bytes, to make its download longer
 
     def file(self):
         behaviour = MARK + json.dumps(asdict(self)).encode()
-        return _header(self.is_hybrid, self.has_mtp, self.kind) + bytes(self.padding) + behaviour
+        header = _header(self.architecture, self.is_hybrid, self.has_mtp, self.kind)
+        return header + bytes(self.padding) + behaviour
 
     @staticmethod
     def read(data):
@@ -97,11 +99,13 @@ def tokenize(text):
 
 
 @functools.cache
-def _header(is_hybrid, has_mtp, kind):
+def _header(architecture, is_hybrid, has_mtp, kind):
     from tests import models
 
     keys = models.COMMON | {"block_count": 8} | ({"ssm.state_size": 128} if is_hybrid else {})
     keys |= {"nextn_predict_layers": 1} if has_mtp else {}
     keys |= {"pooling_type": POOLING[kind]} if kind in POOLING else {}
     with tempfile.TemporaryDirectory() as folder:
-        return models.write(Path(folder, "model.gguf"), "llama", keys, models.ENDS).read_bytes()
+        return models.write(
+            Path(folder, "model.gguf"), architecture, keys, models.ENDS
+        ).read_bytes()

@@ -13,6 +13,7 @@ from tests.sim.scheduler import Signal, Unmodelled, scheduler
 VERSION = "580.95.05"
 LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
+DKMS = "/var/lib/dkms/nvidia/status"
 NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm")
 LICENCES = {"proprietary": "NVIDIA", "open": "Dual MIT/GPL"}
 
@@ -24,13 +25,14 @@ def module_file(kernel=KERNEL):
 class Card:
     """A GTX 1060 with 6 GB, and the state of its host's kernel."""
 
-    maker = "nvidia"
+    maker, name, capability = "nvidia", "NVIDIA GeForce GTX 1060 6GB", "6.1"
 
     def __init__(self):
         self.total_mib, self.uvm_major, self.next_uvm_major = 6144, None, 510
         self.others_mib, self.others_load = 0, 0  # by another guest
         self.is_off_the_bus, self.hangs_nvidia_smi = False, False
         self.has_corrupt_inforom, self.throttle_reasons = False, 0
+        self.dkms_fails = False
         self.addresses = {}  # by minor number. Each card has `total_mib`
 
     def add(self, address, minor, device_id=0x1C03):
@@ -144,9 +146,9 @@ def nvidia_smi(machine, args):
                 print(f"{process.pid}, 0000{address}, {process.vram_on(address)}")
         return 0
     known = {
-        "name": "NVIDIA GeForce GTX 1060 6GB",
+        "name": card.name,
         "driver_version": card.version,
-        "compute_cap": "6.1",
+        "compute_cap": card.capability,
         "memory.total": card.total_mib,
         "utilization.gpu": 100 if any(it.cores_busy for it in card.users()) else card.others_load,
         "clocks_throttle_reasons.active": f"0x{card.throttle_reasons:016x}",
@@ -181,7 +183,14 @@ def modinfo(machine, args):
 
 
 def dkms(machine, args):
-    if args[0] == "autoinstall" and machine.disk(f"/lib/modules/{args[-1]}/build").exists():
+    registered = machine.disk.read(DKMS)
+    if args[0] == "status":
+        print(registered, end="")
+    elif (
+        registered
+        and args[0] == "autoinstall"
+        and machine.disk(f"/lib/modules/{args[-1]}/build").exists()
+    ):
         machine.disk.write(module_file(args[-1]), machine.disk.read(module_file()))
 
 
@@ -214,6 +223,7 @@ def install_libraries(machine, version=VERSION):
 def install_driver(machine, version=VERSION, flavour="proprietary"):
     install_libraries(machine, version)
     machine.disk.write(module_file(), f"version: {version}\nlicense: {LICENCES[flavour]}\n")
+    machine.disk.write(DKMS, "" if machine.card.dkms_fails else f"nvidia/{version}: added\n")
     machine.disk.write("/usr/bin/nvidia-persistenced", "")
     machine.programs["nvidia-modprobe"] = nvidia_modprobe
     machine.programs["nvidia-persistenced"] = lambda *_: Signal().wait()

@@ -38,13 +38,13 @@ def _of_process(process, names):
             parent, ticks = process.parent.pid if process.parent else 0, process.cpu_seconds * TICKS
             times = f"{round(ticks)} {'0 ' * 7}{process.pid}"  # its ID stands for its start time
             return f"{process.pid} ({process.name[:15]}) S {parent} {'0 ' * 9}{times}"
-        case ["cgroup"] if process.container:
-            return f"0::/system.slice/docker-{process.container.id}.scope\n"
         case ["cgroup"]:
-            return f"0::/system.slice/{process.unit.name}\n" if process.unit else "0::/user.slice\n"
+            return f"0::{getattr(process, 'control_group', '') or _control_group(process)}\n"
         case ["status"]:
             own, swapped = int(process.memory) // 1024, process.swapped // 1024
-            return f"VmRSS: {own} kB\nRssAnon: {own} kB\nVmSwap: {swapped} kB\n"
+            user, group = (process.container.user if process.container else "0:0").split(":")
+            ids = f"Uid:\t{user}\t{user}\nGid:\t{group}\t{group}\nGroups:\t\n"
+            return f"{ids}VmRSS: {own} kB\nRssAnon: {own} kB\nVmSwap: {swapped} kB\n"
         case ["limits"]:
             is_lifted = not process.container or process.container.lifts_memlock
             limit = (process.machine.lock_limit if is_lifted else 8 * 2**20) or "unlimited"
@@ -62,3 +62,9 @@ def _of_process(process, names):
         case ["fd", number]:
             return process.open_devices[int(number)]
     raise FileNotFoundError(2, "No such file or directory", "/".join(names))
+
+
+def _control_group(process):
+    if process.container:
+        return f"/system.slice/docker-{process.container.id}.scope"
+    return f"/system.slice/{process.unit.name}" if process.unit else "/user.slice"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lab.layout import RECIPE
 from lab.standins import firmware, pveconf, storage
+from tests.sim import debian
 from tests.sim.machine import Machine
 from tests.sim.options import split_options
 from tests.sim.scheduler import Unmodelled, scheduler
@@ -33,6 +34,7 @@ class Proxmox:
         self.disk.write("/etc/pve/storage.cfg", STORAGE)
         self.disk.write("/etc/apt/sources.list.d/pve.list", "deb URI trixie pve-no-subscription\n")
         self.disk("/sys/class/net/vmbr0/bridge").mkdir(parents=True)
+        self.template_has_python, self.subscription = True, "notfound"
         self.free_kib = storage.FREE_KIB
         machine.on_boot.append(lambda: firmware.boot(self.disk("/")))
         machine.systemd.enable("pve-guests.service")
@@ -44,6 +46,7 @@ class Proxmox:
             "pve-guests": lambda _, args: self.all_guests(*args),
             "lxc-info": lambda _, args: self.lxc_info(split_options(args)[0]["--name"][0]),
             "lxc-attach": lambda _, args: self.attach(args[0].removeprefix("--name="), args[2:]),
+            "pvesubscription": lambda *_: print(f"status: {self.subscription}"),
             "pveversion": lambda *_: print(f"pve-container: {self.container_version}"),
         }
 
@@ -127,6 +130,8 @@ class Proxmox:
             del options["unprivileged"]
         scheduler.sleep(10)
         guest = self.add_guest(vmid, pveconf.write({"": pveconf.Section(options=options)}))
+        if self.template_has_python:
+            debian.install(guest, "python3")
         guest.disk.write("/root/.ssh/authorized_keys", keys)
         return 0
 

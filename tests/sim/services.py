@@ -20,6 +20,7 @@ class Repository:
     breaks_after: int | None = None  # bytes of each reply
     ignores_ranges: bool = False
     most_connections: int = 100
+    slow_once_from: int | None = None  # one request from this byte on gets 1 kB a second
     is_gated: bool = False  # anyone can list it, and its checksums are hidden
 
     @property
@@ -32,7 +33,7 @@ class Hub:
         self.repositories, self.page_size, self.is_down = {}, 1000, False
         self.git_refs = {
             f"refs/{ref}": hashlib.sha1(ref.encode()).hexdigest()
-            for ref in ("heads/master", "tags/b8646", "tags/b9222")
+            for ref in ("heads/master", "tags/b8646", "tags/b9222", "tags/v1.0.0")
         }
         self.rate_limited_until = self.connections = self.sent = 0
         self.ranges = []  # the first byte of each part of a file that was asked for
@@ -60,10 +61,8 @@ class Hub:
         token = exchange.request_headers.get("Authorization", "").removeprefix("Bearer ")
         if not repository or repository.token not in ("", token):
             exchange.respond(401, {"error": "Invalid username or password."})
-        elif page == "refs":
-            exchange.respond(
-                200, {"branches": [{"name": "main", "targetCommit": repository.commit}]}
-            )
+        elif page == "revision":
+            exchange.respond(200, {"sha": repository.commit})
         elif page == "tree":
             self._list(exchange, repository)
         else:
@@ -91,6 +90,8 @@ class Hub:
         self.connections += 1
         exchange.begin(200 if repository.ignores_ranges else 206)
         size = int(repository.bytes_a_second)
+        if repository.slow_once_from and int(first) >= repository.slow_once_from:
+            size, repository.slow_once_from = 1000, None
         for piece in (data[place : place + size] for place in range(0, len(data), size)):
             scheduler.sleep(len(piece) / size)
             if exchange.reply.is_closed:

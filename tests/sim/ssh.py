@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from llamaops.remote.connection import NoAnswer
-from llamaops.remote.target import Route
+from llamaops.remote.target import LoginRefused, Route
 from tests.sim.pipes import Pipe
 from tests.sim.scheduler import scheduler
 
@@ -24,6 +24,8 @@ def connect(name, route, _prompts):
     machine = machines.get(route.hostname)
     if not machine or not machine.is_up or not machine.runs_sshd:
         raise NoAnswer(name, f"cannot connect to {route.hostname} port 22", "Check the host.")
+    if scheduler.now < machine.has_keys_from:
+        raise LoginRefused(name, "it accepts none of your keys", "Check ansible_user.")
     return Connection(machine)
 
 

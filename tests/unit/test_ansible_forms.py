@@ -9,6 +9,7 @@ import yaml
 from llamaops.config import inventory
 from llamaops.config.groups import Groups
 from llamaops.config.location import locate
+from llamaops.config.references import Resolver
 from tests.support import SAMPLES, write
 from tests.unit.test_files import assert_read_as_ansible_does, random_groups
 from tests.unit.test_inventory import BASE, load, problems
@@ -162,3 +163,9 @@ def test_a_comment_that_ansible_would_keep_in_our_value_is_refused(tmp_path):
     text = "[llama_nodes]\nn1\n[all:vars]\ntheirs=a # b\nlxc_vmid=100 # c\nllama_dir=/opt/ai  # d\n"
     (problem,) = problems(lambda: inventory.load(write(tmp_path / "hosts.ini", text)))
     assert "hosts.ini:6: llama_dir has a comment" in problem
+
+
+@pytest.mark.parametrize(("known", "user"), [({}, "ops"), ({"secret_login": "me"}, "me")])
+def test_a_default_filter_is_used_for_a_variable_that_is_not_set(known, user):
+    text = "{{ secret_login | default('ops') }}"
+    assert Resolver(known, is_command=False).resolve(text) == user

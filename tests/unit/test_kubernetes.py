@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from llamaops.agent.profile.command import Dialect
-from tests.support import inv, write
+from tests.support import free_port, inv, write
 
 IMAGE = "llama_image: ghcr.io/ggml-org/llama.cpp:server-b9222"
 
@@ -18,7 +18,8 @@ def render(tmp_path):
         )
         write(tmp_path / "inventory/profiles/own.env", f"{profile}\n")
         words = ["--target", "kubernetes", "--profile", "own", "--out", tmp_path / "out"]
-        return inv("render", *words, "--inventory", hosts, code=code, env={"KEY": "hunter2"})
+        env = {"KEY": "hunter2", "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+        return inv("render", *words, "--inventory", hosts, code=code, env=env)
 
     return run
 
@@ -35,6 +36,24 @@ def test_the_pod_asks_for_its_kind_of_card_and_holds_no_secret(render, tmp_path,
     assert server.get("resources", {}).get("limits") == limits
     assert server["env"][-1]["valueFrom"]["secretKeyRef"]["optional"] is False
     assert not any(b"hunter2" in it.read_bytes() for it in (tmp_path / "out/node").iterdir())
+
+
+def test_a_cluster_can_name_its_card_and_its_runtime_and_a_number_stays_text(render, tmp_path):
+    settings = ("llama_pod_gpu_resource: gpu.intel.com/xe", "llama_pod_runtime_class: ''")
+    lines = "MODEL=acme/tiny:Q4_K_M\nTHREADS=3\nEXTRA_ARGS=--rope-freq-base 1e6"
+    assert (
+        "asks for no memory" in render(IMAGE.removesuffix("-b9222"), *settings, profile=lines).text
+    )
+    text = (tmp_path / "out/node/deployment.yaml").read_text()
+    pod = yaml.safe_load(text)["spec"]["template"]["spec"]
+    server = pod["containers"][0]
+    assert server["resources"] == {"requests": {"cpu": 3}, "limits": {"gpu.intel.com/xe": 1}}
+    assert (server["imagePullPolicy"], pod["tolerations"][0]["key"]) == (
+        "Always",
+        "gpu.intel.com/xe",
+    )
+    assert "runtimeClassName" not in pod
+    assert "- '1e6'" in text
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,10 @@ def test_each_setting_is_kept_or_named(tmp_path_factory, server, neighbour, on_t
     assert after.effective("ui")[:2] == before.effective("ui")[:2]
     assert after.neighbours == before.neighbours
     assert "A_TOKEN" not in yaml.dump(made.document)
-    named, listed = " ".join(made.changes), " ".join(comparison.differences(before, after)["llm"])
+    named, listed = (
+        " ".join(made.changes),
+        " ".join(comparison.differences(before, after, "llm")["llm"]),
+    )
     for key, value in before.server.items():
         if key != "image" and not holds(after.server.get(key), value):
             assert key.replace("volumes", "the mount at") in named

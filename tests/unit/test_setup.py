@@ -202,3 +202,8 @@ def test_a_flag_wins_over_its_variable_when_a_server_is_adopted():
     ).values
     assert (found["CTX"], found["THREADS"]) == ("4096", "3")
     assert not any(name.startswith("LLAMA_ARG_") for name in found)
+
+
+def test_an_unlimited_disk_is_not_resized():
+    config = ContainerConfig("rootfs: local:subvol-1,size=0T\nfeatures: nesting=1\nonboot: 1\n")
+    assert sizing.missing_options(config, {"disk": 80}, "") == {}

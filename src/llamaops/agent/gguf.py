@@ -68,6 +68,16 @@ def model_keys(path: Path) -> dict[str, Any]:
         return dict(takewhile(lambda entry: not entry[0].startswith("tokenizer."), keys))
 
 
+def empty_model(architecture: str) -> bytes:
+    """Return a file with no tensors, whose one key names its architecture."""
+
+    def text(value: bytes) -> bytes:
+        return struct.pack("<Q", len(value)) + value
+
+    key = text(b"general.architecture") + struct.pack("<I", _STRING) + text(architecture.encode())
+    return b"GGUF" + struct.pack("<IQQ", 3, 0, 1) + key + bytes(32)
+
+
 class _Reader:
     def __init__(self, file: IO[bytes], size: int) -> None:
         self._file, self._size, self.place = file, size, 0

@@ -16,6 +16,7 @@ COMMANDS = {
     "probation": "upgrades.probation:run_once",
     "pod-fetch": "pod.fetch:main",
     "pod-guard": "pod.guard:main",
+    "pod-drain": "pod.guard:drain_before_a_stop",
     "change": "release.runner:main",
     "after-change": "release.runner:after",
 }

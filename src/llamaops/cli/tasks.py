@@ -166,6 +166,7 @@ FILES = (
         Flag("out", "The folder to write to. Each host's files go under OUT/HOST."),
         Flag("target", "compose for a node's own files, or kubernetes for manifests.", "compose", flags.choice("compose", "kubernetes")),
         Flag("profile", "With --target kubernetes: the profile. Default: that of the first deploy", ""),
+        flags.ACCEPT_LOSS,
         *ONE_BY_ONE,
     ),
     command("profiles", "profiles", "List your profiles and the shipped ones.", INVENTORY, JSON, writes=False),

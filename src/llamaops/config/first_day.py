@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from llamaops.agent.commands.survey import Survey
 from llamaops.agent.gpu.kind import PUBLISHED_IMAGES
+from llamaops.config import defaults
 from llamaops.config.provisioning import DEFAULT_SIZES
 
-RELEASE = "v1.0.0"  # of llama.cpp
 MODEL_NAME = "assistant"  # it sorts before most names, so few of a router's other ids must change
 HOSTS_GIB = 2  # of the free memory, which stay with the host
 LEAST_GIB, LEAST_DISK_GIB = 2, 16
@@ -46,5 +46,6 @@ def first_model(vram_mib: int, ram_mib: int, disk_gib: int) -> FirstModel:
 
 
 def build(image_tag: str = "") -> dict[str, str]:
-    image = f"{PUBLISHED_IMAGES}:{image_tag}-{RELEASE}"
-    return {"llama_image": image} if image_tag else {"llama_ref": RELEASE}
+    release = str(defaults.shipped("llama_ref"))
+    image = f"{PUBLISHED_IMAGES}:{image_tag}-{release}"
+    return {"llama_image": image} if image_tag else {"llama_ref": release}

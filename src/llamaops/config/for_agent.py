@@ -142,12 +142,8 @@ def default_variables(node: Host) -> dict[str, str]:
 
 
 def named_image(node: Host) -> Image:
-    """Return the inventory's image. Upstream publishes only some builds, so its latest is the default."""
     given = node.settings
-    if given.llama_image:
-        return Image(name=given.llama_image)
-    is_latest = not builds_image(node) and is_default(node, "llama_ref")
-    return image_of(node, "master" if is_latest else given.llama_ref)
+    return Image(name=given.llama_image) if given.llama_image else image_of(node, given.llama_ref)
 
 
 def builds_image(node: Host) -> bool:

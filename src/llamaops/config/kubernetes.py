@@ -3,6 +3,7 @@
 import re
 import zlib
 from dataclasses import replace
+from math import ceil
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -15,7 +16,7 @@ from llamaops.agent.profile.command import Dialect
 from llamaops.agent.profile.types import MODELS_MOUNT
 from llamaops.agent.stack import server
 from llamaops.agent.state import store
-from llamaops.agent.state.releases import Image, Release
+from llamaops.agent.state.releases import NUMBERED_RELEASE, Image, Release
 from llamaops.agent.state.settings import EngineSettings
 from llamaops.config import for_agent, profiles, secrets
 from llamaops.config.inventory import Host
@@ -39,20 +40,23 @@ IS_ALIVE = (
     f'test -e {pod.RESTART} && read -r pid why < {pod.RESTART} && test -d "/proc/$pid" || exit 0;'
     ' echo "$why"; exit 1'
 )
+# Before the server is stopped: the guard takes readiness away once the requests have ended.
+AWAIT_DRAIN = f"while {IS_READY}; do sleep 1; done"
+CHECKS_FOLDER = "llamaops-checks"  # in the volume
 
 
-def files(node: Host, profile: str) -> dict[str, bytes]:
-    """Return each file of the kustomization by its name. With no profile, take the node's first."""
+def files(node: Host, release: Release, ram: int, accept_loss: tuple[str, ...]) -> dict[str, bytes]:
+    """Return each file of the kustomization by its name. `ram` is 0 if its need is not known."""
     name = f"llama-{re.sub('[^a-z0-9]+', '-', node.name.lower())}"[:40].rstrip("-")
-    release, agent = _release(node, profile), zlib.compress(program.source().encode(), 9)
+    agent = zlib.compress(program.source().encode(), 9)
     data = {
         f"agent.{number}": agent[start : start + PART_BYTES]
         for number, start in enumerate(range(0, len(agent), PART_BYTES))
     }
-    data[pod.FILE.name] = store.dumps(_settings(node, release)).encode()
+    data[pod.FILE.name] = store.dumps(_settings(node, release, accept_loss)).encode()
     maps = {f"{name}-{file.replace('.', '-')}": file for file in data}
     manifests = {
-        "deployment.yaml": _deployment(name, _pod(name, node, release, list(maps))),
+        "deployment.yaml": _deployment(name, _pod(name, node, release, ram, list(maps))),
         "service.yaml": _service(name, release),
         "models.yaml": _claim(name),
     }
@@ -68,7 +72,8 @@ def files(node: Host, profile: str) -> dict[str, bytes]:
     return {file: (head + as_yaml(it)).encode() for file, it in manifests.items()} | data
 
 
-def _release(node: Host, name: str) -> Release:
+def release_of(node: Host, name: str) -> Release:
+    """With no profile's name, take the node's first."""
     if node.settings.watchdog_engine:
         raise refusal(node.name, "runs a server that llamaops only watches", "Name another --host.")
     desired = for_agent.desired_stack(node)
@@ -91,13 +96,13 @@ def _release(node: Host, name: str) -> Release:
     return release
 
 
-def _settings(node: Host, release: Release) -> pod.PodSettings:
+def _settings(node: Host, release: Release, accept_loss: tuple[str, ...]) -> pod.PodSettings:
     """Keep the watchdog's rules, and leave out what needs the card or the node."""
     longest = node.settings.watchdog_longest_request
     engine = EngineSettings("llama-server", server.url(release.values), (), (), False, longest)
     rules = replace(for_agent.node_settings(node), engine=engine, gpu="none", devices=())
     rules = replace(rules, models_dir=MODELS_MOUNT, metrics_file="", alert_command=())
-    return pod.PodSettings(rules, release, for_agent.hub_endpoint(node))
+    return pod.PodSettings(rules, release, for_agent.hub_endpoint(node), accept_loss)
 
 
 def _deployment(name: str, spec: Json) -> Json:
@@ -111,17 +116,24 @@ def _deployment(name: str, spec: Json) -> Json:
     })  # fmt: skip
 
 
-def _pod(name: str, node: Host, release: Release, config_maps: list[str]) -> Json:
-    runtime = for_agent.gpu(node).runtime_class
+def _pod(name: str, node: Host, release: Release, ram: int, config_maps: list[str]) -> Json:
+    given = node.settings.llama_pod_runtime_class
+    runtime = for_agent.gpu(node).runtime_class if given is None else given
+    tolerated = [{"key": it, "operator": "Exists", "effect": "NoSchedule"} for it in _cards(node)]
+    kept = _mount("models", pod.CHECKS.parent, subPath=CHECKS_FOLDER)
+    guard = _agent("guard", _mount("run", store.RUNTIME), kept) | _before_a_stop(
+        _run_agent("drain")
+    )
     fetch = _agent("fetch", _mount("models", MODELS_MOUNT))
     return {
         **({"runtimeClassName": runtime} if runtime else {}),
+        **({"tolerations": tolerated} if tolerated else {}),
         "shareProcessNamespace": True,  # so that the probe sees the server load and compute
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "terminationGracePeriodSeconds": server.STOP_TIMEOUT,
+        "terminationGracePeriodSeconds": ceil(node.settings.llama_drain_seconds) + server.STOP_TIMEOUT,
         "initContainers": [fetch | {"env": [_secret(name, "HF_TOKEN", optional=True)]}],
-        "containers": [_server(name, node, release), _agent("guard", _mount("run", store.RUNTIME))],
+        "containers": [_server(name, node, release, ram), guard],
         "volumes": [
             {"name": "models", "persistentVolumeClaim": {"claimName": f"{name}-models"}},
             {"name": "agent", "projected": {"sources": [{"configMap": {"name": it}} for it in config_maps]}},
@@ -130,7 +142,7 @@ def _pod(name: str, node: Host, release: Release, config_maps: list[str]) -> Jso
     }  # fmt: skip
 
 
-def _server(name: str, node: Host, release: Release) -> Json:
+def _server(name: str, node: Host, release: Release, ram: int) -> Json:
     values = for_agent.default_variables(node) | release.values
     cache = PurePosixPath(MODELS_MOUNT, SERVERS_CACHE, "none" if members.names(values) else "")
     values |= {"LLAMA_CACHE": str(cache), "LLAMA_OFFLINE": "1", "LLAMA_ARG_OFFLINE": "1"}
@@ -141,29 +153,57 @@ def _server(name: str, node: Host, release: Release) -> Json:
     ]
     if (slots := values.get("SLOT_SAVE_PATH", MODELS_MOUNT)) != MODELS_MOUNT:
         mounts.append(_mount("models", slots, subPath="slots"))
-    cards = for_agent.gpu(node).pod_resources()
+    cards = _cards(node)
     return {
         "name": "server",
         "image": release.image.name,
+        **({"imagePullPolicy": "Always"} if _is_moving(release.image.name) else {}),
         "args": list(map(_literal, release.args)),
         "env": [
             *({"name": key, "value": _literal(value)} for key, value in values.items()),
             _secret(name, "LLAMA_API_KEY", optional=not has_key),
         ],
         "ports": [{"name": "http", "containerPort": int(values["PORT"])}],
-        **({"resources": {"limits": cards}} if cards else {}),
+        "resources": {"requests": _requests(release, ram), **({"limits": cards} if cards else {})},
         "volumeMounts": mounts,
         "readinessProbe": _check(IS_READY),
         "livenessProbe": _check(IS_ALIVE),
+        **_before_a_stop(["sh", "-c", AWAIT_DRAIN]),
     }
 
 
-def _agent(job: str, mount: Json) -> Json:
+def _cards(node: Host) -> dict[str, int]:
+    named = node.settings.llama_pod_gpu_resource
+    return {named or usual: count for usual, count in for_agent.gpu(node).pod_resources().items()}
+
+
+def _requests(release: Release, ram: int) -> Json:
+    """A card does not count as a request, and a pod with none is the first to be evicted."""
+    cores = max(1, *(int(it.values.get("THREADS") or 1) for it in release.members))
+    return {"cpu": cores, **({"memory": f"{ceil(ram / 2**20)}Mi"} if ram else {})}
+
+
+def _is_moving(image: str) -> bool:
+    """The arguments suit the newest build of such a tag, and a node may hold an old one."""
+    return image.startswith(PUBLISHED_IMAGES) and not re.search(
+        rf"@|-(b\d+|{NUMBERED_RELEASE})$", image
+    )
+
+
+def _before_a_stop(command: list[str]) -> Json:
+    return {"lifecycle": {"preStop": {"exec": {"command": command}}}}
+
+
+def _run_agent(job: str) -> list[str]:
+    return ["python3", "-IS", "-c", RUN_AGENT, f"pod-{job}"]
+
+
+def _agent(job: str, *mounts: Json) -> Json:
     return {
         "name": job,
         "image": PYTHON_IMAGE,
-        "command": ["python3", "-IS", "-c", RUN_AGENT, f"pod-{job}"],
-        "volumeMounts": [_mount("agent", pod.FILE.parent), mount],
+        "command": _run_agent(job),
+        "volumeMounts": [_mount("agent", pod.FILE.parent), *mounts],
     }
 
 

@@ -72,7 +72,7 @@ def _unwritable(model: Source, values: dict[str, str]) -> Iterator[Problem]:
     tried = {"MODEL": values["MODEL"]}
     for key, value in values.items():
         try:
-            preset.settings(tried := tried | {key: value}, Dialect())
+            preset.settings(tried := tried | {key: value}, Dialect(load_mode=True))
         except ValueError as error:
             hint = "Write it in another way, or serve this profile alone."
             yield Problem(model.place(key), str(error), hint)
@@ -86,7 +86,9 @@ def _clashes(
     claims = [(group, models[0].path.stem, group.values)]
     claims += [(model, model.path.stem, own) for model, own in zip(models, values, strict=True)]
     for source, model_name, given in claims:
-        for name in members.aliases(given):
+        named = dict.fromkeys(members.aliases(given), "ALIAS")
+        named |= {given["MODEL_ID"]: "MODEL_ID"} if given.get("MODEL_ID") else {}
+        for name, key in named.items():
             if owners.setdefault(name, model_name) != model_name:
                 cause = f"the name {name} would mean both {owners[name]} and {model_name}"
-                yield Problem(source.place("ALIAS"), cause, "Give each model its own names.")
+                yield Problem(source.place(key), cause, "Give each model its own names.")

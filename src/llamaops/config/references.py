@@ -11,6 +11,7 @@ MAX_DEPTH = 20
 MAX_STEPS = 10_000  # a few variables that each repeat the next one expand to billions
 _EXPRESSION = re.compile(r"\{\{\s*([A-Za-z_]\w*)(.*?)\s*\}\}", re.DOTALL)
 _PART = re.compile(r"""\.(\w+)|\[(\d+)\]|\['([^']*)'\]|\["([^"]*)"\]""")
+_DEFAULT = re.compile(r"""\s*\|\s*(?:default|d)\(\s*(?:'([^']*)'|"([^"]*)"|(\d+))\s*\)$""")
 _LOOKUPS = ("lookup", "query", "q")
 _ANSIBLES_OWN = ("hostvars", "groups", "playbook_dir", "ansible_facts", "ansible_env")
 _WRITE_IT_OUT = "Write the value out for this host."
@@ -49,7 +50,11 @@ class Resolver:
             raise Unreadable("uses an Ansible lookup, which llamaops does not run", _WRITE_IT_OUT)
         if name in _ANSIBLES_OWN and name not in self._variables:
             raise Unreadable(f"uses {name}, which only Ansible knows", _WRITE_IT_OUT)
+        if default := _DEFAULT.search(rest):
+            rest = rest[: default.start()]
         if name not in self._variables:
+            if default and not _PART.sub("", rest):
+                return int(default[3]) if default[3] else default[1] or default[2] or ""
             if self._is_command:
                 return expression[0]
             hint = (

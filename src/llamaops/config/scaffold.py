@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,19 @@ def inventory(document: dict[str, Any]) -> str:
     return f"# yaml-language-server: $schema={SCHEMA}\n{as_yaml(document)}"
 
 
+class _Dumper(yaml.SafeDumper):
+    """It also quotes the texts that Compose and kubectl read as numbers or switches, such as 1e6."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"[-+]?\.?\d[\d_.]*([eE][-+]?\d+)?$|0[oOxXbB]\w+$|[yYnN]$"),
+    None,
+)
+
+
 def as_yaml(document: dict[str, Any]) -> str:
-    return yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=1000)
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
 def key_file(inventory_folder: Path, node: str) -> Path:

@@ -120,6 +120,8 @@ class Settings:
     llama_postboot_delay: float = _key(seconds(), "Seconds after the start at boot at which the speed is checked again.")
     llama_postboot_always_restart: bool = _key(BOOLEAN, "Restart the server after every boot, slow or not.")
     llama_memlock: bool = _key(BOOLEAN, "Lift the limits on locked memory of Docker and of the container, and pass `--mlock`.", False)
+    llama_pod_gpu_resource: str | None = _key(shaped(r"[a-z0-9.-]+/[\w.-]+", "a name such as gpu.intel.com/xe"), "On Kubernetes: the card's name at its device plugin. Default: the usual one for `llama_gpu`.", None)
+    llama_pod_runtime_class: str | None = _key(shaped(r"[a-z0-9.-]*", "the name of a runtime class"), "On Kubernetes: the pod's runtime class, or `''` for none. Default: `nvidia` for that kind of card.", None)
     llama_log_size: str = _key(any_case(shaped(r"\d+[kmg]", "a size such as 10m")), "The size at which Docker rotates the server's log.")
     llama_log_files: int = _key(whole(1), "How many of those log files Docker keeps.")
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from llamaops.agent.adopt import convert
+from llamaops.agent.adopt import convert, native
 from llamaops.agent.adopt.backup import SERVER_IMAGE
 from llamaops.agent.adopt.convert import Conversion
+from llamaops.agent.adopt.convert_profiles import Profile
+from llamaops.agent.adopt.native import NativeServer
 from llamaops.agent.errors import Failure, refusal
 from llamaops.agent.profile import members, reader
 from llamaops.agent.proxmox import guest
@@ -25,7 +27,7 @@ from llamaops.operations.run import Operator, Run
 
 @dataclass(frozen=True)
 class Adoption:
-    reading: Conversion
+    reading: Conversion | NativeServer
     profile: str
     files: list[NewFile]
 
@@ -47,45 +49,57 @@ def find_container(run: Run, host: Host) -> int:
 
 
 def read(run: Run, node: Host, container: str | None) -> Adoption:
-    """Read a node's stack, and return the files to write. Refuse if one exists with other content."""
-    found, folder = run.on(node).call(convert.read, container), node.folder.inventory
-    files, names, served = [], {}, members.names(found.profiles[found.active].values)
-    for name, profile in found.profiles.items():
-        text = scaffold.adopted_profile(profile, f"{node.name}:{found.folder}")
-        try:
-            reader.read(text, name)
-        except Failure as failure:
-            if name == found.active or name in served:
-                raise
-            found.notes.append(f"the profile {name} is left out: {failure.problems[0].cause}")
-            continue
-        plain = re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or "adopted"
-        file = NewFile(folder / f"profiles/{plain}.env", text)
-        if (
-            file.is_taken() and name not in served
-        ):  # the operator has a profile of that name, which stays
-            file = replace(file, path=file.path.with_stem(f"{plain}-{node.name}"))
-        files.append(file)
-        names[name] = file.path.stem
-    settings = _settings(run, node, found) | {"llama_profile": names[found.active]}
-    files += _compose_files(node, found)
+    """Read a node's server, and return the files to write. Refuse if one exists with other content."""
+    found: Conversion | NativeServer
+    if not container and (outside := run.on(node).call(native.read)):
+        found, notes = outside, list[str]()
+        files, profile = _profile_files(node, found.profiles, native.PROFILE, found.url, notes)
+        settings = _watch_settings(found)
+    else:
+        found = run.on(node).call(convert.read, container)
+        notes, source = found.notes, f"{node.name}:{found.folder}"
+        files, profile = _profile_files(node, found.profiles, found.active, source, notes)
+        files, settings = files + _compose_files(node, found), _takeover_settings(found)
+    settings = _node_settings(run, node) | for_agent.gpu_settings(found.gpu) | settings
+    settings["llama_profile"] = profile
     if found.api_key:
+        folder = node.folder.inventory
         key_files, setting = scaffold.api_key(folder, f"{node.name}-adopted", found.api_key)
         files, settings = list(dict.fromkeys(files + key_files)), settings | setting
     elif has_api_key(node):
-        found.notes.append("the inventory gives it an API key, which its clients do not send yet")
+        notes.append("the inventory gives it an API key, which its clients do not send yet")
     head = f"# Read by adopt. These override what the inventory itself says about {node.name}.\n"
     files.append(NewFile(_place_for_settings(node), head + scaffold.as_yaml(settings)))
     if taken := [
         shown(file.path) for file in files if file.is_taken() and file.path.name != ".gitignore"
     ]:
-        raise refusal(
-            "",
-            "adopt would overwrite these files with other content",
-            "Move them away, and run this again.",
-            taken,
-        )
-    return Adoption(found, names[found.active], files)
+        cause = "adopt would overwrite these files with other content"
+        raise refusal("", cause, "Move them away, and run this again.", taken)
+    return Adoption(found, profile, files)
+
+
+def _profile_files(
+    node: Host, profiles: dict[str, Profile], active: str, source: str, notes: list[str]
+) -> tuple[list[NewFile], str]:
+    """Return the profiles' files, and the name that the running one gets."""
+    files, served = {}, members.names(profiles[active].values)
+    for name, profile in profiles.items():
+        text = scaffold.adopted_profile(profile, source)
+        try:
+            reader.read(text, name)
+        except Failure as failure:
+            cause = failure.problems[0].cause
+            if name == active or name in served:
+                hint = "Start the server without that setting, and run this again."
+                raise refusal(source, cause, hint) from None
+            notes.append(f"the profile {name} is left out: {cause}")
+            continue
+        plain = re.sub(r"[^\w.+-]+", "-", name).strip(".+-") or "adopted"
+        file = NewFile(node.folder.inventory / f"profiles/{plain}.env", text)
+        if file.is_taken() and name not in served:  # the operator's own profile stays
+            file = replace(file, path=file.path.with_stem(f"{plain}-{node.name}"))
+        files[name] = file
+    return list(files.values()), files[active].path.stem
 
 
 def read_new(
@@ -114,14 +128,27 @@ def _compose_files(node: Host, found: Conversion) -> list[NewFile]:
     return [NewFile(own_compose.path(node), text), *ignored, *secrets]
 
 
-def _settings(run: Run, node: Host, found: Conversion) -> dict[str, Any]:
+def _node_settings(run: Run, node: Host) -> dict[str, Any]:
     # Its clients know the server by the names that it has now.
     settings: dict[str, Any] = {"llama_model_name": None} if node.settings.llama_model_name else {}
     if host := run.inventory.host_of(node):
         config = run.on(host).call(proxmox.containers)[str(node.settings.lxc_vmid)]
         settings |= {"lxc_hostname": name} if (name := config.option("hostname")) else {}
-    return settings | {
-        **for_agent.gpu_settings(found.gpu),
+    return settings
+
+
+def _watch_settings(found: NativeServer) -> dict[str, Any]:
+    settings: dict[str, Any] = {"watchdog_engine": "llama-server", "watchdog_engine_url": found.url}
+    if found.restart:
+        settings["watchdog_restart_command"] = list(found.restart)
+    else:
+        settings["watchdog_observe_only"] = True
+    settings |= {"watchdog_check_gpu": False} if found.gpu.devices and not found.uses_gpu else {}
+    return settings | ({"llama_models_dir": found.models_dir} if found.models_dir else {})
+
+
+def _takeover_settings(found: Conversion) -> dict[str, Any]:
+    return {
         "llama_adopted": found.container,
         "llama_service": found.service,
         "llama_dir": found.folder,

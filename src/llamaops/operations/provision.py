@@ -160,6 +160,8 @@ class Provision:
         self.stages.converge(host, container)
         facts = self.run.on(host).call(proxmox.facts, self.vmid, self.gpu.devices, True)
         self.stages.converge(host, plans.for_passthrough(self.node, facts))
+        if self.done.changes:
+            self.run.on(host).call(guest.await_network, self.vmid)
         with self._network_explained():
             self.stages.converge(host, provisioning.for_python(self.node))
         if not self.node.through_pct:

@@ -34,21 +34,6 @@ def render(inventory: Inventory, nodes: list[Host], out: Path) -> list[Path]:
     return list(files)
 
 
-def render_kubernetes(nodes: list[Host], profile: str, out: Path) -> list[Path]:
-    """Write each node's manifests under OUT/NODE."""
-    from llamaops.config import kubernetes
-
-    files = {
-        out / node.name / name: data
-        for node in nodes
-        for name, data in kubernetes.files(node, profile).items()
-    }
-    for path, data in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    return list(files)
-
-
 def _files(inventory: Inventory, node: Host) -> dict[str, list[File]]:
     if node.settings.watchdog_engine:
         return {node.name: _written_by(plans.for_guard(node, Secrets()))}

@@ -16,7 +16,7 @@ from llamaops.config.inventory import Host, Inventory
 from llamaops.operations import threads
 from llamaops.remote import openssh, program
 from llamaops.remote.session import Session
-from llamaops.remote.target import NoAnswer, Prompts, Unattended, resolve
+from llamaops.remote.target import LoginRefused, NoAnswer, Prompts, Unattended, resolve
 
 if TYPE_CHECKING:
     import fabric
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     Connection: TypeAlias = fabric.Connection | openssh.Connection
 
 BOOT_TIMEOUT = 900  # seconds; a server's firmware is slow
+# Proxmox keeps root's keys in /etc/pve, which it mounts only after sshd has started. And a new sshd
+# turns away an address that fails too often.
+MAX_REFUSALS, REFUSAL_PAUSE = 12, 6
 
 
 class Operator(Prompts, Protocol):
@@ -133,7 +136,7 @@ class Run:
         trouble = NoAnswer(
             host.name, "has not rebooted: its boot ID is the same", "Look at its console."
         )
-        due = BOOT_TIMEOUT - 10.0
+        due, refusals = BOOT_TIMEOUT - 10.0, 0
         for left in clock.polling(BOOT_TIMEOUT, 0.5):
             with self._opening[host.name]:  # an earlier attempt may still be waiting
                 self._unanswered.clear()
@@ -145,6 +148,10 @@ class Run:
                     return boot
             except NoAnswer as error:
                 trouble = error
+            except LoginRefused:
+                if (refusals := refusals + 1) > MAX_REFUSALS:
+                    raise
+                clock.sleep(REFUSAL_PAUSE)
             if left < due:
                 self.say(host, "waiting", f"for it to boot: {BOOT_TIMEOUT - left:.0f} s so far")
                 due = left - 15

@@ -9,11 +9,11 @@ from typing import Any
 import fabric
 import paramiko
 
-from llamaops.agent.errors import Exit, Failure, Problem
+from llamaops.agent.errors import Failure
 from llamaops.remote.hostkeys import KnownHosts
 from llamaops.remote.identities import Identities
+from llamaops.remote.target import LoginRefused, Prompts, Route
 from llamaops.remote.target import NoAnswer as NoAnswer
-from llamaops.remote.target import Prompts, Route
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # or it prints tracebacks
 
@@ -111,7 +111,7 @@ def _explain(name: str, route: Route, error: Exception, notes: tuple[str, ...]) 
             "Check ansible_user, and add the key with ssh-add or ssh-copy-id. "
             "If ssh itself can log in, set `ansible_connection: ssh`."
         )
-        return Failure(Exit.UNREACHABLE, Problem(name, cause, hint, notes))
+        return LoginRefused(name, cause, hint, notes)
     if isinstance(error, paramiko.ssh_exception.NoValidConnectionsError):
         error = next(iter(error.errors.values()))
     why = getattr(error, "strerror", None) or str(error) or "it closed the connection"

@@ -12,7 +12,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from llamaops.agent.errors import Exit, Failure, Problem
-from llamaops.remote.target import NoAnswer, Route, Target
+from llamaops.remote.target import LoginRefused, NoAnswer, Route, Target
 
 PERSIST_SECONDS = 60
 GREETING_TIMEOUT = 5  # seconds
@@ -136,6 +136,7 @@ class Connection:
         elif "Permission denied (" in text or "Too many authentication failures" in text:
             cause = f"{route.user}@{route.hostname} refuses the login"
             hint = "Check ansible_user and your keys. A password needs a terminal."
+            return LoginRefused(name, cause, hint, said)
         else:
             cause = f"ssh cannot connect to {route.hostname} port {route.port}"
             return NoAnswer(name, cause, "Check that the host is up, and its address.", said)

@@ -24,6 +24,11 @@ class NoAnswer(Failure):
         super().__init__(Exit.UNREACHABLE, Problem(name, cause, hint, details))
 
 
+class LoginRefused(Failure):
+    def __init__(self, name: str, cause: str, hint: str, details: tuple[str, ...] = ()) -> None:
+        super().__init__(Exit.UNREACHABLE, Problem(name, cause, hint, details))
+
+
 class Prompts(Protocol):
     """Questions for the person at the terminal. With nobody there, the answer is no."""
 

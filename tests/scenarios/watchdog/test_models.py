@@ -23,6 +23,17 @@ def named_alerts(world):
     return [(it["event"], it["verdict"], it["model"]) for it in world.inbox.alerts]
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("delay", range(0, 30, 4))
+def test_the_probes_of_one_model_do_not_hide_that_another_is_slow(world, delay):
+    world.deploy_a_router()
+    world.wait(delay)
+    world.fault("slow", "small")
+    for model in ("embed", "small"):
+        use(world, model)
+    assert world.await_alert("ended") < 900
+
+
 @pytest.mark.parametrize(
     ("broken", "fault", "verdict"),
     [

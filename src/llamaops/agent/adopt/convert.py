@@ -9,7 +9,7 @@ from ..errors import Failure, refusal
 from ..gpu import kinds
 from ..gpu.kind import Found
 from ..profile import dotenv
-from ..profile.recognise import recognise
+from ..profile.recognise import kind_of, recognise
 from ..stack import other_restarters
 from ..stack.project import Project
 from ..state import releases
@@ -17,7 +17,7 @@ from ..system import dockerd, processes
 from ..system.files import read_text
 from ..system.redact import is_secret
 from . import alternatives, definition, discover, own_file, routers
-from .convert_profiles import Profile, ProfileReader
+from .convert_profiles import Profile, ProfileReader, logging_on
 from .discover import Stack
 from .model_paths import find_folder
 
@@ -53,11 +53,12 @@ def read(container: str | None) -> Conversion:
             "", f"llamaops serves {release.profile} here already", "There is nothing to adopt."
         )
     with alternatives.offered():
-        return _convert(discover.find(container))
+        return convert(discover.find(container))
 
 
-def _convert(stack: Stack) -> Conversion:
-    served = routers.listed_models(stack)
+def convert(stack: Stack) -> Conversion:
+    is_router = kind_of(stack.recognised.values) == "router"
+    served = routers.listed_models(stack.container, stack.api()) if is_router else []
     first = recognise(served[0].args, {}) if served else stack.recognised
     models = find_folder(stack, first.values.get("MODEL", ""))
     project, notes = definition.read(stack), list[str]()
@@ -67,16 +68,23 @@ def _convert(stack: Stack) -> Conversion:
     gpu = kinds.gpu_of(cards)
     reader = ProfileReader(stack, models, gpu)
     files = {path.stem: path for path in sorted(Path(stack.folder).glob("configs/*.env"))}
-    running, profiles = routers.read(reader, served) if served else (reader.running(), {})
+    running, profiles = (
+        routers.read(stack.args, stack.env, served, reader.values_of)
+        if served
+        else (reader.running(), {})
+    )
+    running, muted = logging_on(running)
+    profiles = {name: logging_on(it)[0] for name, it in profiles.items()}
     files = {} if served else files
     for name, path in {} if stack.is_plain else files.items():
         try:
-            profiles[name], variables = reader.of_file(path)
+            profile, variables = reader.of_file(path)
+            profiles[name] = logging_on(profile)[0]
             notes += _notes_on(name, variables, stack)
         except Failure as failure:
             notes.append(f"{path} is left out: {failure.problems[0].cause}")
     active = _name_of(running, files, profiles, Path(stack.env_file))
-    _add_exported_variables(stack, project)
+    _add_what_its_script_does(stack, project)
     own = own_file.make(
         project,
         stack.container,
@@ -88,6 +96,8 @@ def _convert(stack: Stack) -> Conversion:
         _known_secrets(stack),
     )
     changes = [f"Docker's setting {name} is not kept" for name in definition.left_out(stack)]
+    changes += [f"{it} is not kept: the watchdog reads the server's log" for it in muted]
+    changes += routers.differences(served)
     if unset := definition.unset_variables(stack):
         notes.append(
             f"{', '.join(unset)} is not set in .env. Outside `environment`, it is read as empty"
@@ -129,9 +139,12 @@ def _name_of(
     return next(iter(copied or alike), "running" if "adopted" in files | profiles else "adopted")
 
 
-def _add_exported_variables(stack: Stack, project: Project) -> None:
-    """Give the server's service the variables that its script sets."""
+def _add_what_its_script_does(stack: Stack, project: Project) -> None:
+    """Give the server's service the user and the variables that its script sets."""
     server = project.document["services"][project.service]
+    if stack.identity:
+        user, group, *others = stack.identity
+        server |= {"user": f"{user}:{group}"} | ({"group_add": others} if others else {})
     for name, value in stack.exported.items():
         if name not in _SET_BY_A_SHELL:
             server.setdefault("environment", {})[name] = value.replace("$", "$$")

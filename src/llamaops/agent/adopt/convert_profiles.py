@@ -2,19 +2,20 @@
 
 import re
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path, PurePath
 
 from ..errors import refusal
 from ..gpu.kind import Gpu
 from ..images import images
 from ..models import cache, quants
-from ..probe.api import QUICK_TIMEOUT, Api
+from ..probe.api import QUICK_TIMEOUT
 from ..profile import dotenv
 from ..profile.keys import AUTO_PROJECTOR, FILE_KEYS, KEYS, PASSED_THROUGH
+from ..profile.preset import grouped
 from ..profile.recognise import Recognised, recognise
-from ..profile.types import is_path
-from ..stack import server
+from ..profile.types import QUIET_LEVELS, VERBOSITY_FLAGS, is_path
 from ..system.commands import assignments
 from ..system.files import read_text
 from . import comments, definition, wrapper
@@ -32,9 +33,7 @@ class Profile:
 class ProfileReader:
     def __init__(self, stack: Stack, models: Path, gpu: Gpu) -> None:
         self.stack, self.models, self.gpu = stack, models, gpu
-        container = server.named(stack.container)
-        url = stack.url(container) if container else ""
-        listing = Api(url, stack.api_key.partition(",")[0]).request("/v1/models", QUICK_TIMEOUT)
+        listing = stack.api().request("/v1/models", QUICK_TIMEOUT)
         self._shown_name = listing.text_at("data", 0, "id")
 
     def running(self) -> Profile:
@@ -102,6 +101,17 @@ class ProfileReader:
             return False
         folder = cache.repository_folder(self.models, values["MODEL"])
         return any(folder.glob(f"snapshots/*/**/*{quants.PROJECTOR}*.gguf"))
+
+
+def logging_on(profile: Profile) -> tuple[Profile, list[str]]:
+    """Leave out what silences the server's log, and list that."""
+    groups = grouped(shlex.split(profile.values.get("EXTRA_ARGS", "")))
+    quiet = [["--log-disable"], *map(list, product(VERBOSITY_FLAGS, QUIET_LEVELS))]
+    if not (dropped := [shlex.join(it) for it in groups if it in quiet]):
+        return profile, []
+    rest = shlex.join(word for group in groups if group not in quiet for word in group)
+    values = {key: it for key, it in profile.values.items() if key != "EXTRA_ARGS"}
+    return replace(profile, values=values | ({"EXTRA_ARGS": rest} if rest else {})), dropped
 
 
 def shown(key: str, value: str) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 
 from ..errors import refusal
 from ..models import model_files
+from ..probe.api import Api
 from ..profile.recognise import Recognised, recognise
 from ..stack import neighbours, other_restarters, server
 from ..system import dockerd, processes
-from ..system.commands import assignments, run
+from ..system.commands import NOT_FOUND, assignments, run
 from ..system.files import read_text
 from ..system.systemd import UNITS
 
@@ -52,6 +53,7 @@ class Stack:
         default_factory=dict, repr=False
     )  # variables set by its script
     restart_policy: str = ""
+    identity: tuple[str, ...] = ()  # its user, group and other groups, if a script has dropped root
 
     @property
     def is_plain(self) -> bool:
@@ -71,6 +73,10 @@ class Stack:
 
     def url(self, container: server.Container) -> str:
         return replace(container, env={"HOST": self.host, "PORT": self.port}).url
+
+    def api(self) -> Api:
+        container = server.named(self.container)
+        return Api(self.url(container) if container else "", self.api_key.partition(",")[0])
 
     def absolute(self, inside: str) -> str:
         return str(PurePath(self.workdir, inside))
@@ -101,7 +107,7 @@ class Stack:
 def running_servers() -> dict[str, int]:
     """Map the name of each container that runs llama-server to that process's ID."""
     found = {}
-    for name in run("docker", "ps", "--format={{.Names}}").out.split():
+    for name in run("docker", "ps", "--format={{.Names}}", accept=(0, NOT_FOUND)).out.split():
         state = (dockerd.container(name) or {}).get("State", {})
         pids = processes.of_container(state.get("Pid", 0)).pids
         if servers := [
@@ -119,7 +125,9 @@ def find(name: str | None) -> Stack:
         )
     name = name or next(iter(servers), "")
     if name not in servers or not (found := dockerd.container(name)):
-        cause = f"no container {name + ' ' if name else ''}runs llama-server here"
+        cause = (
+            f"no container {name} runs llama-server here" if name else "no llama-server runs here"
+        )
         raise refusal(
             "", cause, "Start the hand-built stack first: adopt reads the running server."
         )
@@ -160,7 +168,7 @@ def find(name: str | None) -> Stack:
         mounts={mount["Destination"]: mount["Source"] for mount in found["Mounts"]},
         host=host,
         port=port,
-        api_key=_api_key(real.aside, pid),
+        api_key=api_key_of(real.aside, pid),
         neighbours=tuple(
             service
             for service, state in sorted(states.items())
@@ -172,6 +180,7 @@ def find(name: str | None) -> Stack:
             key: it for key, it in env.items() if is_wrapped and own_variables.get(key) != it
         },
         restart_policy=found["HostConfig"]["RestartPolicy"]["Name"] or "no",
+        identity=ids if is_wrapped and (ids := processes.identity(pid))[:1] != ("0",) else (),
     )
 
 
@@ -196,7 +205,7 @@ def _published(found: dict[str, Any], values: dict[str, str]) -> tuple[str, str]
     return bindings[0]["HostIp"] or "0.0.0.0", bindings[0]["HostPort"]
 
 
-def _api_key(aside: dict[str, str], pid: int) -> str:
+def api_key_of(aside: dict[str, str], pid: int) -> str:
     listed = []
     if file := aside.get("API_KEY_FILE"):
         seen = Path(

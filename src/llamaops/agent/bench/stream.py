@@ -12,7 +12,7 @@ from ..probe.api import QUICK_TIMEOUT, Api
 from ..probe.questions import CHAT, Question
 from ..profile.types import Kind
 from ..system import http
-from ..system.reply import Reply, number, part_of
+from ..system.reply import Reply, number, part_of, speed_in
 
 MIN_TOKENS = 8  # a shorter answer cannot be timed
 
@@ -150,7 +150,7 @@ def _sample(last: dict[str, Any], arrivals: list[float]) -> Sample:
         "usage", "prompt_tokens"
     )
     tokens = told("timings", "predicted_n") or told("usage", "completion_tokens") or len(arrivals)
-    span, own = arrivals[-1] - arrivals[0], told("timings", "predicted_per_second")
+    span, own = arrivals[-1] - arrivals[0], speed_in(last.get("timings"))
     speed = own or ((tokens - 1) / span if span else 0)
     return Sample(
         is_odd=tokens < MIN_TOKENS,

@@ -7,6 +7,7 @@ from ..bench import speed_change
 from ..bench.node import NodeTarget
 from ..bench.results import Benchmark, LevelResult
 from ..bench.spec import BenchSpec
+from ..servers.deployed import DeployedServer
 from ..state import usage
 from ..state.checks import CheckResult, Result, losses
 from .node import Subject
@@ -38,7 +39,7 @@ def of_clients(profile: str) -> int:
 
 
 def examine(
-    subject: Subject,
+    subject: Subject[DeployedServer],
     tokens: int,
     earlier: Proof | None = None,
     most_loss: float = 0,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Generic, TypeVar
 
 from ..errors import Failure
 from ..probe.checks import PASSIVE, START
@@ -10,20 +11,22 @@ from ..probe.instance import Instance
 from ..probe.probe import Probe
 from ..probe.ready import Ready
 from ..progress import report
-from ..servers.base import chosen
-from ..servers.deployed import DeployedServer
-from ..servers.verify import load_and_verify
+from ..servers.base import Server, chosen
+from ..servers.verify import load_and_verify, unload_if_on_demand
 from ..stack import server as container
 from ..state.checks import CheckResult
 from ..state.own_checks import OwnChecks
 from .suite import Suite, checks_for
 
+S = TypeVar("S", bound=Server)
 
-class Subject:
+
+class Subject(Generic[S]):
     """One model that is being checked. With `may_restart`, a server that a check breaks is restarted."""
 
-    def __init__(self, server: DeployedServer, instance: Instance, *, may_restart: bool) -> None:
+    def __init__(self, server: S, instance: Instance, *, may_restart: bool) -> None:
         self.server = server
+        self.as_found = instance
         self.name = instance.name
         self.profile = instance.profile
         self.kind = Probe(instance).kind
@@ -54,7 +57,7 @@ class Subject:
         return self.probe()
 
 
-def subjects(server: DeployedServer, model: str = "", *, may_restart: bool) -> list[Subject]:
+def subjects(server: S, model: str = "", *, may_restart: bool) -> list[Subject[S]]:
     """List the deployed models. The first ones come last, so that they are left loaded."""
     instances = chosen(server.instances(PASSIVE), model)
     deployed = [it for it in instances if it.is_deployed] or instances
@@ -62,7 +65,7 @@ def subjects(server: DeployedServer, model: str = "", *, may_restart: bool) -> l
 
 
 def examine(
-    subject: Subject,
+    subject: Subject[S],
     own_checks: OwnChecks,
     before: Sequence[CheckResult],
     is_wanted: Callable[[CheckResult], bool] = lambda _: True,
@@ -73,5 +76,6 @@ def examine(
     if not checks or not (probe := subject.probe()):
         return []
     results = Suite(probe, subject.recover).run(checks, before)
-    subject.probe()
+    if last := subject.probe():
+        unload_if_on_demand(subject.as_found, last)
     return results

@@ -52,7 +52,7 @@ def check(model: str, at_depth: bool, tokens: int | None) -> Health:
     return notices.add_to(health)
 
 
-def _not_asked(subject: Subject) -> CheckResult:
+def _not_asked(subject: Subject[DeployedServer]) -> CheckResult:
     reason = "the server no longer answers" if subject.has_failed else "it runs only with --depth"
     return CheckResult("depth", "skipped", reason, model=subject.profile)
 

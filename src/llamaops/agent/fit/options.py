@@ -10,7 +10,7 @@ from ..profile.command import Dialect, arguments
 
 BYTES_PER_ELEMENT = {
     "f32": 4, "f16": 2, "bf16": 2, "q8_0": 34 / 32, "q5_1": 24 / 32, "q5_0": 22 / 32,
-    "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32,
+    "q4_1": 20 / 32, "q4_0": 18 / 32, "iq4_nl": 18 / 32, "f8_e4m3": 1,
 }  # fmt: skip
 AUTO_SLOTS = 4
 RAM = -1  # in place of a card's index

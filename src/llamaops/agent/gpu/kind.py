@@ -90,6 +90,9 @@ class Gpu:
         """Return the device files for this machine's cards, without those at the `taken` addresses."""
         return ()
 
+    def is_integrated(self) -> bool:
+        return False
+
     def least_vram_mib(self, taken: Collection[str]) -> int:
         """Return the VRAM that its cards are known to have, even before `provision`."""
         return (card.total or 0) if (card := self.read()) else 0

@@ -11,7 +11,7 @@ from .dri.kind import Amd, Intel
 from .kind import Found, Gpu, Json
 from .nvidia.kind import Nvidia
 
-# A machine that has several kinds is taken for the first.
+# A machine that has several kinds is taken for the first that has a separate card.
 KINDS: dict[GpuName, type[Gpu]] = {kind.name: kind for kind in (Nvidia, Amd, Intel, Gpu)}
 # How the names of the variables that a card's libraries read begin.
 VARIABLES = ("CUDA_", "NVIDIA_", "HSA_", "HIP_", "ROCR_", "VK_", "RADV_", "ONEAPI_", "ZE_")
@@ -43,7 +43,8 @@ def devices(paths: tuple[str, ...], *, on_this_host: bool = True) -> tuple[Devic
 def on_this_machine(taken: Collection[str], only: str = "") -> Found:
     wanted = (kind for kind in KINDS.values() if only in ("", kind.name))
     found = (Found(kind.name, kind.on_this_machine(taken)) for kind in wanted)
-    return next((it for it in found if it.devices), Found())
+    usable = (it for it in found if it.devices)
+    return min(usable, key=lambda it: gpu_of(it).is_integrated(), default=Found())
 
 
 def in_container(container: Json, server: Processes) -> Found:

@@ -13,7 +13,7 @@ from ..state.change import BuildSpec
 from ..state.releases import LAST_BUILT, Image
 from ..state.store import RUNTIME
 from ..system.commands import run, run_with_progress
-from ..system.downloads import open_url
+from ..system.downloads import open_url, proxy_variables
 from ..system.folders import temporary_folder
 from ..system.host import cores, memory
 from . import build_cache
@@ -46,6 +46,8 @@ def build(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool) -> I
     with temporary_folder(RUNTIME) as context, build_cache.recorded(build_spec.dockerfile):
         (context / "Dockerfile").write_text(build_spec.dockerfile)
         options = [f"--build-arg={name}={value}" for name, value in arguments.items()]
+        proxy = proxy_variables()  # by name only, since an address can hold a password
+        options += [f"--build-arg={name}" for name in proxy]
         options += ["--no-cache"] if no_cache else []
         ran = run_with_progress(
             "building",
@@ -55,6 +57,7 @@ def build(image: Image, build_spec: BuildSpec, gpu: Gpu, *, no_cache: bool) -> I
             *options,
             context,
             fraction_of=_compiled,
+            env=proxy,
         )
         if ran.status and _NOT_THE_BUILDS_FAULT.search("\n".join(ran.tail(60))):
             hint = "Check the node's network, disk and memory, and try again."
@@ -91,7 +94,7 @@ def resolve(repository: str, ref: str) -> str:
         if name in commits:
             return commits[name]
     raise refusal(
-        repository, f"has no tag or branch {ref}", "Give one such as b9222, or a whole commit ID."
+        repository, f"has no tag or branch {ref}", "Give one such as v1.0.0, or a whole commit ID."
     )
 
 

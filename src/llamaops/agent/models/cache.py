@@ -92,7 +92,9 @@ def _snapshot(models: Path, model: Model) -> Path:
     if not all((own / file).is_file() for file in files):
         owned.write(own / OWN_SNAPSHOT, f"Only {model.name} of {model.commit}\n")
         for file in files:
-            link(own / file, (shared / file).resolve())
+            # The models folder may itself be a link, so both ends are resolved.
+            target = os.path.relpath((shared / file).resolve(), (own / file).parent.resolve())
+            owned.link(own / file, target)
         sync_all()
     return own
 

@@ -2,11 +2,13 @@
 
 import hashlib
 import http.client
+import ssl
 import threading
 import urllib.error
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import pairwise
 from math import ceil
 from pathlib import Path
@@ -24,9 +26,34 @@ SMALLEST_PIECE, LARGEST_PIECE = 8 * 2**20, 64 * 2**20
 BLOCK = 2**20
 MAX_ATTEMPTS = 4  # attempts in a row during which no connection brings a byte
 SAVE_SECONDS = 2
-NETWORK_ERRORS = (urllib.error.URLError, http.client.HTTPException, ConnectionError, TimeoutError)
+# An idle connection takes a piece from one that has been this many times slower for this long.
+SLOWER, PATIENCE_SECONDS = 10, 5
+NETWORK_ERRORS = (
+    urllib.error.URLError,
+    http.client.HTTPException,
+    ssl.SSLError,
+    ConnectionError,
+    TimeoutError,
+)
 
 OpenRange = Callable[[int, int], http.client.HTTPResponse]  # from a byte, and up to another
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """One connection's work on a piece."""
+
+    piece: Gap
+    first_byte: int
+    began: float
+
+    @property
+    def seconds(self) -> float:
+        return max(clock.monotonic() - self.began, 0.001)
+
+    @property
+    def speed(self) -> float:
+        return (self.piece.start - self.first_byte) / self.seconds
 
 
 class Download:
@@ -34,6 +61,8 @@ class Download:
         self._name, self._length, self._sha256, self._open = name, length, sha256, open_range
         self._pieces: list[Gap] = []  # each shrinks from its start
         self._waiting = deque[Gap]()
+        self._turns: dict[int, _Turn] = {}  # by the end of its piece
+        self._lock = threading.Lock()
         self._advanced, self._has_ended = threading.Event(), False
         self._errors: list[Exception] = []
 
@@ -52,10 +81,11 @@ class Download:
         try:
             found = self._follow(partial)
         except BaseException:
-            self._has_ended = True
             with suppress(OSError):
                 partial.save(self._pieces)
             raise
+        finally:
+            self._has_ended = True
         partial.finish(partial.path, found, self._sha256, self._name)
 
     def _follow(self, partial: PartialFile) -> str:
@@ -88,42 +118,67 @@ class Download:
         return True  # the download itself reports an error that lasts
 
     def _work(self, path: Path) -> None:
+        """Fetch pieces until the file is whole. A connection that loses its piece ends."""
+        speed = 0.0
         try:
-            with suppress(IndexError):
-                while not self._has_ended:
-                    self._complete(self._waiting.popleft(), path)
+            while self._missing() and not self._has_ended:
+                if not (turn := self._next_turn(speed)):
+                    clock.sleep(1)
+                    continue
+                self._complete(turn, path)
+                if self._turns[turn.piece.end] is not turn:
+                    return
+                speed = turn.speed
         except Exception as error:
             self._errors.append(error)
             self._advanced.set()
 
-    def _complete(self, piece: Gap, path: Path) -> None:
+    def _next_turn(self, speed: float) -> _Turn | None:
+        """Take a piece that waits, or else one whose connection is far below this speed."""
+        with self._lock:
+            slow = (
+                it.piece
+                for it in self._turns.values()
+                if it.piece and it.seconds > PATIENCE_SECONDS and it.speed * SLOWER < speed
+            )
+            piece = self._waiting.popleft() if self._waiting else next(slow, None)
+            if piece is None:
+                return None
+            turn = self._turns[piece.end] = _Turn(piece, piece.start, clock.monotonic())
+            return turn
+
+    def _goes_on(self, turn: _Turn) -> bool:
+        return bool(turn.piece) and self._turns[turn.piece.end] is turn and not self._has_ended
+
+    def _complete(self, turn: _Turn, path: Path) -> None:
         """Fetch a piece. A server that allows fewer connections serves it once another has ended."""
         idle_attempts, trouble = 0, "the transfer ends early"
-        while piece and not self._has_ended:
+        while self._goes_on(turn):
             if idle_attempts == MAX_ATTEMPTS:
                 hint = "Run this again. The download continues from where it stopped."
                 raise refusal(self._name, f"cannot be downloaded: {trouble}", hint)
-            missing, start = self._missing(), piece.start
+            missing, start = self._missing(), turn.piece.start
             try:
-                self._receive(piece, path)
+                self._receive(turn, path)
             except NETWORK_ERRORS as error:
                 trouble = str(error)
-            if piece.start == start:
+            if turn.piece.start == start:
                 clock.sleep(1 + idle_attempts)
             idle_attempts = 0 if self._missing() < missing else idle_attempts + 1
 
-    def _receive(self, piece: Gap, path: Path) -> None:
-        with self._open(piece.start, piece.end) as response, path.open("r+b") as file:
-            skip = 0 if response.status == 206 else piece.start  # a mirror that ignores ranges
+    def _receive(self, turn: _Turn, path: Path) -> None:
+        piece, start = turn.piece, turn.piece.start
+        with path.open("r+b") as file, self._open(start, piece.end) as response:
+            skip = 0 if response.status == 206 else start  # a mirror that ignores ranges
             while skip and (data := response.read1(min(BLOCK, skip))):
                 skip -= len(data)
-            file.seek(piece.start)
-            while (
-                piece and not self._has_ended and (data := response.read1(min(BLOCK, len(piece))))
-            ):
-                file.write(data)
-                file.flush()
-                piece.start += len(data)
+            file.seek(start)
+            while self._goes_on(turn) and (data := response.read1(min(BLOCK, len(piece)))):
+                with self._lock:
+                    if self._goes_on(turn):
+                        file.write(data)
+                        file.flush()
+                        piece.start += len(data)
                 self._advanced.set()
             sync_file(file)  # now, while the other connections keep the network busy
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from .. import clock
 from ..errors import Failure, Unfit, refusal
@@ -18,11 +18,12 @@ from ..state.change import HubConfig
 from ..system.downloads import open_url
 from .download import NETWORK_ERRORS, Download
 
-MAX_RATE_LIMITS = 3  # that one request waits out
+MAX_RETRIES = 3  # of one request
 MAX_PAGES = 20
 HEADER_CHUNK = 2**21  # bytes of a header in one request
 MAX_RATE_LIMIT_WAIT = 600  # seconds
 DENIED = (401, 403, 404)
+BAD_TOKEN = "Invalid credentials in Authorization header"
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class Hub:
         api = f"{self.endpoint}/api/models/{repository}"
         try:
             if not commit:
-                branches = self._json(f"{api}/refs")[0]["branches"]
-                commit = {branch["name"]: branch["targetCommit"] for branch in branches}["main"]
+                commit = self._json(f"{api}/revision/main")[0]["sha"]
             entries = []
             page: str | None = f"{api}/tree/{commit}?recursive=true"
             for _ in range(MAX_PAGES):
@@ -71,16 +71,22 @@ class Hub:
 
         The address is left out, since after a redirect it holds a signature.
         """
-        if error.code not in DENIED:
+        if not self._is_final(error):
             return refusal(
                 repository, f"{self.endpoint} answers HTTP {error.code}", "Try again later."
             )
-        hint = "Check the model's name. A private or gated model needs HF_TOKEN."
+        if error.headers.get("X-Error-Code") == "GatedRepo":
+            return _gated(repository)
+        if error.headers.get("X-Error-Message") == BAD_TOKEN:
+            hint = "It is mistyped or revoked. Put a valid one in HF_TOKEN."
+            return refusal(repository, f"{self.endpoint} refuses your token", hint)
+        hint = "Check the model's name. A private model needs an HF_TOKEN that may read it."
         return Unfit(repository, f"{self.endpoint} has no such model (HTTP {error.code})", hint)
 
-    def _file_denial(self, repository: str, error: urllib.error.HTTPError) -> Failure:
-        """Explain an HTTP error for a file of a repository that could be listed."""
-        return _gated(repository) if error.code in (401, 403) else self._denial(repository, error)
+    def _is_final(self, error: urllib.error.HTTPError) -> bool:
+        """Only the hub's own refusal is. Its storage sometimes refuses a sound address."""
+        is_the_hubs = urlsplit(error.url).netloc == urlsplit(self.endpoint).netloc
+        return is_the_hubs and error.code in DENIED
 
     def head_of(self, repository: str, commit: str, blob: Blob) -> BinaryIO:
         """Open a remote file, which is fetched only as far as it is read. Reading raises OSError."""
@@ -96,7 +102,7 @@ class Hub:
                         response.read(start)
                     return bytes(response.read(length))
             except urllib.error.HTTPError as error:
-                raise self._file_denial(repository, error) from None
+                raise self._denial(repository, error) from None
             except http.client.HTTPException as error:
                 raise ConnectionError(f"the reply broke off ({type(error).__name__})") from None
 
@@ -109,9 +115,9 @@ class Hub:
             try:
                 return self._open(url, {"Range": f"bytes={start}-{end - 1}"})
             except urllib.error.HTTPError as error:
-                if error.code not in DENIED:
+                if not self._is_final(error):
                     raise
-                raise self._file_denial(repository, error) from None
+                raise self._denial(repository, error) from None
 
         Download(blob.path, blob.size, blob.sha256, open_range).to(target)
 
@@ -126,14 +132,16 @@ class Hub:
             return json.loads(response.read(2**25)), following[1] if following and ours else None
 
     def _open(self, url: str, headers: dict[str, str]) -> http.client.HTTPResponse:
-        for _ in range(MAX_RATE_LIMITS):
+        for attempt in range(MAX_RETRIES):
             try:
                 return open_url(url, headers, self._token)
             except urllib.error.HTTPError as error:
-                if error.code != 429:
+                if self._is_final(error):
                     raise
-                seconds = _rate_limit_wait(error)
-                report("waiting", f"{duration(seconds)} for the hub's rate limit")
+                seconds = 1.0 + attempt
+                if error.code == 429:
+                    seconds = _rate_limit_wait(error)
+                    report("waiting", f"{duration(seconds)} for the hub's rate limit")
                 clock.sleep(seconds)
         return open_url(url, headers, self._token)
 

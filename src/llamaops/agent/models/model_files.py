@@ -64,7 +64,7 @@ def locate(
     if is_path(name):
         files = [local_file(models, "MODEL", path, mounts) for path in quants.shards(name)]
         return ModelDownload(Model(name, tuple(files)), {})
-    marks = [quants.MTP] if "draft-mtp" in values.get("SPEC_TYPE", "") else []
+    marks = quants.draft_marks(values.get("SPEC_TYPE", ""))
     marks += [quants.PROJECTOR] if values.get("MMPROJ_FLAG") == AUTO_PROJECTOR else []
     draft = values.get("DRAFT_MODEL", "")
     if is_path(draft) or cache.separate_draft(values):  # otherwise the two need one snapshot
@@ -203,7 +203,7 @@ def on_the_node(path: str, mounts: Mounts) -> Path | None:
 
 
 def _has_part(models: Path, model: Model, mark: str) -> bool:
-    """Return whether a model's projector or MTP layers are here. The latter can be inside the model."""
+    """Return whether a model's projector or draft head is here. MTP layers can be inside the model."""
     with suppress(OSError, ValueError):
         keys = gguf.model_keys(models / model.files[0]) if mark == quants.MTP else {}
         if keys.get(f"{keys.get('general.architecture')}.nextn_predict_layers"):

@@ -6,11 +6,18 @@ from pathlib import PurePosixPath
 
 DEFAULT_QUANTS = ("Q4_K_M", "Q8_0")  # for a name with no quant; after these, any model will do
 MTP, PROJECTOR = "mtp-", "mmproj"  # in the names of a model's side files
+# The side file that each kind of drafting loads from the model's repository.
+DRAFT_HEADS = {
+    "draft-mtp": MTP,
+    "draft-eagle3": "eagle3-",
+    "draft-dspark": "dspark-",
+    **dict.fromkeys(("draft-dflash", "draft-dflash2", "draft-lilicorr"), "dflash-"),
+}
 _SHARD = re.compile(r"(.*)-(\d{5})-of-(\d{5})\.gguf")
 _QUANT = re.compile(
     r"(?:^|[-.])((?:UD-)?(?:[IT]?Q\d\w*|MXFP4\w*|B?F16|F32))(?=[.-])", re.IGNORECASE
 )
-_NOT_A_MODEL = re.compile("mmproj|imatrix|mtp-|dflash-|eagle3-|dspark-")
+_NOT_A_MODEL = re.compile("|".join((PROJECTOR, "imatrix", *DRAFT_HEADS.values())))
 
 
 def choose(paths: Iterable[str], quant: str) -> list[str]:
@@ -58,7 +65,7 @@ def lookalikes(paths: Iterable[str], quant: str) -> list[str]:
 
 
 def side_file(paths: Iterable[str], model: str, mark: str) -> list[str]:
-    """Find a model's MTP file or its projector, beside the model or in a folder above it."""
+    """Find a model's draft head or its projector, beside the model or in a folder above it."""
     folders, bits = PurePosixPath(model).parents, bits_of(model)
     found = [
         path
@@ -67,6 +74,10 @@ def side_file(paths: Iterable[str], model: str, mark: str) -> list[str]:
     ]
     found.sort(key=lambda path: (-len(path.parts), abs(bits_of(path.name) - bits)))
     return list(map(str, found[:1]))
+
+
+def draft_marks(spec_type: str) -> list[str]:
+    return [DRAFT_HEADS[it] for it in spec_type.split(",") if it in DRAFT_HEADS]
 
 
 def is_mtp_head(path: str) -> bool:

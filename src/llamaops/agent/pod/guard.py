@@ -9,6 +9,7 @@ from ..probe.probe import Probe
 from ..probe.speed import Speed
 from ..progress import report
 from ..servers.base import Remedy
+from ..servers.drain import drain
 from ..servers.foreign import ForeignServer
 from ..servers.verify import verify_all
 from ..stack import foreign
@@ -18,37 +19,47 @@ from ..system import processes
 from ..system.commands import assignments
 from ..system.files import read_text, write_text
 from ..watchdog import run as watchdog
-from . import settings
-from .settings import READY, RESTART
+from . import losses, settings
+from .settings import READY, REFUSED, RESTART, PodSettings
 
 RESTART_TIMEOUT = 600  # seconds; the kubelet waits up to five minutes between restarts
 
 
 def main() -> None:
-    node = settings.load().node
+    given = settings.load()
     while True:
         pid = _server_pid()
         try:
             if pid:  # the kubelet itself starts a server that has exited
-                guard_once(node, pid)
+                guard_once(given, pid)
         except Exception as error:  # a probe that exited would make the whole pod unready
             report("failed", str(as_failure(error)))
-        for _ in clock.polling(node.interval + 1, 1):
+        for _ in clock.polling(given.node.interval + 1, 1):
             if _server_pid() != pid:
                 break
 
 
-def guard_once(node: NodeSettings, pid: int) -> None:
+def drain_before_a_stop() -> None:
+    """Let the running requests finish. The Service sends no new ones, and the server waits for this."""
+    try:
+        drain(PodServer(settings.load().node))
+    finally:
+        write_text(REFUSED, f"{_server_pid()}\n")  # so that the gate does not make it ready again
+        READY.unlink(missing_ok=True)
+
+
+def guard_once(given: PodSettings, pid: int) -> None:
     """Put a new server through the gate, and make one pass of the watchdog."""
-    if read_text(READY) != f"{pid}\n" and _passes_the_gate(node):
-        write_text(READY, f"{pid}\n")
+    node, mark = given.node, f"{pid}\n"
+    if mark not in (read_text(READY), read_text(REFUSED)) and _passes_the_gate(node):
+        write_text(READY if losses.keeps_what_worked(PodServer(node), given) else REFUSED, mark)
     watchdog.guard_once(node, PodServer)
     if any(last.verdict.name in ("garbage", "wedged") for last in last_verdict.each().values()):
         READY.unlink(missing_ok=True)  # a slow server is still better than none
 
 
 def _passes_the_gate(node: NodeSettings) -> bool:
-    health = verify_all(PodServer(node), checks.gate(Speed()))
+    health = verify_all(PodServer(node), (*checks.gate(Speed()), checks.Drafts()))
     is_ok = health.verdict.name == "ok"
     report("ready" if is_ok else "not ready", f"{health.verdict}; {health.pace or 'not timed'}")
     return is_ok

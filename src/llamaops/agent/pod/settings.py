@@ -9,8 +9,9 @@ from ..state.releases import Release
 from ..state.settings import NodeSettings
 
 FILE = Path("/llamaops/pod.json")
+CHECKS = Path("/llamaops-checks/passed.json")  # in the volume, so that the next pod has it
 # Each of these begins with the server's process ID, so it means nothing once that process has ended.
-READY, RESTART = store.RUNTIME / "ready", store.RUNTIME / "restart"
+READY, RESTART, REFUSED = (store.RUNTIME / name for name in ("ready", "restart", "refused"))
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class PodSettings:
     node: NodeSettings
     release: Release
     hub_endpoint: str
+    accept_loss: tuple[str, ...] = ()
 
 
 def load() -> PodSettings:

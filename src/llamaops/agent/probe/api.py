@@ -21,6 +21,7 @@ class Slot:
     decoded: int = 0
     cap: int = 0  # its limit in tokens, if it has one
     has_line_break: bool = True
+    drafts: bool = True  # also if the server does not say
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,7 @@ def _slot(entry: dict[str, Any]) -> Slot:
         decoded=int(number(part_of(token, "n_decoded"))),
         cap=1 if limit == 0 else int(number(limit)),  # at 0 it writes one token, and -1 is no limit
         has_line_break=part_of(token, "has_new_line") is not False,
+        drafts=entry.get("speculative") is not False,
     )
 
 

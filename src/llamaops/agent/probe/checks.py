@@ -121,6 +121,20 @@ class LongPrompt(Check):
         probe.run(RightAnswer(long_preamble(paragraphs)))
 
 
+class Drafts(Check):
+    """A server that was told to draft does so. With no draft model, it starts and says nothing."""
+
+    def applies(self, probe: Probe) -> bool:
+        return probe.verdict.name == "ok" and probe.kind == "chat"
+
+    def run(self, probe: Probe) -> Verdict | None:
+        container = probe.instance.container
+        kind = (container and container.option("--spec-type")) or "none"
+        if kind == "none" or all(it.drafts for it in probe.instance.api.slots(QUICK_TIMEOUT)):
+            return None
+        return Verdict("unknown", f"SPEC_TYPE is {kind}, but the server does not draft")
+
+
 class Wake(Check):
     """A sleeping model is woken by a question, since a start must be proven."""
 

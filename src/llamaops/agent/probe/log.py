@@ -12,6 +12,7 @@ _ERROR = re.compile(r"task id = (\d+), error: ")
 _CANCEL = re.compile(r"cancel task, id_task = (\d+)")
 _HELD = re.compile(r"stop processing: n_(?:tokens|past) = (\d{1,9})")
 _END = re.compile(rf"{_TASK.pattern} {_HELD.pattern}")
+_REFUSAL = re.compile(r"srv +\S+: got exception: ")  # a slot's exception is logged as an error too
 _EXCEPTION = re.compile(r'got exception: \{"error": ?\{"code": ?500')
 _READ = re.compile(r"prompt processing\b.*?n_(?:tokens|past) = +(\d{1,9})")
 _PROMPT_TIMING = re.compile(r"prompt eval time = *(\d+\.\d+) ms / *(\d{1,9}) tokens")
@@ -100,7 +101,7 @@ def _ended(lines: tuple[str, ...]) -> Iterator[Ended]:
         if (error := _ERROR.search(line)) and int(error[1]) not in with_errors:
             with_errors.add(int(error[1]))
             yield Ended(int(error[1]), is_error=True)
-        elif "got exception: " in line and not _UNDELIVERED.search(line):
+        elif _REFUSAL.search(line) and not _UNDELIVERED.search(line):
             yield Ended(None, is_error=True)
         elif (end := _END.search(line)) and int(end[1]) not in with_errors:
             yield Ended(int(end[1]), int(end[2]))

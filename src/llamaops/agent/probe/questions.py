@@ -9,7 +9,7 @@ from itertools import cycle, islice
 
 from ..profile.types import Kind
 from ..state.settings import ProbeStyle
-from ..system.reply import Reply, items, number
+from ..system.reply import Reply, items, number, speed_in
 from .api import Api
 
 CHAT = "/v1/chat/completions"
@@ -141,5 +141,5 @@ def read_answer(question: Question, reply: Reply, limit: float = math.inf) -> An
         finish="length" if is_cut_off else text("finish_reason"),
         nan=any(score is None or score != score for score in scores),  # JSON writes NaN as null
         tokens=int(number(reply.get("timings", "predicted_n"))),
-        speed=number(reply.get("timings", "predicted_per_second")),
+        speed=speed_in(reply.get("timings")),
     )

@@ -1,7 +1,8 @@
 """A client for llama-server's router. Listing its models never loads, wakes or evicts one."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..system.reply import Reply, items, part_of
 from .api import QUICK_TIMEOUT, Api
@@ -23,6 +24,9 @@ class Listed:
     state: str  # unloaded, loading, loaded or sleeping
     failed: bool  # its last process ended badly, which a forced eviction causes too
     args: list[str]  # of its latest process
+    preset: dict[str, str] = field(
+        default_factory=dict, repr=False
+    )  # its section, with the shared keys
 
     @property
     def is_resident(self) -> bool:
@@ -45,6 +49,7 @@ def models(api: Api, ids: Mapping[str, str] | None = None) -> list[Listed]:
             str(part_of(model, "status", "value")),
             part_of(model, "status", "failed") is True,
             _texts(part_of(model, "status", "args"))[1:],
+            dict(re.findall(r"(?m)^([\w-]+) = (.*)", str(part_of(model, "status", "preset")))),
         )
         for model in items(reply.get("data"))
     ]

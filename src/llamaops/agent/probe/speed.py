@@ -14,6 +14,7 @@ from .questions import SHORT_ANSWER, Answer, essay
 
 BASELINE_TOKENS = 128
 RETRIEVAL_TIMINGS = 3  # such a request takes milliseconds, so the fastest of a few is taken
+MAX_REPEATS = 2  # of a timing that another model has spoilt
 BUSY_SIBLINGS = 0.4  # cores; a model at work uses one or more, even on a GPU
 
 
@@ -43,7 +44,11 @@ class Baseline(Speed):
 
 def _measure(probe: Probe, tokens: int) -> float | None:
     """Return a speed that reaches the floor. A right answer must have warmed the model up."""
-    for _ in range(2):
+    # A short job of another model, such as its own probe, must not hide a slow one at every pass.
+    repeats = MAX_REPEATS if probe.queue.stays and probe.instance.loaded_models > 1 else 0
+    timings = 0
+    while timings < 2:
+        timings += 1
         if not probe.is_undecided or not any(map(is_right, probe.evidence.answers)):
             break
         before = probe.queue.read_workload()
@@ -56,6 +61,9 @@ def _measure(probe: Probe, tokens: int) -> float | None:
         if answer.speed < probe.evidence.floor and probe.evidence.was_shared:
             sharers = (probe.evidence.slots or 1) * probe.instance.loaded_models
             share = probe.evidence.floor / sharers  # requests slow each other
+            if answer.speed < share and repeats:
+                repeats, timings = repeats - 1, timings - 1
+                continue
             if answer.speed < share or not probe.queue.stays:
                 probe.record(activity="advancing")
                 break

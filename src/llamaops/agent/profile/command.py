@@ -4,8 +4,9 @@ import math
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from ..wire import IF_SET
 from . import members
 from .keys import AUTO_PROJECTOR, ITSELF, KEYS, MODEL_FLAGS
 from .types import KIND_FLAGS, is_path
@@ -21,9 +22,11 @@ DERIVED = (
     "HEALTH_HOST",
     "ROUTER_ID",
 )
+# Flags that are passed by default, and that forks and builds of early 2025 may not have.
+_NOT_IN_EVERY_BUILD = {"MMPROJ_FLAG": "--no-mmproj", "DEVICE": "--device"}
 SPEC_DRAFT_SINCE = 9000  # an estimate: build 8646 has the old flags, and 9222 the new ones
 LOAD_MODE_SINCE = 10500  # a build of August 2026, when llama.cpp took the old flags and the new
-_LOAD_MODES = {  # by (mapped, locked)
+LOAD_MODES = {  # by (mapped, locked)
     (False, False): "none",
     (False, True): "mlock",
     (True, False): "mmap",
@@ -37,6 +40,7 @@ class Dialect:
 
     spec_draft: bool = True  # --spec-draft-n-max and the like, in place of --draft-max
     load_mode: bool = False  # --load-mode, in place of --mlock and --no-mmap
+    lacks: tuple[str, ...] = field(default=(), metadata=IF_SET)  # keys of _NOT_IN_EVERY_BUILD
 
     @staticmethod
     def from_help(text: str) -> "Dialect":
@@ -44,7 +48,8 @@ class Dialect:
 
         Removed flags stay listed there, so only new ones are a sign.
         """
-        return Dialect("--spec-draft-n-max" in text, "--load-mode" in text)
+        lacks = tuple(key for key, flag in _NOT_IN_EVERY_BUILD.items() if flag not in text)
+        return Dialect("--spec-draft-n-max" in text, "--load-mode" in text, lacks)
 
     @staticmethod
     def from_name(image: str) -> "Dialect":
@@ -77,7 +82,7 @@ def _for_a_model(values: Mapping[str, str]) -> dict[str, str]:
         **model_flags,
         **({"KIND_FLAG": kind_flags[0]} if kind_flags else {}),
         "MMPROJ_FLAG": "" if values.get("MMPROJ") else projector,
-        "LOAD_MODE": _LOAD_MODES[mapped, locked],
+        "LOAD_MODE": values.get("LLAMA_ARG_LOAD_MODE") or LOAD_MODES[mapped, locked],
     }
 
 
@@ -88,7 +93,8 @@ def local_address(host: str) -> str:
 
 
 def arguments(values: Mapping[str, str], dialect: Dialect) -> list[str]:
-    values = {**values, **derive("", values)}
+    stored = {"LOAD_MODE": values["LOAD_MODE"]} if "LOAD_MODE" in values else {}  # by an older rule
+    values = {**values, **derive("", values), **stored}
     words = [values["MODEL_FLAG"], values["MODEL"], "--metrics"]
     for name, flag in _flags(dialect).items():
         if (value := values.get(name)) and values.get(_only_with(name, dialect)):
@@ -128,4 +134,4 @@ def _flags(dialect: Dialect) -> dict[str, str]:
         flags["LOAD_MODE"] = "--load-mode"
     flags["MMPROJ_FLAG"] = flags["KIND_FLAG"] = ITSELF
     flags["EXTRA_ARGS"] = flags.pop("EXTRA_ARGS")  # last, so that it wins
-    return flags
+    return {name: flag for name, flag in flags.items() if name not in dialect.lacks}

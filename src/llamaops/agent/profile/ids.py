@@ -14,7 +14,8 @@ def with_model_name(values: Mapping[str, str], model_name: str) -> dict[str, str
         return {**values, "ALIAS": model_name} if kind_of(values) == "chat" else {**values}
     if not (chat := next((name for name, kind in kinds.items() if kind == "chat"), None)):
         return {**values}
-    moved = {name: LAST + name for name in kinds if name <= model_name} | {chat: model_name}
+    moved = {name: LAST + it for name, it in of_members(values).items() if it <= model_name}
+    moved[chat] = model_name
     each = [{"ROUTER_ID": moved[name]} if name in moved else {} for name in kinds]
     return {**values, **members.embedded(each)}
 
@@ -26,7 +27,8 @@ def has_chat_model_first(values: Mapping[str, str]) -> bool:
 
 def of_members(values: Mapping[str, str]) -> dict[str, str]:
     """Return the id of each of a router's models, by its profile's name."""
-    return {name: it.get("ROUTER_ID", name) for name, it in members.of(values).items()}
+    each = members.of(values).items()
+    return {name: it.get("ROUTER_ID") or it.get("MODEL_ID") or name for name, it in each}
 
 
 def listed(values: Mapping[str, str]) -> dict[str, str]:

@@ -41,6 +41,13 @@ def most_loaded(values: Mapping[str, str]) -> int:
     return int(given) if given.isdecimal() else len(names(values))
 
 
+def loaded_at_start(values: Mapping[str, str]) -> list[str]:
+    """List those that ask for it, and then the first of those that do not say."""
+    asked = {name: member.get("LOAD_ON_STARTUP", "") for name, member in of(values).items()}
+    wanted = [name for answer in ("on", "") for name in asked if asked[name] == answer]
+    return wanted[: most_loaded(values)]
+
+
 def aliases(values: Mapping[str, str]) -> list[str]:
     return [name.strip() for name in values.get("ALIAS", "").split(",") if name.strip()]
 

@@ -18,10 +18,11 @@ def text(
     lines = ["; Written by llamaops. To change it, edit the profiles and run deploy."]
     listed = ids.of_members(values)
     for place, (name, member) in enumerate(models.items()):
-        aliases = [name, *members.aliases(member), *(members.aliases(values) if place == 0 else [])]
+        aliases = [name, member.get("MODEL_ID", name), *members.aliases(member)]
+        aliases += members.aliases(values) if place == 0 else []
         others = ",".join(dict.fromkeys(it for it in aliases if it not in listed.values()))
         section = settings({**member, "ALIAS": others}, dialect)
-        if place < members.most_loaded(values):
+        if name in members.loaded_at_start(values):
             section["load-on-startup"] = "true"
         lines += ["", f"[{listed[name]}]", *(f"{key} = {value}" for key, value in section.items())]
     return "\n".join(lines) + "\n"
@@ -31,7 +32,7 @@ def settings(member: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     """Return a model's section. Raise ValueError for a setting that the file cannot hold."""
     section = {key: value for key, value in member.items() if key.startswith(PREFIX)}
     seen = set()
-    for flag, *words in _grouped(arguments(member, dialect)):
+    for flag, *words in grouped(arguments(member, dialect)):
         if len(words) > 1:
             raise ValueError(f"{flag} has two values, and a router can pass only one")
         if (setting := key_of_flag(flag) or flag) in seen:
@@ -44,11 +45,11 @@ def settings(member: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     return section
 
 
-def _grouped(words: list[str]) -> list[list[str]]:
+def grouped(words: list[str]) -> list[list[str]]:
     """Split a command line into each flag with its values."""
     groups: list[list[str]] = []
     for word in words:
-        if _FLAG.match(word) and " " not in word:
+        if not groups or (_FLAG.match(word) and " " not in word):
             groups.append([])
         groups[-1].append(word)
     return groups

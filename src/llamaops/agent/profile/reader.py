@@ -20,7 +20,7 @@ from .keys import (
     ROUTER_KEYS,
 )
 from .recognise import key_of_flag
-from .types import UNSUPPORTED, is_path
+from .types import RESERVED, UNSUPPORTED, is_path
 
 _SECRETS = ("LLAMA_API_KEY", "LLAMA_ARG_API_KEY", "LLAMA_ARG_API_KEY_FILE", "API_KEY", "HF_TOKEN")
 # Keys of hand-built setups, and what takes their place.
@@ -199,7 +199,9 @@ def _alternative(name: str) -> str:
         return "Keep secrets out of profiles: see llama_api_key_env and llama_hf_token_env."
     if name in _SUPERSEDED:
         return f"Remove it, or use {_SUPERSEDED[name]}."
+    flag = f"--{name.lower().replace('_', '-')}"
+    if flag in RESERVED:
+        return f"Remove it: {flag} comes from {RESERVED[flag]}."
     if typo := typo_of(name, (*KEYS, *MODEL_FLAGS, "MMPROJ_FLAG")):
         return f"Did you mean {typo}? Pass other llama-server flags in EXTRA_ARGS."
-    flag = f"--{name.lower().replace('_', '-')}"
     return f"If llama-server has a flag for it, such as {flag}, pass that in EXTRA_ARGS."

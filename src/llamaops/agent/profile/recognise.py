@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from . import variables
+from .command import LOAD_MODES
 from .keys import FILE_KEYS, ITSELF, KEYS, PASSED_THROUGH
 from .types import KIND_FLAGS
 
@@ -42,6 +43,7 @@ _SPELLINGS = {
     "HF_FILE": "-hff --hf-file",
     "MODELS_DIR": "--models-dir",
     "MODELS_PRESET": "--models-preset",
+    "LOAD_MODE": "-lm --load-mode",
 }
 _KEY_OF_FLAG = {key.flag: name for name, key in KEYS.items() if key.flag not in (None, ITSELF)}
 _KEY_OF_FLAG |= {flag: name for name, flags in _SPELLINGS.items() for flag in flags.split()}
@@ -56,6 +58,7 @@ _ALWAYS_PASSED = ("--metrics", "--no-mmproj", "--no-mmproj-auto")
 _KEY_OF_VARIABLE = {
     **dict.fromkeys(("LLAMA_API_KEY", "LLAMA_ARG_API_KEY"), "API_KEY"),
     "LLAMA_ARG_API_KEY_FILE": "API_KEY_FILE",
+    "LLAMA_ARG_LOAD_MODE": "LOAD_MODE",
     "LLAMA_ARG_HF_FILE": "HF_FILE",
     "LLAMA_ARG_MODELS_DIR": "MODELS_DIR",
     "LLAMA_ARG_MODELS_PRESET": "MODELS_PRESET",
@@ -78,7 +81,7 @@ def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
     found = dict.fromkeys(("FIT", "JINJA_FLAG", "MMAP_FLAG", "MLOCK_FLAG"), "")
     extra: list[str] = []
     for name, text in env.items():
-        if name in _KEY_OF_VARIABLE or name.startswith(PASSED_THROUGH):
+        if text and (name in _KEY_OF_VARIABLE or name.startswith(PASSED_THROUGH)):
             with suppress(ValueError):
                 name, text = variables.as_key(name, text)
             if name in KEYS and KEYS[name].flag != ITSELF and not _fits(name, text, found):
@@ -97,8 +100,20 @@ def recognise(args: list[str], env: Mapping[str, str]) -> Recognised:
             found[name] = value
         elif flag not in _ALWAYS_PASSED:
             extra += [flag] if value is None else [flag, value]
+    found |= _load_flags(mode) if (mode := found.pop("LOAD_MODE", "")) else {}
     aside = {name: found.pop(name) for name in _SPELLINGS if name not in KEYS and name in found}
     return Recognised(found | ({"EXTRA_ARGS": shlex.join(extra)} if extra else {}), aside)
+
+
+def _load_flags(mode: str) -> dict[str, str]:
+    """Use the keys that every build understands, if they can express this mode."""
+    for (mapped, locked), name in LOAD_MODES.items():
+        if name == mode:
+            return {
+                "MMAP_FLAG": "--mmap" if mapped else "--no-mmap",
+                "MLOCK_FLAG": "--mlock" * locked,
+            }
+    return {"LLAMA_ARG_LOAD_MODE": mode}
 
 
 def key_of_flag(flag: str) -> str | None:

@@ -23,7 +23,7 @@ HUB_FILE = re.compile(r"/models/models--(\w[\w.-]*?)--(\w[\w.-]*)/files/(.+)", r
 HUB_MODEL = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?::(?P<quant>[\w.-]+))?", re.ASCII)
 
 # Flags that EXTRA_ARGS may not hold, and why.
-_RESERVED = {
+RESERVED = {
     **dict.fromkeys(
         ("--api-key", "--api-key-file", "--hf-token", "-hft"), "the inventory's secrets"
     ),
@@ -152,8 +152,8 @@ def _address(value: str) -> str:
 def _arguments(value: str) -> str:
     words = shlex.split(value)
     for word in words:
-        if (flag := word.partition("=")[0]) in _RESERVED:
-            raise ValueError(f"{flag} comes from {_RESERVED[flag]}")
+        if (flag := word.partition("=")[0]) in RESERVED:
+            raise ValueError(f"{flag} comes from {RESERVED[flag]}")
         if flag in UNSUPPORTED:
             raise ValueError(f"{flag} is not supported: {UNSUPPORTED[flag]}")
     for flag, level in pairwise(words):
@@ -164,6 +164,7 @@ def _arguments(value: str) -> str:
 
 # The Compose file puts values in single quotes, so none but EXTRA_ARGS may hold one.
 TEXT = pattern("text with no single quote", r"[^']+")
+MODEL_ID = pattern("a name with no comma, quote, bracket, ; or #", r"[^'\[\],;#*]+")
 MODEL = Type("owner/repository:quant, or the path of a .gguf file", _model)
 MODEL_FILE = Type("the path of a .gguf file", _model_file)
 FILE = Type("the path of a file", _model_file)
@@ -172,6 +173,8 @@ PROFILE_NAMES = Type("a comma list of profiles, with no spaces in their names", 
 ADDRESS = Type("an IP address", _address)
 ARGUMENTS = Type("llama-server flags, quoted as in a shell", _arguments)
 SWITCH = choice("on", "off", "auto")
-CACHE_TYPE = choice("f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
+CACHE_TYPE = choice(
+    "f32", "f16", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl", "f8_e4m3"
+)
 TENSOR_RULES = pattern("pattern=buffer rules such as exps=CPU", r"[^'=]+=[^']+")
 WORD_LIST = pattern("a comma list of names", r"[a-z0-9-]+(,[a-z0-9-]+)*", str.lower)

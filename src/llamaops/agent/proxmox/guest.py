@@ -2,11 +2,15 @@
 
 import re
 
+from .. import clock
 from ..check import USABLE
 from ..errors import Problem
 from ..gpu import kinds
+from ..progress import Reminder
 from ..system import processes
 from ..system.commands import ANY_STATUS, run
+
+NETWORK_TIMEOUT = 60  # seconds; a switch port can take 30 to begin forwarding
 
 
 def init_pid(vmid: int) -> int | None:
@@ -59,10 +63,21 @@ def network_trouble(vmid: int) -> Problem | None:
     if '"local"' not in _output(vmid, "ip", "-json", "-4", "address", "show", "scope", "global"):
         hint = "Check that its bridge and VLAN have a DHCP server, or give it a fixed address."
         return Problem(place, "has no IPv4 address", hint)
-    if not _output(vmid, "getent", "hosts", "deb.debian.org"):
+    sources = _output(vmid, "apt-get", "indextargets", "--no-release-info", "--format=$(SITE)")
+    names = re.findall(r"https?://(?:\S*@)?([\w.-]+)", sources)
+    if names and not _output(vmid, "getent", "hosts", names[0]):
         hint = f"Check its gateway, and run `pct set {vmid} --nameserver ADDRESS` and `pct reboot {vmid}`."
         return Problem(place, "cannot look up names", hint)
     return None
+
+
+def await_network(vmid: int) -> None:
+    """Give a new container time to get its network. If it has none, a download will say so."""
+    remind = Reminder("waiting")
+    for _ in clock.polling(NETWORK_TIMEOUT, 1):
+        if not (trouble := network_trouble(vmid)):
+            return
+        remind(f"for the network: {trouble.place} {trouble.cause}")
 
 
 def shut_down(vmid: int) -> None:

@@ -41,7 +41,8 @@ def taken_addresses() -> set[str]:
 def _users(address: str) -> Iterator[tuple[str, str]]:
     """Yield each VM's ID and key that names a PCI address, or all functions of its device."""
     for vmid, config in configs().items():
-        for key, value in config.entries() + config.entries("pve:pending"):
+        can_start = not config.is_on("template")
+        for key, value in (config.entries() + config.entries("pending")) * can_start:
             named = _addresses(value) if re.fullmatch(r"hostpci\d+", key) else []
             if any(address.startswith(it if it.count(":") == 2 else f"0000:{it}") for it in named):
                 yield vmid, key

@@ -18,7 +18,7 @@ from . import creation, machines, network, pve, storage
 # By major version: older ones refuse Debian 13's point releases, and the oldest lack devN.
 MIN_PVE_CONTAINER = {5: "5.3.1", 6: "6.0.10"}
 FREE_COMPONENTS = {"pve-no-subscription", "pvetest", "pve-test"}
-SUBSCRIPTION = Path("/etc/apt/auth.conf.d/pve.conf")  # Proxmox writes it for an active one
+FAULTY_PVE_CONTAINER = "6.0.19"  # it leaves a guest's root folder owned by nobody
 KEYRING = Path("/usr/share/keyrings/proxmox-archive-keyring.gpg")
 
 
@@ -64,7 +64,7 @@ def _repository() -> Iterator[Problem]:
         "apt-get", "indextargets", "--no-release-info", "--format=$(COMPONENT)", accept=ANY_STATUS
     )
     components = set(listed.out.split())
-    if components & FREE_COMPONENTS or ("pve-enterprise" in components and SUBSCRIPTION.exists()):
+    if components & FREE_COMPONENTS or ("pve-enterprise" in components and _is_subscribed()):
         return
     release = re.search(r"VERSION_CODENAME=(\w+)", read_text(Path("/etc/os-release")) or "")
     options = f"[signed-by={KEYRING}] " if KEYRING.exists() else ""
@@ -75,12 +75,20 @@ def _repository() -> Iterator[Problem]:
     yield Problem("apt", "the host has no Proxmox repository that it may use", hint, commands)
 
 
+def _is_subscribed() -> bool:
+    """apt's login file is no sign: it stays when a key is removed."""
+    return "status: active" in run("pvesubscription", "get", accept=ANY_STATUS).out.lower()
+
+
 def _outdated(template: str) -> Iterator[Problem]:
     version = pve.package_versions().get("pve-container", "0")
     order = version_order(version)
     least = MIN_PVE_CONTAINER.get(max(order[0], min(MIN_PVE_CONTAINER)), "0")
     if order < version_order(least) and (template.startswith("debian-13") or order < [5, 1]):
         cause = f"pve-container {version} cannot create a Debian 13 container; that needs {least}"
+        yield Problem("", cause, "Upgrade the host with that command.", ("apt full-upgrade",))
+    elif version == FAULTY_PVE_CONTAINER:
+        cause = f"pve-container {version} creates containers in which some packages do not install"
         yield Problem("", cause, "Upgrade the host with that command.", ("apt full-upgrade",))
 
 

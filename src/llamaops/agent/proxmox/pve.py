@@ -65,7 +65,7 @@ def other_guests(vmid: int) -> list[str]:
     running = []
     for number, config in (containers() | vms).items():
         kind = "VM" if number in vms else "container"
-        if reason := config.option("lock"):
+        if (reason := config.option("lock")) not in (None, "suspended"):  # that one rests on disk
             hint = "Wait for that to end. If the lock is left over, unlock it with pct or qm."
             raise refusal("", f"{kind} {number} is locked ({reason})", hint)
         runs = (

@@ -24,9 +24,9 @@ def missing_options(config: ContainerConfig, least: dict[str, int], startup: str
 
 
 def size_of(config: ContainerConfig, key: str) -> float:
-    """Return a size. With no `cores` a container has them all, and a disk with no size is unlimited."""
+    """Return a size. With no `cores` a container has them all, and a disk of size 0 or none is unlimited."""
     if key == "disk":
         size = re.search(r"size=(\d+(?:\.\d+)?)([MGT])", config.option("rootfs") or "")
-        return float(size[1]) * _GIB[size[2]] if size else float("inf")
+        return (size and float(size[1]) * _GIB[size[2]]) or float("inf")
     value = config.option(key) or {"cores": "inf", "memory": "512"}[key]
     return float(value) if re.fullmatch(r"\d+|inf", value) else float("inf")

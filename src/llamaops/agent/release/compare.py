@@ -87,7 +87,9 @@ class BuildComparison:
         health = replace(result.health, checks=(*result.health.checks, *self._at_depth))
         return replace(result, health=health, shifts=self._changes, drift=self._drift)
 
-    def _require_speed(self, subject: Subject, old: Benchmark, build: str, name: str) -> None:
+    def _require_speed(
+        self, subject: Subject[DeployedServer], old: Benchmark, build: str, name: str
+    ) -> None:
         report("timing", f"{subject.profile} on {build}")
         found = archive.save(NodeTarget(subject.server, subject.name).benchmark(SPEC, build))
         self._require_undisturbed(found)
@@ -107,13 +109,15 @@ class BuildComparison:
             problem = Problem(name, cause, hint, details, lasting=True, may_be_chance=True)
             raise Failure(Exit.UNHEALTHY, problem)
 
-    def _report_drift(self, subject: Subject, old: Measured) -> None:
+    def _report_drift(self, subject: Subject[DeployedServer], old: Measured) -> None:
         moved = drift.between(old.probabilities, _probabilities(subject))
         if moved is not None:
             self._drift[subject.profile] = moved
             report("drift", drift.describe(subject.profile, moved))
 
-    def _require_depth(self, subject: Subject, old: depth.Proof, new: Release) -> int:
+    def _require_depth(
+        self, subject: Subject[DeployedServer], old: depth.Proof, new: Release
+    ) -> int:
         proof = depth.examine(subject, old.level.level.depth, old, self.most_loss)
         self._require_undisturbed(proof.benchmark)
         self.guard.refuse_losses(new, list(checks.losses(old.results, proof.results)))
@@ -135,7 +139,7 @@ class BuildComparison:
             hint = "The old server was slow too. Try again, or allow the loss with --max-loss."
             raise Failure(Exit.UNHEALTHY, Problem(name, cause, hint))
 
-    def _measure_old(self, subject: Subject, build: str) -> Measured:
+    def _measure_old(self, subject: Subject[DeployedServer], build: str) -> Measured:
         report("timing", f"{subject.profile} on {build}")
         target = NodeTarget(subject.server, subject.name, self._watch)
         found = archive.save(target.benchmark_and_heal(SPEC, build, self.tx.hold))
@@ -158,7 +162,7 @@ class BuildComparison:
             raise _disturbed()
 
 
-def _probabilities(subject: Subject) -> list[drift.Distribution]:
+def _probabilities(subject: Subject[DeployedServer]) -> list[drift.Distribution]:
     if subject.kind != "chat" or not (probe := subject.probe()):
         return []
     return drift.sample(probe.instance.api, probe.stall)

@@ -26,8 +26,8 @@ MAX_START_LINES = 2000
 
 def verify_release(deployed: DeployedServer, release: Release, *, is_new: bool = False) -> Health:
     """Put every model through the gate. A new release gets its baseline measured."""
-    speed = Baseline() if is_new else Speed()
-    return verify.verify_all(deployed, [*checks.gate(speed), IsRelease(deployed.node, release)])
+    listed = (*checks.gate(Baseline()), checks.Drafts()) if is_new else checks.gate(Speed())
+    return verify.verify_all(deployed, [*listed, IsRelease(deployed.node, release)])
 
 
 def wait_for_load(node: NodeSettings, release: Release | None) -> bool:

@@ -175,7 +175,7 @@ class LossGuard:
         return [it for it in results if it.name in BUILT_IN or it.part == self._own_digest]
 
 
-def require_answering(subject: Subject) -> None:
+def require_answering(subject: Subject[DeployedServer]) -> None:
     if subject.last and subject.has_failed:
         gate.require_ok(subject.profile, subject.server.health(subject.last))
 

@@ -18,7 +18,7 @@ from ..models.hub import Hub
 from ..models.model_files import ModelDownload
 from ..probe import router
 from ..profile import members
-from ..progress import report, size
+from ..progress import counted, report, size
 from ..stack import project, release_files, server
 from ..state import access, disk, releases
 from ..state.change import Change
@@ -26,7 +26,8 @@ from ..state.releases import Image, Release
 from ..state.settings import NodeSettings
 from ..system import parallel
 from ..system.commands import run
-from . import compose_checks
+from ..system.host import cores
+from . import architectures, compose_checks
 from .plan import require_key_if_needed
 
 HEADROOM = 64 * 2**20  # to be left free wherever a change writes
@@ -42,6 +43,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
     card = gpu.read() or Card()
     if card.fault:
         raise refusal("", f"the GPU is lost: {card.fault}", "Run doctor to find the cause.")
+    release = replace(release, cards=tuple(it.address for it in card.each if it.address))
     secrets_env = access.deployed(node) if change.secrets_env is None else change.secrets_env
     resolved = project.of_release(node, release, secrets_env)
     require_key_if_needed(release, secrets_env, resolved.server.get("environment"))
@@ -83,6 +85,7 @@ def prepare(node: NodeSettings, change: Change, release: Release) -> Release:
 
     release_files.add_models(node, release)  # now, so that a full disk stops no server
     build = compose_checks.try_arguments(node, resolved, release, secrets_env)
+    architectures.require_known(folder, release, gpu, mounts)
     for warning in _warnings(release, gpu, build):
         report("note", warning)
     return release
@@ -92,6 +95,12 @@ def _warnings(release: Release, gpu: Gpu, build: int) -> Iterator[str]:
     for member in release.members:
         if warning := gpu.warning(member.values):
             yield f"{member.profile}: {warning}"
+        for key in ("THREADS", "THREADS_BATCH"):
+            if int(threads := member.values.get(key) or 0) > cores():
+                yield (
+                    f"{member.profile}: {key} is {threads}, but the node has "
+                    f"{counted(cores(), 'core')}, which slows it down. Lower {key}."
+                )
     evicts = 0 < members.most_loaded(release.values) < len(release.members)
     if evicts and not release.image.release_number and build < router.EVICTS_WHEN_IDLE:
         yield (

@@ -1,16 +1,16 @@
 """What taking over a hand-built stack would do, or why it is refused. Writes nothing."""
 
-import shlex
 from pathlib import Path
 
-from ..adopt import backup, comparison, convert_profiles, definition, discover
+from ..adopt import backup, comparison, convert, convert_profiles, definition, discover
 from ..errors import refusal
-from ..profile import dotenv
+from ..profile import dotenv, members
 from ..resources.base import Outcome, diff
 from ..stack import project, server
 from ..stack.other_restarters import describe_stopping
 from ..state import lock, releases, settings, store
 from ..state.change import Change
+from ..state.releases import Release
 from ..state.settings import NodeSettings
 from ..system.files import read_text
 from .candidate import candidate_for
@@ -40,7 +40,6 @@ def plan_takeover(
         raise refusal("", cause, "To take it over again, pass --force.")
     _refuse_if_in_the_way(node, stack, first=saved is None)
     release = candidate_for(node, change)
-    before, after = (_one_a_line(args, stack.api_key) for args in (stack.args, release.args))
     replaced = ", ".join(stack.compose_files) or stack.container
     steps: tuple[str, ...] = (
         "save its files, units and image as release 0, which a rollback can restore",
@@ -55,11 +54,11 @@ def plan_takeover(
             f"take over the hand-built stack in {stack.folder}",
         ),
         Outcome(str(node.env_file), tuple(diff(_profile_keys(node), release.env))),
-        Outcome("the server's arguments", tuple(diff(before, after))),
     ]
     if not releases.PENDING.exists():
+        outcomes.append(Outcome("the server's arguments", tuple(_server_diff(stack, release))))
         resolved = project.of_release(node, release, change.secrets_env or "", secret_files)
-        changes = comparison.differences(definition.read(stack), resolved)
+        changes = comparison.differences(definition.read(stack), resolved, stack.container)
         outcomes += [Outcome(f"the service {name}", tuple(it)) for name, it in changes.items()]
         steps += _losses(changes)
     return ReleasePlan(outcomes, release.profile, [], None, lock.holder("change"), steps=steps)
@@ -97,14 +96,14 @@ def _refuse_if_in_the_way(node: NodeSettings, stack: discover.Stack, *, first: b
         )
 
 
-def _one_a_line(args: list[str], key: str) -> str:
-    """Put each flag and its values on a line, and sort the lines, so that only real differences show."""
-    lines: list[list[str]] = [[]]
-    for word in args:
-        if word.startswith("-") and not word[1:2].isdigit():
-            lines.append([])
-        lines[-1].append("***" if key and word in (key, *key.split(",")) else word)
-    return "\n".join(sorted(shlex.join(line) for line in lines if line))
+def _server_diff(stack: discover.Stack, release: Release) -> list[str]:
+    """Compare the running server, as a profile would give it, with the release."""
+    found = convert.convert(stack)
+    running = found.profiles[found.active].values
+    models = {name: found.profiles[name].values for name in members.names(running)}
+    before = comparison.server_lines(running, models)
+    values = dotenv.values(release.env)
+    return list(diff(before, comparison.server_lines(values, members.of(values))))
 
 
 def _profile_keys(node: NodeSettings) -> str:

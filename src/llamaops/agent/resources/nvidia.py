@@ -68,7 +68,8 @@ class Driver(Resource):
             if self.module:
                 driver.release()
             words = ("--silent", f"--tmpdir={scratch}", *self._options())
-            ran = run_with_progress("installing", installer, *words)
+            # The shell script around the installer reads only TMPDIR.
+            ran = run_with_progress("installing", installer, *words, env={"TMPDIR": str(scratch)})
         run("ldconfig", accept=ANY_STATUS)
         if self.module:
             driver.resume()
@@ -81,6 +82,10 @@ class Driver(Resource):
                 hint += f" {driver.UNFINISHED} marks the driver as incomplete until it works."
             cause = f"exited {ran.status}"
             raise Failure(Exit.CHECK_FAILED, Problem(installer.name, cause, hint, ran.tail()))
+        if self.module and not driver.is_in_dkms(self.version):  # the installer only warns of that
+            cause = "is not registered with DKMS, so the next kernel would have no module"
+            hint = f"Run `dkms install nvidia/{self.version}`, fix what it reports, and run this again."
+            raise Failure(Exit.CHECK_FAILED, Problem(self.label, cause, hint, ran.tail()))
 
     def _download(self, folder: Path) -> Path:
         file = folder / f"NVIDIA-Linux-x86_64-{self.version}.run"

@@ -9,6 +9,7 @@ from ..check import USABLE
 from ..errors import Exit, Failure, Problem
 from ..gpu import kinds
 from ..system.commands import ANY_STATUS, run
+from ..system.downloads import proxy_variables
 from ..system.systemd import UnitState, unit_state
 from .base import Resource, State
 
@@ -33,9 +34,9 @@ class Package(Resource):
         return {"state": status.replace("not-installed", "")}
 
     def fix(self, actual: State) -> None:
-        unfinished = _finish_interrupted_installs()
+        unfinished, proxy = _finish_interrupted_installs(), proxy_variables()
         # One working source may be enough, so an error of the update is not fatal.
-        update = run("apt-get", "update", timeout=TIMEOUT / 3, accept=(0, 100))
+        update = run("apt-get", "update", timeout=TIMEOUT / 3, accept=(0, 100), env=proxy)
         options = [
             "--yes",
             "--no-install-recommends",
@@ -44,7 +45,7 @@ class Package(Resource):
         ]
         options += ["--reinstall"] if unfinished else []
         install = ("apt-get", "install", *options, "--", self.name, *unfinished)
-        ran = run(*install, timeout=TIMEOUT, accept=ANY_STATUS)
+        ran = run(*install, timeout=TIMEOUT, accept=ANY_STATUS, env=proxy)
         if ran.status:
             said = (*update.err.splitlines()[:4], *ran.tail(8))
             hint = "Fix what apt reports, and run this again."
@@ -138,4 +139,4 @@ class Command(Resource):
         return state
 
     def fix(self, actual: State) -> None:
-        run(*self.argv, timeout=TIMEOUT)
+        run(*self.argv, timeout=TIMEOUT, env=proxy_variables())

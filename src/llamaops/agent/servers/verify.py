@@ -61,9 +61,14 @@ def verify(server: Server, model: str = "", stays_in_queue: StaysInQueue = None)
     With none loaded, the first is loaded. `model` names the only one to load and check.
     """
     instances = chosen(server.instances(START, math.inf), model)
+    is_only_a_proof = False
     if model or all(it.found.service == "unloaded" for it in instances):
         _load(server, instances[0])
-    return health_of(server, [verify_one(server, it, START, stays_in_queue) for it in instances])
+        is_only_a_proof = not model
+    probes = [verify_one(server, it, START, stays_in_queue) for it in instances]
+    if is_only_a_proof:
+        unload_if_on_demand(instances[0], probes[0])
+    return health_of(server, probes)
 
 
 def verify_all(server: Server, checks: Sequence[Check]) -> Health:
@@ -75,7 +80,18 @@ def verify_all(server: Server, checks: Sequence[Check]) -> Health:
         probes.insert(0, load_and_verify(server, instance, checks))
         if probes[0].verdict.name != "ok":
             break
+        unload_if_on_demand(instance, probes[0])
     return health_of(server, probes)
+
+
+def unload_if_on_demand(before: Instance, probe: Probe) -> None:
+    """Unload a sound model that was loaded only to be checked. It may not fit beside the next."""
+    is_on_demand = before.container and before.container.env.get("LOAD_ON_STARTUP") == "off"
+    if is_on_demand and before.found.service == "unloaded" and probe.verdict.name == "ok":
+        work = probe.queue.read_workload()
+        with suppress(Failure):
+            if not (work and work.requests):
+                probe.instance.unload()
 
 
 def verify_one(

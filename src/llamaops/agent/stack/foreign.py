@@ -89,7 +89,18 @@ def _describe(pid: int) -> Found:
     if container := docker and server.named(docker[1]):
         restart = ("docker", "restart", container.name)
         return Found(replace(container, args=args, env=env), restart, parent)
-    units = re.findall(r"/system\.slice/(?:.*/)?([^/\n]+)\.service$", group, re.MULTILINE)
+    units = re.findall(
+        r"/system\.slice/(?:.*/)?([^/\n]+)\.service(?:/libpod\S*)?$", group, re.MULTILINE
+    )
     unit, start = "".join(units[:1]), f"{pid} {processes.start_ticks(pid)}"
     process = Process("", "", args, True, pid, start, 0, "", False, env, unit=unit)
-    return Found(process, ("systemctl", "restart", unit) if unit else (), parent)
+    return Found(process, ("systemctl", "restart", unit) if unit else _other_restart(group), parent)
+
+
+def _other_restart(group: str) -> tuple[str, ...]:
+    """Find the command for a server that a user's own unit or Podman runs."""
+    if own := re.search(r"/user@(\d+)\.service/(?:.*/)?([^/\n]+)\.service\b", group):
+        return "systemctl", "--user", f"--machine={own[1]}@", "restart", own[2]
+    if podman := re.search(r"/machine\.slice/libpod-([0-9a-f]{64})", group):
+        return "podman", "restart", podman[1]
+    return ()

@@ -52,9 +52,10 @@ def _paths(values: Mapping[str, str], model: Model) -> dict[str, str]:
     draft, projectors, drafts = values.get("DRAFT_MODEL", ""), list[str](), list[str]()
     if values.get("MMPROJ_FLAG") == AUTO_PROJECTOR:
         projectors = [file for file in files if quants.PROJECTOR in PurePosixPath(file).name]
-    if not draft and "draft-mtp" in values.get("SPEC_TYPE", ""):
-        drafts = list(filter(quants.is_mtp_head, files))
-    elif draft and not is_path(draft) and not cache.separate_draft(values):
+    if not draft:
+        marks = quants.draft_marks(values.get("SPEC_TYPE", ""))
+        drafts = [file for mark in marks for file in files if mark in PurePosixPath(file).name]
+    elif not is_path(draft) and not cache.separate_draft(values):
         drafts = list(quants.choose(files, cache.split_name(draft)[1]))
     found = {"MODEL": files, "MMPROJ": projectors, "DRAFT_MODEL": drafts}
     return {key: paths[0] for key, paths in found.items() if paths}

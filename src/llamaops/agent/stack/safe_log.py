@@ -19,6 +19,7 @@ _BEGINNINGS = (
     r"warning: (failed to m|no usable GPU|one possible reason)",
     # The server, as it starts and ends.
     r"(srv|slot) +(main|init|start|load_model|llama_server|handle_sleep|unload):",
+    r"srv +server_(run_[ir]|on_li): (model loaded|listening on|exiting due|starting server)",
     r"main: (loading model|model loaded|server is listening|exiting due)",
     r"srv +load: spawning server|srv +operator\(\): (cleaning up|instance name=)",
     # Why it ended.
@@ -29,7 +30,7 @@ _BEGINNINGS = (
     r"terminate called after throwing an instance of '[\w:]+'$| *what\(\): +(vk::|std::bad_alloc)",
     # A request's progress, in numbers.
     r"slot +\w+: id +\d+ \| task -?\d+ \| *($|selected slot|(stop )?processing|new prompt|prompt "
-    r"(processing|done|eval time)|n_decoded = [\d ]+, tg = |forcing full|"
+    r"(processing|done|eval time)|n_(decoded|gen) = [\d ]+, tg = |forcing full|"
     r"(created|restored|erased) \w* ?context check)",
     r"(slot [^|]*\|[^|]*\|)? *(prompt eval|eval|total) time = [\d .,/()]+ms",
     r"srv +\w+: (all slots are idle|cancel task|prompt cache update|Compute error|Invalid input batch)",

@@ -93,6 +93,7 @@ class Release:
     checks: tuple[CheckResult, ...] = field(default=(), metadata=IF_SET)
     # The depth in tokens from which each model has recalled a code word.
     proven: dict[str, int] = field(default_factory=dict, metadata=IF_SET)
+    cards: tuple[str, ...] = field(default=(), metadata=IF_SET)  # PCI addresses, where known
 
     def own_baseline(self, profile: str) -> float:
         """Return the speed at which this release was verified. It may be less than the best so far."""

@@ -78,14 +78,16 @@ def execute(
     return CommandResult(process.returncode, *output)
 
 
-def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
+def stream(
+    *argv: str | Path, quiet: float, env: Mapping[str, str] = ENVIRONMENT
+) -> Generator[str | None, None, int]:
     """Yield a program's lines as they come, and None for each `quiet` seconds of silence.
 
     Returns its status. The program is killed when the caller stops listening.
     """
     reading, writing = os.pipe()
     process = subprocess.Popen(
-        argv, env=ENVIRONMENT, stdin=subprocess.DEVNULL, stdout=writing, stderr=writing
+        argv, env=env, stdin=subprocess.DEVNULL, stdout=writing, stderr=writing
     )
     os.close(writing)
     unfinished = b""
@@ -107,13 +109,17 @@ def stream(*argv: str | Path, quiet: float) -> Generator[str | None, None, int]:
 
 
 def run_with_progress(
-    status: str, *argv: str | Path, fraction_of: Callable[[str], float | None] = lambda _: None
+    status: str,
+    *argv: str | Path,
+    fraction_of: Callable[[str], float | None] = lambda _: None,
+    env: Mapping[str, str] | None = None,
 ) -> CommandResult:
     """Run a long program, and report its latest line now and then. Only silence times it out.
 
     `fraction_of` is given each line, and returns how much is done if the line tells that.
     """
-    output, last = stream(*argv, quiet=10), deque[str](maxlen=50)
+    output = stream(*argv, quiet=10, env={**ENVIRONMENT, **(env or {})})
+    last = deque[str](maxlen=50)
     remind, silence, fraction = Reminder(status), 0, None
     while silence < SILENCE_TIMEOUT:
         try:

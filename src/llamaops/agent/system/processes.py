@@ -112,6 +112,20 @@ def executable(pid: int) -> str:
     return str(Path(f"/proc/{pid}/exe").readlink())
 
 
+def folder(pid: int) -> str:
+    """Return its working directory."""
+    with suppress(OSError):
+        return str(Path(f"/proc/{pid}/cwd").readlink())
+    return "/"
+
+
+def identity(pid: int) -> tuple[str, ...]:
+    """Return the IDs of its user, its group and its other groups."""
+    fields = dict(re.findall(r"(?m)^(Uid|Gid|Groups):(.*)", _text(pid, "status")))
+    first = (id for name in ("Uid", "Gid") for id in fields.get(name, "").split()[:1])
+    return (*first, *fields.get("Groups", "").split())
+
+
 def control_group(pid: int) -> str:
     return _text(pid, "cgroup")
 

@@ -40,6 +40,12 @@ def part_of(document: Any, *path: str | int) -> Any:
     return document
 
 
+def speed_in(timings: object) -> float:
+    """Return an answer's tokens a second. Builds differ in whether their own figure counts the first."""
+    tokens, ms = (number(part_of(timings, key)) for key in ("predicted_n", "predicted_ms"))
+    return 1000 * tokens / ms if ms else 0
+
+
 def number(value: object) -> float:
     """Return a count or a rate from JSON, or 0 if the value is anything else."""
     return value if isinstance(value, int | float) and 0 <= value < 1e15 else 0

@@ -10,7 +10,6 @@ from llamaops.cli.output.terminal import Result
 from llamaops.config.inventory import Host
 from llamaops.operations.prune import prune as prune_node
 from llamaops.operations.render import render as render_nodes
-from llamaops.operations.render import render_kubernetes
 from llamaops.operations.run import Run
 from llamaops.operations.sync import pull as pull_files
 from llamaops.operations.sync import push as push_files
@@ -31,15 +30,29 @@ def sync(fleet: Fleet, pull: bool, include: list[str], check: bool, force: bool)
     return fleet.each(action) if check else fleet.roll(action, connect)
 
 
-def render(fleet: Fleet, out: str | None, target: str = "compose", profile: str = "") -> Result:
+def render(
+    fleet: Fleet,
+    out: str | None,
+    target: str = "compose",
+    profile: str = "",
+    accept_loss: tuple[str, ...] | None = None,
+) -> Result:
     if not out or Path(out).is_file():
         raise refusal("--out", "needs a folder", "Give one, as in: render --out rendered")
-    if profile and target != "kubernetes":
-        raise refusal("--profile", "is only for --target kubernetes", "Leave it out.")
+    if (profile or accept_loss) and target != "kubernetes":
+        raise refusal(
+            "--profile" if profile else "--accept-loss",
+            "is only for --target kubernetes",
+            "Leave it out.",
+        )
     inventory = fleet.run.inventory
     nodes = inventory.select(fleet.host or "all")
     if target == "kubernetes":
-        files = list(map(str, render_kubernetes(nodes, profile, Path(out))))
+        from llamaops.operations import manifests
+
+        files = list(
+            map(str, manifests.render(fleet.run, nodes, profile, accept_loss or (), Path(out)))
+        )
     else:
         files = list(map(str, render_nodes(inventory, nodes, Path(out))))
     for file in files:

@@ -1,7 +1,9 @@
 """Printing the results of `init` and `adopt`."""
 
+import shlex
 from typing import Any
 
+from llamaops.agent.adopt.native import NativeServer
 from llamaops.agent.progress import Event
 from llamaops.agent.stack.other_restarters import describe_stopping
 from llamaops.cli.output.terminal import Result, Terminal
@@ -24,6 +26,8 @@ def write_files(terminal: Terminal, files: list[NewFile]) -> dict[str, Any]:
 
 def print_adopted(terminal: Terminal, node: Host, adoption: adopt.Adoption) -> Result:
     found = adoption.reading
+    if isinstance(found, NativeServer):
+        return _print_native(terminal, node, found, adoption)
     ignored = {
         name: list(profile.ignored) for name, profile in found.profiles.items() if profile.ignored
     }
@@ -64,4 +68,28 @@ def print_adopted(terminal: Terminal, node: Host, adoption: adopt.Adoption) -> R
             "services": found.neighbours,
             "differences": found.changes,
         }
+    )
+
+
+def _print_native(
+    terminal: Terminal, node: Host, found: NativeServer, adoption: adopt.Adoption
+) -> Result:
+    remedy = f"restarts it with `{shlex.join(found.restart)}`"
+    if not found.restart:
+        remedy = (
+            "only alerts, until you replace watchdog_observe_only with a watchdog_restart_command"
+        )
+    terminal.tell(node.name, Event("found", f"llama-server at {found.url}, outside Docker"))
+    terminal.tell(node.name, Event("watchdog", remedy))
+    fields = write_files(terminal, adoption.files)
+    for line in (
+        "Nothing was changed on the hosts. `deploy` adds the watchdog, and leaves the server as it is.",
+        f"To move to a managed stack with the profile {adoption.profile}:",
+        f"  1. Remove the watchdog_ lines from {shown(adoption.files[-1].path)}, and run `provision`.",
+        "  2. Stop your server, and keep it from starting at boot.",
+        "  3. Run `deploy`. If that fails, start your server again.",
+    ):
+        terminal.line(line)
+    return Result(
+        fields | {"vmid": node.settings.lxc_vmid, "profile": adoption.profile, "url": found.url}
     )

@@ -12,7 +12,8 @@ UNITS = {"": 1, "KiB": 2**10, "MiB": 2**20}
 SAMPLE_SECONDS = 0.25
 # Drivers give the same memory under several of these names. The first that is there counts.
 MEMORY_KEYS = ("drm-resident-", "drm-memory-", "drm-total-")
-REGIONS = re.compile(r"(vram|local)\d*|gtt|system\d*")  # the last two are in RAM
+# The last three are in RAM. A suspended card's buffers are in `cpu` until they are next used.
+REGIONS = re.compile(r"(vram|local)\d*|gtt|system\d*|cpu")
 
 
 @dataclass(frozen=True)

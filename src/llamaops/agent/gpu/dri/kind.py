@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar
 
-from ...check import USABLE, Check, CheckContext, CheckResult, device_files
+from ...check import DEPLOY, USABLE, Check, CheckContext, CheckResult, device_files
 from ...state.cards import CardMemory
 from ...system import processes
 from ...system.files import is_blocked, read_text
@@ -15,7 +15,7 @@ from .. import pci
 from ..base import FIXES, Card, Presence
 from ..device import Device, major_of
 from ..kind import Gpu, Json
-from . import fdinfo
+from . import fdinfo, numbering
 
 DRM_MAJOR = 226
 KFD = "/dev/kfd"  # ROCm needs it, and Vulkan does not
@@ -67,11 +67,17 @@ class Dri(Gpu):
     def on_this_machine(cls, taken: Collection[str]) -> tuple[str, ...]:
         """Leave out an integrated card if there is another, as llama-server does."""
         found = [it for it in cls._render_nodes() if _pci_card(it).address not in taken]
+        found = [it for it in found if not (_sysfs(it) / "physfn").exists()] or found  # SR-IOV
         return tuple([it for it in found if not cls._is_integrated(it)] or found)
+
+    def is_integrated(self) -> bool:
+        return all(map(self._is_integrated, self._cards()))
 
     @classmethod
     def in_container(cls, container: Json, server: Processes) -> tuple[str, ...]:
         given = [it["PathOnHost"] for it in container["HostConfig"].get("Devices") or ()]
+        requests = container["HostConfig"].get("DeviceRequests") or ()
+        given += ["/dev"] if any(it.get("Driver") == cls.name for it in requests) else []
 
         def is_given(path: str) -> bool:
             return any(map(PurePosixPath(path).is_relative_to, given)) or server.has_open(path)
@@ -85,7 +91,7 @@ class Dri(Gpu):
     def read(self) -> Card:
         for path in self.devices:
             state = self.device(path, on_this_host=False).state()
-            if state != USABLE or is_blocked(path):
+            if state != USABLE or (not _is_suspended(path) and is_blocked(path)):
                 fault = f"{path} is {'blocked' if state == USABLE else state}"
                 return Card(fault=fault, fault_kind="device files")
         for node in self._cards():
@@ -132,7 +138,11 @@ class Dri(Gpu):
         return (
             Check("card", "card", self._check_card),
             Check("host device nodes", "host nodes", self._check_device_files),
+            Check("order of the cards", "host nodes", lambda _: numbering.is_fixed(), "extra"),
             Check("driver", "libraries", self._check_in_the_node),
+            Check(
+                "same cards", "libraries", lambda _: numbering.is_same(self.pci_cards()), "extra"
+            ),
         )
 
     def report(self) -> dict[str, str]:
@@ -189,6 +199,21 @@ class Dri(Gpu):
 class Amd(Dri):
     name, maker, vendor = "amd", "AMD", 0x1002
     pod_resource = "amd.com/gpu"
+    host_roles = ("amd",)
+
+    def role_variables(self) -> Json:
+        controls = [f"{_sysfs(node)}/power/control" for node in self._cards()]
+        return super().role_variables() | {"power_controls": controls}
+
+    def checks(self) -> tuple[Check, ...]:
+        return (*super().checks(), Check("card's power", "card", self._check_awake, "extra"))
+
+    def _check_awake(self, _: CheckContext) -> CheckResult:
+        for node in (it for it in self._cards() if not self._is_integrated(it)):
+            if "auto" in (read_text(_sysfs(node) / "power/control") or ""):
+                detail = f"{node} sleeps when it is idle, which moves its model into the host's RAM"
+                return CheckResult(detail, DEPLOY, severity="advice")
+        return CheckResult("it stays awake")
 
     @classmethod
     def _is_integrated(cls, node: str) -> bool:
@@ -201,11 +226,16 @@ class Intel(Dri):
 
     @classmethod
     def _is_integrated(cls, node: str) -> bool:
-        return _pci_card(node).address == "0000:00:02.0"
+        return _pci_card(node).address.startswith("0000:00:02.")
 
 
 def _sysfs(node: str) -> Path:
     return Path("/sys/class/drm", PurePosixPath(node).name, "device")
+
+
+def _is_suspended(node: str) -> bool:
+    """Opening such a card would wake it."""
+    return (read_text(_sysfs(node) / "power/runtime_status") or "").strip() == "suspended"
 
 
 def _pci_card(node: str) -> pci.PciDevice:

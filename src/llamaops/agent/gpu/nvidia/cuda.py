@@ -1,5 +1,6 @@
 """Choosing a CUDA version for a build, and what such a build cannot do. Pure."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -39,6 +40,13 @@ def cuda_version(architectures: list[int], driver: str) -> str:
     needed = min(toolkit.driver for toolkit in suited)
     cause = f"driver {driver} is too old to build for compute capability {cards}"
     raise refusal("", cause, f"Install driver {needed} or later.")
+
+
+def code_for(architectures: list[int], names: list[str]) -> dict[str, str]:
+    """Choose the code to compile. For Turing cards with no tensor cores, llama.cpp advises Pascal's."""
+    if all(re.search("GeForce (GTX 16|MX[45]50)", name) for name in names):
+        return {"CUDA_ARCHITECTURES": "61-virtual;80-virtual", "CUDA_FORCE_MMQ": "ON"}
+    return {"CUDA_ARCHITECTURES": ";".join(map(str, architectures))}
 
 
 def cache_warning(values: Mapping[str, str]) -> str:

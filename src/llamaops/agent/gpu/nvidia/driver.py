@@ -8,7 +8,7 @@ from pathlib import Path
 from ...errors import refusal
 from ...state.store import STATE
 from ...system import processes
-from ...system.commands import ANY_STATUS, run
+from ...system.commands import ANY_STATUS, NOT_FOUND, run
 from ...system.files import read_text
 from ...system.host import kernel_release
 from ...system.versions import version_order
@@ -103,6 +103,10 @@ def choose(found: DriverFacts, version: str, flavour: Flavour | None) -> Module:
     wanted = Module(version, flavour or cards.flavour_for(found.cards))
     if why := cards.incompatibility(found.cards, wanted):
         raise refusal("", why, "Fix nvidia_driver_version or nvidia_module_type.")
+    for kernel in (found.kernel, found.next_kernel):
+        if needed := cards.needed_for(kernel, version):
+            cause = f"driver {version} does not build on kernel {kernel}"
+            raise refusal("", cause, f"Set nvidia_driver_version to {needed} or later.")
     return wanted
 
 
@@ -133,6 +137,13 @@ def module_for(kernel: str) -> Module | None:
             is_open = re.search(r"^license:.*MIT", shown, re.MULTILINE)
             return Module(version[1], "open" if is_open else "proprietary")
     return None
+
+
+def is_in_dkms(version: str) -> bool | None:
+    """Return whether DKMS will build this version for a new kernel, or None if there is no DKMS."""
+    ran = run("dkms", "status", accept=ANY_STATUS)
+    listed = re.search(rf"(?m)^nvidia[\w-]*(/|, ){re.escape(version)}\b", ran.out)
+    return None if ran.status == NOT_FOUND else bool(listed)
 
 
 def next_kernel() -> str:

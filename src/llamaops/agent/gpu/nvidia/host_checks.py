@@ -80,6 +80,15 @@ def _next_kernel(context: CheckContext) -> CheckResult:
     return CheckResult(f"kernel {kernel} boots next. Its NVIDIA module: {module or 'none, as now'}")
 
 
+def _dkms(context: CheckContext) -> CheckResult:
+    version = context.once(driver.facts).libraries or ""
+    if version and driver.is_in_dkms(version) is False:
+        detail = f"DKMS does not know driver {version}, so a new kernel would get no module"
+        fix = f"Run `dkms install nvidia/{version}`."
+        return CheckResult(detail, fix, severity="advice", where="host")
+    return CheckResult("it has the driver, or is not installed")
+
+
 def _host_libraries(_: CheckContext) -> CheckResult:
     loaded, libraries = smi.module_version(), smi.library_version()
     if loaded == libraries:
@@ -91,8 +100,15 @@ def _host_libraries(_: CheckContext) -> CheckResult:
 
 
 def _build_for(kernel: str, found: driver.DriverFacts) -> str:
+    """`dkms autoinstall` succeeds, and does nothing, for a driver that is not registered."""
+    version = found.libraries or ""
+    if needed := cards.needed_for(kernel, version):
+        return (
+            f"Set nvidia_driver_version to {needed} or later, and run provision --upgrade-driver."
+        )
+    verb = f"install nvidia/{version}" if driver.is_in_dkms(version) is False else "autoinstall"
     return (
-        f"Run `apt install {found.headers_for(kernel)} && dkms autoinstall -k {kernel}`. "
+        f"Run `apt install {found.headers_for(kernel)} && dkms {verb} -k {kernel}`. "
         "If that does not build, set a later nvidia_driver_version, and run provision --upgrade-driver."
     )
 
@@ -111,6 +127,7 @@ CHECKS = (
     Check("card warnings", "card", _card_warning, "extra"),
     Check("kernel modules", "module", _modules),
     Check("next kernel", "module", _next_kernel, "extra", predicts_reboot=True),
+    Check("DKMS", "module", _dkms, "extra"),
     Check("host libraries", "module", _host_libraries, "extra"),
     Check("readiness unit", "host nodes", _readiness, predicts_reboot=True),
     Check("host device nodes", "host nodes", _host_device_files),

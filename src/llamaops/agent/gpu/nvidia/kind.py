@@ -58,10 +58,10 @@ class Nvidia(Gpu):
     def build_arguments(self, toolkit_version: str | None) -> dict[str, str]:
         from . import cuda
 
-        architectures, driver = smi.build_target()
+        architectures, driver, names = smi.build_target()
         return {
             "CUDA_VERSION": toolkit_version or cuda.cuda_version(architectures, driver),
-            "CUDA_ARCHITECTURES": ";".join(map(str, architectures)),
+            **cuda.code_for(architectures, names),
         }
 
     def warning(self, profile: Mapping[str, str]) -> str:
@@ -98,7 +98,8 @@ class Nvidia(Gpu):
     @classmethod
     def in_container(cls, container: Json, server: Processes) -> tuple[str, ...]:
         given = container["HostConfig"]
-        is_asked_for = given.get("DeviceRequests") or given.get("Runtime") == "nvidia"
+        requests = [it for it in given.get("DeviceRequests") or () if it.get("Driver") != "amd"]
+        is_asked_for = requests or given.get("Runtime") == "nvidia"
         is_listed = any("nvidia" in it["PathOnHost"] for it in given.get("Devices") or ())
         uses_one = is_asked_for or is_listed or server.has_open(devices.UVM)
         return devices.paths(devices.card_numbers() or (0,)) if uses_one else ()

@@ -108,15 +108,16 @@ def memory_by_process() -> dict[int, dict[str, int]]:
     return found
 
 
-def build_target() -> tuple[list[int], str]:
-    """Return the cards' compute capabilities, times ten, and the driver's version."""
+def build_target() -> tuple[list[int], str, list[str]]:
+    """Return the cards' compute capabilities, times ten, the driver's version, and their names."""
     ran = run(
-        "nvidia-smi", "--query-gpu=compute_cap,driver_version", CSV, timeout=20, accept=WORKING
+        "nvidia-smi", "--query-gpu=compute_cap,driver_version,name", CSV, timeout=20, accept=WORKING
     )
-    if not (rows := re.findall(r"^(\d+)\.(\d), (\d+\.[\d.]+)$", ran.out, re.MULTILINE)):
+    if not (rows := re.findall(r"^(\d+)\.(\d), (\d+\.[\d.]+), (.*)$", ran.out, re.MULTILINE)):
         cause = "does not give the card's compute capability"
         raise refusal("nvidia-smi", cause, "Use a published image.", ran.tail())
-    return sorted({int(major + minor) for major, minor, _ in rows}), rows[0][2]
+    architectures = sorted({int(major + minor) for major, minor, _, _ in rows})
+    return architectures, rows[0][2], [name for *_, name in rows]
 
 
 def _number(cell: str) -> int | None:
