@@ -1,6 +1,5 @@
 """From a wheel and a bare Proxmox host to a server that survives a reboot."""
 
-import json
 import re
 import sys
 
@@ -74,11 +73,12 @@ def test_the_page_holds_though_the_power_is_cut_in_the_middle_of_a_package(lab, 
         assert "0 changed" in stranger.type(f"llamaops {task}")
     assert run("bash", "-c", COMPLETING, env=stranger.env) == "switch-profile\n"
 
+    lab.inv.node["ansible_host"] = None  # the new guest has another host key
     kernel = mirror.later_kernel()
     lab.pve.put("/etc/kernel/proxmox-boot-pin", f"{kernel}\n")
-    (finding,) = json.loads(stranger.type("inv doctor --before-reboot --json || :"))["findings"]
+    (finding,) = lab.inv.json("doctor", "--before-reboot", code=1)["findings"]
     command = re.search("`(apt .*?)`", finding["fix"])[1]
     lab.pve(
         f"{command.replace('install', 'install --yes --no-install-recommends', 1)} && depmod {kernel}"
     )
-    assert json.loads(stranger.type("inv doctor --before-reboot --json"))["findings"] == []
+    assert lab.inv.json("doctor", "--before-reboot")["findings"] == []

@@ -172,3 +172,11 @@ def test_a_build_gets_the_nodes_proxy_and_code_that_suits_a_card_with_no_tensor_
     given = deployed.node.docker.build_arguments
     assert (given["CUDA_ARCHITECTURES"], given["CUDA_FORCE_MMQ"]) == ("61-virtual;80-virtual", "ON")
     assert given["https_proxy"] == "http://me:s3cret@127.0.0.1:3128"
+
+
+def test_the_same_speed_reads_the_same_on_both_builds_and_a_new_cache_type_is_taken(deployed, inv):
+    before = inv.json("health")["tokens_per_second"]
+    inv("upgrade", "--ref", "v1.0.0")
+    assert inv.json("health")["tokens_per_second"] == pytest.approx(before, rel=0.005)
+    inv.profile("small", "CACHE_TYPE_K=f8_e4m3")
+    assert "f8_e4m3" in inv.json("show-profile", "small")["args"]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import ssl
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ import pytest
 
 from llamaops.agent import clock
 from llamaops.agent.errors import Failure
+from llamaops.agent.models.download import Download
 from llamaops.agent.models.hub import Blob, Hub
 from llamaops.agent.state.change import HubConfig
 from llamaops.agent.system import downloads
@@ -75,3 +77,15 @@ def test_a_service_uses_the_proxy_in_etc_environment(monkeypatch):
     with serving(iter(listing_replies()).__next__) as proxy:
         monkeypatch.setattr(downloads, "read_text", lambda _: f"PATH=/bin\nhttp_proxy={proxy}\n")
         assert Hub(HubConfig("http://127.0.0.1:1")).listing("a/b") == ("0" * 40, {})
+
+
+def test_a_download_survives_one_bad_tls_record(tmp_path):
+    def open_range(_start, _end):
+        if errors:
+            raise errors.pop()
+        return downloads.open_url(storage, {})
+
+    errors = [ssl.SSLError("bad record mac")]
+    with serving(lambda: (200, {}, b"weights")) as storage:
+        Download("m", 7, hashlib.sha256(b"weights").hexdigest(), open_range).to(tmp_path / "blob")
+    assert (tmp_path / "blob").read_bytes() == b"weights"
