@@ -93,7 +93,9 @@ def test_a_build_gets_no_default_flag_that_it_lacks(world, inv):
 
 def test_a_flag_that_silences_the_log_is_dropped_and_named(world, inv):
     run_sample(world, "log-disable")
-    assert any("--log-disable is not kept" in it for it in take_over(inv)["differences"])
+    assert any("--log-disable is not kept" in it for it in inv.json("adopt")["differences"])
+    assert "- --log-disable" in inv("deploy", "--diff").out
+    inv("deploy", "--yes")
     assert "--log-disable" not in world.server.argv
 
 
@@ -130,8 +132,10 @@ def test_a_native_server_is_watched_and_can_move_to_a_managed_stack(world, inv):
     settings = yaml.safe_load(file.read_text()).items()
     file.write_text(yaml.dump({key: it for key, it in settings if "watchdog_" not in key}))
     inv("provision", "--yes")
+    inv("watchdog.pause")
     world.node("systemctl", "disable", "--now", "llm")
     assert inv.json("deploy")["verdict"] == "ok"
+    inv("watchdog.resume")
     assert (world.context, world.server.api.keys) == (65536, {"s3cret"})
     assert world.server.api.options["--alias"] == "own.gguf"
     assert world.server.container
@@ -146,6 +150,7 @@ def test_a_native_server_is_watched_and_can_move_to_a_managed_stack(world, inv):
         ),
         (f"/machine.slice/libpod-{'a' * 64}.scope/container", "podman restart aaaa"),
         (f"/system.slice/llm.service/libpod-payload-{'a' * 64}", "systemctl restart llm"),
+        ("/system.slice/cron.service", "only alerts"),
         ("/user.slice/user-0.slice/session-3.scope", "only alerts"),
     ],
 )
@@ -153,3 +158,22 @@ def test_what_runs_a_native_server_gives_its_restart_command(world, inv, group, 
     run_natively(world)
     world.server.control_group = group
     assert remedy in inv("adopt").out
+
+
+@pytest.mark.parametrize(
+    ("flags", "line", "said"),
+    [
+        ("-m ../../srv/m/../own.gguf", "MODEL=/models/own.gguf", ""),
+        ("-hf acme/chat -hff m-Q2_K.gguf", "MODEL=hf:acme/chat/m-Q2_K.gguf", ""),
+        ("-hf acme/chat", "MMPROJ_FLAG=--mmproj-auto", ""),
+        ("-m /srv/own.gguf --mmproj /mnt/p.gguf", "MMPROJ=/mnt/p.gguf", "a mount of /mnt/p.gguf"),
+    ],
+)
+def test_a_native_servers_files_are_kept_or_named(world, inv, flags, line, said):
+    run_natively(world)
+    world.server.argv = ["llama-server", "--port", "8089", *flags.split()]
+    world.server.env = {"CUDA_VISIBLE_DEVICES": "0"}
+    printed = inv("adopt").out
+    assert (said in printed, "the variable CUDA_VISIBLE_DEVICES" in printed) == (True, True)
+    assert line in (inv.path.parent / "profiles/adopted.env").read_text().splitlines()
+    assert inv.json("deploy")["verdict"] == "ok"

@@ -22,9 +22,9 @@ NODE = settings.NodeSettings(
 PRESET = "[*]\nload-on-startup = true\n[chat]\nm = /chat.gguf\n[embed]\nm = /embed.gguf\nembeddings = true\n"
 
 
-def start(world, chat, embed=None):
+def start(world, chat, embed=None, build=9222):
     world.disk.write("/chat.gguf", chat.file())
-    world.node.programs["llama-server"] = lambda _, args: llama_server(args, 9222)
+    world.node.programs["llama-server"] = lambda _, args: llama_server(args, build)
     args, env = ["-m", "/chat.gguf", "-c", "2048"], {"PROFILE": "chat"}
     if embed:
         world.disk.write("/embed.gguf", replace(embed, kind="embedding", weights_mib=100).file())
@@ -81,3 +81,15 @@ def test_the_pod_asks_for_the_memory_that_fit_expects(world, inv, tmp_path):
     asked = re.search(r"memory: (\d+)Mi", (tmp_path / "out/lxc1004/deployment.yaml").read_text())
     ram = sum(part["ram"] for part in inv.json("fit", "small")["parts"])
     assert int(asked[1]) == pytest.approx(ram / 2**20, abs=1)
+
+
+def test_an_undo_is_ready_though_it_can_do_less_and_a_tag_that_moves_is_checked_again(world):
+    for calls_tools, build, is_ready in [
+        (False, 9000, True),
+        (True, 9222, True),
+        (False, 9300, False),
+        (False, 9000, True),
+    ]:
+        server = start(world, Model(calls_tools=calls_tools), build=build)
+        assert is_ready_after_a_pass(world, server) == is_ready
+        server.exit(0)

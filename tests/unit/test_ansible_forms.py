@@ -10,7 +10,7 @@ from llamaops.config import inventory
 from llamaops.config.groups import Groups
 from llamaops.config.location import locate
 from llamaops.config.references import Resolver
-from tests.support import SAMPLES, write
+from tests.support import SAMPLES, inv, write
 from tests.unit.test_files import assert_read_as_ansible_does, random_groups
 from tests.unit.test_inventory import BASE, load, problems
 
@@ -169,3 +169,11 @@ def test_a_comment_that_ansible_would_keep_in_our_value_is_refused(tmp_path):
 def test_a_default_filter_is_used_for_a_variable_that_is_not_set(known, user):
     text = "{{ secret_login | default('ops') }}"
     assert Resolver(known, is_command=False).resolve(text) == user
+
+
+def test_a_default_filter_does_not_stand_in_for_what_a_vault_may_hold(tmp_path):
+    write(tmp_path / "group_vars/all/vault.yml", "$ANSIBLE_VAULT;1.1;AES256\n00\n")
+    node = "{ansible_host: 127.0.0.1, llama_models_dir: \"{{ mine | default('/wrong') }}\"}"
+    hosts = write(tmp_path / "hosts.yml", f"llama_nodes: {{hosts: {{node: {node}}}}}\n")
+    ran = inv("render", "--out", tmp_path / "out", "--inventory", hosts, code=2)
+    assert "may be in a vault" in ran.err

@@ -31,6 +31,7 @@ class Groups:
         self._hosts: dict[str, Located] = {}
         self._direct: dict[str, set[str]] = {}  # each host's own groups
         self._files: dict[Path, Located] = {}
+        self.has_vault = False  # among the files that have been read
         for document in sources.read(path, NODES):
             if [name.lower() for name in document].count("all") == 1:
                 document = document.lowered("all".__eq__)
@@ -132,6 +133,8 @@ class Groups:
             found = next(filter(Path.exists, candidates), stem)
             inside = sorted(it for it in found.rglob("[!.]*") if not it.name.endswith("~"))
             for file in [file for file in inside if file.suffix in _SUFFIXES] or [found]:
-                if file.is_file() and not file.read_bytes().startswith(b"$ANSIBLE_VAULT"):
+                if file.is_file() and file.read_bytes().startswith(b"$ANSIBLE_VAULT"):
+                    self.has_vault = True
+                elif file.is_file():
                     self._files[stem].overlay(yamlfile.load(file))
         return self._files[stem]

@@ -32,7 +32,9 @@ def read(groups: Groups, host: str, folder: Folder) -> tuple[Located, dict[str, 
     }
     for key in [key for key in given if key in schema.KEYS or key in SSH_ARGUMENTS]:
         try:
-            resolver = Resolver(known, is_command=key.endswith("_command"))
+            resolver = Resolver(
+                known, is_command=key.endswith("_command"), has_vault=groups.has_vault
+            )
             given[key] = resolver.resolve(given[key])
         except Unreadable as error:
             cause, hint = error.args

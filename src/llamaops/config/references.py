@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+import yaml
+
 from llamaops.agent.errors import did_you_mean
 from llamaops.config.ini import WithComment
 from llamaops.config.yamlfile import Unsafe, Vaulted
@@ -11,7 +13,9 @@ MAX_DEPTH = 20
 MAX_STEPS = 10_000  # a few variables that each repeat the next one expand to billions
 _EXPRESSION = re.compile(r"\{\{\s*([A-Za-z_]\w*)(.*?)\s*\}\}", re.DOTALL)
 _PART = re.compile(r"""\.(\w+)|\[(\d+)\]|\['([^']*)'\]|\["([^"]*)"\]""")
-_DEFAULT = re.compile(r"""\s*\|\s*(?:default|d)\(\s*(?:'([^']*)'|"([^"]*)"|(\d+))\s*\)$""")
+_DEFAULT = re.compile(
+    r"""\s*\|\s*(?:default|d)\(\s*('[^']*'|"[^"]*"|\d+(?:\.\d+)?|[Tt]rue|[Ff]alse)\s*\)$"""
+)
 _LOOKUPS = ("lookup", "query", "q")
 _ANSIBLES_OWN = ("hostvars", "groups", "playbook_dir", "ansible_facts", "ansible_env")
 _WRITE_IT_OUT = "Write the value out for this host."
@@ -24,7 +28,10 @@ class Unreadable(Exception):
 class Resolver:
     """With `is_command`, braces that name no variable stay text, as in `docker ps --format`."""
 
-    def __init__(self, variables: Mapping[str, object], *, is_command: bool) -> None:
+    def __init__(
+        self, variables: Mapping[str, object], *, is_command: bool, has_vault: bool = False
+    ) -> None:
+        self._has_vault = has_vault  # it may hold a variable that seems not to be defined
         self._variables, self._is_command, self._steps = variables, is_command, 0
 
     def resolve(self, value: object, depth: int = 0) -> object:
@@ -53,8 +60,10 @@ class Resolver:
         if default := _DEFAULT.search(rest):
             rest = rest[: default.start()]
         if name not in self._variables:
+            if default and self._has_vault:
+                raise Unreadable(f"uses {name}, which may be in a vault", _WRITE_IT_OUT)
             if default and not _PART.sub("", rest):
-                return int(default[3]) if default[3] else default[1] or default[2] or ""
+                return yaml.safe_load(default[1])
             if self._is_command:
                 return expression[0]
             hint = (

@@ -44,6 +44,7 @@ class Conversion:
     compose: str = field(default="", repr=False)  # the operator's own Compose file, as JSON
     secrets: dict[str, str] = field(default_factory=dict, repr=False)  # the files for secrets.d
     changes: tuple[str, ...] = ()  # what a takeover does not keep as it is
+    muted: tuple[str, ...] = ()  # flags that silenced its log, and are dropped
     gpu: Found = field(default_factory=Found)
 
 
@@ -73,7 +74,10 @@ def convert(stack: Stack) -> Conversion:
         if served
         else (reader.running(), {})
     )
-    running, muted = logging_on(running)
+    muted = dict.fromkeys(
+        flag for it in (running, *profiles.values()) for flag in logging_on(it)[1]
+    )
+    running = logging_on(running)[0]
     profiles = {name: logging_on(it)[0] for name, it in profiles.items()}
     files = {} if served else files
     for name, path in {} if stack.is_plain else files.items():
@@ -127,6 +131,7 @@ def convert(stack: Stack) -> Conversion:
         secrets={f"{name}.env": dotenv.dumps(values) for name, values in own.secrets.items()}
         | {name: json.dumps(document) for name, document in own.private.items()},
         changes=(*own.changes, *changes),
+        muted=tuple(muted),
         gpu=cards,
     )
 

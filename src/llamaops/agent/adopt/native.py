@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 from ..gpu import kinds
 from ..gpu.kind import Found
 from ..probe.api import Api
-from ..profile.keys import FILE_KEYS
+from ..profile.keys import AUTO_PROJECTOR, FILE_KEYS
 from ..profile.recognise import Recognised, kind_of, recognise
-from ..profile.types import MODELS_MOUNT, is_path
+from ..profile.types import MODELS_MOUNT, ON_THE_HUB, is_path
 from ..stack import foreign
 from ..system import processes
 from ..system.commands import assignments
@@ -28,6 +28,7 @@ class NativeServer:
     models_dir: str  # empty if its models come from the hub
     profiles: dict[str, Profile]
     api_key: str = field(repr=False)
+    needs: tuple[str, ...] = ()  # what a managed stack must be given in the operator's Compose file
 
 
 def read() -> NativeServer | None:
@@ -52,8 +53,14 @@ def read() -> NativeServer | None:
     profiles = {name: logging_on(it)[0] for name, it in (profiles | {PROFILE: running}).items()}
     cards = kinds.on_this_machine(())
     uses_gpu = is_router or any(map(server.processes().has_open, cards.devices))
+    needs = [f"a mount of {file}" for file in dict.fromkeys(paths.outside)]
+    needs += [
+        f"the variable {it}"
+        for it in env
+        if it.startswith(kinds.VARIABLES) and it not in real.values
+    ]
     return NativeServer(
-        server.url, found[0].restart, cards, uses_gpu, paths.models_dir, profiles, key
+        server.url, found[0].restart, cards, uses_gpu, paths.models_dir, profiles, key, tuple(needs)
     )
 
 
@@ -61,17 +68,29 @@ class _Paths:
     """Its files get the paths that they will have once their folder is mounted in a container."""
 
     def __init__(self, workdir: str, models: list[dict[str, str]]) -> None:
-        self._workdir = PurePosixPath(workdir)
-        files = [self._workdir / it["MODEL"] for it in models if is_path(it["MODEL"])]
-        self.models_dir = os.path.commonpath([file.parent for file in files]) if files else ""
+        self._workdir = workdir
+        folders = [self._absolute(it["MODEL"]).parent for it in models if is_path(it["MODEL"])]
+        common = os.path.commonpath(folders) if folders else ""
+        self.models_dir = str(folders[0]) if common == "/" else common
+        self.outside: list[str] = []  # the files that are not in that folder
 
-    def values_of(self, real: Recognised, _args: list[str]) -> dict[str, str]:
-        values = {"HOST": "127.0.0.1", "PORT": "8080"} | real.values
-        values.setdefault(
-            "ALIAS", PurePosixPath(model).name if is_path(model := values["MODEL"]) else model
-        )
-        for key in (it for it in FILE_KEYS if it in values and self.models_dir):
-            file, is_file = self._workdir / values[key], "MODEL" not in key or is_path(values[key])
-            if is_file and file.is_relative_to(self.models_dir):
-                values[key] = f"{MODELS_MOUNT}/{file.relative_to(self.models_dir)}"
+    def values_of(self, real: Recognised, args: list[str]) -> dict[str, str]:
+        values, model = {"HOST": "127.0.0.1", "PORT": "8080"} | real.values, real.values["MODEL"]
+        values.setdefault("ALIAS", PurePosixPath(model).name if is_path(model) else model)
+        for key in FILE_KEYS:
+            if key in values and (key not in ("MODEL", "DRAFT_MODEL") or is_path(values[key])):
+                values[key] = self._in_the_container(self._absolute(values[key]))
+        if file := real.aside.get("HF_FILE"):
+            values["MODEL"] = f"{ON_THE_HUB}{model.partition(':')[0]}/{file}"
+        elif not is_path(model) and "MMPROJ" not in values and "--no-mmproj" not in args:
+            values.setdefault("MMPROJ_FLAG", AUTO_PROJECTOR)
         return values
+
+    def _absolute(self, path: str) -> PurePosixPath:
+        return PurePosixPath(os.path.normpath(PurePosixPath(self._workdir, path)))
+
+    def _in_the_container(self, file: PurePosixPath) -> str:
+        if self.models_dir and file.is_relative_to(self.models_dir):
+            return f"{MODELS_MOUNT}/{file.relative_to(self.models_dir)}"
+        self.outside.append(str(file))
+        return str(file)

@@ -38,7 +38,7 @@ def read(
     """Return the router's profile, and its members by name.
 
     A router passes its flags and variables on to every model. Those that have a profile key go to
-    the members. The others stay the router's, since it may read them itself.
+    the members alone. The router keeps the others, since it may read them itself.
     """
     given = recognise(args, env).values
     flags = [
@@ -50,9 +50,8 @@ def read(
         others = {it for other in models if other is not model for it in (other.id, *other.aliases)}
         while name in members or name in others:
             name += "-2"
-        own = [word for group in grouped(model.args) if group not in flags for word in group]
         members[name] = Profile(
-            _member_values(name, model, values_of(recognise(own, env), own)), {}
+            _member_values(name, model, values_of(recognise(model.args, env), model.args)), {}
         )
     is_unlimited = "--models-max" in given.get("EXTRA_ARGS", "")  # the key cannot be 0
     limit = len(members) if is_unlimited else int(given.get("MODELS_MAX") or router.DEFAULT_LIMIT)

@@ -10,7 +10,7 @@ from ..probe.health import Health
 from ..probe.probe import Check, Probe
 from ..probe.ready import Listens
 from ..probe.speed import Baseline, Speed
-from ..profile import members
+from ..profile import ids, members
 from ..servers import verify
 from ..servers.deployed import DeployedServer
 from ..stack import server
@@ -93,9 +93,12 @@ class IsRelease(Check):
         except router.ListingError as error:
             return str(error)
         offered = {name for model in listed for name in (model.name, *model.aliases)}
-        missing = [
-            it for it in (*members.names(values), *members.aliases(values)) if it not in offered
-        ]
+        wanted = (
+            *members.names(values),
+            *ids.of_members(values).values(),
+            *members.aliases(values),
+        )
+        missing = [it for it in wanted if it not in offered]
         return f"it has no model {missing[0]}" if missing else None
 
 

@@ -103,7 +103,8 @@ def _server_diff(stack: discover.Stack, release: Release) -> list[str]:
     models = {name: found.profiles[name].values for name in members.names(running)}
     before = comparison.server_lines(running, models)
     values = dotenv.values(release.env)
-    return list(diff(before, comparison.server_lines(values, members.of(values))))
+    changed = diff(before, comparison.server_lines(values, members.of(values)))
+    return [*changed, *(f"- {flag}" for flag in found.muted)]
 
 
 def _profile_keys(node: NodeSettings) -> str:

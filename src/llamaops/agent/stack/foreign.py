@@ -14,6 +14,8 @@ from . import server
 from .server import Container
 
 PROGRAM = "llama-server"
+# Units that start other programs. A restart of one would not restart just the server.
+_LAUNCHERS = re.compile(r"crond?|atd|sshd?(@.*)?|supervisord?|rc-local|.*getty.*")
 _READ_VARIABLES = {
     f"LLAMA_ARG_{it}" for it in ("CACHE_RAM", "DEVICE", "SPLIT_MODE", "TENSOR_SPLIT")
 }
@@ -94,7 +96,10 @@ def _describe(pid: int) -> Found:
     )
     unit, start = "".join(units[:1]), f"{pid} {processes.start_ticks(pid)}"
     process = Process("", "", args, True, pid, start, 0, "", False, env, unit=unit)
-    return Found(process, ("systemctl", "restart", unit) if unit else _other_restart(group), parent)
+    has_own_unit = unit and not _LAUNCHERS.fullmatch(unit)
+    return Found(
+        process, ("systemctl", "restart", unit) if has_own_unit else _other_restart(group), parent
+    )
 
 
 def _other_restart(group: str) -> tuple[str, ...]:

@@ -86,8 +86,9 @@ def _print_native(
         "Nothing was changed on the hosts. `deploy` adds the watchdog, and leaves the server as it is.",
         f"To move to a managed stack with the profile {adoption.profile}:",
         f"  1. Remove the watchdog_ lines from {shown(adoption.files[-1].path)}, and run `provision`.",
-        "  2. Stop your server, and keep it from starting at boot.",
-        "  3. Run `deploy`. If that fails, start your server again.",
+        *(f"     In compose/{node.name}.yaml, give the server {it}." for it in found.needs),
+        "  2. Run `watchdog.pause`. Stop your server, and keep it from starting at boot.",
+        "  3. Run `deploy` and `watchdog.resume`. If `deploy` fails, start your server again.",
     ):
         terminal.line(line)
     return Result(
