@@ -1,7 +1,8 @@
 """Setups that are easy to misread. Each gives the same server after a takeover."""
 
+import re
+
 import pytest
-import yaml
 
 from tests.scenarios.watchdog.test_foreign_server import run_natively
 from tests.sim import dri
@@ -129,8 +130,7 @@ def test_a_native_server_is_watched_and_can_move_to_a_managed_stack(world, inv):
     assert (inv.json("deploy")["verdict"], world.server) == ("ok", server)
 
     file, world.node.programs["docker"] = inv.path.parent / "host_vars/lxc1004.yml", docker
-    settings = yaml.safe_load(file.read_text()).items()
-    file.write_text(yaml.dump({key: it for key, it in settings if "watchdog_" not in key}))
+    file.write_text(re.sub(r"(?m)^watchdog_.*\n", "", file.read_text()))
     inv("provision", "--yes")
     inv("watchdog.pause")
     world.node("systemctl", "disable", "--now", "llm")

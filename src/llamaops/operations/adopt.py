@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -140,7 +141,7 @@ def _node_settings(run: Run, node: Host) -> dict[str, Any]:
 def _watch_settings(found: NativeServer) -> dict[str, Any]:
     settings: dict[str, Any] = {"watchdog_engine": "llama-server", "watchdog_engine_url": found.url}
     if found.restart:
-        settings["watchdog_restart_command"] = list(found.restart)
+        settings["watchdog_restart_command"] = shlex.join(found.restart)
     else:
         settings["watchdog_observe_only"] = True
     settings |= {"watchdog_check_gpu": False} if found.gpu.devices and not found.uses_gpu else {}

@@ -157,10 +157,11 @@ class Provision:
             self.done.skipped = "it has no Python yet"
 
     def _apply_container(self, host: Host, container: Plan) -> None:
+        before = self.run.on(host).call(guest.init_pid, self.vmid)
         self.stages.converge(host, container)
         facts = self.run.on(host).call(proxmox.facts, self.vmid, self.gpu.devices, True)
         self.stages.converge(host, plans.for_passthrough(self.node, facts))
-        if self.done.changes:
+        if self.run.on(host).call(guest.init_pid, self.vmid) != before:  # it has just started
             self.run.on(host).call(guest.await_network, self.vmid)
         with self._network_explained():
             self.stages.converge(host, provisioning.for_python(self.node))
