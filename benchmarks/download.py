@@ -1,6 +1,6 @@
-"""Downloading and checking a 1 GB model: today's agent, version 0.1.0's, and `aria2c -x8`.
+"""Downloading and checking a 1 GB model: the agent, and `aria2c -x8`.
 
-The hub is the lab's, on this machine's loopback. It needs aria2 (`apt install aria2`) and git's history.
+The hub is the lab's, on this machine's loopback. It needs aria2 (`apt install aria2`).
 """
 
 import hashlib
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from lab.layout import CHECKOUT
 
-RELEASED, SIZE, RATE, ROUNDS = "4902b61", 10**9, 25 * 10**6, 5
+SIZE, RATE, ROUNDS = 10**9, 25 * 10**6, 5
 HUB = """
 import sys, http.server, pathlib
 from lab.standins import hub
@@ -25,7 +25,7 @@ server.serve_forever()
 """
 AGENT = """
 import sys, pathlib, types
-from llamaops.agent.{module} import Hub
+from llamaops.agent.models.hub import Hub
 hub = Hub(types.SimpleNamespace(endpoint=sys.argv[1], token=""))
 commit, blobs = hub.listing("lab/big")
 hub.download("lab/big", commit, blobs["big.gguf"], pathlib.Path(sys.argv[2]))
@@ -49,9 +49,6 @@ def measure(argv: list[str], source: Path, target: Path) -> tuple[float, float]:
 
 
 def compare(url: str, scratch: Path, sha256: str) -> None:
-    def agent(module: str) -> list[str]:
-        return [sys.executable, "-S", "-c", AGENT.format(module=module), url, str(target)]
-
     target = scratch / "out"
     aria2 = [
         "aria2c",
@@ -63,8 +60,7 @@ def compare(url: str, scratch: Path, sha256: str) -> None:
         str(scratch),
     ]
     tools = {
-        "today": (agent("models.hub"), CHECKOUT / "src"),
-        RELEASED: (agent("release.hub"), scratch / "src"),
+        "llamaops": ([sys.executable, "-S", "-c", AGENT, url, str(target)], CHECKOUT / "src"),
         "aria2c -x8": ([*aria2, "-o", "out", f"{url}/lab/big/resolve/main/big.gguf"], scratch),
     }
     rounds = [[measure(*it, target) for it in tools.values()] for _ in range(ROUNDS)]
@@ -81,8 +77,6 @@ def main() -> None:
             for _ in range(1000):
                 file.write(data := os.urandom(SIZE // 1000))
                 digest.update(data)
-        old = subprocess.check_output(["git", "archive", RELEASED, "src"], cwd=CHECKOUT)
-        subprocess.run(["tar", "-xC", scratch], input=old, check=True)
         argv = [sys.executable, "-c", HUB, folder]
         with subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as hub:
             try:

@@ -203,7 +203,7 @@ def installer(machine, args):
     version, *flags = args
     options, root = dict(flag.partition("=")[::2] for flag in flags), machine.disk("/")
     has_tools, in_use = "dkms" in machine.packages, bool(machine.card.users())
-    if not scheduler.process.env.get("TMPDIR", "/tmp").startswith("/var/tmp/"):
+    if "/var/tmp/" not in scheduler.process.env.get("TMPDIR", ""):
         return "it unpacks into /tmp, which is RAM"
     scheduler.sleep(60)
     if why := rules.refusal(root, KERNEL, version, options, has_tools, in_use):
