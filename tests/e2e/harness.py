@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import urllib.request
 
+import openai
 import yaml
 
 from lab import control, layout, machine
@@ -17,6 +18,12 @@ BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 PROFILE = f"MODEL={layout.LOOKUP_MODEL}\nCTX=2048\nTHREADS=1\nPARALLEL=1\n"
 # So that no result depends on the machine's speed, and the watchdog runs when a test runs it.
 STEADY = {"llama_floor_share": 0, "watchdog_interval": 3600}
+
+
+def client_without_retries(key):
+    """It reuses no connection: 9222's router closes each after an answer, and does not say so."""
+    headers = {"Connection": "close"}
+    return openai.OpenAI(base_url=f"{URL}/v1", api_key=key, max_retries=0, default_headers=headers)
 
 
 class Shell:

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from lab import control, downloads, layout, machine
-from tests.e2e.harness import URL
+from tests.e2e.harness import client_without_retries
 from tests.e2e.manual import block
 from tests.support import write
 
@@ -88,9 +88,7 @@ def test_the_usage_agrees_with_the_clients_own_counts(serving):
         }
 
     serving.inv("switch-profile", "rag")
-    client = openai.OpenAI(
-        base_url=f"{URL}/v1", api_key=serving.keys.read_text().split()[-1], max_retries=0
-    )
+    client = client_without_retries(serving.keys.read_text().split()[-1])
     ask, before = client.chat.completions.create, usage()
     chats = [ask(model=NAME, messages=FRANCE, max_tokens=2 + it % 9).usage for it in range(120)]
     serving.inv("health")

@@ -8,12 +8,12 @@ import openai
 import pytest
 
 from lab import control
-from tests.e2e.harness import URL
+from tests.e2e.harness import client_without_retries
 from tests.support import CHECKOUT, write
 
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]
 BOTH = {"lab-small": "ok", "lab-embed": "ok"}
-client = openai.OpenAI(base_url=f"{URL}/v1", api_key="s3cret", max_retries=0)
+client = client_without_retries("s3cret")
 
 
 def chat(model="lab-small"):
