@@ -166,7 +166,7 @@ def test_the_caddy_recipe_streams_over_tls_with_files_from_the_hub_and_from_here
     assert lab.started() == server
 
 
-def test_a_native_server_under_systemd_is_watched(node):
+def test_a_native_server_under_systemd_is_watched_and_then_moved_to_a_managed_stack(node):
     lab = node
     shutil.copytree(
         downloads.llama_cpp(), layout.LIVE / layout.GUEST_ROOT / "opt/llama.cpp", symlinks=True
@@ -179,8 +179,8 @@ def test_a_native_server_under_systemd_is_watched(node):
     lab.node("systemctl start llm")
     lab.await_the_server()
 
-    offer = lab.inv("adopt", code=2).err
-    lab.inv.node |= dict(re.findall(r"(watchdog_\w+): (.*)", offer)) | {"llama_stall_seconds": 8}
+    lab.inv("adopt")
+    lab.inv.node["llama_stall_seconds"] = 8
     lab.deploy_a_watchdog_to_run()
     main = "systemctl show --value --property=MainPID llm"
     first = lab.node(main)
@@ -200,6 +200,16 @@ def test_a_native_server_under_systemd_is_watched(node):
         alerts = [it for it in lab.run_the_watchdog_until("ended") if it[1] != "suspect"]
         assert alerts == [("began", verdict), ("ended", "ok")]
         assert lab.last_remedy() == ("watchdog", "restart", "ok")
+
+    adopted = lab.inv.path.parent / "host_vars/lxc1004.yml"
+    adopted.write_text(re.sub(r"(?m)^watchdog_.*\n", "", adopted.read_text()))
+    lab.inv("provision")
+    lab.inv("watchdog.pause")
+    lab.node("systemctl stop llm")
+    assert lab.inv.json("deploy")["verdict"] == "ok"
+    lab.inv("watchdog.resume")
+    assert lab.container()["State"]["Running"]
+    assert (lab.get("/v1/models")["data"][0]["id"], lab.context()) == ("own.gguf", 65536)
 
 
 def test_a_random_router_is_kept_whole(node):
