@@ -159,8 +159,13 @@ def late_keys() -> str:
     keys.symlink_to(shared)
     delay = Path("/etc/systemd/system/pve-cluster.service.d/late.conf")
     delay.parent.mkdir(exist_ok=True)
-    delay.write_text("[Unit]\nAfter=ssh.service\n[Service]\nExecStartPre=sleep 4\n")
-    return "at every boot from now on, the host refuses root's keys for its first 4 seconds"
+    # Counted from a refusal, so that a login meets the delay however slowly the machine runs.
+    await_a_refusal = "until journalctl --boot --unit=ssh | grep -q preauth; do sleep 0.5; done"
+    delay.write_text(
+        "[Unit]\nAfter=ssh.service\n[Service]\n"
+        f"ExecStartPre=-timeout 60 sh -c '{await_a_refusal}'\nExecStartPre=sleep 4\n"
+    )
+    return "at every boot from now on, the host refuses root's first login, and all for 4 s more"
 
 
 def _server(model: str) -> int:
