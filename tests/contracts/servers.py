@@ -147,6 +147,11 @@ class SimulatedServer(Server):
     def signal_its_child(self, number):
         self.process.api.loaded[0].child.signal(number)
 
+    def kill_its_child_unnoticed(self):
+        entry = self.process.api.loaded[0]
+        entry.child.signal(signal.SIGKILL)
+        entry.is_stuck = True
+
     def _run(self, args):
         self.process = Process(
             self.node,
@@ -210,7 +215,19 @@ class RealServer(Server):
         self._run(["--models-preset", preset, *args])
 
     def signal_its_child(self, number):
-        os.kill(max(processes.descendants_of(self.process.pid).pids), number)
+        os.kill(self._child(), number)
+
+    def kill_its_child_unnoticed(self):
+        """9222 looks once, when the child's output ends. A tracer keeps it from seeing the exit."""
+        child = self._child()
+        assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, child, None, None) == 0
+        os.kill(child, signal.SIGKILL)
+        time.sleep(2)
+        os.waitpid(child, 0)
+
+    def _child(self):
+        (child,) = set(processes.descendants_of(self.process.pid).pids) - {self.process.pid}
+        return child
 
     def _run(self, args):
         with (self.folder / "log").open("w") as log:

@@ -3,6 +3,8 @@
 import itertools
 from signal import SIGKILL
 
+import pytest
+
 from llamaops.agent.probe import retrieval, router
 from llamaops.agent.probe.answers import is_right
 from llamaops.agent.probe.api import Api
@@ -74,3 +76,15 @@ def test_a_killed_child_stays_dead_behind_a_healthy_health(server):
     router.unload(server.api, "chat")
     server.wait_until(lambda: states(server)["chat"] == "unloaded")
     assert not child.request("/health", TIMEOUT).status
+
+
+@pytest.mark.parametrize("build", ["b9222"])
+def test_unloading_a_child_whose_end_was_missed_stops_the_next_child_and_no_other(server):
+    server.start_router(1)
+    load(server, "embedding")
+    server.kill_its_child_unnoticed()
+    assert states(server)["embedding"] != "unloaded"
+    for order in (router.unload, router.load):
+        assert order(server.api, "embedding").status == 200
+        server.wait_until(lambda: states(server)["embedding"] == "unloaded")
+    assert is_right(ask(child_api(load(server, "embedding")), "embedding"))

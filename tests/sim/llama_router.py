@@ -88,6 +88,7 @@ class Router:
         self.flags, self.run_child, self.models = flags, run_child, {}
         self.limit = int(options.get("--models-max", 4))
         self.misses_failed_loads = False  # the real one does, two times in seven
+        self.stop_delay = 0  # for how long a child listens before it reads an old order to stop
         self.listing = "ok"  # or "error", or "silent"
 
     def serve(self, preset):
@@ -183,9 +184,16 @@ class Router:
         self.process.on_exit.append(lambda: child.signal(SIGKILL))
         if entry.must_stop:
             entry.must_stop = False
-            scheduler.later(0.2, lambda: child.exit(0))
+            Process(None, ["stopping thread"], lambda: self._stop_once_loaded(entry, child))
         elif self.misses_failed_loads:
             child.on_exit.append(lambda: setattr(entry, "is_stuck", not child.api.engine))
+
+    def _stop_once_loaded(self, entry, child):
+        scheduler.later(STOP_TIMEOUT, lambda: child.signal(SIGKILL))
+        while child.is_alive and not entry.engine:
+            scheduler.sleep(0.01)
+        scheduler.sleep(self.stop_delay)
+        child.signal(SIGTERM)
 
     def _unload(self, entry):
         child, entry.must_stop, entry.is_stuck = entry.child, entry.is_stuck, False

@@ -93,11 +93,22 @@ def test_a_model_that_no_restart_cures_spends_its_own_budget(world, inv):
     assert inv.json("health", code=1)["verdict"] == "garbage"
 
 
-def test_loading_with_no_process_is_a_fault(world, inv):
+@pytest.mark.parametrize("stop_delay", [0, 0.05, 5])
+def test_a_crash_that_the_router_has_missed_is_cured_by_one_reload(world, inv, stop_delay):
     world.deploy_a_router()
+    world.router.stop_delay = stop_delay
     world.fault("crash", "embed")
     world.router.models["embed"].is_stuck = True
     assert "it has no process" in inv("status", code=None).text
+    world.await_alert("ended")
+    assert world.remedies == [("reload", "ok")]
+    assert world.engine_of("embed")
+
+
+def test_a_reload_succeeds_when_a_client_loads_the_model_again_at_once(world):
+    world.deploy_a_router()
+    world.fault("freeze", "embed")
+    world.router.models["embed"].child.on_exit.append(lambda: use(world, "embed"))
     world.await_alert("ended")
     assert world.remedies == [("reload", "ok")]
 

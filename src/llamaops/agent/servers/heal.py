@@ -56,22 +56,13 @@ def restart(server: DeployedServer, hold: Hold) -> Health:
 
 
 def _load_and_verify(server: Server, model: Instance, stays_in_queue: Callable[[], bool]) -> Health:
-    if not model.name:
-        server.load_again(model)
-        health = verify(server, stays_in_queue=stays_in_queue)
-        # If one model answers, the server is back. Each other has an incident of its own.
-        well = (
-            replace(it, profile=health.profile) for it in health.models if it.verdict.name == "ok"
-        )
-        return next(well, health)
-    # The router of build 9222 keeps an order to stop a process that was dead already, and applies
-    # it to the next one. So a load that ends at once gets a second try.
-    for _ in range(2):
-        server.load_again(model)
-        probe = verify_one(server, model, START, stays_in_queue)
-        if probe.verdict.name not in ("down", "asleep"):
-            break
-    return server.health(probe)
+    server.load_again(model)
+    if model.name:
+        return server.health(verify_one(server, model, START, stays_in_queue))
+    health = verify(server, stays_in_queue=stays_in_queue)
+    # If one model answers, the server is back. Each other has an incident of its own.
+    well = (replace(it, profile=health.profile) for it in health.models if it.verdict.name == "ok")
+    return next(well, health)
 
 
 def _with_damage(server: Server, health: Health) -> Health:

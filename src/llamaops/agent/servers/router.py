@@ -1,6 +1,5 @@
 """One model of a router. It is asked on its own port, which the router does not notice."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ..clock import polling
@@ -54,23 +53,38 @@ class RouterModel(Instance):
 
     def load(self) -> None:
         """Have the router load the model, unless it has. This can evict another."""
-        if not self._is_resident():
+        if not self._resident_args():
             router.load(self.router_api, self.model)
 
     def unload(self) -> None:
-        router.unload(self.router_api, self.model)
-        if all(self._is_resident() for _ in polling(UNLOAD_TIMEOUT, 0.3)):
-            raise Failure(Exit.UNHEALTHY, Problem(self.name, "does not unload", "Run restart."))
+        has_died_unnoticed = not self.processes() and self._resident_args()
+        self._stop_its_process()
+        if has_died_unnoticed:
+            # Build 9222 keeps an order to stop a dead process, and applies it to the next one,
+            # even after that has answered. So use the order up on a process that nobody needs.
+            self.load()
+            self._stop_its_process()
 
     def siblings(self) -> Processes:
         return self.container.siblings() if self.container else Processes(())
 
-    def _is_resident(self) -> bool:
-        """Return False only if the router lists the model as unloaded."""
-        with suppress(router.ListingError):
+    def _stop_its_process(self) -> None:
+        """Return once that process has ended. A client's request may have started the next."""
+        before = self._resident_args()
+        router.unload(self.router_api, self.model)
+        if before and all(self._resident_args() == before for _ in polling(UNLOAD_TIMEOUT, 0.3)):
+            raise Failure(Exit.UNHEALTHY, Problem(self.name, "does not unload", "Run restart."))
+
+    def _resident_args(self) -> list[str]:
+        """Return the arguments of the model's process, or none if it is unloaded.
+
+        Each process has another port. If the router gives no list, nothing counts as changed.
+        """
+        try:
             listed = router.models(self.router_api)
-            return not any(it.id == self.model and not it.is_resident for it in listed)
-        return True
+        except router.ListingError:
+            return self.container.args if self.container else []
+        return next((it.args for it in listed if it.id == self.model and it.is_resident), [])
 
     def _evidence(self, entry: Listed, *, is_member: bool) -> Evidence:
         child, found = self.container, self.found
